@@ -5,15 +5,15 @@ from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 
-from mcpsight.detectors.drift import History
-from mcpsight.detectors.panel import Panel
 from mcpsight.events import Moment, to_line
 from mcpsight.privacy import Privacy
-from mcpsight.protocol.framing import LineFramer
-from mcpsight.protocol.observer import Exit
-from mcpsight.protocol.server import Server
-from mcpsight.protocol.session import Origin, Session
-from mcpsight.settings import Settings
+from mcpsight.record.detectors.drift import History
+from mcpsight.record.detectors.registry import AllDetectors
+from mcpsight.record.protocol.framing import LineFramer
+from mcpsight.record.protocol.observer import Exit
+from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.session import Origin, Session
+from mcpsight.settings import BY_TOOL_OPTIONS, Settings, ToolSettings
 
 MODERN = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -86,11 +86,12 @@ class Talk:
         self.now = 0.0
         self._ids = count(1)
         self._framers = {"client": LineFramer(), "server": LineFramer()}
-        chosen = Settings(Path("unused"), **settings)
-        self.server = Server(server, chosen, Privacy(chosen.capture, b"key"), self._keep)
+        by_tool = {name: settings.pop(name) for name in BY_TOOL_OPTIONS & settings.keys()}
+        chosen = Settings(Path("unused"), **{"defaults": ToolSettings(**by_tool)} | settings)
+        self.server = RecordedServer(server, chosen, Privacy(chosen.capture, b"key"), self._keep)
         origin = Origin(session_id, "wrap", "stdio", agent)
         history = History(lambda: nullcontext({} if known_tools is None else known_tools))
-        self.session = Session(self.server, origin, Panel(self.server, origin, history, self.on_fault), self.at)
+        self.session = Session(self.server, origin, AllDetectors(self.server, origin, history, self.on_fault), self.at)
 
     def _keep(self, event):
         self.events.append(json.loads(to_line(event)))

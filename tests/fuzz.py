@@ -6,17 +6,17 @@ import tempfile
 from pathlib import Path
 
 from conversation import Talk, text_result, tool
-from mcpsight.clients import checks, display, plans
-from mcpsight.clients.config import Config, Source
-from mcpsight.clients.document import ConfigError
-from mcpsight.clients.editing import Change
-from mcpsight.clients.known import OTHER
+from mcpsight.client_configs import checks, display, plans
+from mcpsight.client_configs.config import Config, Source
+from mcpsight.client_configs.document import ConfigError
+from mcpsight.client_configs.editing import Change
+from mcpsight.client_configs.known import OTHER
 from mcpsight.events import MAX_LINE_BYTES, to_line
+from mcpsight.log.lines import read_line
 from mcpsight.privacy import MESSAGE_LIMIT, Context, Privacy
-from mcpsight.protocol.skimmer import Skimmer
-from mcpsight.sinks.metrics import Metrics
-from mcpsight.store.lines import read_line
-from mcpsight.store.story import story
+from mcpsight.query.story import story
+from mcpsight.record.metrics import Metrics
+from mcpsight.record.protocol.skimmer import Skimmer
 
 
 def framing(data):

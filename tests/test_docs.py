@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from mcpsight import events, settings
-from mcpsight.protocol.observer import Rule
+from mcpsight.record.protocol.observer import Rule
 from programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,14 +44,14 @@ def test_every_field_setting_and_rule_is_documented():
 
     assert missing({field for kind in kinds for field in kind.__struct_fields__}, page("events.md")) == []
     assert missing(settings.OPTIONS, page("settings.md")) == []
-    assert missing([*get_args(Rule), *get_args(events.Anomaly)], page("findings.md")) == []
+    assert missing([*get_args(Rule), *get_args(events.FindingKind)], page("findings.md")) == []
 
 
 @pytest.mark.parametrize("name", ["settings.md", "findings.md"])
 def test_the_example_settings_load(name, tmp_path):
     (tmp_path / "config.toml").write_text(*examples("toml", page(name)))
 
-    assert settings.read_config(tmp_path / "config.toml").thresholds("ci", "job_status").loop_count == 50
+    assert settings.read_config(tmp_path / "config.toml").for_tool("ci", "job_status").loop_count == 50
 
 
 def test_the_example_server_runs():

@@ -5,13 +5,16 @@ from programs import ROOT
 
 PACKAGE = ROOT / "server" / "mcpsight"
 LAYERS = [
-    {"events", "settings", "masking", "privacy", "wording", "loopback", "hashing", "signals"},
-    {"protocol"},
-    {"detectors"},
-    {"store"},
-    {"taps", "sinks", "clients"},
-    {"instrumentation"},
-    {"cli", "ui", "shop", "stack", "__main__", "__init__"},
+    {"events", "settings", "privacy", "wording", "loopback", "hashing", "signals"},
+    {"log"},
+    {"record"},
+    {"model"},
+    {"importers"},
+    {"query"},
+    {"rules"},
+    {"watch", "client_configs", "replay"},
+    {"views", "stack", "shop"},
+    {"cli", "__main__", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 
@@ -37,7 +40,7 @@ def test_imports_point_one_way():
 
 
 def test_the_core_has_no_io_and_no_clock():
-    core = [*PACKAGE.glob("protocol/*.py"), *PACKAGE.glob("detectors/*.py")]
+    core = [*PACKAGE.glob("record/protocol/**/*.py"), *PACKAGE.glob("record/detectors/*.py")]
     used = {name[0] for file in core for name in imports_of(file)}
 
     assert used & {"os", "sys", "io", "pathlib", "socket", "time", "datetime", "threading", "logging"} == set()

@@ -3,14 +3,14 @@
 # Importing `typing` would add to the start of every wrapped server.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mcpsight.instrumentation import instrument
+    from mcpsight.record.instrumentation import instrument
 
 __all__ = ["instrument"]
 
 
 def __getattr__(name: str) -> object:
     if name == "instrument":
-        from mcpsight.instrumentation import instrument
+        from mcpsight.record.instrumentation import instrument
 
         return instrument
     raise AttributeError(f"module 'mcpsight' has no attribute {name!r}")

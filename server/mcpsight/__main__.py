@@ -14,7 +14,7 @@ def main() -> None:
         end = arguments.index("--")
         options = dict(zip(arguments[1:end:2], arguments[2:end:2], strict=False))
         if end % 2 and options.keys() <= {"--name", "--home"}:
-            from mcpsight.taps.stdio import wrap
+            from mcpsight.record.taps.stdio.wrap import wrap
 
             wrap(arguments[end + 1 :], options.get("--name"), {"home": options.get("--home")})
 

@@ -9,13 +9,21 @@ import msgspec
 FORMAT = 1
 MAX_LINE_BYTES = 64 * 1024
 OTHER_TOOL = "_other"
+AUTH_REJECTED = "auth_rejected"
+"""The `error_type` of an `rpc` event for a request that the server's authentication turned away."""
 
 Sender = Literal["client", "server"]
-Outcome = Literal["ok", "tool_error", "protocol_error", "transport_error", "cancelled", "abandoned"]
+Outcome = Literal[
+    "ok", "tool_error", "unflagged_error", "protocol_error", "transport_error", "cancelled", "abandoned", "refused"
+]
+Cause = Literal[
+    "not_found", "denied", "bad_request", "conflict", "rate_limited", "timeout", "upstream", "bug", "unknown"
+]
+Blame = Literal["caller", "server"]
 Severity = Literal["info", "warning", "critical"]
-Anomaly = Literal["loop", "hung_call", "hung_call_resolved", "drift", "violation", "crash"]
+FindingKind = Literal["loop", "hung_call", "hung_call_resolved", "drift", "violation", "crash", "large_reply"]
 
-ERROR_OUTCOMES: frozenset[Outcome] = frozenset({"tool_error", "protocol_error", "transport_error"})
+ERROR_OUTCOMES: frozenset[Outcome] = frozenset({"tool_error", "unflagged_error", "protocol_error", "transport_error"})
 
 
 class Moment(NamedTuple):
@@ -44,6 +52,11 @@ class Event(msgspec.Struct, tag_field="event", omit_defaults=True):
     timestamp: str
     server: str
     session_id: str | None = None
+    source: str | None = None
+    """The client whose log it was imported from, or "replay". None for live traffic."""
+    history: bool = False
+    """It was already old when it was imported, so it sets off no alert."""
+    truncated: bool = False
 
 
 class AboutCall(Event, kw_only=True):
@@ -75,6 +88,16 @@ class CallEvent(AboutCall, tag="call", kw_only=True):
     error_message: str | None = None
     invalid_fields: dict[str, str] | None = None
     nearest_tool: str | None = None
+    cause: Cause | None = None
+    blame: Blame | None = None
+    error_group: str | None = None
+    raised_at: str | None = None
+    empty: bool = False
+    changed_arguments: list[str] = []
+    unknown_arguments: list[str] = []
+    client_call_id: str | None = None
+    task_id: str | None = None
+    server_version: str | None = None
     arguments: Any = None
     result: Any = None
 
@@ -90,6 +113,9 @@ class RpcEvent(Event, tag="rpc", kw_only=True):
     error_type: str | None = None
     error_code: int | None = None
     error_message: str | None = None
+    cause: Cause | None = None
+    blame: Blame | None = None
+    error_group: str | None = None
 
 
 class NotificationEvent(Event, tag="notification", kw_only=True):
@@ -134,8 +160,8 @@ class ToolChange(msgspec.Struct):
     new: str
 
 
-class AnomalyEvent(AboutCall, tag="anomaly", kw_only=True):
-    anomaly: Anomaly
+class FindingEvent(AboutCall, tag="anomaly", kw_only=True):
+    anomaly: FindingKind
     severity: Severity
     summary: str
     count: int | None = None
@@ -150,6 +176,8 @@ class AnomalyEvent(AboutCall, tag="anomaly", kw_only=True):
     text: str | None = None
     exit_code: int | None = None
     calls_lost: int | None = None
+    content_length: int | None = None
+    cause: Cause | None = None
     error_type: str | None = None
     error_message: str | None = None
 
@@ -157,10 +185,10 @@ class AnomalyEvent(AboutCall, tag="anomaly", kw_only=True):
 class DiagnosisEvent(AboutCall, tag="diagnosis", kw_only=True):
     summary: str
     model: str | None = None
-    anomaly: Anomaly | None = None
+    anomaly: FindingKind | None = None
     finding_timestamp: str | None = None
 
-    def explains(self, finding: AnomalyEvent) -> bool:
+    def explains(self, finding: FindingEvent) -> bool:
         return (
             (self.server, self.session_id, self.span_id) == (finding.server, finding.session_id, finding.span_id)
             and self.anomaly in (None, finding.anomaly)
@@ -180,6 +208,15 @@ class LogEvent(AboutCall, tag="log", kw_only=True):
 class GapEvent(Event, tag="gap", kw_only=True):
     dropped: int
     reason: str
+
+
+class HeartbeatEvent(Event, tag="heartbeat", kw_only=True):
+    """A long-lived recorder's sign of life, so that its silence means something."""
+
+    instance: str
+    phase: Literal["alive", "stopped"]
+    interval_s: float
+    tap: str
 
 
 _encode = msgspec.json.Encoder().encode

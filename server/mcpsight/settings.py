@@ -5,14 +5,16 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
 Capture = Literal["shape", "arguments", "full"]
+Output = Literal["file", "stdout", "stderr"]
 Complain = Callable[[str], None]
 
 MAX_CONFIG_BYTES = 1024 * 1024
+_SWITCHES = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 _SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -20,9 +22,13 @@ class SettingsError(ValueError):
     """A setting that cannot be used. The message names where it is and what would be right."""
 
 
-class Thresholds(msgspec.Struct, frozen=True):
+class ToolSettings(msgspec.Struct, frozen=True):
     """The settings that can differ by server and tool. Durations are seconds."""
 
+    capture: Capture = "shape"
+    unflagged_errors: bool = True
+    large_reply: int = 25_000
+    """In tokens."""
     loop_count: int = 3
     loop_window: float = 60
     hung_after: float = 15
@@ -37,7 +43,8 @@ Scope = tuple[str | None, str | None]
 
 class Settings(msgspec.Struct, frozen=True):
     home: Path
-    capture: Capture = "shape"
+    output: Output = "file"
+    keep: float | None = None
     chain_gap: float = 30
     alert_window: float = 300
     slack_webhook: str | None = None
@@ -48,7 +55,7 @@ class Settings(msgspec.Struct, frozen=True):
     diagnosis_model: str | None = None
     diagnosis_timeout: float = 60
     diagnosis_per_hour: int = 20
-    defaults: Thresholds = Thresholds()
+    defaults: ToolSettings = ToolSettings()
     overrides: Mapping[Scope, Mapping[str, Any]] = {}
 
     def __repr__(self) -> str:
@@ -59,8 +66,12 @@ class Settings(msgspec.Struct, frozen=True):
     def logs(self) -> Path:
         return self.home / "logs"
 
-    def thresholds(self, server: str | None, tool: str | None) -> Thresholds:
-        """The most specific value of each threshold: server and tool, then tool, then server."""
+    @property
+    def capture(self) -> Capture:
+        return self.defaults.capture
+
+    def for_tool(self, server: str | None, tool: str | None) -> ToolSettings:
+        """The most specific value of each setting: server and tool, then tool, then server."""
         found = self.defaults
         for scope in ((server, None), (None, tool), (server, tool)):
             if scope in self.overrides:
@@ -96,11 +107,21 @@ def _rate(value: object) -> float:
     return rate
 
 
-def _capture(value: object) -> str:
-    level = str(value).strip().lower()
-    if level not in ("shape", "arguments", "full"):
-        raise ValueError("shape, arguments or full")
-    return level
+def _one_of(*words: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        word = str(value).strip().lower()
+        if word not in words:
+            raise ValueError(f"{', '.join(words[:-1])} or {words[-1]}")
+        return word
+
+    return parse
+
+
+def _switch(value: object) -> bool:
+    try:
+        return _SWITCHES[str(value).strip().lower()]
+    except KeyError:
+        raise ValueError("true or false") from None
 
 
 def _text(value: object) -> str:
@@ -116,7 +137,11 @@ class Option(NamedTuple):
 
 
 OPTIONS = {
-    "capture": Option(_capture, "LEVEL", "What is kept: shape (the default), arguments or full."),
+    "capture": Option(_one_of(*get_args(Capture)), "LEVEL", "What is kept: shape (the default), arguments or full."),
+    "output": Option(_one_of(*get_args(Output)), "WHERE", "Where events go: file (the default), stdout or stderr."),
+    "unflagged_errors": Option(_switch, "BOOL", "Whether a result that is plainly an error fails. Default: true."),
+    "large_reply": Option(_whole_number(1), "TOKENS", "The size that makes a reply too large. Default: 25000."),
+    "keep": Option(parse_duration, "TIME", "The age past which recordings are deleted. Default: never."),
     "loop_count": Option(_whole_number(2), "N", "Identical calls that make a loop. Default: 3."),
     "loop_window": Option(parse_duration, "TIME", "The time within which they do. Default: 60s."),
     "hung_after": Option(parse_duration, "TIME", "Silence that makes a call hung. Default: 15s."),
@@ -134,7 +159,7 @@ OPTIONS = {
     "diagnosis_timeout": Option(parse_duration, "TIME", "How long to wait for it. Default: 60s."),
     "diagnosis_per_hour": Option(_whole_number(1), "N", "The most requests to it in an hour. Default: 20."),
 }
-THRESHOLDS = frozenset(Thresholds.__struct_fields__)
+BY_TOOL_OPTIONS = frozenset(ToolSettings.__struct_fields__)
 
 
 def refuse(problem: str) -> None:
@@ -170,12 +195,12 @@ def read_config(path: Path, complain: Complain = refuse, chosen: Mapping[str, An
     values = scopes.pop((None, None)) | dict(chosen)
     return Settings(
         home=path.parent,
-        defaults=Thresholds(**{name: value for name, value in values.items() if name in THRESHOLDS}),
+        defaults=ToolSettings(**{name: value for name, value in values.items() if name in BY_TOOL_OPTIONS}),
         overrides={
             scope: {name: value for name, value in table.items() if name not in chosen}
             for scope, table in scopes.items()
         },
-        **{name: value for name, value in values.items() if name not in THRESHOLDS},
+        **{name: value for name, value in values.items() if name not in BY_TOOL_OPTIONS},
     )
 
 
@@ -204,7 +229,7 @@ def _read_table(
     complain: Complain,
 ) -> None:
     server, tool = scope
-    allowed = {"servers", "tools", *OPTIONS} if scope == (None, None) else set(THRESHOLDS)
+    allowed = {"servers", "tools", *OPTIONS} if scope == (None, None) else set(BY_TOOL_OPTIONS)
     if tool is None:
         allowed.add("tools")
     for key, value in table.items():

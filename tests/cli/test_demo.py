@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 
-from mcpsight.events import Anomaly
+from mcpsight.events import FindingKind
 from programs import ROOT, mcpsight, python_with_mcp_1, recorded
 
 
@@ -29,8 +29,8 @@ def check_demo(command, folder):
 
     (home,) = folder.glob("mcpsight-demo-*")
     events = recorded(home)
-    assert set(events.findings().values("anomaly")) == set(get_args(Anomaly))
-    assert all(kind in done.stdout for kind in get_args(Anomaly))
+    assert set(events.findings().values("anomaly")) == set(get_args(FindingKind))
+    assert all(kind in done.stdout for kind in get_args(FindingKind))
     assert events.ends().values("step", "is_error")[:5] == [(1, False), (2, False), (3, True), (4, False), (5, False)]
     assert {"unknown_tool", "invalid_arguments"} <= set(events.ends().values("error_type"))
     assert len(set(events.ends().values("agent_id"))) == 1

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcpsight.cli.query_server import MOST_CHARACTERS
+from mcpsight.views.mcp import MOST_CHARACTERS
 from programs import MCPSIGHT
 from recordings import Session
 from sdk_client import connect

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from mcpsight.events import GapEvent
-from mcpsight.store.append import Appender
-from mcpsight.store.home import hash_key, known_tools
+from mcpsight.log.append import Appender
+from mcpsight.log.home import hash_key
+from mcpsight.record.known_tools import known_tools
 from programs import recorded
 
 
@@ -58,7 +59,7 @@ def test_a_disk_that_fills_in_mid_write_is_accounted_for_exactly(home):
     script = """
 import pathlib, resource, sys
 from mcpsight.events import GapEvent, Moment
-from mcpsight.store.append import Appender
+from mcpsight.log.append import Appender
 appender = Appender(pathlib.Path(sys.argv[1]), "shop", print)
 most = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, most))

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from conversation import MODERN, Talk, text_result, tool
-from mcpsight.protocol.errors import Ending
-from mcpsight.protocol.pairing import MAX_OPEN
+from mcpsight.record.protocol.errors import Ending
+from mcpsight.record.protocol.pairing import MAX_OPEN
 
 
 def test_a_call_is_two_events_that_share_their_fields(talk):

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from conversation import tool
-from mcpsight.protocol.schema import invalid_fields
+from mcpsight.record.protocol.schema import invalid_fields
 
 SEARCH = tool(
     "search",

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conversation import Talk, text_result
-from mcpsight.protocol.framing import WHOLE_FRAME_LIMIT
-from mcpsight.protocol.skimmer import Skimmer
+from mcpsight.record.protocol.framing import WHOLE_FRAME_LIMIT
+from mcpsight.record.protocol.skimmer import Skimmer
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('ab"\\{}[],\n한😀', max_size=12),

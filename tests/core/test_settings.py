@@ -28,21 +28,21 @@ def test_the_defaults_are_the_documented_ones():
     chosen = settings.load(environ={})
 
     assert (chosen.home.name, chosen.capture, chosen.chain_gap, chosen.alert_window) == (".mcpsight", "shape", 30, 300)
-    assert chosen.defaults == settings.Thresholds(3, 60, 15, 0.10, 5, 10)
+    assert chosen.defaults == settings.ToolSettings("shape", True, 25_000, 3, 60, 15, 0.10, 5, 10)
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(config, monkeypatch):
     config.write_text(CONFIG)
-    assert settings.load().thresholds("ci", "a").hung_after == 120
+    assert settings.load().for_tool("ci", "a").hung_after == 120
     monkeypatch.setenv("MCPSIGHT_HUNG_AFTER", "500ms")
-    assert settings.load().thresholds("ci", "a").hung_after == 0.5
-    assert settings.load({"hung_after": "7d"}).thresholds("ci", "a").hung_after == 7 * 86400
+    assert settings.load().for_tool("ci", "a").hung_after == 0.5
+    assert settings.load({"hung_after": "7d"}).for_tool("ci", "a").hung_after == 7 * 86400
 
 
 @pytest.mark.parametrize("saved", [CONFIG.encode(), CONFIG.replace("\n", "\r\n").encode("utf-8-sig")])
 def test_the_most_specific_threshold_wins(config, saved):
     config.write_bytes(saved)
-    found = [settings.load().thresholds(*place) for place in [("x", "a"), ("ci", "status"), ("ci", "build.all")]]
+    found = [settings.load().for_tool(*place) for place in [("x", "a"), ("ci", "status"), ("ci", "build.all")]]
 
     assert [(each.hung_after, each.loop_count, each.alert_p95) for each in found] == [
         (20, 4, 5),
@@ -61,7 +61,7 @@ def test_the_most_specific_threshold_wins(config, saved):
         (b"loop_count = true", "whole number"),
         (b"alert_error_rate = 10", "10%"),
         (b'capture = "all"', "shape, arguments or full"),
-        (b'[servers.a]\ncapture = "full"', "top of the file"),
+        (b'[servers.a]\nchain_gap = 5', "top of the file"),
         (b"[tools.a.b]\nloop_count = 9", "needs quotes"),
         (b"servers = 3", "one table for each name"),
         ("loop_count = 9".encode("utf-16"), "as UTF-8"),
@@ -76,7 +76,7 @@ def test_a_bad_file_gets_one_line_of_advice_and_the_default(config, saved, advic
     chosen = settings.load(complain=complaints.append)
 
     assert [str(config) in line and advice in line for line in complaints] == [True]
-    assert (chosen.defaults, chosen.capture) == (settings.Thresholds(), "shape")
+    assert (chosen.defaults, chosen.capture) == (settings.ToolSettings(), "shape")
 
 
 def test_a_credential_is_never_repeated(config):

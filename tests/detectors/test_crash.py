@@ -1,6 +1,6 @@
 import pytest
 
-from mcpsight.detectors.crash import exception_in
+from mcpsight.record.detectors.crash import exception_in
 
 PYTHON = 'Traceback (most recent call last):\n  File "s.py", line 1\n    raise X\nshop.OutOfStock: no Margarethe\n'
 

@@ -1,7 +1,7 @@
 import pytest
 
 from conversation import MODERN, Talk
-from mcpsight.detectors.loop import Loops
+from mcpsight.record.detectors.loop import Loops
 
 
 def violations(talk):

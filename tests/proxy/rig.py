@@ -92,7 +92,10 @@ async def scripted(handler, *flags, target="http://{}/mcp", tls=None, **options)
 
 def patched(code):
     """The command, with `code` run first."""
-    start = "from mcpsight.taps import backlog, recorder, threaded; from mcpsight.taps.http import exchange, tap"
+    start = (
+        "from mcpsight.record import recorder; from mcpsight.record.taps import backlog, threaded; "
+        "from mcpsight.record.taps.http import exchange, tap"
+    )
     return sys.executable, "-c", f"import time\n{start}\n{code}\nfrom mcpsight.__main__ import main; main()"
 
 

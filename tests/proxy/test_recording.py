@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from conversation import MODERN
-from mcpsight.taps.http.decompress import zstd
+from mcpsight.record.taps.http.decompress import zstd
 from programs import everything_in
 from proxy.rig import SESSION, answer, call, error, event, forever, patched, reply, scripted, stream
 

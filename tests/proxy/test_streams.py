@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpsight.protocol.sse import EventFramer
-from mcpsight.taps.http.decompress import Decompressor, UnreadableError, zstd
-from mcpsight.taps.http.endpoint import EndpointRewriter
-from mcpsight.taps.http.target import without_origin
+from mcpsight.record.protocol.sse import EventFramer
+from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError, zstd
+from mcpsight.record.taps.http.endpoint import EndpointRewriter
+from mcpsight.record.taps.http.target import without_origin
 
 CUTS = st.lists(st.integers(0, 200))
 LINE_ENDS = st.sampled_from(["\n", "\r\n", "\r"])
@@ -93,7 +93,7 @@ def test_every_coding_is_undone(coding, places, size):
 
 @pytest.mark.parametrize("coding", ["gzip", "br", "zstd"])
 def test_a_bomb_comes_out_in_small_pieces_and_only_so_far(coding, monkeypatch):
-    monkeypatch.setattr("mcpsight.taps.http.decompress._FREE_BYTES", 2**22)
+    monkeypatch.setattr("mcpsight.record.taps.http.decompress._FREE_BYTES", 2**22)
     sizes = []
 
     with pytest.raises(UnreadableError, match="expands too far"):

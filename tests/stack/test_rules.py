@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from mcpsight.events import Anomaly
+from mcpsight.events import FindingKind
 from stack.grafana_files import RULES, firing, query_of, rules_in
 from stack.local import STACK_COMMAND, key, program, run
 from stack.traffic import DAY, ODD_SERVER, ended
@@ -56,7 +56,7 @@ def test_a_finding_above_info_alerts(month, uid):
 def test_no_kind_of_finding_is_without_a_rule():
     covered = "|".join(re.findall(r'anomaly=~"(.*?)"', " ".join(query_of(RULES[uid]) for uid in FINDINGS)))
 
-    assert set(covered.split("|")) == set(Anomaly.__args__)
+    assert set(covered.split("|")) == set(FindingKind.__args__)
 
 
 @pytest.mark.parametrize("ago", [2600, DAY // 2], ids=["healthy", "idle"])

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mcpsight import events
 from mcpsight.stack.api import Loki
-from mcpsight.stack.counts import Ledger
+from mcpsight.stack.counts import CallLog
 from mcpsight.stack.logql import server_label
 from stack.local import LocalStack, eventually, http, key
 from stack.traffic import DAY, Traffic, ended
@@ -135,10 +135,10 @@ def test_the_audit_agrees_with_loki_on_identical_lines_and_all_of_the_above(live
     ping = {"v": 1, "timestamp": stamp, "event": "notification", "server": "twice"}
     traffic.raw((json.dumps(ping).encode() + b"\n") * 3, 4 * DAY)
     traffic.write(live.logs / "host")
-    ledger = Ledger(live.logs, Loki(live.url("loki")))
+    call_log = CallLog(live.logs, Loki(live.url("loki")))
 
     def exact():
-        balances = ledger.balances(until=int(time.time()))
+        balances = call_log.balances(until=int(time.time()))
         assert 3 in [balance.lines for balance in balances.values()]
         assert {path: balance for path, balance in balances.items() if not balance.exact} == {}
 

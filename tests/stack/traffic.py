@@ -57,7 +57,7 @@ class Traffic:
 
     def finding(self, ago, server, anomaly, severity, **fields):
         fields = {"anomaly": anomaly, "severity": severity, "summary": f"A {anomaly}."} | fields
-        self.add(events.AnomalyEvent, ago, server, **fields)
+        self.add(events.FindingEvent, ago, server, **fields)
 
     def raw(self, line, ago=0):
         self._unwritten.append((time.strftime("%Y%m%d", time.gmtime(self.now - ago)), line))

@@ -175,7 +175,7 @@ def test_a_peer_that_stops_reading_holds_up_the_other_and_can_still_be_stopped(w
 
 def test_a_bug_in_one_detector_costs_only_its_own_findings(wrap, home, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
-        "from mcpsight.detectors.loop import Loops\nLoops.call_ended = lambda *_: 1 / 0\n"
+        "from mcpsight.record.detectors.loop import Loops\nLoops.call_ended = lambda *_: 1 / 0\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     wrapper = wrap()

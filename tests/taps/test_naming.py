@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from mcpsight.taps.naming import server_name
+from mcpsight.record.taps.stdio.naming import server_name
 
 
 @pytest.mark.parametrize(

@@ -222,7 +222,7 @@ def test_the_forwarder_imports_nothing_heavy():
     imports = subprocess.run(command, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL).stderr
 
     names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "mcpsight.taps.stdio" in names
+    assert "mcpsight.record.taps.stdio.wrap" in names
     assert not names & {"mcp", "click", "rich", "duckdb", "requests", "msgspec"}
 
 

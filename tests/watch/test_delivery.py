@@ -13,7 +13,7 @@ import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from mcpsight.sinks.delivery import UndeliveredError, post
+from mcpsight.watch.delivery import UndeliveredError, post
 from programs import everything_in, free_port, invoke, mcpsight, until
 from recordings import Session
 from services import service, watching

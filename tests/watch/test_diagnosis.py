@@ -5,9 +5,9 @@ import pytest
 
 from conversation import tool
 from mcpsight.settings import Settings, SettingsError
-from mcpsight.sinks.delivery import UndeliveredError
-from mcpsight.sinks.diagnosis.model import KEY_VARIABLE, Model
-from mcpsight.sinks.diagnosis.sink import Diagnoses
+from mcpsight.watch.delivery import UndeliveredError
+from mcpsight.watch.diagnosis.model import KEY_VARIABLE, Model
+from mcpsight.watch.diagnosis.sink import Diagnoses
 from programs import everything_in, invoke, recorded, until
 from recordings import Session
 from services import catch_up, service, watching

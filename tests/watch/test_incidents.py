@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import pytest
 
 from mcpsight.events import CallEvent
-from mcpsight.settings import Settings, Thresholds
-from mcpsight.sinks.alerts.incidents import Incidents
-from mcpsight.sinks.alerts.window import Window
-from mcpsight.store.check import check
-from mcpsight.store.database import Database
-from mcpsight.store.follow import Follower
-from mcpsight.store.selection import Selection
+from mcpsight.log.follow import Follower
+from mcpsight.query.database import Database
+from mcpsight.query.selection import Selection
+from mcpsight.rules.check import check
+from mcpsight.settings import Settings, ToolSettings
+from mcpsight.watch.alerts.incidents import Incidents
+from mcpsight.watch.alerts.window import Window
 from recordings import Session
 from services import catch_up
 
@@ -151,7 +151,7 @@ def test_a_clock_that_is_set_back_silences_nothing(watch, shop):
 
 
 def test_the_window_judges_as_check_does(home):
-    chance, session = random.Random(1), Session(home, START + 0.5, chain_gap=1e9, defaults=Thresholds(hung_after=1e9))
+    chance, session = random.Random(1), Session(home, START + 0.5, chain_gap=1e9, defaults=ToolSettings(hung_after=1e9))
     for n in range(60):
         total = chance.choice([9, 10, 20, 21, 40, 41, 60])
         slow = chance.randrange(5)

@@ -9,8 +9,8 @@ import pytest
 import requests
 
 from mcpsight.settings import Settings
-from mcpsight.sinks.chain_files import ChainFiles
-from mcpsight.sinks.file_metrics import FileMetrics
+from mcpsight.watch.chain_files import ChainFiles
+from mcpsight.watch.file_metrics import FileMetrics
 from programs import answer, free_port, until
 from recordings import Session
 from services import catch_up, watching

@@ -10,8 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from conversation import tool
 from mcpsight.settings import Settings, SettingsError
-from mcpsight.sinks.otlp.endpoint import endpoints
-from mcpsight.sinks.otlp.export import Export
+from mcpsight.watch.otlp.endpoint import endpoints
+from mcpsight.watch.otlp.export import Export
 from programs import free_port, is_listening, program, until
 from recordings import Session
 from services import catch_up, service, watching

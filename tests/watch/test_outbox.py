@@ -1,8 +1,8 @@
 import pytest
 
-from mcpsight.sinks.alerts.notices import Notice
-from mcpsight.sinks.alerts.outbox import Outbox
-from mcpsight.sinks.delivery import PartlyDeliveredError, UndeliveredError
+from mcpsight.watch.alerts.notices import Notice
+from mcpsight.watch.alerts.outbox import Outbox
+from mcpsight.watch.delivery import PartlyDeliveredError, UndeliveredError
 
 
 class Channel:

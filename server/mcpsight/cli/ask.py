@@ -27,7 +27,7 @@ def report(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
 
     It reads the files and folders given, else all that is recorded in the home folder.
     """
-    from mcpsight.store.report import report
+    from mcpsight.query.report import report
 
     selection, settings = reading.take_selection(options), load_settings(options)
     with reading.opened(reading.files_of(paths, settings, options), selection) as database:
@@ -35,7 +35,7 @@ def report(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     if as_json:
         reading.print_json(found)
         return
-    from mcpsight.cli.show.report import show_report
+    from mcpsight.views.terminal.report import show_report
 
     show_report(found, filtered=any(selection), where=", ".join(map(str, paths)) or str(settings.home))
     samples = [sample for group in (*found["failures"], *found["findings"]) for sample in group["samples"]]
@@ -61,8 +61,8 @@ def chains(chain_id: str | None, paths: tuple[Path, ...], failed: bool, as_json:
 
     The first few characters of an id are enough.
     """
-    from mcpsight.cli.show.chains import MOST_CHAINS, show_chain, show_list
-    from mcpsight.store.chains import chain, chain_list
+    from mcpsight.query.chains import chain, chain_list
+    from mcpsight.views.terminal.chains import MOST_CHAINS, show_chain, show_list
 
     selection, settings = reading.take_selection(options), load_settings(options)
     with reading.opened(reading.files_of(paths, settings, options), selection) as database:
@@ -89,8 +89,8 @@ def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     It covers all of the files given, else the last alert window. Exit 1 if an alert rule holds or a finding is
     above info, 0 if not, and 2 if it could not check.
     """
-    from mcpsight.cli.show.report import show_check
-    from mcpsight.store.check import check
+    from mcpsight.rules.check import check
+    from mcpsight.views.terminal.report import show_check
 
     selection, settings = reading.take_selection(options), load_settings(options)
     files = reading.files_of(paths, settings, options)
@@ -124,10 +124,10 @@ def tail(**options: Any) -> None:
 
     It begins with the last ten of the past day, or with all after --since. It ends at --until, or on Ctrl-C.
     """
-    from mcpsight.cli.show import tail as shown
-    from mcpsight.cli.show.text import terminal
-    from mcpsight.store.follow import Follower
-    from mcpsight.taps.stderr import warn
+    from mcpsight.log.follow import Follower
+    from mcpsight.record.stderr import warn
+    from mcpsight.views.terminal import tail as shown
+    from mcpsight.views.terminal.text import terminal
 
     selection, settings = reading.take_selection(options), load_settings(options)
     reading.files_of([], settings, options)
@@ -159,7 +159,7 @@ def tail(**options: Any) -> None:
 def mcp_server(**options: Any) -> None:
     """Offer the recordings as read-only MCP tools, on stdio."""
     require_mcp_2("mcp")
-    from mcpsight.cli.query_server import create
+    from mcpsight.views.mcp import create
 
     with suppress(KeyboardInterrupt):
         create(load_settings(options).logs).run()

@@ -19,8 +19,8 @@ from streamlit.web.bootstrap import load_config_options
 from mcpsight.cli.listen import listen
 from mcpsight.cli.options import Problem
 from mcpsight.loopback import names_loopback
-from mcpsight.ui.app import show
-from mcpsight.ui.source import Source
+from mcpsight.views.web.app import show
+from mcpsight.views.web.source import Source
 
 _USUAL_PORT = 8501
 # These beat the user's own Streamlit settings.

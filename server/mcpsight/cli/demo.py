@@ -12,8 +12,8 @@ import click
 from mcpsight import settings
 from mcpsight.cli import reading
 from mcpsight.cli.options import Problem, load_settings, require_mcp_2, setting_options
-from mcpsight.store.files import recordings_in
-from mcpsight.store.selection import Selection
+from mcpsight.log.files import recordings_in
+from mcpsight.query.selection import Selection
 
 
 @click.command()
@@ -24,10 +24,10 @@ def demo(no_ui: bool, home: str | None) -> None:
     require_mcp_2("demo")
     import anyio
 
-    from mcpsight.cli.show.report import show_report
+    from mcpsight.query.chains import chain_list
+    from mcpsight.query.report import report
     from mcpsight.shop.agent import play_story
-    from mcpsight.store.chains import chain_list
-    from mcpsight.store.report import report
+    from mcpsight.views.terminal.report import show_report
 
     folder = _writable_home(home or tempfile.mkdtemp(prefix="mcpsight-demo-"))
     say = partial(click.echo, err=True)
@@ -74,7 +74,7 @@ def demo_traffic(duration: str, home: str | None) -> None:
 
 
 def _writable_home(home: str | None) -> Path:
-    from mcpsight.store.home import locked
+    from mcpsight.log.home import locked
 
     folder = load_settings({"home": home}).home
     try:

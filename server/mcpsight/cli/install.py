@@ -14,9 +14,9 @@ from mcpsight.cli.options import Command, Problem, load_settings, setting_option
 from mcpsight.privacy import printable
 
 if TYPE_CHECKING:
-    from mcpsight.clients.config import Source
-    from mcpsight.clients.plans import Plan, Step
-    from mcpsight.clients.status import ServerStatus
+    from mcpsight.client_configs.config import Source
+    from mcpsight.client_configs.plans import Plan, Step
+    from mcpsight.client_configs.status import ServerStatus
 
 CLIENTS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini")
 _ABOUT_CLIENTS = f"CLIENT is one of {', '.join(CLIENTS)}. Default: all that have a config, here or in your home."
@@ -47,7 +47,7 @@ def install(yes: bool, dry_run: bool, servers: tuple[str, ...], shared: bool, **
 
     It puts `mcpsight wrap` in front of each server's command. It shows the change and asks first.
     """
-    from mcpsight.clients import launcher, plans
+    from mcpsight.client_configs import launcher, plans
 
     home, sources = _sources(**where)
     program = launcher.lasting_launcher()
@@ -74,7 +74,7 @@ def install(yes: bool, dry_run: bool, servers: tuple[str, ...], shared: bool, **
 @_which_changes
 def uninstall(yes: bool, dry_run: bool, servers: tuple[str, ...], **where: Any) -> None:
     """Undo `install`. Your own edits and the recordings stay."""
-    from mcpsight.clients import plans
+    from mcpsight.client_configs import plans
 
     home, sources = _sources(**where)
     drafts = _drafts(sources, plans.uninstall, servers)
@@ -90,7 +90,7 @@ def status(as_json: bool, **where: Any) -> None:
     """Show which of your clients' servers are recorded, and what is misconfigured."""
     import msgspec
 
-    from mcpsight.clients.status import status_of
+    from mcpsight.client_configs.status import status_of
 
     home, sources = _sources(**where)
     configs = status_of(sources, home)
@@ -120,7 +120,7 @@ def status(as_json: bool, **where: Any) -> None:
 
 
 def _sources(clients: Sequence[str], files: Sequence[Path], home: str | None) -> "tuple[Path, list[Source]]":
-    from mcpsight.clients import discovery
+    from mcpsight.client_configs import discovery
 
     # Only the home is needed here, and a bad setting must not stand in the way of `uninstall`.
     folder = load_settings({"home": home}, complain=lambda problem: _say(problem, "yellow", err=True)).home
@@ -131,7 +131,7 @@ def _sources(clients: Sequence[str], files: Sequence[Path], home: str | None) ->
 
 
 def _drafts(sources: "Sequence[Source]", step: "Step", servers: Sequence[str]) -> "list[Plan]":
-    from mcpsight.clients import plans
+    from mcpsight.client_configs import plans
 
     drafts = [plans.draft(source, step, servers) for source in sources]
     unknown = set(servers) - {entry.name for plan in drafts for entry in plan.entries}
@@ -144,7 +144,7 @@ def _show(plan: "Plan") -> None:
     """A diff would show the lines around the change, and those hold tokens."""
     from rich.cells import cell_len
 
-    from mcpsight.clients.display import outline, shown_name
+    from mcpsight.client_configs.display import outline, shown_name
 
     entries = [entry for entry in plan.entries if entry.keys in plan.changes or entry.keys in plan.reasons]
     if not (entries or plan.failure or plan.warnings):
@@ -165,8 +165,8 @@ def _show(plan: "Plan") -> None:
 
 
 def _finish(drafts: "Sequence[Plan]", step: "Step", home: Path, yes: bool, dry_run: bool, then: str) -> None:
-    from mcpsight.clients import plans
-    from mcpsight.clients.document import ConfigError
+    from mcpsight.client_configs import plans
+    from mcpsight.client_configs.document import ConfigError
 
     pending = [plan for plan in drafts if plan.changes]
     failed = any(plan.failure for plan in drafts)

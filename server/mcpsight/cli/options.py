@@ -12,7 +12,16 @@ from mcpsight.privacy import printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-RECORDING = ("capture", "loop_count", "loop_window", "hung_after", "chain_gap")
+RECORDING = (
+    "capture",
+    "output",
+    "unflagged_errors",
+    "large_reply",
+    "loop_count",
+    "loop_window",
+    "hung_after",
+    "chain_gap",
+)
 ALERTS = ("alert_window", "alert_error_rate", "alert_p95", "alert_min_calls")
 
 

@@ -22,9 +22,9 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
 
     The client uses the target's path on the listen address. Prometheus metrics are at /metrics.
     """
-    from mcpsight.taps.http.guard import host_name
-    from mcpsight.taps.http.serve import serve
-    from mcpsight.taps.http.target import Target
+    from mcpsight.record.taps.http.guard import host_name
+    from mcpsight.record.taps.http.serve import serve
+    from mcpsight.record.taps.http.target import Target
 
     try:
         target = Target(url or "")

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from mcpsight.cli.options import Problem, load_settings, setting_options
+from mcpsight.log.prune import older_than
 from mcpsight.privacy import printable
 from mcpsight.settings import parse_duration
-from mcpsight.store.prune import older_than
 from mcpsight.wording import counted, size
 
 

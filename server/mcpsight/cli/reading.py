@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcpsight.cli.options import Command, Problem
+from mcpsight.log.files import ReadError, recordings_in, recordings_so_far
 from mcpsight.privacy import printable
+from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
-from mcpsight.store.files import ReadError, recordings_in, recordings_so_far
-from mcpsight.store.selection import Selection
 
 if TYPE_CHECKING:
-    from mcpsight.store.database import Database
+    from mcpsight.query.database import Database
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, with every row.")
 paths = click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
@@ -52,7 +52,7 @@ def files_of(named: Sequence[Path], settings: Settings, options: dict[str, Any])
 
 @contextmanager
 def opened(files: Sequence[Path], selection: Selection) -> Iterator["Database"]:
-    from mcpsight.store.database import Database
+    from mcpsight.query.database import Database
 
     try:
         with _progress_bar() as advance, Database(files, selection, advance) as database:

@@ -14,12 +14,12 @@ from mcpsight.cli.options import RECORDING, Problem, load_settings, require_mcp_
 @click.argument("command", nargs=-1)
 def wrap(command: tuple[str, ...], name: str | None, **flags: str | None) -> None:
     """Record a stdio server written in any language."""
-    from mcpsight.taps import stdio
+    from mcpsight.record.taps.stdio.wrap import wrap as wrap_server
 
     if not command:
         raise Problem("name the server's command, as in: mcpsight wrap -- python server.py")
     load_settings(flags, complain=lambda _: None)  # Only a bad flag stops it. The recorder reports the rest.
-    stdio.wrap(list(command), name, flags)
+    wrap_server(list(command), name, flags)
 
 
 @click.command()

@@ -17,9 +17,9 @@ from mcpsight.settings import OPTIONS, Settings, SettingsError
 from mcpsight.signals import on_signals
 
 if TYPE_CHECKING:
-    from mcpsight.sinks.alerts.notices import Notice
-    from mcpsight.sinks.alerts.outbox import Channel
-    from mcpsight.sinks.base import Worker
+    from mcpsight.watch.alerts.notices import Notice
+    from mcpsight.watch.alerts.outbox import Channel
+    from mcpsight.watch.base import Worker
 
 _SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "otlp", "diagnosis"))]
 _REPEAT_A_COMPLAINT_AFTER = 600
@@ -50,8 +50,8 @@ def watch(test: bool, diagnosis_preview: bool, metrics_port: int | None, **optio
 
 
 def _watch(settings: Settings, began: float, metrics_port: int | None) -> None:
-    from mcpsight.sinks.runner import run
-    from mcpsight.store.home import locked
+    from mcpsight.log.home import locked
+    from mcpsight.watch.runner import run
 
     stop = threading.Event()
     on_signals([signal.SIGINT, signal.SIGTERM], lambda _: stop.set())
@@ -76,8 +76,8 @@ def _complain(problem: str) -> None:
 
 
 def _channels(settings: Settings) -> list["Channel"]:
-    from mcpsight.sinks.alerts.mail import Mail
-    from mcpsight.sinks.alerts.slack import Slack
+    from mcpsight.watch.alerts.mail import Mail
+    from mcpsight.watch.alerts.slack import Slack
 
     channels: list[Channel] = [Slack(settings.slack_webhook)] if settings.slack_webhook else []
     if settings.smtp_url and settings.email_to:
@@ -88,8 +88,8 @@ def _channels(settings: Settings) -> list["Channel"]:
 
 
 def _alerts(settings: Settings, began: float) -> list["Worker"]:
-    from mcpsight.sinks.alerts.incidents import Incidents
-    from mcpsight.sinks.alerts.outbox import Outbox
+    from mcpsight.watch.alerts.incidents import Incidents
+    from mcpsight.watch.alerts.outbox import Outbox
 
     outboxes = [Outbox(settings.home, channel, _complain) for channel in _channels(settings)]
 
@@ -105,14 +105,14 @@ def _alerts(settings: Settings, began: float) -> list["Worker"]:
 
 
 def _exports(settings: Settings, began: float) -> list["Worker"]:
-    from mcpsight.sinks.diagnosis.model import Model
-    from mcpsight.sinks.diagnosis.sink import Diagnoses
-    from mcpsight.sinks.otlp.endpoint import endpoints
+    from mcpsight.watch.diagnosis.model import Model
+    from mcpsight.watch.diagnosis.sink import Diagnoses
+    from mcpsight.watch.otlp.endpoint import endpoints
 
     workers: list[Worker] = []
     for kind, endpoint in endpoints(settings.otlp_endpoint, os.environ).items():
         require_extra("otlp", "opentelemetry.proto", "An OTLP endpoint is set, and export")
-        from mcpsight.sinks.otlp.export import Export
+        from mcpsight.watch.otlp.export import Export
 
         workers.append(Export(settings, kind, endpoint, began, os.environ, _complain))
     if settings.diagnosis_url or settings.diagnosis_model:
@@ -121,8 +121,8 @@ def _exports(settings: Settings, began: float) -> list["Worker"]:
 
 
 def _local(settings: Settings, metrics_port: int | None) -> list["Worker"]:
-    from mcpsight.sinks.chain_files import ChainFiles
-    from mcpsight.sinks.file_metrics import FileMetrics
+    from mcpsight.watch.chain_files import ChainFiles
+    from mcpsight.watch.file_metrics import FileMetrics
 
     workers: list[Worker] = [ChainFiles(settings, _complain)]
     if metrics_port:
@@ -132,8 +132,8 @@ def _local(settings: Settings, metrics_port: int | None) -> list["Worker"]:
 
 
 def _send_trial(channels: list["Channel"]) -> None:
-    from mcpsight.sinks.alerts.notices import Message
-    from mcpsight.sinks.delivery import UndeliveredError
+    from mcpsight.watch.alerts.notices import Message
+    from mcpsight.watch.delivery import UndeliveredError
 
     if not channels:
         raise Problem("there is nowhere to send it. Set slack_webhook, or smtp_url and email_to, in config.toml.")
@@ -149,8 +149,8 @@ def _send_trial(channels: list["Channel"]) -> None:
 
 
 def _preview(settings: Settings) -> None:
-    from mcpsight.sinks.diagnosis.question import Questions
-    from mcpsight.store.follow import Follower
+    from mcpsight.log.follow import Follower
+    from mcpsight.watch.diagnosis.question import Questions
 
     questions, follower, request = Questions(settings.diagnosis_model or "MODEL"), Follower(settings.logs, {}), None
     while (batch := follower.read()) is not None:

@@ -14,7 +14,7 @@ from mcpsight.settings import SettingsError
 from mcpsight.stack import audit, prepare, repair, rule_file, verify, verify_grafana
 from mcpsight.stack.alert_sink import AlertSink
 from mcpsight.stack.api import LoginError, Loki, Service, StackError
-from mcpsight.stack.counts import Ledger
+from mcpsight.stack.counts import CallLog
 from mcpsight.stack.text import printable
 
 
@@ -80,7 +80,7 @@ def verify_command(
     password_file: Path,
 ) -> None:
     """Check every link from the files to Slack. Exit 1 if one is broken."""
-    deadline, ledger = time.monotonic() + wait, Ledger(logs, Loki(loki))
+    deadline, call_log = time.monotonic() + wait, CallLog(logs, Loki(loki))
 
     @cache
     def log_in() -> Service:
@@ -90,7 +90,7 @@ def verify_command(
         yield _report("files", lambda: verify.files(logs), deadline)
         yield _report("promtail", lambda: verify.ready(Service("promtail", promtail)), deadline)
         yield _report("loki", lambda: verify.ready(Loki(loki)), deadline) and _report(
-            "counts", lambda: verify.counts(ledger), deadline
+            "counts", lambda: verify.counts(call_log), deadline
         )
         yield _report("prometheus", lambda: verify.targets(Service("prometheus", prometheus)), deadline)
         if not _report("grafana", lambda: f"logged in at {log_in().url}", deadline):
@@ -166,7 +166,7 @@ def alert_sink(listen: tuple[str, int]) -> None:
 @click.option("--every", type=click.FloatRange(0, min_open=True), default=60, metavar="SECONDS")
 def audit_command(listen: tuple[str, int], logs: Path, loki: str, every: float) -> None:
     """Keep comparing the files with Loki, for Prometheus."""
-    audit.run(Ledger(logs, Loki(loki)), listen, every)
+    audit.run(CallLog(logs, Loki(loki)), listen, every)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ from typing import NoReturn
 from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from mcpsight.stack.api import StackError
-from mcpsight.stack.counts import Ledger
+from mcpsight.stack.counts import CallLog
 from mcpsight.stack.text import printable
 
 
-def run(ledger: Ledger, address: tuple[str, int], every: float) -> NoReturn:
+def run(call_log: CallLog, address: tuple[str, int], every: float) -> NoReturn:
     registry = CollectorRegistry()
     # Labelled, so that nothing is claimed before the first comparison.
     lines = Gauge(
@@ -25,7 +25,7 @@ def run(ledger: Ledger, address: tuple[str, int], every: float) -> NoReturn:
     while True:
         try:
             # The newest lines are still on their way.
-            balances = ledger.balances(until=int(time.time() - every / 2)).values()
+            balances = call_log.balances(until=int(time.time() - every / 2)).values()
         except StackError as error:
             sys.stderr.write(printable(str(error)) + "\n")
         else:

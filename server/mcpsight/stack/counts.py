@@ -130,7 +130,7 @@ def balance(tally: Tally, loki: Loki) -> Balance:
     )
 
 
-class Ledger:
+class CallLog:
     """The balance of every file. A file that was exact and has not grown is seldom asked about again."""
 
     def __init__(self, logs: Path, loki: Loki) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from mcpsight.settings import Settings, SettingsError, Thresholds, read_config
+from mcpsight.settings import Settings, SettingsError, ToolSettings, read_config
 from mcpsight.stack.rules import Rule, all_rules
 
 THRESHOLDS = Path("thresholds.toml")
@@ -31,7 +31,7 @@ def read_thresholds(path: Path) -> Settings:
 def unused_keys(settings: Settings) -> list[str]:
     """Keys that are valid in config.toml, and were changed here, but play no part in a rule."""
     changed = {key for table in settings.overrides.values() for key in table}
-    for given, default in ((settings, Settings(settings.home)), (settings.defaults, Thresholds())):
+    for given, default in ((settings, Settings(settings.home)), (settings.defaults, ToolSettings())):
         changed |= {key for key in given.__struct_fields__ if getattr(given, key) != getattr(default, key)}
     return sorted(key for key in changed - {"defaults", "overrides"} if not key.startswith("alert_"))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from mcpsight.events import MAX_LINE_BYTES
-from mcpsight.settings import Settings, Thresholds
+from mcpsight.settings import Settings, ToolSettings
 from mcpsight.stack import promql
 from mcpsight.stack.logql import BY_TOOL, ENDED, FAILED, count, fields, quantile, quoted, stream, total
 from mcpsight.stack.scopes import scopes
@@ -50,7 +50,7 @@ def _number(value: float) -> str:
 
 def _over_limits(
     settings: Settings,
-    limit: Callable[[Thresholds], float],
+    limit: Callable[[ToolSettings], float],
     describe: Callable[[float], str],
     measure: Callable[[list[str]], tuple[str, str]],
 ) -> tuple[str, float]:

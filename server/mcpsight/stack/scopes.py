@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
-from mcpsight.settings import Settings, Thresholds
+from mcpsight.settings import Settings, ToolSettings
 from mcpsight.stack.logql import any_of, server_label
 
 
@@ -17,12 +17,12 @@ class _ServerLimits(NamedTuple):
     exceptions: tuple[tuple[str, Limit], ...]
 
 
-def scopes(settings: Settings, limit: Callable[[Thresholds], float]) -> Iterator[tuple[list[str], Limit]]:
+def scopes(settings: Settings, limit: Callable[[ToolSettings], float]) -> Iterator[tuple[list[str], Limit]]:
     """Label matchers, and the limit of what they select. Without overrides: one group and no matcher."""
     tools = sorted({tool for _, tool in settings.overrides if tool is not None})
 
     def limit_of(server: str | None, tool: str | None) -> Limit:
-        thresholds = settings.thresholds(server, tool)
+        thresholds = settings.for_tool(server, tool)
         return Limit(limit(thresholds), thresholds.alert_min_calls)
 
     def limits_of(server: str | None) -> _ServerLimits:

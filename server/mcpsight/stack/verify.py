@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mcpsight.stack.api import Service, StackError, summarize
-from mcpsight.stack.counts import Ledger, recordings
+from mcpsight.stack.counts import CallLog, recordings
 
 # Promtail looks for new files every 10 s.
 SHIPPING_SECONDS = 15
@@ -30,8 +30,8 @@ def ready(service: Service) -> str:
     return "ready"
 
 
-def counts(ledger: Ledger) -> str:
-    balances = ledger.balances(until=int(time.time()) - SHIPPING_SECONDS)
+def counts(call_log: CallLog) -> str:
+    balances = call_log.balances(until=int(time.time()) - SHIPPING_SECONDS)
     wrong = [
         f"{path}: {found.lines} lines, {found.missing} missing from Loki, {found.extra} extra"
         for path, found in balances.items()

@@ -1,0 +1,110 @@
+"""What `install` or `uninstall` would do to a file, and doing it."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mcpsight.client_configs import checks, discovery, editing, saving
+from mcpsight.client_configs.config import Config, Source, read
+from mcpsight.client_configs.document import ConfigError, Keys
+from mcpsight.client_configs.editing import Change
+from mcpsight.client_configs.entries import Entry
+from mcpsight.client_configs.sharing import sharing_of
+
+_ATTEMPTS = 5
+
+# An entry's change, or why there is none, or None if that is not worth saying.
+Step = Callable[[Config, Entry], Change | str | None]
+
+
+@dataclass
+class Plan:
+    source: Source
+    entries: list[Entry] = field(default_factory=list)
+    changes: dict[Keys, Change] = field(default_factory=dict)
+    reasons: dict[Keys, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Install:
+    launcher: str
+    home: str
+    moves_home: bool = False
+
+    def __call__(self, config: Config, entry: Entry) -> Change | str:
+        if entry.is_remote:
+            return "It is not a stdio server. Record it with `mcpsight proxy`."
+        if entry.wrapping:
+            new_words = {}
+            if entry.wrapping.is_installed and entry.words[0] != self.launcher and checks.launcher_is_gone(entry):
+                new_words[0] = self.launcher
+            if entry.wrapping.is_installed and self.moves_home and entry.option("--home") != self.home:
+                new_words[entry.wrapping.options["--home"]] = self.home
+            return editing.reworded(config.document, entry, new_words) if new_words else "It is recorded already."
+        if entry.is_disabled:
+            return "It is disabled."
+        reason = checks.malformation(entry) or checks.obstacle(entry, config.source)
+        return reason or editing.wrapped(config.document, entry, self.launcher, self.home)
+
+
+def uninstall(config: Config, entry: Entry) -> Change | str | None:
+    if not entry.wrapping:
+        is_hidden = not entry.words and "mcpsight" in str(entry.get("command"))
+        return checks.malformation(entry) if is_hidden else None
+    if not entry.wrapping.is_installed:
+        return "It was wrapped by hand, and still needs mcpsight. Edit it by hand."
+    return editing.unwrapped(config.document, entry)
+
+
+def draft(source: Source, step: Step, servers: Collection[str] = ()) -> Plan:
+    try:
+        config = read(source)
+        plan = Plan(source, [entry for entry in config.entries if entry.name in servers or not servers])
+        for entry in plan.entries:
+            outcome = step(config, entry)
+            if isinstance(outcome, Change):
+                plan.changes[entry.keys] = outcome
+            elif outcome:
+                plan.reasons[entry.keys] = outcome
+        if plan.changes:
+            saving.check_writable(source)
+    except ConfigError as error:
+        return Plan(source, failure=str(error))
+    if isinstance(step, Install):
+        plan.warnings += checks.file_problems(config)
+    return plan
+
+
+def mind_sharing(plan: Plan, includes_shared: bool) -> None:
+    """This machine's paths would break the servers for everyone else who gets the file."""
+    sharing = sharing_of(plan.source.path) if plan.changes else "private"
+    if sharing == "tracked" and plan.source.project and not includes_shared:
+        plan.reasons |= dict.fromkeys(plan.changes, "The file is shared.")
+        plan.changes = {}
+        plan.warnings.append(
+            "It is shared through git, and this machine's paths would break it for others. "
+            "To change it all the same, add --shared."
+        )
+    elif sharing == "tracked":
+        plan.warnings.append("It is shared through git, and gets this machine's paths. Do not commit the change.")
+    elif sharing == "not ignored" and plan.source.project:
+        plan.warnings.append("It is in a git repository, and gets this machine's paths. Do not commit the change.")
+
+
+def carry_out(plan: Plan, step: Step, home: Path) -> Path:
+    """Returns the backup. The file is read anew, since a running client may have written it while the user read."""
+    for _ in range(_ATTEMPTS):
+        config = read(plan.source)
+        outcomes = (step(config, entry) for entry in config.entries if entry.keys in plan.changes)
+        changes = [outcome for outcome in outcomes if isinstance(outcome, Change)]
+        if len(changes) != len(plan.changes):
+            raise ConfigError("Its servers have changed since they were shown. Run the command again.")
+        if backup := saving.save(config, config.changed(changes), home):
+            remain = (entry.wrapping for entry in config.entries if entry.keys not in plan.changes)
+            with suppress(OSError):  # The file is changed by now, and is still found from its own project.
+                discovery.remember(home, plan.source, isinstance(step, Install) or any(remain))
+            return backup
+    raise ConfigError(f"Another program keeps writing it. Quit {plan.source.client.title} and try again.")

@@ -1,0 +1,109 @@
+"""Prometheus metrics, counted from the same events that reach the file."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from mcpsight.events import OTHER_TOOL, CallEvent, Event, FindingEvent, GapEvent, RpcEvent, SessionEvent
+
+# The bounds that OpenTelemetry's conventions for MCP advise.
+_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, float("inf"))
+_TOOL_LABEL = re.compile(r"[A-Za-z0-9_./-]{1,128}")
+# Peers choose these, and each new value would be new series.
+_MOST_VALUES = {"server": 1000, "tool": 5000, "method": 50, "code": 50}
+
+IN_FLIGHT = "mcp_tool_calls_in_flight"
+_CALLS, _SESSIONS, _FINDINGS, _DROPPED = "mcp_tool_calls", "mcp_sessions_active", "mcp_anomalies", "mcp_events_dropped"
+_DURATION = "mcp_server_operation_duration_seconds"
+_PLAIN = {
+    _CALLS: (CounterMetricFamily, "Tool calls that ended.", ["server", "tool_name", "outcome"]),
+    IN_FLIGHT: (GaugeMetricFamily, "Tool calls still open.", ["server", "tool_name"]),
+    _SESSIONS: (GaugeMetricFamily, "Sessions still open.", ["server"]),
+    _FINDINGS: (CounterMetricFamily, "Findings.", ["server", "anomaly", "severity"]),
+    _DROPPED: (CounterMetricFamily, "Messages not recorded.", ["server"]),
+}
+
+Series = tuple[tuple[str, ...], list[float]]
+"""A metric's name and labels, and its value. A histogram has one for each bucket, and then its sum."""
+
+
+class Metrics(Collector):
+    """The values are plain data, so that `watch` can save them with its position."""
+
+    def __init__(self, saved: Iterable[Series] = ()) -> None:
+        self.series = dict(saved)
+        self._seen: dict[str, set[str]] = {kind: set() for kind in _MOST_VALUES}
+        # Not the default registry: the server may use that, and these names, itself.
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def observe(self, event: Event) -> None:
+        """For a tap, which sees every call and session end."""
+        if isinstance(event, CallEvent):
+            self.add((IN_FLIGHT, *self.labels_of(event)), 1 if event.direction == "request" else -1)
+        elif isinstance(event, SessionEvent) and event.phase != "identity":
+            self.add((_SESSIONS, event.server), 1 if event.phase == "start" else -1)
+        self.count(event)
+
+    def count(self, event: Event) -> None:
+        if isinstance(event, CallEvent):
+            if event.direction != "request":
+                server, tool = self.labels_of(event)
+                self.add((_CALLS, server, tool, str(event.outcome)), 1)
+                self._time(event, server, "tools/call", tool)
+        elif isinstance(event, RpcEvent) and event.sender == "client":
+            self._time(event, self._bounded("server", event.server), self._bounded("method", event.method), "")
+        elif isinstance(event, FindingEvent):
+            self.add((_FINDINGS, self._bounded("server", event.server), event.anomaly, event.severity), 1)
+        elif isinstance(event, GapEvent):
+            self.add((_DROPPED, self._bounded("server", event.server)), max(0, event.dropped))
+
+    def labels_of(self, call: CallEvent) -> tuple[str, str]:
+        tool = call.tool_label or call.tool_name or ""
+        if tool not in self._seen["tool"]:
+            tool = self._bounded("tool", tool) if _TOOL_LABEL.fullmatch(tool) else OTHER_TOOL
+        return self._bounded("server", call.server), tool
+
+    def add(self, key: tuple[str, ...], amount: float) -> None:
+        self.series.setdefault(key, [0])[0] += amount
+
+    def _time(self, event: CallEvent | RpcEvent, server: str, method: str, tool: str) -> None:
+        if event.duration_ms is None:
+            return
+        error = str(event.outcome) if event.is_error else ""
+        if event.error_code is not None:
+            error = self._bounded("code", str(event.error_code))
+        key = (_DURATION, server, method, tool, error)
+        values = self.series.get(key) or self.series.setdefault(key, [0] * (len(_BUCKETS) + 1))
+        values[bisect_left(_BUCKETS, event.duration_ms / 1000)] += 1
+        values[-1] += event.duration_ms / 1000
+
+    def _bounded(self, kind: str, value: str) -> str:
+        seen = self._seen[kind]
+        if len(seen) < _MOST_VALUES[kind]:
+            seen.add(value)
+        return value if value in seen else OTHER_TOOL
+
+    def collect(self) -> Iterator[Metric]:
+        families = {name: kind(name, about, labels=labels) for name, (kind, about, labels) in _PLAIN.items()}
+        durations = HistogramMetricFamily(
+            _DURATION,
+            "Time from a client's request to its end.",
+            labels=["server", "mcp_method_name", "gen_ai_tool_name", "error_type"],
+        )
+        for (name, *labels), values in self.series.copy().items():
+            if name == _DURATION:
+                *counts, total = values
+                durations.add_metric(
+                    labels, [*zip(map(floatToGoString, _BUCKETS), accumulate(counts), strict=True)], total
+                )
+            else:
+                families[name].add_metric(labels, values[0])
+        yield from (*families.values(), durations)

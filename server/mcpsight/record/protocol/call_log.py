@@ -1,0 +1,125 @@
+"""Writes the `call` events of one session: one when a call starts, and exactly one when it ends."""
+
+from itertools import islice
+from typing import Any
+
+from mcpsight.events import ERROR_OUTCOMES, CallEvent, Moment
+from mcpsight.privacy import Context, short_name
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.catalog import ToolLists
+from mcpsight.record.protocol.chains import Chains, parse_traceparent
+from mcpsight.record.protocol.errors import Ending, classify
+from mcpsight.record.protocol.messages import canonical, json_type, object_at
+from mcpsight.record.protocol.observer import Observer
+from mcpsight.record.protocol.pairing import Request
+from mcpsight.record.protocol.server import RecordedServer
+
+_MAX_SHAPE_NAMES = 64
+
+
+def milliseconds(start: Moment, end: Moment) -> float:
+    return round(max(0.0, end.mono - start.mono) * 1000, 3)
+
+
+class CallLog:
+    def __init__(
+        self, server: RecordedServer, session_id: str, agent_id: str | None, lists: ToolLists, observer: Observer
+    ) -> None:
+        self.open: dict[LiveCall, None] = {}
+        self._server = server
+        self._session_id = session_id
+        self._agent_id = agent_id
+        self._lists = lists
+        self._observer = observer
+        self._chains = Chains(session_id, server.settings.chain_gap)
+        self._last: LiveCall | None = None
+
+    def start(self, request: Request, traceparent: str | None) -> LiveCall:
+        server, at = self._server, request.started
+        name, label = server.name_and_label(request.params.get("name"), self._lists.current)
+        arguments = request.params.get("arguments")
+        ids = self._chains.place(request.id_text, at, bool(self.open))
+        trace_id, parent = parse_traceparent(object_at(request.params, "_meta").get("traceparent", traceparent))
+        ids.update(tool_name=name, tool_label=label, request_id=request.id_text, agent_id=self._agent_id)
+        ids["trace_id"] = trace_id or ids["trace_id"]
+        encoded = canonical({} if arguments is None else arguments) if request.whole else b""
+        call = LiveCall(
+            tool_name=name,
+            ids=ids,
+            started=at,
+            last_heard=at.mono,
+            thresholds=server.settings.for_tool(server.name, name),
+            arguments=arguments,
+            args_hash=server.privacy.digest(encoded) if encoded else None,
+            args_shape=_shape(arguments),
+            whole=request.whole,
+            after=(self._last.tool_name, self._last.outcome) if self._last and ids["step"] > 1 else None,
+            parent_span_id=parent,
+        )
+        self.open[call] = None
+        self._last = call
+        server.recent_arguments.append(arguments)
+        server.privacy.remember_secrets(arguments)
+        self._emit(call, at, direction="request", arguments=server.privacy.arguments(arguments) or None)
+        self._observer.call_started(call)
+        return call
+
+    def end(self, call: LiveCall, ending: Ending, at: Moment, finished: Moment | None = None) -> None:
+        """`finished` is when the work ended, if we learn only at `at` that nothing more will follow."""
+        if call.outcome is not None:
+            return
+        self.open.pop(call, None)
+        self._chains.call_ended(finished or at)
+        call.outcome = ending.outcome
+        failed = ending.outcome in ERROR_OUTCOMES
+        context = Context([call.arguments], call.never_kept)
+        result = {key: value for key, value in (ending.result or {}).items() if key not in ("_meta", "requestState")}
+        if ending.outcome == "ok":
+            call.answer = hash(canonical(result)) if ending.whole else None
+            self._server.note_success(call.tool_name)
+        self._emit(
+            call,
+            at,
+            direction="error" if failed else "response",
+            outcome=ending.outcome,
+            is_error=failed,
+            duration_ms=milliseconds(call.started, finished or at),
+            content_length=ending.size,
+            waited=call.waited,
+            progress=call.progress,
+            arguments=self._server.privacy.arguments(call.arguments) or None,
+            result=self._server.privacy.content(result, context) or None,
+            **(self._failure(call, ending, context) if failed else {}),
+        )
+        self._observer.call_ended(call, at)
+
+    def lose_sight_of(self, call: LiveCall) -> None:
+        """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
+        self.open.pop(call, None)
+
+    def _failure(self, call: LiveCall, ending: Ending, context: Context) -> dict[str, Any]:
+        fields = classify(call, ending, self._lists.current, self._server)
+        call.error_type = fields["error_type"]
+        text = ending.text
+        if call.raised and call.error_type == call.raised.name and call.raised.message not in text:
+            text = f"{text}: {call.raised.message}"
+        # Values that we did not see cannot be masked.
+        message = self._server.privacy.message(text, context) if call.whole else None
+        return fields | {"error_code": ending.code, "error_message": message}
+
+    def _emit(self, call: LiveCall, at: Moment, **fields: Any) -> None:
+        self._server.emit(
+            CallEvent,
+            at,
+            self._session_id,
+            parent_span_id=call.parent_span_id,
+            args_hash=call.args_hash,
+            args_shape=call.args_shape,
+            **call.ids,
+            **fields,
+        )
+
+
+def _shape(arguments: Any) -> dict[str, str] | None:
+    members = islice(object_at(arguments).items(), _MAX_SHAPE_NAMES)
+    return {short_name(name) or "": json_type(value) for name, value in members} or None

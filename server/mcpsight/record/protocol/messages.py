@@ -1,0 +1,84 @@
+"""Decodes frames into JSON-RPC messages, accepting whatever a lenient peer would."""
+
+import json
+from typing import Any, NamedTuple
+
+import msgspec
+
+from mcpsight.record.protocol.framing import Frame
+from mcpsight.record.protocol.skimmer import Skimmer
+
+Json = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class Message(NamedTuple):
+    body: Json
+    size: int
+    whole: bool
+
+
+def decode(frame: Frame) -> list[Message]:
+    """The frame's message, or those of its batch. Empty if it is anything else."""
+    try:
+        value = _parse(frame.data)
+    except RecursionError:
+        return decode(Frame(Skimmer().feed(frame.data).outline(), frame.size, whole=False))
+    except ValueError:
+        return []
+    if not isinstance(value, list):
+        return [Message(value, frame.size, frame.whole)] if _is_message(value) else []
+    return [Message(body, len(canonical(body)), frame.whole) for body in value if _is_message(body)]
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return _decode(data)
+    except ValueError:
+        # Bad UTF-8, lone surrogates, NaN and endless digits all pass in some SDK, so they pass here.
+        value = json.loads(data.decode("utf-8-sig", "replace"), strict=False, parse_int=_integer)
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def _integer(digits: str) -> int | float:
+    return int(digits) if len(digits) < 1000 else float(digits)
+
+
+def _is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if isinstance(value.get("method"), str):
+        return "jsonrpc" in value or "id" in value
+    return ("result" in value or "error" in value) and ("jsonrpc" in value or "id" in value)
+
+
+def canonical(value: Any) -> bytes:
+    """The same bytes for the same value, in any key order. Empty if it nests too deeply to tell."""
+    try:
+        return _encode_sorted(value)
+    except RecursionError:
+        return b""
+
+
+def object_at(value: Any, *path: str) -> Json:
+    """The object at `path`, or an empty one where a peer sent something else."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def json_type(value: Any) -> str:
+    return _JSON_TYPES[type(value)]
+
+
+_JSON_TYPES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}

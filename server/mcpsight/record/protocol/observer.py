@@ -1,0 +1,50 @@
+"""What a session tells its detectors."""
+
+from typing import Literal, NamedTuple
+
+from mcpsight.events import Moment
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.catalog import Catalog
+
+Rule = Literal[
+    "text_on_stdout",
+    "text_on_stdin",
+    "id_in_use",
+    "id_reused",
+    "id_type_changed",
+    "reply_to_nothing",
+    "client_reply_to_nothing",
+    "undeclared_list_changed",
+]
+
+
+class Exit(NamedTuple):
+    """How a server ended."""
+
+    code: int | None = None
+    stderr: str = ""
+    """What it printed in its last moments."""
+    started: bool = True
+
+
+class Observer:
+    def client_may_be_new(self) -> None:
+        pass
+
+    def call_started(self, call: LiveCall) -> None:
+        pass
+
+    def call_ended(self, call: LiveCall, at: Moment) -> None:
+        pass
+
+    def time_passed(self, open_calls: list[LiveCall], at: Moment) -> None:
+        pass
+
+    def tools_listed(self, before: Catalog | None, now: Catalog, announced: bool, at: Moment) -> None:
+        pass
+
+    def rule_broken(self, rule: Rule, text: bytes, call: LiveCall | None, at: Moment) -> None:
+        pass
+
+    def server_exited(self, how: Exit, lost: list[LiveCall], at: Moment) -> None:
+        """Called only if the client was still there."""

@@ -1,0 +1,119 @@
+"""Keeps a call open across several requests: `input_required` rounds, and a task with its polling."""
+
+from typing import Any
+
+import msgspec
+
+from mcpsight.events import Moment
+from mcpsight.record.protocol.call_log import CallLog
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.errors import INVALID_PARAMS, Ending, ending_of
+from mcpsight.record.protocol.messages import Json, Message, canonical, object_at
+from mcpsight.record.protocol.pairing import MAX_OPEN, Request
+
+# How long a client has to answer a round or ask after a task, and to fetch a finished task's result.
+_PATIENCE = 3600
+_TIME_TO_FETCH = 30
+
+
+class _Parked(msgspec.Struct, eq=False):
+    call: LiveCall
+    since: Moment
+    task: bytes | None = None
+    name: Any = None
+    state: Any = None
+    known_ending: Ending | None = None
+    fetching: bool = False
+
+
+class Operations:
+    def __init__(self, call_log: CallLog) -> None:
+        self._call_log = call_log
+        self._rounds: list[_Parked] = []
+        self._tasks: dict[bytes, _Parked] = {}
+
+    def continued_by(self, request: Request) -> LiveCall | None:
+        """The call whose next round this `tools/call` is."""
+        params = request.params
+        if "inputResponses" not in params and "requestState" not in params:
+            return None
+        named = [parked for parked in self._rounds if parked.name == params.get("name")]
+        alike = [parked for parked in named if parked.call.arguments == params.get("arguments")]
+        state = params.get("requestState")
+        same_state = [parked for parked in alike or named if state is not None and parked.state == state]
+        for parked in same_state or alike:
+            self._rounds.remove(parked)
+            parked.call.resume(request.started)
+            return parked.call
+        return None
+
+    def call_answered(self, call: LiveCall, request: Request, ending: Ending, at: Moment) -> None:
+        result = ending.result or {}
+        task = object_at(result, "task") or (result if result.get("resultType") == "task" else {})
+        if ending.outcome == "ok" and result.get("resultType") == "input_required":
+            call.wait()
+            self._rounds.append(_Parked(call, at, name=request.params.get("name"), state=result.get("requestState")))
+        elif ending.outcome == "ok" and "taskId" in task and not result.get("content"):
+            call.wait()
+            key = canonical(task["taskId"])
+            self._tasks[key] = _Parked(call, at, task=key)
+            self.task_status(task, None, at)
+        else:
+            self._call_log.end(call, ending, at)
+        if len(self._rounds) + len(self._tasks) > MAX_OPEN:
+            self._give_up(self._rounds[0] if self._rounds else next(iter(self._tasks.values())), at)
+
+    def task_asked(self, request: Request) -> None:
+        if parked := self._tasks.get(canonical(request.params.get("taskId"))):
+            parked.fetching |= request.method == "tasks/result"
+            parked.call.hide(request.params.get("inputResponses"))
+
+    def task_answered(self, request: Request, reply: Message, at: Moment) -> None:
+        task_id = request.params.get("taskId")
+        parked = self._tasks.get(canonical(task_id))
+        if parked is None:
+            return
+        ending = ending_of(reply, is_call=True)
+        if request.method == "tasks/result" or (request.method == "tasks/get" and ending.code == INVALID_PARAMS):
+            self._finish(task_id, ending, at)
+        elif ending.result is not None:
+            status = {"status": "cancelled"} if request.method == "tasks/cancel" else {}
+            self.task_status(status | ending.result | {"taskId": task_id}, reply, at)
+
+    def task_status(self, task: Json, carrier: Message | None, at: Moment) -> None:
+        task_id, status = task.get("taskId"), task.get("status")
+        parked = self._tasks.get(canonical(task_id))
+        if parked is None or (parked.known_ending and "result" not in task and "error" not in task):
+            return
+        parked.since = at
+        if status == "cancelled":
+            self._finish(task_id, Ending("cancelled"), at)
+        elif status in ("completed", "failed") and (task.get("result") or task.get("error")):
+            size, whole = (carrier.size, carrier.whole) if carrier else (len(canonical(task)), True)
+            self._finish(task_id, ending_of(Message(task, size, whole), is_call=True), at)
+        elif status == "completed":
+            parked.known_ending = Ending("ok", whole=False)
+        elif status == "failed":
+            parked.known_ending = Ending("tool_error", str(task.get("statusMessage") or ""))
+
+    def time_passed(self, at: Moment) -> None:
+        for parked in [*self._rounds, *self._tasks.values()]:
+            patience = _TIME_TO_FETCH if parked.known_ending else _PATIENCE
+            if not parked.fetching and at.mono - parked.since.mono >= patience:
+                self._give_up(parked, at)
+
+    def close(self, at: Moment) -> None:
+        """Ends the tasks that had finished, though nobody fetched their results."""
+        for parked in list(self._tasks.values()):
+            if parked.known_ending:
+                self._give_up(parked, at)
+
+    def _finish(self, task_id: Any, ending: Ending, at: Moment) -> None:
+        self._call_log.end(self._tasks.pop(canonical(task_id)).call, ending, at)
+
+    def _give_up(self, parked: _Parked, at: Moment) -> None:
+        if parked.task is None:
+            self._rounds.remove(parked)
+        else:
+            del self._tasks[parked.task]
+        self._call_log.end(parked.call, parked.known_ending or Ending("abandoned"), at, finished=parked.since)

@@ -1,0 +1,146 @@
+"""Says which arguments broke a tool's schema, and never what they held.
+
+The schema is a stranger's. Only keywords that cost a bounded amount are run: no regular expression,
+no fetched `$ref`, and no more than a fixed number of steps.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from mcpsight.privacy import short_name
+from mcpsight.record.protocol.messages import canonical, json_type, object_at
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+ALL_ARGUMENTS = "(arguments)"
+_MAX_FIELDS = 20
+_MAX_WORK = 20_000
+_MAX_SCHEMA_BYTES = 256 * 1024
+
+_LIMITS = {
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be more than {}",
+    "exclusiveMaximum": "must be less than {}",
+    "minLength": "must have a length of at least {}",
+    "maxLength": "must have a length of at most {}",
+    "minItems": "must have a length of at least {}",
+    "maxItems": "must have a length of at most {}",
+    "const": "must be {}",
+    "enum": "must be one of {}",
+}
+_STRUCTURE = (
+    "type",
+    "required",
+    "properties",
+    "additionalProperties",
+    "items",
+    "prefixItems",
+    "allOf",
+    "anyOf",
+)
+
+
+def invalid_fields(schema: Any, arguments: Any) -> dict[str, str]:
+    """Argument name → the rule it broke. Empty if none did, or if the schema cannot be judged."""
+    fields: dict[str, str] = {}
+    if not isinstance(schema, dict) or len(canonical(schema)) > _MAX_SCHEMA_BYTES:
+        return fields
+    try:
+        for error in islice(_errors(schema, {} if arguments is None else arguments), 5 * _MAX_FIELDS):
+            for name, rule in _explain(_most_telling(error)):
+                if len(fields) < _MAX_FIELDS:
+                    fields.setdefault(short_name(name) or '""', short_name(rule, 200) or "")
+    except Exception:  # A malformed schema can raise anything. What was found before it still holds.
+        return fields
+    return fields
+
+
+def _errors(schema: dict[str, Any], arguments: Any) -> Iterator["ValidationError"]:
+    # Imported here because it doubles the recorder's memory, and most sessions never need it.
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    work = 0
+
+    def metered(check: Callable[..., Any]) -> Callable[..., Any]:
+        def run(validator: Any, rule: Any, instance: Any, parent: Any) -> Any:
+            nonlocal work
+            work += 1 + (len(rule) // 8 if isinstance(rule, list | dict) else 0)
+            if work > _MAX_WORK:
+                raise TimeoutError
+            for error in check(validator, rule, instance, parent) or ():
+                work += len(error.message) // 256  # The library prints the whole value into each message.
+                yield error
+
+        return run
+
+    known = Draft202012Validator.VALIDATORS
+    keywords = {name: metered(known[name]) for name in (*_LIMITS, *_STRUCTURE, "$ref")}
+    # With patterns left out, two branches may both match a value that is valid.
+    keywords["oneOf"] = keywords["anyOf"]
+    validator = validators.create({}, keywords, type_checker=Draft202012Validator.TYPE_CHECKER)
+    errors: Iterator[ValidationError] = validator(_disarmed(schema), registry=Registry()).iter_errors(arguments)
+    return errors
+
+
+def _disarmed(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_disarmed(member) for member in schema]
+    if not isinstance(schema, dict):
+        return schema
+    # `$schema` would switch to a stock validator, and `additionalProperties` runs `patternProperties`.
+    dropped = {"$schema", "additionalProperties"} if "patternProperties" in schema else {"$schema"}
+    # In older drafts these have another form and meaning.
+    dropped |= {key for key in ("exclusiveMinimum", "exclusiveMaximum") if isinstance(schema.get(key), bool)}
+    if isinstance(schema.get("items"), list):
+        dropped.add("items")
+    if schema.get("nullable") is True:
+        dropped.add("type")
+    return {key: _disarmed(value) for key, value in schema.items() if key not in dropped}
+
+
+def _most_telling(error: "ValidationError") -> "ValidationError":
+    """Of a choice, the only branch that has the right type, as with an optional number out of range."""
+    while error.context:
+        mistyped = {inner.relative_schema_path[0] for inner in error.context if _is_mistyped(inner)}
+        rest = [inner for inner in error.context if inner.relative_schema_path[0] not in mistyped]
+        if len({inner.relative_schema_path[0] for inner in rest}) != 1:
+            break
+        error = rest[0]
+    return error
+
+
+def _is_mistyped(error: "ValidationError") -> bool:
+    return error.validator == "type" and not error.relative_path
+
+
+def _explain(error: "ValidationError") -> Iterator[tuple[str, str]]:
+    path = list(error.absolute_path)
+    instance: Any = error.instance
+    expected: Any = error.validator_value
+    if error.validator == "required":
+        problems = [([*path, name], "required, but missing") for name in expected if name not in instance]
+    elif error.validator == "additionalProperties":
+        declared = object_at(error.schema, "properties")
+        problems = [([*path, name], "not in the schema") for name in instance if name not in declared]
+    else:
+        problems = [(path, _rule(error))]
+    # Below the top level a key is named only if the schema names it: others may be data.
+    named = {*error.absolute_schema_path, *(expected if error.validator == "required" else ())}
+    for place, rule in problems[:_MAX_FIELDS]:
+        inner = ".".join(str(step) if isinstance(step, int) or step in named else "*" for step in place[1:])
+        yield str(place[0]) if place else ALL_ARGUMENTS, f"{inner}: {rule}" if inner else rule
+
+
+def _rule(error: "ValidationError") -> str:
+    if error.validator in _LIMITS:
+        return _LIMITS[str(error.validator)].format(canonical(error.validator_value).decode())
+    branches = error.context or [error]
+    if all(inner.validator == "type" and inner.instance is error.instance for inner in branches):
+        wanted: list[Any] = [inner.validator_value for inner in branches]
+        types = [name for some in wanted for name in (some if isinstance(some, list) else [some])]
+        return f"expected {' or '.join(dict.fromkeys(types))}, got {json_type(error.instance)}"
+    return "matches none of the allowed forms"

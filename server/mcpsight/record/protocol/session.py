@@ -1,0 +1,324 @@
+"""Follows one conversation between a client and a server, message by message."""
+
+import re
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from mcpsight.events import (
+    ERROR_OUTCOMES,
+    Event,
+    GapEvent,
+    Moment,
+    NotificationEvent,
+    RpcEvent,
+    Sender,
+    SessionEvent,
+    ToolsEvent,
+)
+from mcpsight.privacy import Context, short_name
+from mcpsight.record.protocol.call_log import CallLog, milliseconds
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.catalog import Catalog, ToolLists
+from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
+from mcpsight.record.protocol.framing import Frame
+from mcpsight.record.protocol.identity import Identity
+from mcpsight.record.protocol.messages import Json, Message, decode, object_at
+from mcpsight.record.protocol.observer import Exit, Observer, Rule
+from mcpsight.record.protocol.operations import Operations
+from mcpsight.record.protocol.pairing import ANY_EXCHANGE, OpenRequests, Request, id_text, key_of, with_other_type
+from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.waiting import Waiting
+
+_OPEN_BY_DESIGN = frozenset({"subscriptions/listen", "tasks/result"})
+_LIST_CHANGED = re.compile(r"notifications/(tools|prompts|resources)/list_changed")
+_URI_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,31}):")
+_LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+
+class Origin(NamedTuple):
+    """Where a session is being watched from."""
+
+    session_id: str
+    tap: str
+    transport: str
+    agent_id: str | None = None
+
+
+def _is_request(body: Json) -> bool:
+    # Some encoders write every field, so that a notification has a null id.
+    return "id" in body and not (body["id"] is None and body["method"].startswith("notifications/"))
+
+
+class Session:
+    def __init__(self, server: RecordedServer, origin: Origin, observer: Observer, at: Moment) -> None:
+        self.origin = origin
+        self._server = server
+        self._observer = observer
+        self._identity = Identity()
+        self._lists = ToolLists()
+        self._requests = OpenRequests()
+        self._waiting = Waiting(self._requests)
+        self._call_log = CallLog(server, origin.session_id, origin.agent_id, self._lists, observer)
+        self._operations = Operations(self._call_log)
+        self._client_left = False
+        self._missed_some = False
+        self._handshakes_seen = server.handshakes
+        self._emit_phase("start", at)
+
+    @property
+    def open_calls(self) -> list[LiveCall]:
+        return list(self._call_log.open)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the mere passing of time can cause an event."""
+        return bool(self._call_log.open)
+
+    def receive(
+        self,
+        sender: Sender,
+        frame: Frame,
+        at: Moment,
+        exchange: Hashable = None,
+        traceparent: str | None = None,
+    ) -> LiveCall | None:
+        """Takes one frame. Returns the call that it starts or continues, if any."""
+        messages = decode(frame)
+        if not messages and exchange is None and frame.data.strip():
+            rule: Rule = "text_on_stdout" if sender == "server" else "text_on_stdin"
+            self._observer.rule_broken(rule, frame.data, next(reversed(self._call_log.open), None), at)
+        call = None
+        for message in messages:
+            if not isinstance(message.body.get("method"), str):
+                self._reply(sender, message, at, exchange)
+            elif _is_request(message.body):
+                call = self._request(sender, message, at, exchange, traceparent)
+            else:
+                self._notification(sender, message, at, exchange)
+        return call
+
+    def time_passed(self, at: Moment) -> None:
+        self._operations.time_passed(at)
+        self._observer.time_passed(self.open_calls, at)
+
+    def exchange_closed(self, sender: Sender, request_id: Any, exchange: Hashable, at: Moment) -> None:
+        """The sender stopped waiting for this request, which is a cancel."""
+        for request in list(self._requests.with_key(key_of(sender, request_id))):
+            if request.exchange == exchange:
+                self._end(self._requests.give_up(request), Ending("cancelled"), at)
+
+    def awaits_reply(self, exchange: Hashable) -> bool:
+        return bool(self._requests.carried_by(exchange))
+
+    def exchange_ended(self, exchange: Hashable, ending: Ending, at: Moment, since: Moment | None = None) -> None:
+        """No reply will come to the client's requests in it. `since` is when it broke off, if that was earlier."""
+        for request in self._requests.carried_by(exchange):
+            if cancelled := request.may_be_cancelled:
+                for twin in self._requests.with_key(request.key):
+                    twin.may_be_cancelled = False
+            self._end(self._requests.give_up(request), Ending("cancelled") if cancelled else ending, at, since)
+
+    def exchange_detached(self, exchange: Hashable, detached: bool) -> None:
+        """While no connection carries it, no reply could be seen, so its silence is no hang."""
+        for request in self._requests.carried_by(exchange):
+            if request.call:
+                request.call.waits = max(0, request.call.waits + (1 if detached else -1))
+
+    def exchange_unread(self, exchange: Hashable) -> None:
+        """Its replies passed, but could not be read."""
+        for request in self._requests.carried_by(exchange):
+            self._forget(self._requests.give_up(request), request.started)
+
+    def missed_messages(self) -> None:
+        self._missed_some = True
+        for call in self.open_calls:
+            self._call_log.lose_sight_of(call)
+
+    def client_left(self) -> None:
+        self._client_left = True
+
+    def close(self, how: Exit, at: Moment) -> None:
+        """The server is gone. Unless the client left first, that is what ended the calls still open."""
+        self._operations.close(at)
+        lost = self.open_calls
+        ending = Ending("abandoned" if self._client_left else "transport_error")
+        for call in lost:
+            self._call_log.end(call, ending, at)
+        for request in self._requests.all():
+            if request.call is None:
+                self._end(self._requests.give_up(request), ending, at)
+        if not self._client_left:
+            self._observer.server_exited(how, lost, at)
+        self._emit_phase("end", at, exit_code=how.code)
+
+    def _request(
+        self, sender: Sender, message: Message, at: Moment, exchange: Hashable, traceparent: str | None
+    ) -> LiveCall | None:
+        body = message.body
+        key, params = key_of(sender, body["id"]), object_at(body, "params")
+        request = Request(key, id_text(body["id"]), body["method"], params, at, message.whole, exchange)
+        if sender == "client" and request.method == "tools/call":
+            self._notice_newcomers()
+            request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
+            request.call.hide(params.get("inputResponses"))
+            request.call.hide(params.get("requestState"))
+        elif request.method == "tools/list":
+            request.announcements = self._lists.announcements
+        elif request.method == "initialize":
+            self._server.handshakes += 1
+        elif sender == "client" and request.method.startswith("tasks/"):
+            self._operations.task_asked(request)
+        if exchange is None and self._requests.with_key(key) and not self._missed_some:
+            self._observer.rule_broken("id_in_use", b"", request.call, at)
+        elif self._requests.was_answered(key) and self._identity.fields and self._identity.has_handshake:
+            self._observer.rule_broken("id_reused", b"", request.call, at)
+        if evicted := self._requests.add(request):
+            self._forget(evicted, at)
+            self._emit(GapEvent, at, dropped=1, reason="too many open requests")
+        self._waiting.request_began(request)
+        return request.call
+
+    def _notice_newcomers(self) -> None:
+        """A stateless server's calls do not say who makes them, so after any handshake it may be someone new."""
+        if not self._identity.fields and self._handshakes_seen != self._server.handshakes:
+            self._handshakes_seen = self._server.handshakes
+            self._observer.client_may_be_new()
+
+    def _forget(self, request: Request, at: Moment) -> None:
+        self._waiting.request_ended(request, {}, at)
+        if request.call:
+            self._call_log.lose_sight_of(request.call)
+
+    def _reply(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
+        request = self._request_answered(sender, message.body, at, exchange)
+        if request is None:
+            return
+        ending = ending_of(message, is_call=request.call is not None)
+        if self._client_left and ending.code == CONNECTION_CLOSED and "closed" in ending.text:
+            ending = Ending("abandoned")
+        elif sender == "server" and request.method.startswith("tasks/"):
+            self._operations.task_answered(request, message, at)
+        if sender == "server" and ending.result is not None:
+            if self._identity.learn(request.method, request.params, ending.result):
+                self._emit_phase("identity", at)
+            if request.method == "tools/list" and message.whole:
+                self._tools_page(request, ending.result, at)
+        self._end(request, ending, at)
+
+    def _request_answered(self, sender: Sender, reply: Json, at: Moment, exchange: Hashable) -> Request | None:
+        asker: Sender = "client" if sender == "server" else "server"
+        key = key_of(asker, reply_id := reply.get("id"))
+        if request := self._requests.answer(key, exchange):
+            return request
+        if exchange is not None and sender == "client":  # It answers in a POST of its own.
+            return self._requests.answer(key, ANY_EXCHANGE)
+        if exchange not in (None, ANY_EXCHANGE) and reply.get("error") is not None:
+            # A server that refuses a POST may give no id, or a made-up one.
+            waiting = self._requests.carried_by(exchange)
+            return self._requests.answer(waiting[0].key, exchange) if len(waiting) == 1 else None
+        # An error with no id answers a line that could not be read.
+        if reply_id is None or self._requests.was_given_up(key):
+            return None
+        twin = with_other_type(reply_id)
+        if twin is not None and (request := self._requests.answer(key_of(asker, twin), exchange)):
+            self._observer.rule_broken("id_type_changed", b"", request.call, at)
+        elif exchange is None and not self._missed_some:
+            rule: Rule = "reply_to_nothing" if sender == "server" else "client_reply_to_nothing"
+            self._observer.rule_broken(rule, b"", None, at)
+        return request
+
+    def _end(self, request: Request, ending: Ending, at: Moment, since: Moment | None = None) -> None:
+        self._waiting.request_ended(request, ending.result or {}, at)
+        if request.call and since:
+            self._call_log.end(request.call, ending, at, finished=since)
+            return
+        if request.call:
+            self._operations.call_answered(request.call, request, ending, at)
+            return
+        failed = ending.outcome in ERROR_OUTCOMES
+        values = {key: value for key, value in request.params.items() if key != "_meta"}
+        scheme = _URI_SCHEME.match(str(values["uri"])) if "uri" in values else None
+        explained = failed and request.whole
+        self._emit(
+            RpcEvent,
+            at,
+            method=short_name(request.method) or "",
+            sender=request.key[0],
+            request_id=request.id_text,
+            outcome=ending.outcome,
+            is_error=failed,
+            duration_ms=None if request.method in _OPEN_BY_DESIGN else milliseconds(request.started, since or at),
+            uri_scheme=scheme[1] if scheme else None,
+            error_type=ending.outcome if failed else None,
+            error_code=ending.code,
+            error_message=self._server.privacy.message(ending.text, Context([], [values])) if explained else None,
+        )
+
+    def _notification(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
+        method, params = message.body["method"], object_at(message.body, "params")
+        if method == "notifications/progress":
+            if sender == "server":
+                self._waiting.progress(params.get("progressToken"), exchange, at)
+            return
+        fields = {}
+        if method == "notifications/message":
+            fields["level"] = params.get("level") if params.get("level") in _LOG_LEVELS else None
+            fields["message"] = self._server.privacy.content(params.get("data"), self._server.recent_context())
+        self._emit(NotificationEvent, at, method=short_name(method) or "", sender=sender, **fields)
+        if method == "notifications/cancelled":
+            self._cancel(sender, params.get("requestId"), at)
+        elif sender == "server":
+            self._server_news(method, params, message, at)
+
+    def _cancel(self, sender: Sender, request_id: Any, at: Moment) -> None:
+        requests = self._requests.with_key(key_of(sender, request_id))
+        if not requests and sender == "server":
+            # From 2026-07-28 on, this is how a server ends a subscription.
+            listening = self._requests.with_key(key_of("client", request_id))
+            requests = [request for request in listening if request.method == "subscriptions/listen"]
+        if len({request.exchange for request in requests}) > 1:
+            for request in requests:
+                request.may_be_cancelled = True
+        elif requests:
+            self._end(self._requests.give_up(requests[-1]), Ending("cancelled"), at)
+
+    def _server_news(self, method: str, params: Json, message: Message, at: Moment) -> None:
+        if method in ("notifications/tasks/status", "notifications/tasks"):
+            self._operations.task_status(params, message, at)
+        elif method == "notifications/elicitation/complete":
+            self._waiting.back_from_browser(params.get("elicitationId"), at)
+        elif changed := _LIST_CHANGED.fullmatch(method):
+            if changed[1] == "tools":
+                self._lists.announce_change()
+            if self._identity.promises_no_changes(changed[1]):
+                self._observer.rule_broken("undeclared_list_changed", b"", None, at)
+
+    def _tools_page(self, request: Request, result: Json, at: Moment) -> None:
+        before = self._lists.latest
+        catalog = self._lists.add_page(request.params, result, request.announcements)
+        if catalog is None:
+            return
+        if self._server.catalog is None or self._server.catalog.hash != catalog.hash:
+            self._server.learn(catalog)
+            parts = list(catalog.entries())
+            about = {"list_hash": catalog.hash, "tool_count": len(catalog.tools), "parts": len(parts)}
+            for number, part in enumerate(parts, 1):
+                self._emit(ToolsEvent, at, part=number, tools=part, **about)
+        else:  # Thousands of HTTP sessions may hold the same list.
+            catalog.tools, catalog.hashes = self._server.catalog.tools, self._server.catalog.hashes
+        self._observer.tools_listed(before, catalog, before is not None and self._was_announced(before), at)
+
+    def _was_announced(self, before: Catalog) -> bool:
+        if self._lists.announcements > before.asked_at:
+            return True
+        # Without a handshake, a server can announce only to a client that listens.
+        listening = any(request.method == "subscriptions/listen" for request in self._requests.all())
+        return not (self._identity.has_handshake or listening or self._identity.promises_no_changes("tools"))
+
+    def _emit_phase(self, phase: str, at: Moment, **fields: Any) -> None:
+        _, tap, transport, agent_id = self.origin
+        fields |= self._identity.fields
+        self._emit(SessionEvent, at, phase=phase, tap=tap, transport=transport, agent_id=agent_id, **fields)
+
+    def _emit(self, kind: type[Event], at: Moment, **fields: Any) -> None:
+        self._server.emit(kind, at, self.origin.session_id, **fields)

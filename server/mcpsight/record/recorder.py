@@ -1,0 +1,162 @@
+"""Joins the pure core to the home folder. Every tap records through one of these."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import nullcontext
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from mcpsight.events import Event, GapEvent, LogEvent, Moment, Sender
+from mcpsight.log.append import Appender
+from mcpsight.log.home import hash_key
+from mcpsight.privacy import Privacy, recorded_name
+from mcpsight.privacy.masking import is_secret_name
+from mcpsight.record.detectors.drift import History
+from mcpsight.record.detectors.registry import AllDetectors
+from mcpsight.record.known_tools import known_tools
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.framing import Frame
+from mcpsight.record.protocol.observer import Exit
+from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.session import Origin, Session
+from mcpsight.record.stderr import warn
+from mcpsight.settings import Settings
+
+_TICK = 0.1
+_ASLEEP_AFTER = 1.0
+_RETRY_WRITING = 2.0
+_SHORTEST_KNOWN_SECRET = 6
+
+
+class Recorder:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        *,
+        command: list[str] | None = None,
+        known_by_name: bool = True,
+        logs_only: bool = False,
+        listener: Callable[[Event], None] | None = None,
+    ) -> None:
+        """`logs_only` is for a server whose traffic a wrapper records already."""
+        name = recorded_name(name)
+        self._privacy_with = partial(Privacy, settings.capture, hash_key(settings.home))
+        self._secrets = _known_secrets(command or [], name)
+        privacy = self._privacy_with(self._secrets)
+        self._events: list[Event] = []
+        self.server = RecordedServer(name, settings, privacy, self._events.append)
+        key = name if known_by_name else privacy.digest(ascii([command, _folder()]).encode())
+        self._history = History((lambda: nullcontext({})) if logs_only else partial(known_tools, settings.home, key))
+        self._appender = Appender(settings.home, name, warn)
+        self._logs_only = logs_only
+        self._listener = listener
+        self._sessions: dict[Session, None] = {}
+        self._busy: dict[Session, None] = {}
+        self._next_tick = 0.0
+
+    @property
+    def patience(self) -> float | None:
+        """How long to wait for traffic before calling `advance` and `flush`. For ever, when idle."""
+        return _TICK if self._busy else _RETRY_WRITING if self._appender.owes_a_gap else None
+
+    @property
+    def open_calls(self) -> list[LiveCall]:
+        return [call for session in self._busy for call in session.open_calls]
+
+    def mask(self, credentials: Iterable[str]) -> None:
+        """Until the next call of this, no event repeats these. They differ from one HTTP request to the next."""
+        self.server.privacy = self._privacy_with([*self._secrets, *credentials])
+
+    def open(self, origin: Origin, at: Moment) -> Session:
+        session = Session(self.server, origin, AllDetectors(self.server, origin, self._history, _warn_of_bug), at)
+        self._sessions[session] = None
+        return session
+
+    def receive(
+        self,
+        session: Session,
+        sender: Sender,
+        frame: Frame,
+        at: Moment,
+        exchange: Hashable = None,
+        traceparent: str | None = None,
+    ) -> LiveCall | None:
+        self.advance(at)
+        call: LiveCall | None = self.attempt(session.receive, sender, frame, at, exchange, traceparent)
+        if session.is_busy:
+            self._busy[session] = None
+        else:
+            self._busy.pop(session, None)
+        return call
+
+    def advance(self, at: Moment) -> None:
+        """Time is the traffic's, not the clock's, so a recorder that lags sees no false hang."""
+        if at.mono < self._next_tick:
+            return
+        self._next_tick = at.mono + _TICK / 2
+        for session in self._busy:
+            self.attempt(session.time_passed, at)
+        self._busy = {session: None for session in self._busy if session.is_busy}
+
+    def woke(self, waited: float) -> None:
+        """After a wait for traffic. One far beyond `patience` means that the machine slept, and the server with it."""
+        if self._busy and waited > _ASLEEP_AFTER:
+            for call in self.open_calls:
+                call.last_heard += waited
+
+    def close(self, session: Session, how: Exit, at: Moment) -> None:
+        self.advance(at)
+        self.attempt(session.close, how, at)
+        del self._sessions[session]
+        self._busy.pop(session, None)
+
+    def missed(self, messages: int, at: Moment) -> None:
+        for session in self._sessions:
+            session.missed_messages()
+        if messages:
+            self.server.emit(GapEvent, at, None, dropped=messages, reason="recording fell behind the traffic")
+
+    def attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """A bug of ours costs one step, and is owned up to."""
+        try:
+            return step(*arguments)
+        except Exception as fault:
+            _warn_of_bug(getattr(step, "__qualname__", "the recorder"), fault)
+            self.server.emit(GapEvent, Moment.now(), None, dropped=1, reason="a fault in the recorder")
+            return None
+
+    def flush(self) -> None:
+        events = self._events.copy()
+        self._events.clear()
+        self.attempt(self._appender.append, [e for e in events if isinstance(e, LogEvent) or not self._logs_only])
+        if self._listener:
+            for event in events:
+                self.attempt(self._listener, event)
+
+
+def _warn_of_bug(where: str, fault: Exception) -> None:
+    # Only the class: an exception's text may hold a peer's data.
+    warn(f"{type(fault).__name__} in {where}. That is a bug in mcpsight; traffic is not affected. Please report it.")
+
+
+def _folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
+def _known_secrets(command: list[str], server_name: str) -> list[str]:
+    """What a server was started with, and may repeat in an error."""
+    words = {part for argument in command[1:] for part in (argument, *argument.replace("=", " ").split()[:64])}
+    # A plain word or a path is no secret, unless it follows a flag such as --password.
+    found = {word for word in words if not word.isalpha() and not word.startswith("-") and word != server_name}
+    found = {word for word in found if not os.path.exists(word)}
+    pairs = [
+        *pairwise(command),
+        *(argument.partition("=")[::2] for argument in command),
+    ]
+    found |= {value for name, value in [*pairs, *os.environ.items()] if is_secret_name(name) and name != "PWD"}
+    return [secret for secret in found if len(secret) >= _SHORTEST_KNOWN_SECRET]

@@ -1,0 +1,270 @@
+"""Reads one HTTP request and its response as MCP, on the tap's thread."""
+
+from collections.abc import Callable
+from http.client import responses
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote, urljoin
+
+from mcpsight.events import GapEvent, Moment, Sender
+from mcpsight.record.protocol.errors import Ending
+from mcpsight.record.protocol.framing import Frame, FrameBuffer
+from mcpsight.record.protocol.identity import is_without_handshake, revision_of
+from mcpsight.record.protocol.messages import Json, decode, object_at
+from mcpsight.record.protocol.pairing import ANY_EXCHANGE
+from mcpsight.record.protocol.session import Session
+from mcpsight.record.protocol.sse import EventFramer, StreamEvent
+from mcpsight.record.taps.http.credentials import credentials_in
+from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError
+from mcpsight.record.taps.http.headers import Headers, content_encoding, is_event_stream
+from mcpsight.record.taps.http.target import without_origin
+from mcpsight.record.taps.http.unanswered import Post
+from mcpsight.record.taps.threaded import Link, caller_key
+
+if TYPE_CHECKING:
+    from mcpsight.record.taps.http.tap import HttpTap
+
+CLIENT_LEFT = Ending("abandoned")
+# How long a client has to resume a stream; and to follow a redirect, retry a failed resume, or send its cancel.
+_TIME_TO_RESUME, _TIME_TO_REACT = 30.0, 3.0
+
+
+def failure(text: str) -> Ending:
+    return Ending("transport_error", text)
+
+
+class RequestHead(NamedTuple):
+    method: str
+    path: str
+    """With the query, as the client wrote it."""
+    headers: Headers
+    address: str | None
+
+
+class Exchange:
+    def __init__(self, tap: "HttpTap", head: RequestHead) -> None:
+        self._tap, self._head = tap, head
+        self._session_id = head.headers.get("Mcp-Session-Id")
+        self._credentials: tuple[str, ...] = ()
+        self._link: Link | None = None
+        self._post: Post | None = None
+        self._endpoint: str | None = None
+        """Set where this is the one stream of an HTTP+SSE session."""
+        self._handshake: tuple[Frame, Json, Moment] | None = None
+        """An `initialize`, kept back until the response tells whether it begins a session."""
+        self._body_hash = 0
+        self._closing_cancels = False
+        self._status = 0
+        self._decompressor: Decompressor | None = None
+        self._body = FrameBuffer()
+        self._events: EventFramer | None = None
+        self._uploading = False
+        self._unread = False
+
+    def run(self, step: Callable[..., None], at: Moment, *details: object) -> None:
+        self._tap.advance(at)
+        self._tap.recorder.mask(self._credentials)
+        try:
+            step(self, at, *details)
+        except UnreadableError as reason:
+            self._give_up_reading(str(reason), at)
+
+    # The steps, in their order.
+
+    def on_request(self, at: Moment, body: bytes | None) -> None:
+        """`body` is None where it is large, and follows in chunks."""
+        _, path, headers, _ = self._head
+        self._credentials = self._tap.credentials + credentials_in(path, headers.items())
+        self._decompressor = Decompressor(content_encoding(headers))
+        self._uploading = True
+        if body is not None:
+            self.on_request_chunk(at, body)
+            self.on_request_end(at)
+
+    def on_request_chunk(self, at: Moment, chunk: bytes) -> None:
+        if self._uploading and chunk:
+            self._read(chunk, at)
+
+    def on_request_end(self, at: Moment) -> None:
+        if not self._uploading or self._unread:
+            return
+        self._uploading = False
+        self._tap.recorder.mask(self._credentials)
+        if self._head.method == "POST":
+            self._posted(self._body.take(), at)
+            return
+        event_id = self._head.headers.get("Last-Event-ID")
+        if not (self._session_id or event_id) or not self._tap.is_open(link := self._link_for({})):
+            return
+        session = self._join(link, at)
+        if self._head.method == "DELETE":
+            link.leaving = True  # Now, since the server may end the session's streams before it answers.
+        elif event_id:
+            self._post = self._tap.unanswered.resume(session, event_id.encode(errors="surrogateescape"))
+
+    def on_response(self, at: Moment, status: int, headers: Headers) -> None:
+        self._status = status
+        if self._uploading:
+            self._uploading = False
+            raise UnreadableError("a request that was cut short")
+        if self._handshake and status not in (307, 308):
+            self._session_id = headers.get("Mcp-Session-Id") if status < 300 else None
+            self._send_handshake()
+        if issued := headers.get("Mcp-Session-Id"):
+            self._credentials += credentials_in("", [("Mcp-Session-Id", issued)])
+        self._decompressor = Decompressor(content_encoding(headers))
+        self._events = EventFramer() if is_event_stream(headers) else None
+
+    def on_response_chunk(self, at: Moment, chunk: bytes) -> None:
+        if self._post or (self._events and self._head.method == "GET"):
+            self._read(chunk, at)
+
+    def on_bytes_lost(self, at: Moment) -> None:
+        """The backlog was full, which a `gap` says already."""
+        if self._events and not self._post:
+            self._events.skip()
+        else:
+            self._unread = True
+
+    def on_end(self, at: Moment, ending: Ending | None) -> None:
+        """`ending` is None where the response came to its proper end."""
+        if self._uploading and ending is not CLIENT_LEFT:
+            self._give_up_reading("a request that was cut short", at)
+        if self._handshake and self._status not in (307, 308):
+            self._send_handshake()
+        link = self._link
+        if link is None:
+            return
+        link.open_exchanges -= 1
+        link.last_used = at.mono
+        if self._post and self._body.size and not self._unread:
+            self._receive("server", self._body.take(), at)
+        if self._post:
+            self._settle(self._post, link, ending, at)
+        if self._endpoint is not None:
+            self._tap.stream_ended(self._endpoint, link, ending or failure("The server closed the stream."), at)
+        elif self._head.method == "DELETE":
+            link.leaving = 200 <= self._status < 300 or self._status == 404
+            if link.leaving:
+                self._tap.session_ended(link, at)
+        elif link.closed or (self._status == 404 and self._session_id and self._head.method == "POST"):
+            # A 404 says that the session has expired. To a GET, it may only say that there is no such stream.
+            self._tap.retire(link)
+
+    # The request.
+
+    def _posted(self, frame: Frame, at: Moment) -> None:
+        link = self._tap.endpoints.get(unquote(self._head.path))
+        if link is None:
+            messages = decode(frame)
+            if not messages:
+                return  # Not MCP: a token request, say.
+            params = object_at(messages[0].body, "params")
+            revision = revision_of(params) or self._head.headers.get("MCP-Protocol-Version")
+            self._closing_cancels = is_without_handshake(revision)
+            if messages[0].body.get("method") == "initialize" and not self._session_id:
+                self._handshake = frame, params, at
+                return
+            link = self._link_for(params)
+        self._send(link, frame, at)
+
+    def _send_handshake(self) -> None:
+        assert self._handshake
+        (frame, params, at), self._handshake = self._handshake, None
+        self._send(self._link_for(params), frame, at)
+
+    def _send(self, link: Link, frame: Frame, at: Moment) -> None:
+        session = self._join(link, at)
+        self._body_hash = hash(frame.data)
+        self._post = self._tap.unanswered.repeat(session, self._body_hash)
+        if self._post is None:
+            self._post = Post(session)
+            self._receive("client", frame, at)
+
+    def _link_for(self, params: Json) -> Link:
+        if self._session_id:
+            return self._tap.session_link(self._session_id)
+        key = caller_key(params, self._head.headers.get("Authorization"), self._head.address)
+        return self._tap.link_for(key, "http")
+
+    def _join(self, link: Link, at: Moment) -> Session:
+        self._link = link
+        link.open_exchanges += 1
+        return self._tap.session_of(link, at)[1]
+
+    # The bodies.
+
+    def _read(self, chunk: bytes, at: Moment) -> None:
+        if self._unread or self._decompressor is None:
+            return
+        for piece in self._decompressor.feed(chunk):
+            if self._events is None:
+                self._body.add(piece)
+                continue
+            for event in self._events.feed(piece):
+                self._event(event, at)
+
+    def _event(self, event: StreamEvent, at: Moment) -> None:
+        if event.name == b"endpoint" and self._link is None:
+            reference = without_origin(event.data.data.decode(errors="replace").strip())
+            path = without_origin(urljoin("http://proxy" + self._head.path, reference)).partition("#")[0]
+            self._credentials += credentials_in(path, ())
+            self._endpoint = unquote(path)
+            self._tap.endpoints[self._endpoint] = link = Link("sse")
+            self._join(link, at)
+        is_news = self._post is None or self._tap.unanswered.is_news(self._post, event)
+        if is_news and event.name == b"message" and event.data.size:
+            if self._link is None and decode(event.data):
+                self._join(self._link_for({}), at)
+            self._receive("server", event.data, at)
+
+    def _receive(self, sender: Sender, frame: Frame, at: Moment) -> None:
+        link = self._link
+        if link and link.session and self._tap.is_open(link):
+            traceparent = self._head.headers.get("traceparent")
+            self._tap.recorder.receive(link.session, sender, frame, at, self._post or ANY_EXCHANGE, traceparent)
+
+    def _give_up_reading(self, reason: str, at: Moment) -> None:
+        if not self._unread:
+            self._unread = True
+            session_id = self._link.session.origin.session_id if self._link and self._link.session else None
+            self._tap.recorder.server.emit(GapEvent, at, session_id, dropped=1, reason=f"could not read {reason}")
+        if self._link and self._link.session and not self._post:
+            self._link.session.missed_messages()
+
+    # The end.
+
+    def _settle(self, post: Post, link: Link, ending: Ending | None, at: Moment) -> None:
+        """Decides what becomes of the requests that this connection leaves unanswered."""
+        unanswered = self._tap.unanswered
+        post.connections -= 1
+        if post.connections:
+            return
+        if self._status in (307, 308) and self._head.method == "POST" and ending in (None, CLIENT_LEFT):
+            post.redirected_body = self._body_hash
+            unanswered.wait(post, failure("The client did not follow the server's redirect."), _TIME_TO_REACT, at)
+        elif not post.session.awaits_reply(post) or (link.transport == "sse" and self._may_be_accepted(ending)):
+            unanswered.forget(post)
+        elif self._unread and self._status < 300:
+            unanswered.forget(post)
+            post.session.exchange_unread(post)
+        elif link.leaving:
+            unanswered.end(post, CLIENT_LEFT, at)
+        elif ending is CLIENT_LEFT and self._status < 300 and self._closing_cancels:
+            unanswered.end(post, Ending("cancelled"), at)
+        elif ending is CLIENT_LEFT and self._status < 300:
+            # Before 2026-07-28 a dropped connection is no cancel, though one may be on its way.
+            unanswered.wait(post, ending, _TIME_TO_RESUME if post.events else _TIME_TO_REACT, at)
+        elif post.events and not self._closing_cancels and self._status != 404:
+            unanswered.wait(post, self._failure(ending), _TIME_TO_RESUME if self._events else _TIME_TO_REACT, at)
+        else:
+            unanswered.end(post, self._failure(ending), at)
+
+    def _may_be_accepted(self, ending: Ending | None) -> bool:
+        return 200 <= self._status < 300 or (not self._status and ending is CLIENT_LEFT)
+
+    def _failure(self, ending: Ending | None) -> Ending:
+        if ending and ending is not CLIENT_LEFT:
+            return ending
+        if self._events and self._status < 300:
+            return failure("The server closed the stream without a reply.")
+        return failure(f"HTTP {self._status} {responses.get(self._status, '')}".strip() + ", with no JSON-RPC reply.")

@@ -1,0 +1,143 @@
+"""Copies the messages that pass through the low-level `Server.run`, in mcp 1.x and 2.x alike."""
+
+import functools
+import traceback
+from collections.abc import Hashable
+from contextvars import Context, ContextVar, copy_context
+from typing import Any, Self
+
+import anyio
+
+from mcpsight.record.protocol.messages import Json, object_at
+from mcpsight.record.protocol.observer import Exit
+from mcpsight.record.taps.harmless import harmless
+from mcpsight.record.taps.inprocess.link import Running
+from mcpsight.record.taps.inprocess.tap import Tap
+from mcpsight.record.taps.threaded import Link
+
+_MAX_RUNNING = 10_000
+
+
+class Conversation:
+    def __init__(self, tap: Tap, stateless: bool) -> None:
+        self.tap = tap
+        self.running: dict[Any, Running] = {}
+        self._link: Link | None = None
+        # A stateless 1.x server is run anew for each request.
+        self._exchange: Hashable = object() if stateless else None
+
+    def incoming(self, item: Any) -> None:
+        if isinstance(item, Exception):
+            return
+        message, http_request = _as_json(item), getattr(item.metadata, "request_context", None)
+        params = object_at(message, "params")
+        if self._link is None and self._exchange:
+            self._link = self.tap.caller_link(http_request, params)
+        elif self._link is None:
+            self._link = self.tap.stream_link() if http_request is None else Link("http")
+        running = None
+        if "method" in message and "id" in message:
+            running = self.running[message["id"]] = Running(self.tap, self._link, params)
+            if len(self.running) > _MAX_RUNNING:  # A cancelled request may never be answered.
+                del self.running[next(iter(self.running))]
+        self.tap.copy(self._link, "client", message, self._exchange, running, http_request)
+
+    def outgoing(self, item: Any) -> None:
+        message = _as_json(item)
+        if "method" not in message:
+            self.running.pop(message.get("id"), None)
+        if self._link:
+            self.tap.copy(self._link, "server", message, self._exchange)
+
+    def input_ended(self) -> None:
+        if self._link and not self._exchange:
+            self.tap.client_left(self._link)
+
+    def ended(self, failure: Exit | None) -> None:
+        if self._link and self._exchange:
+            for request_id in self.running:
+                self.tap.cancel(self._link, "client", request_id, self._exchange)
+        elif self._link:
+            self.tap.close(self._link, failure)
+
+
+CONVERSATION: ContextVar[Conversation | None] = ContextVar("mcpsight_conversation", default=None)
+
+
+def _as_json(item: Any) -> Json:
+    """The envelope's fields hold plain JSON already, and `model_dump` would copy it all. 1.x has it under `root`."""
+    fields: Json = vars(item.message)
+    if "root" in fields:
+        fields = fields["root"].__dict__
+    return fields
+
+
+class _Stream:
+    def __init__(self, stream: Any, conversation: Conversation) -> None:
+        self._stream, self._conversation = stream, conversation
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def __aenter__(self) -> Self:
+        await self._stream.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> Any:
+        return await self._stream.__aexit__(*exception)
+
+
+class _Reader(_Stream):
+    @property
+    def last_context(self) -> Context:
+        """mcp 2.x runs a handler in the context of whoever sent its message, not in that of `run`."""
+        senders = getattr(self._stream, "last_context", None)
+        context: Context = copy_context() if senders is None else senders.copy()
+        context.run(CONVERSATION.set, self._conversation)
+        return context
+
+    async def receive(self) -> Any:
+        try:
+            item = await self._stream.receive()
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            self._conversation.input_ended()
+            raise
+        with harmless:
+            self._conversation.incoming(item)
+        return item
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            return await self.receive()
+        except anyio.EndOfStream:
+            raise StopAsyncIteration from None
+
+
+class _Writer(_Stream):
+    async def send(self, item: Any) -> None:
+        with harmless:
+            self._conversation.outgoing(item)
+        await self._stream.send(item)
+
+
+def attach(tap: Tap, lowlevel: Any) -> None:
+    run = lowlevel.run
+
+    @functools.wraps(run)
+    async def tapped_run(read_stream: Any, write_stream: Any, *args: Any, **kwargs: Any) -> Any:
+        conversation = Conversation(tap, kwargs.get("stateless", False))
+        token = CONVERSATION.set(conversation)
+        failure = None
+        try:
+            return await run(_Reader(read_stream, conversation), _Writer(write_stream, conversation), *args, **kwargs)
+        except (Exception, SystemExit, BaseExceptionGroup) as error:
+            failure = Exit(stderr="".join(traceback.format_exception(error)))
+            raise
+        finally:
+            CONVERSATION.reset(token)
+            conversation.ended(failure)
+
+    lowlevel.run = tapped_run

@@ -1,0 +1,1 @@
+"""`mcpsight wrap`: one process forwards the bytes, and a second records them."""

@@ -1,0 +1,1 @@
+"""Shows the answers: in the terminal, in a browser, and to an agent."""
