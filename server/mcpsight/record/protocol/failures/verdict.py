@@ -1,0 +1,31 @@
+"""What is concluded about a request that has ended."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from mcpsight.events import Blame, Cause, Outcome
+
+Mask = Callable[[str], str | None]
+"""Gives what may be stored of a peer's text."""
+
+
+class Verdict(msgspec.Struct):
+    """The fields above `text` go into the end event under the same names."""
+
+    outcome: Outcome
+    error_type: str | None = None
+    error_message: str | None = None
+    cause: Cause | None = None
+    blame: Blame | None = None
+    error_group: str | None = None
+    invalid_fields: dict[str, str] | None = None
+    nearest_tool: str | None = None
+    empty: bool = False
+    changed_arguments: list[str] = []
+    unknown_arguments: list[str] = []
+    text: str = ""
+    """The start of the answer, unmasked. Detectors read it, and no event holds it."""
+    tokens: int = 0
+    """About how many tokens reach the model. Counted only where they might exceed `large_reply`."""
+    size: int | None = None
