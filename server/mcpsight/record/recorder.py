@@ -116,7 +116,10 @@ class Recorder:
         for session in self._sessions:
             session.missed_messages()
         if messages:
-            self.server.emit(GapEvent, at, None, dropped=messages, reason="recording fell behind the traffic")
+            self.gap(messages, "recording fell behind the traffic", at)
+
+    def gap(self, dropped: int, reason: str, at: Moment, session_id: str | None = None) -> None:
+        self.server.record(GapEvent(*self.server.stamp(at, session_id), dropped=dropped, reason=reason))
 
     def attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """A bug of ours costs one step, and is owned up to."""
@@ -124,7 +127,7 @@ class Recorder:
             return step(*arguments)
         except Exception as fault:
             _warn_of_bug(getattr(step, "__qualname__", "the recorder"), fault)
-            self.server.emit(GapEvent, Moment.now(), None, dropped=1, reason="a fault in the recorder")
+            self.gap(1, "a fault in the recorder", Moment.now())
             return None
 
     def flush(self) -> None:

@@ -1,14 +1,35 @@
 """What every detector needs to write a finding."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict, Unpack
 
-from mcpsight.events import FindingEvent, FindingKind, Moment, Severity
+from mcpsight.events import Cause, FindingEvent, FindingKind, Moment, Outcome, Severity, ToolChange
 from mcpsight.privacy import printable, short_name
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
+
+
+class Details(TypedDict, total=False):
+    """The fields of a `FindingEvent` that only some kinds have."""
+
+    count: int | None
+    cycle: list[str]
+    duration_ms: float | None
+    outcome: Outcome | None
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    changes: list[ToolChange]
+    rule: str | None
+    text: str | None
+    exit_code: int | None
+    calls_lost: int | None
+    content_length: int | None
+    cause: Cause | None
+    error_type: str | None
+    error_message: str | None
 
 
 class Detector(Observer):
@@ -17,12 +38,20 @@ class Detector(Observer):
         self.origin = origin
 
     def report(
-        self, anomaly: FindingKind, severity: Severity, summary: str, call: LiveCall | None, at: Moment, **fields: Any
+        self,
+        anomaly: FindingKind,
+        severity: Severity,
+        summary: str,
+        call: LiveCall | None,
+        at: Moment,
+        **details: Unpack[Details],
     ) -> None:
         """A summary leaves this machine, so it holds names and figures, never a peer's own text."""
-        fields |= call.ids if call else {"agent_id": self.origin.agent_id}
-        session_id = self.origin.session_id
-        self.server.emit(FindingEvent, at, session_id, anomaly=anomaly, severity=severity, summary=summary, **fields)
+        stamp = self.server.stamp(at, self.origin.session_id)
+        finding = FindingEvent(
+            *stamp, agent_id=self.origin.agent_id, anomaly=anomaly, severity=severity, summary=summary, **details
+        )
+        self.server.record(call.ids.put_on(finding) if call else finding)
 
 
 def named(tool_name: str | None) -> str:
@@ -46,4 +75,4 @@ def place(call: LiveCall) -> str:
         return "the first step of its chain"
     name, outcome = call.after
     how = {None: "beside", "ok": "after", "cancelled": "after a cancelled"}.get(outcome, "after a failed")
-    return f"step {call.ids['step']}, {how} {named(name)}"
+    return f"step {call.ids.step}, {how} {named(name)}"

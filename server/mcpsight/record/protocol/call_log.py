@@ -1,14 +1,15 @@
 """Writes the `call` events of one session: one when a call starts, and exactly one when it ends."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from mcpsight.events import ERROR_OUTCOMES, CallEvent, Moment
 from mcpsight.privacy import Context, short_name
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.calls import CallIds, LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
 from mcpsight.record.protocol.chains import Chains, parse_traceparent
 from mcpsight.record.protocol.errors import Ending, classify
+from mcpsight.record.protocol.identity import Identity, client_call_id
 from mcpsight.record.protocol.messages import canonical, json_type, object_at
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.pairing import Request
@@ -23,12 +24,19 @@ def milliseconds(start: Moment, end: Moment) -> float:
 
 class CallLog:
     def __init__(
-        self, server: RecordedServer, session_id: str, agent_id: str | None, lists: ToolLists, observer: Observer
+        self,
+        server: RecordedServer,
+        session_id: str,
+        agent_id: str | None,
+        identity: Identity,
+        lists: ToolLists,
+        observer: Observer,
     ) -> None:
         self.open: dict[LiveCall, None] = {}
         self._server = server
         self._session_id = session_id
         self._agent_id = agent_id
+        self._identity = identity
         self._lists = lists
         self._observer = observer
         self._chains = Chains(session_id, server.settings.chain_gap)
@@ -38,10 +46,10 @@ class CallLog:
         server, at = self._server, request.started
         name, label = server.name_and_label(request.params.get("name"), self._lists.current)
         arguments = request.params.get("arguments")
-        ids = self._chains.place(request.id_text, at, bool(self.open))
-        trace_id, parent = parse_traceparent(object_at(request.params, "_meta").get("traceparent", traceparent))
-        ids.update(tool_name=name, tool_label=label, request_id=request.id_text, agent_id=self._agent_id)
-        ids["trace_id"] = trace_id or ids["trace_id"]
+        meta = object_at(request.params, "_meta")
+        own_trace_id, span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
+        trace_id, parent = parse_traceparent(meta.get("traceparent", traceparent))
+        ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
         encoded = canonical({} if arguments is None else arguments) if request.whole else b""
         call = LiveCall(
             tool_name=name,
@@ -53,14 +61,15 @@ class CallLog:
             args_hash=server.privacy.digest(encoded) if encoded else None,
             args_shape=_shape(arguments),
             whole=request.whole,
-            after=(self._last.tool_name, self._last.outcome) if self._last and ids["step"] > 1 else None,
+            after=(self._last.tool_name, self._last.outcome) if self._last and step > 1 else None,
             parent_span_id=parent,
+            client_call_id=client_call_id(meta),
         )
         self.open[call] = None
         self._last = call
         server.recent_arguments.append(arguments)
         server.privacy.remember_secrets(arguments)
-        self._emit(call, at, direction="request", arguments=server.privacy.arguments(arguments) or None)
+        server.record(self._event(call, "request", at))
         self._observer.call_started(call)
         return call
 
@@ -77,47 +86,43 @@ class CallLog:
         if ending.outcome == "ok":
             call.answer = hash(canonical(result)) if ending.whole else None
             self._server.note_success(call.tool_name)
-        self._emit(
-            call,
-            at,
-            direction="error" if failed else "response",
-            outcome=ending.outcome,
-            is_error=failed,
-            duration_ms=milliseconds(call.started, finished or at),
-            content_length=ending.size,
-            waited=call.waited,
-            progress=call.progress,
-            arguments=self._server.privacy.arguments(call.arguments) or None,
-            result=self._server.privacy.content(result, context) or None,
-            **(self._failure(call, ending, context) if failed else {}),
-        )
+        event = self._event(call, "error" if failed else "response", at)
+        event.outcome, event.is_error = ending.outcome, failed
+        event.duration_ms = milliseconds(call.started, finished or at)
+        event.content_length, event.waited, event.progress = ending.size, call.waited, call.progress
+        event.server_version = self._identity.peers.server_version or self._server.version
+        event.result = self._server.privacy.content(result, context) or None
+        if failed:
+            self._explain(event, call, ending, context)
+        self._server.record(event)
         self._observer.call_ended(call, at)
 
     def lose_sight_of(self, call: LiveCall) -> None:
         """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
         self.open.pop(call, None)
 
-    def _failure(self, call: LiveCall, ending: Ending, context: Context) -> dict[str, Any]:
-        fields = classify(call, ending, self._lists.current, self._server)
-        call.error_type = fields["error_type"]
+    def _explain(self, event: CallEvent, call: LiveCall, ending: Ending, context: Context) -> None:
+        for name, value in classify(call, ending, self._lists.current, self._server).items():
+            setattr(event, name, value)
+        call.error_type = event.error_type
         text = ending.text
         if call.raised and call.error_type == call.raised.name and call.raised.message not in text:
             text = f"{text}: {call.raised.message}"
+        event.error_code, event.raised_at = ending.code, call.raised.where if call.raised else None
         # Values that we did not see cannot be masked.
-        message = self._server.privacy.message(text, context) if call.whole else None
-        return fields | {"error_code": ending.code, "error_message": message}
+        event.error_message = self._server.privacy.message(text, context) if call.whole else None
 
-    def _emit(self, call: LiveCall, at: Moment, **fields: Any) -> None:
-        self._server.emit(
-            CallEvent,
-            at,
-            self._session_id,
+    def _event(self, call: LiveCall, direction: Literal["request", "response", "error"], at: Moment) -> CallEvent:
+        event = CallEvent(
+            *self._server.stamp(at, self._session_id),
+            direction=direction,
             parent_span_id=call.parent_span_id,
             args_hash=call.args_hash,
             args_shape=call.args_shape,
-            **call.ids,
-            **fields,
+            client_call_id=call.client_call_id,
+            arguments=self._server.privacy.arguments(call.arguments) or None,
         )
+        return call.ids.put_on(event)
 
 
 def _shape(arguments: Any) -> dict[str, str] | None:

@@ -1,11 +1,13 @@
 """A tool call, from its first request to its one end."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
-from mcpsight.events import Moment, Outcome
+from mcpsight.events import AboutCall, Moment, Outcome
 from mcpsight.settings import ToolSettings
+
+_About = TypeVar("_About", bound=AboutCall)
 
 
 class Raised(msgspec.Struct):
@@ -13,12 +15,32 @@ class Raised(msgspec.Struct):
 
     name: str
     message: str
+    where: str | None = None
+    """The module, function and line that raised it."""
+
+
+class CallIds(msgspec.Struct):
+    """What every event about a call repeats."""
+
+    tool_name: str | None
+    tool_label: str | None
+    request_id: str
+    trace_id: str
+    span_id: str
+    chain_id: str
+    step: int
+    agent_id: str | None
+
+    def put_on(self, event: _About) -> _About:
+        event.tool_name, event.tool_label, event.request_id = self.tool_name, self.tool_label, self.request_id
+        event.trace_id, event.span_id, event.chain_id = self.trace_id, self.span_id, self.chain_id
+        event.step, event.agent_id = self.step, self.agent_id
+        return event
 
 
 class LiveCall(msgspec.Struct, eq=False):
     tool_name: str | None
-    ids: dict[str, Any]
-    """The fields of `events.AboutCall`."""
+    ids: CallIds
     started: Moment
     last_heard: float
     thresholds: ToolSettings
@@ -27,8 +49,9 @@ class LiveCall(msgspec.Struct, eq=False):
     args_shape: dict[str, str] | None
     whole: bool
     after: tuple[str | None, Outcome | None] | None
-    """The step before it in its chain, and how that stood when this one began."""
+    """The previous step's tool, and its outcome when this call started (None if it was still open)."""
     parent_span_id: str | None = None
+    client_call_id: str | None = None
     never_kept: list[Any] = []
     """What the user answered meanwhile, held only to mask it in messages."""
     raised: Raised | None = None

@@ -1,7 +1,12 @@
 """Who is talking, in which revision: from the handshake, or from 2026-07-28 on from each message."""
 
+from typing import NamedTuple
+
 from mcpsight.privacy import short_name
 from mcpsight.record.protocol.messages import Json, object_at
+
+REPLAY_KEY = "mcpsight/replay"
+"""In the `_meta` of a call that `mcpsight replay` sends."""
 
 _META = "io.modelcontextprotocol/"
 _FIRST_WITHOUT_HANDSHAKE = "2026-07-28"
@@ -23,6 +28,15 @@ def conversation_key(params: Json) -> object:
     )
 
 
+def client_call_id(meta: Json) -> str | None:
+    """The id under which Claude Code, or Codex for its apps, has this call in its own transcript."""
+    return short_name(meta.get("claudecode/toolUseId") or object_at(meta, "_codex_apps").get("call_id"))
+
+
+def is_replay(params: Json) -> bool:
+    return REPLAY_KEY in object_at(params, "_meta")
+
+
 def is_without_handshake(revision: object) -> bool:
     return isinstance(revision, str) and revision >= _FIRST_WITHOUT_HANDSHAKE
 
@@ -31,14 +45,25 @@ def revision_of(params: Json) -> object:
     return object_at(params, "_meta").get(_META + "protocolVersion")
 
 
+class Peers(NamedTuple):
+    client: str | None = None
+    client_version: str | None = None
+    server_version: str | None = None
+    protocol: str | None = None
+
+
 class Identity:
     def __init__(self) -> None:
-        self.fields: dict[str, str] = {}
+        self.peers = Peers()
         self._capabilities: Json | None = None
 
     @property
+    def is_known(self) -> bool:
+        return any(self.peers)
+
+    @property
     def has_handshake(self) -> bool:
-        return not is_without_handshake(self.fields.get("protocol"))
+        return not is_without_handshake(self.peers.protocol)
 
     def learn(self, method: str, params: Json, result: Json) -> bool:
         """Takes a request that was answered, so a refused `server/discover` teaches nothing. True on news."""
@@ -51,15 +76,10 @@ class Identity:
         else:
             return False
         client = client_info(params)
-        told = {
-            "client": client.get("name"),
-            "client_version": client.get("version"),
-            "server_version": server.get("version"),
-            "protocol": protocol,
-        }
-        before = self.fields
-        self.fields = before | {field: text for field, value in told.items() if (text := short_name(value))}
-        return self.fields != before
+        told = client.get("name"), client.get("version"), server.get("version"), protocol
+        before = self.peers
+        self.peers = Peers(*(short_name(new) or old for new, old in zip(told, before, strict=True)))
+        return self.peers != before
 
     def promises_no_changes(self, feature: str) -> bool:
         return self._capabilities is not None and not object_at(self._capabilities, feature).get("listChanged")

@@ -24,17 +24,23 @@ class RecordedServer:
         """The list that any session saw last."""
         self.recent_arguments: deque[Any] = deque(maxlen=8)
         """For masking a message that belongs to no one call."""
+        self.version: str | None = None
+        """What any session learned last. A stateless server tells it in one exchange, and is called in another."""
         self.handshakes = 0
         self.working_tools: set[str] = set()
-        self._sink = sink
+        self.record = sink
         self._listed: set[str] = set()
         self._unlisted: set[str] = set()
 
     def recent_context(self) -> Context:
         return Context(list(self.recent_arguments))
 
+    def stamp(self, at: Moment, session_id: str | None) -> tuple[int, str, str, str | None]:
+        """The fields with which every event begins."""
+        return FORMAT, at.timestamp, self.name, session_id
+
     def emit(self, kind: type[Event], at: Moment, session_id: str | None, **fields: Any) -> None:
-        self._sink(kind(FORMAT, at.timestamp, self.name, session_id, **fields))
+        self.record(kind(*self.stamp(at, session_id), **fields))
 
     def learn(self, catalog: Catalog) -> None:
         self.catalog = catalog

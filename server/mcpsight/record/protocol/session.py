@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mcpsight.events import (
     ERROR_OUTCOMES,
-    Event,
     GapEvent,
     Moment,
     NotificationEvent,
@@ -21,7 +20,7 @@ from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
 from mcpsight.record.protocol.framing import Frame
-from mcpsight.record.protocol.identity import Identity
+from mcpsight.record.protocol.identity import Identity, is_replay
 from mcpsight.record.protocol.messages import Json, Message, decode, object_at
 from mcpsight.record.protocol.observer import Exit, Observer, Rule
 from mcpsight.record.protocol.operations import Operations
@@ -58,12 +57,12 @@ class Session:
         self._lists = ToolLists()
         self._requests = OpenRequests()
         self._waiting = Waiting(self._requests)
-        self._call_log = CallLog(server, origin.session_id, origin.agent_id, self._lists, observer)
+        self._call_log = CallLog(server, origin.session_id, origin.agent_id, self._identity, self._lists, observer)
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
         self._handshakes_seen = server.handshakes
-        self._emit_phase("start", at)
+        self._record_phase("start", at)
 
     @property
     def open_calls(self) -> list[LiveCall]:
@@ -149,7 +148,7 @@ class Session:
                 self._end(self._requests.give_up(request), ending, at)
         if not self._client_left:
             self._observer.server_exited(how, lost, at)
-        self._emit_phase("end", at, exit_code=how.code)
+        self._record_phase("end", at, exit_code=how.code)
 
     def _request(
         self, sender: Sender, message: Message, at: Moment, exchange: Hashable, traceparent: str | None
@@ -157,7 +156,7 @@ class Session:
         body = message.body
         key, params = key_of(sender, body["id"]), object_at(body, "params")
         request = Request(key, id_text(body["id"]), body["method"], params, at, message.whole, exchange)
-        if sender == "client" and request.method == "tools/call":
+        if sender == "client" and request.method == "tools/call" and not is_replay(params):
             self._notice_newcomers()
             request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
             request.call.hide(params.get("inputResponses"))
@@ -170,17 +169,17 @@ class Session:
             self._operations.task_asked(request)
         if exchange is None and self._requests.with_key(key) and not self._missed_some:
             self._observer.rule_broken("id_in_use", b"", request.call, at)
-        elif self._requests.was_answered(key) and self._identity.fields and self._identity.has_handshake:
+        elif self._requests.was_answered(key) and self._identity.is_known and self._identity.has_handshake:
             self._observer.rule_broken("id_reused", b"", request.call, at)
         if evicted := self._requests.add(request):
             self._forget(evicted, at)
-            self._emit(GapEvent, at, dropped=1, reason="too many open requests")
+            self._server.record(GapEvent(*self._stamp(at), dropped=1, reason="too many open requests"))
         self._waiting.request_began(request)
         return request.call
 
     def _notice_newcomers(self) -> None:
         """A stateless server's calls do not say who makes them, so after any handshake it may be someone new."""
-        if not self._identity.fields and self._handshakes_seen != self._server.handshakes:
+        if not self._identity.is_known and self._handshakes_seen != self._server.handshakes:
             self._handshakes_seen = self._server.handshakes
             self._observer.client_may_be_new()
 
@@ -193,14 +192,15 @@ class Session:
         request = self._request_answered(sender, message.body, at, exchange)
         if request is None:
             return
-        ending = ending_of(message, is_call=request.call is not None)
+        ending = ending_of(message, is_call=request.method == "tools/call")
         if self._client_left and ending.code == CONNECTION_CLOSED and "closed" in ending.text:
             ending = Ending("abandoned")
         elif sender == "server" and request.method.startswith("tasks/"):
             self._operations.task_answered(request, message, at)
         if sender == "server" and ending.result is not None:
             if self._identity.learn(request.method, request.params, ending.result):
-                self._emit_phase("identity", at)
+                self._server.version = self._identity.peers.server_version or self._server.version
+                self._record_phase("identity", at)
             if request.method == "tools/list" and message.whole:
                 self._tools_page(request, ending.result, at)
         self._end(request, ending, at)
@@ -239,9 +239,8 @@ class Session:
         values = {key: value for key, value in request.params.items() if key != "_meta"}
         scheme = _URI_SCHEME.match(str(values["uri"])) if "uri" in values else None
         explained = failed and request.whole
-        self._emit(
-            RpcEvent,
-            at,
+        event = RpcEvent(
+            *self._stamp(at),
             method=short_name(request.method) or "",
             sender=request.key[0],
             request_id=request.id_text,
@@ -253,6 +252,9 @@ class Session:
             error_code=ending.code,
             error_message=self._server.privacy.message(ending.text, Context([], [values])) if explained else None,
         )
+        if is_replay(request.params):
+            event.source = "replay"
+        self._server.record(event)
 
     def _notification(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
         method, params = message.body["method"], object_at(message.body, "params")
@@ -260,11 +262,11 @@ class Session:
             if sender == "server":
                 self._waiting.progress(params.get("progressToken"), exchange, at)
             return
-        fields = {}
+        event = NotificationEvent(*self._stamp(at), method=short_name(method) or "", sender=sender)
         if method == "notifications/message":
-            fields["level"] = params.get("level") if params.get("level") in _LOG_LEVELS else None
-            fields["message"] = self._server.privacy.content(params.get("data"), self._server.recent_context())
-        self._emit(NotificationEvent, at, method=short_name(method) or "", sender=sender, **fields)
+            event.level = params.get("level") if params.get("level") in _LOG_LEVELS else None
+            event.message = self._server.privacy.content(params.get("data"), self._server.recent_context())
+        self._server.record(event)
         if method == "notifications/cancelled":
             self._cancel(sender, params.get("requestId"), at)
         elif sender == "server":
@@ -301,9 +303,17 @@ class Session:
         if self._server.catalog is None or self._server.catalog.hash != catalog.hash:
             self._server.learn(catalog)
             parts = list(catalog.entries())
-            about = {"list_hash": catalog.hash, "tool_count": len(catalog.tools), "parts": len(parts)}
             for number, part in enumerate(parts, 1):
-                self._emit(ToolsEvent, at, part=number, tools=part, **about)
+                self._server.record(
+                    ToolsEvent(
+                        *self._stamp(at),
+                        list_hash=catalog.hash,
+                        tool_count=len(catalog.tools),
+                        part=number,
+                        parts=len(parts),
+                        tools=part,
+                    )
+                )
         else:  # Thousands of HTTP sessions may hold the same list.
             catalog.tools, catalog.hashes = self._server.catalog.tools, self._server.catalog.hashes
         self._observer.tools_listed(before, catalog, before is not None and self._was_announced(before), at)
@@ -315,10 +325,23 @@ class Session:
         listening = any(request.method == "subscriptions/listen" for request in self._requests.all())
         return not (self._identity.has_handshake or listening or self._identity.promises_no_changes("tools"))
 
-    def _emit_phase(self, phase: str, at: Moment, **fields: Any) -> None:
-        _, tap, transport, agent_id = self.origin
-        fields |= self._identity.fields
-        self._emit(SessionEvent, at, phase=phase, tap=tap, transport=transport, agent_id=agent_id, **fields)
+    def _record_phase(
+        self, phase: Literal["start", "identity", "end"], at: Moment, exit_code: int | None = None
+    ) -> None:
+        origin, peers = self.origin, self._identity.peers
+        event = SessionEvent(
+            *self._stamp(at),
+            phase=phase,
+            tap=origin.tap,
+            transport=origin.transport,
+            agent_id=origin.agent_id,
+            client=peers.client,
+            client_version=peers.client_version,
+            server_version=peers.server_version,
+            protocol=peers.protocol,
+            exit_code=exit_code,
+        )
+        self._server.record(event)
 
-    def _emit(self, kind: type[Event], at: Moment, **fields: Any) -> None:
-        self._server.emit(kind, at, self.origin.session_id, **fields)
+    def _stamp(self, at: Moment) -> tuple[int, str, str, str | None]:
+        return self._server.stamp(at, self.origin.session_id)

@@ -6,6 +6,7 @@ import logging
 from functools import partial
 from typing import Any
 
+import msgspec
 from pythonjsonlogger.json import JsonFormatter
 
 from mcpsight.events import LogEvent, Moment
@@ -99,5 +100,5 @@ def _write(
         error_type=raised.name if raised else None,
         extra=privacy.content(extra, context) or None,
         **about,
-        **(call.ids if call else {}),
+        **(msgspec.structs.asdict(call.ids) if call else {}),
     )
