@@ -123,7 +123,7 @@ def _summary(
         return f"{what}, and failed every time (transport_error). Check that the server is up, and accepts the client."
     if answers == {_FAILED}:
         return (
-            f"{what}, and failed every time ({call.error_type or call.outcome}). "
+            f"{what}, and failed every time ({(call.verdict and call.verdict.error_type) or call.outcome}). "
             "Make its error say what to change, or that a retry will not help."
         )
     return (

@@ -40,6 +40,11 @@ _RULES: dict[Rule, tuple[Severity, str, str]] = {
         "The server replied to a request that is not open",
         "A client may treat that as an error: look for a handler that answers twice or changes the id.",
     ),
+    "reply_to_notification": (
+        "warning",
+        "The server replied to a notification",
+        "A strict client hangs up on a reply whose id is null: send nothing for a message that has no id.",
+    ),
     "client_reply_to_nothing": (
         "info",
         "The client replied to a request that is not open",
