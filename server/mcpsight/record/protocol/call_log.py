@@ -8,7 +8,9 @@ from mcpsight.privacy import Context, short_name
 from mcpsight.record.protocol.calls import CallIds, LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
 from mcpsight.record.protocol.chains import Chains, parse_traceparent
-from mcpsight.record.protocol.errors import Ending, classify
+from mcpsight.record.protocol.errors import Ending
+from mcpsight.record.protocol.failures.dispatch import tool_called
+from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.identity import Identity, client_call_id
 from mcpsight.record.protocol.messages import canonical, json_type, object_at
 from mcpsight.record.protocol.observer import Observer
@@ -40,12 +42,13 @@ class CallLog:
         self._lists = lists
         self._observer = observer
         self._chains = Chains(session_id, server.settings.chain_gap)
+        self._judge = Judge(server, lists)
         self._last: LiveCall | None = None
 
     def start(self, request: Request, traceparent: str | None) -> LiveCall:
         server, at = self._server, request.started
-        name, label = server.name_and_label(request.params.get("name"), self._lists.current)
-        arguments = request.params.get("arguments")
+        called, arguments = tool_called(request.params)
+        name, label = server.name_and_label(called, self._lists.current)
         meta = object_at(request.params, "_meta")
         own_trace_id, span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
         trace_id, parent = parse_traceparent(meta.get("traceparent", traceparent))
@@ -80,37 +83,35 @@ class CallLog:
         self.open.pop(call, None)
         self._chains.call_ended(finished or at)
         call.outcome = ending.outcome
-        failed = ending.outcome in ERROR_OUTCOMES
         context = Context([call.arguments], call.never_kept)
+        # Values that we did not see cannot be masked.
+        call.verdict = verdict = self._judge.of_call(
+            call, ending, lambda text: self._server.privacy.message(text, context) if call.whole else None
+        )
+        call.outcome, call.ended, call.error_type = verdict.outcome, finished or at, verdict.error_type
+        failed = verdict.outcome in ERROR_OUTCOMES
         result = {key: value for key, value in (ending.result or {}).items() if key not in ("_meta", "requestState")}
-        if ending.outcome == "ok":
+        if verdict.outcome == "ok":
             call.answer = hash(canonical(result)) if ending.whole else None
-            self._server.note_success(call.tool_name)
         event = self._event(call, "error" if failed else "response", at)
-        event.outcome, event.is_error = ending.outcome, failed
+        event.outcome, event.is_error, event.empty = verdict.outcome, failed, verdict.empty
+        event.changed_arguments, event.unknown_arguments = verdict.changed_arguments, verdict.unknown_arguments
         event.duration_ms = milliseconds(call.started, finished or at)
         event.content_length, event.waited, event.progress = ending.size, call.waited, call.progress
         event.server_version = self._identity.peers.server_version or self._server.version
         event.result = self._server.privacy.content(result, context) or None
         if failed:
-            self._explain(event, call, ending, context)
+            event.error_type, event.error_code = verdict.error_type, ending.code
+            event.error_message, event.error_group = verdict.error_message, verdict.error_group
+            event.cause, event.blame = verdict.cause, verdict.blame
+            event.invalid_fields, event.nearest_tool = verdict.invalid_fields, verdict.nearest_tool
+            event.raised_at = call.raised.where if call.raised else None
         self._server.record(event)
         self._observer.call_ended(call, at)
 
     def lose_sight_of(self, call: LiveCall) -> None:
         """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
         self.open.pop(call, None)
-
-    def _explain(self, event: CallEvent, call: LiveCall, ending: Ending, context: Context) -> None:
-        for name, value in classify(call, ending, self._lists.current, self._server).items():
-            setattr(event, name, value)
-        call.error_type = event.error_type
-        text = ending.text
-        if call.raised and call.error_type == call.raised.name and call.raised.message not in text:
-            text = f"{text}: {call.raised.message}"
-        event.error_code, event.raised_at = ending.code, call.raised.where if call.raised else None
-        # Values that we did not see cannot be masked.
-        event.error_message = self._server.privacy.message(text, context) if call.whole else None
 
     def _event(self, call: LiveCall, direction: Literal["request", "response", "error"], at: Moment) -> CallEvent:
         event = CallEvent(

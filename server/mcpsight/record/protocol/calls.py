@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from mcpsight.events import AboutCall, Moment, Outcome
+from mcpsight.record.protocol.failures.verdict import Verdict
 from mcpsight.settings import ToolSettings
 
 _About = TypeVar("_About", bound=AboutCall)
@@ -63,6 +64,10 @@ class LiveCall(msgspec.Struct, eq=False):
     answer: int | None = None
     """Equal for equal results, within this process. None if the result was too large to compare."""
     error_type: str | None = None
+    verdict: Verdict | None = None
+    ended: Moment | None = None
+    turn: str | None = None
+    """The model's turn, which only an imported transcript tells. Calls of one turn are a batch."""
 
     def wait(self) -> None:
         self.waits += 1

@@ -13,6 +13,7 @@ Rule = Literal[
     "id_reused",
     "id_type_changed",
     "reply_to_nothing",
+    "reply_to_notification",
     "client_reply_to_nothing",
     "undeclared_list_changed",
 ]

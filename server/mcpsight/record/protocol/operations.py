@@ -8,6 +8,7 @@ from mcpsight.events import Moment
 from mcpsight.record.protocol.call_log import CallLog
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.errors import INVALID_PARAMS, Ending, ending_of
+from mcpsight.record.protocol.failures.dispatch import tool_called
 from mcpsight.record.protocol.messages import Json, Message, canonical, object_at
 from mcpsight.record.protocol.pairing import MAX_OPEN, Request
 
@@ -38,7 +39,7 @@ class Operations:
         if "inputResponses" not in params and "requestState" not in params:
             return None
         named = [parked for parked in self._rounds if parked.name == params.get("name")]
-        alike = [parked for parked in named if parked.call.arguments == params.get("arguments")]
+        alike = [parked for parked in named if parked.call.arguments == tool_called(params)[1]]
         state = params.get("requestState")
         same_state = [parked for parked in alike or named if state is not None and parked.state == state]
         for parked in same_state or alike:

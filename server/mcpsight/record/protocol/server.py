@@ -57,7 +57,9 @@ class RecordedServer:
         if isinstance(name, str) and name in self._listed:
             return name, None if catalog is None or name in catalog.tools else OTHER_TOOL
         shown = short_name(name)
-        if catalog is not None or shown is None or not _LABEL.fullmatch(shown):
+        # A server may run tools that it hides from its list.
+        is_unheard_of = catalog is not None and shown not in self.working_tools
+        if is_unheard_of or shown is None or not _LABEL.fullmatch(shown):
             return shown, OTHER_TOOL
         if len(self._unlisted) < MAX_UNLISTED_LABELS:
             self._unlisted.add(shown)

@@ -19,6 +19,7 @@ from mcpsight.record.protocol.call_log import CallLog, milliseconds
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
+from mcpsight.record.protocol.failures.judge import verdict_on_request
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.identity import Identity, is_replay
 from mcpsight.record.protocol.messages import Json, Message, decode, object_at
@@ -61,6 +62,8 @@ class Session:
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
+        self._client_notified = False
+        self._client_sent_junk = False
         self._handshakes_seen = server.handshakes
         self._record_phase("start", at)
 
@@ -84,6 +87,7 @@ class Session:
         """Takes one frame. Returns the call that it starts or continues, if any."""
         messages = decode(frame)
         if not messages and exchange is None and frame.data.strip():
+            self._client_sent_junk |= sender == "client"
             rule: Rule = "text_on_stdout" if sender == "server" else "text_on_stdin"
             self._observer.rule_broken(rule, frame.data, next(reversed(self._call_log.open), None), at)
         call = None
@@ -216,7 +220,10 @@ class Session:
             # A server that refuses a POST may give no id, or a made-up one.
             waiting = self._requests.carried_by(exchange)
             return self._requests.answer(waiting[0].key, exchange) if len(waiting) == 1 else None
-        # An error with no id answers a line that could not be read.
+        # An error with no id is the right answer to a line that could not be read, and only to that.
+        only_notified = self._client_notified and not (self._client_sent_junk or self._missed_some)
+        if reply_id is None and sender == "server" and exchange is None and only_notified:
+            self._observer.rule_broken("reply_to_notification", b"", None, at)
         if reply_id is None or self._requests.was_given_up(key):
             return None
         twin = with_other_type(reply_id)
@@ -238,7 +245,10 @@ class Session:
         failed = ending.outcome in ERROR_OUTCOMES
         values = {key: value for key, value in request.params.items() if key != "_meta"}
         scheme = _URI_SCHEME.match(str(values["uri"])) if "uri" in values else None
-        explained = failed and request.whole
+        privacy, context = self._server.privacy, Context([], [values])
+        verdict = verdict_on_request(
+            request.method, values, ending, lambda text: privacy.message(text, context) if request.whole else None
+        )
         event = RpcEvent(
             *self._stamp(at),
             method=short_name(request.method) or "",
@@ -248,9 +258,12 @@ class Session:
             is_error=failed,
             duration_ms=None if request.method in _OPEN_BY_DESIGN else milliseconds(request.started, since or at),
             uri_scheme=scheme[1] if scheme else None,
-            error_type=ending.outcome if failed else None,
+            error_type=verdict.error_type,
             error_code=ending.code,
-            error_message=self._server.privacy.message(ending.text, Context([], [values])) if explained else None,
+            error_message=verdict.error_message,
+            cause=verdict.cause,
+            blame=verdict.blame,
+            error_group=verdict.error_group,
         )
         if is_replay(request.params):
             event.source = "replay"
@@ -258,6 +271,7 @@ class Session:
 
     def _notification(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
         method, params = message.body["method"], object_at(message.body, "params")
+        self._client_notified |= sender == "client"
         if method == "notifications/progress":
             if sender == "server":
                 self._waiting.progress(params.get("progressToken"), exchange, at)
