@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -90,3 +92,43 @@ def test_a_damaged_file_is_named_and_holds_up_no_other(today, tmp_path):
 
     assert len(follower.read()) == 1
     assert "a.jsonl.gz" in "".join(follower.problems.values())
+
+
+def pack(file, keep=False):
+    file.with_name(file.name + ".gz").write_bytes(gzip.compress(file.read_bytes()))
+    if not keep:
+        file.unlink()
+
+
+@pytest.mark.parametrize("looks_in_between", [False, True])
+def test_a_packed_day_and_a_new_file_of_that_day_both_count(news, today, looks_in_between):
+    append(today, lines(1, 2))
+    news()
+    append(today, lines(3))
+    pack(today)
+    seen = news() if looks_in_between else []
+    append(today, lines(4))
+
+    assert (seen + news(), news()) == ([3, 4], [])
+
+
+def test_a_packed_copy_beside_its_file_counts_once(news, today):
+    append(today, lines(1, 2))
+    pack(today, keep=True)
+    append(today, lines(3))
+    assert news() == [1, 2, 3]
+
+
+def test_an_idle_follower_looks_at_few_files_and_still_finds_a_late_line(tmp_path, monkeypatch):
+    files = [tmp_path / f"tools_{year}0101.jsonl" for year in range(1600, 2000)]
+    for file in files:
+        append(file, lines(1))
+    os.utime(tmp_path, (0, 0))
+    follower = Follower(tmp_path, {})
+    assert len(list(iter(follower.read, None))) == 400
+    looks, stat = [], Path.stat
+    monkeypatch.setattr(Path, "stat", lambda path: looks.append(path) or stat(path))
+
+    assert (follower.read(), len(looks) < 20) == (None, True)
+    append(files[200], lines(2))
+    assert [entry.event.request_id for _ in range(30) for entry in follower.read() or []] == ["2"]

@@ -1,10 +1,17 @@
-"""Finds the recordings, and knows from a file's name which times it can hold."""
+"""Finds the recordings, opens them, and knows from a file's name which times it can hold."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from io import BufferedIOBase
 from pathlib import Path
 
+HEAD_BYTES = 256
+"""A file's first bytes hold a time to the microsecond, so they tell it from any other."""
+READ_FAULTS = (OSError, EOFError, zlib.error)
+LONGEST_LINE = 16 * 1024 * 1024
 # A hand-written log may be named after its local date.
 _LATEST_ZONE = timedelta(hours=12)
 
@@ -19,22 +26,37 @@ def recordings_in(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         try:
             if path.is_dir():
-                folder = path / "logs" if (path / "logs").is_dir() else path
-                files += [folder / name for name in sorted(_names_in(folder))]
+                folder = (path / "logs" if (path / "logs").is_dir() else path).resolve()
+                files += [folder / name for name in sorted(_names_in(folder), key=_archives_first)]
             elif path.is_fifo():
                 raise ReadError(f"{path} is a pipe, which cannot be read twice. Save it to a file, and name that.")
             else:
                 files.append(path.resolve(strict=True))
         except OSError as error:
             raise ReadError(f"{path}: {error.strerror}. Name a .jsonl file, or a folder that holds some.") from None
-    found = dict.fromkeys(file.resolve() for file in files)
-    # `gzip --keep` leaves the same events twice.
-    return [file for file in found if not (file.suffix == ".gz" and file.with_suffix("") in found)]
+    found = dict.fromkeys(files)
+    return [file for file in found if not (file.suffix == ".gz" and file.with_suffix("") in found and _is_copy(file))]
 
 
 def _names_in(folder: Path) -> Iterable[str]:
     # macOS leaves a ._NAME beside each file on some disks.
     return (file.name for file in folder.iterdir() if re.fullmatch(r"[^.].*\.jsonl(\.gz)?", file.name))
+
+
+def _archives_first(name: str) -> tuple[str, bool]:
+    return name.removesuffix(".gz"), not name.endswith(".gz")
+
+
+def _is_copy(archive: Path) -> bool:
+    """`gzip --keep` leaves the same events twice. But a plain file may also have begun after its day was packed."""
+    try:
+        with open_recording(archive) as packed, open_recording(archive.with_suffix("")) as plain:
+            head = packed.read(HEAD_BYTES)
+            return plain.read(len(head)) == head
+    except EOFError:  # gzip has only just begun to write it.
+        return True
+    except READ_FAULTS:
+        return False
 
 
 def recordings_so_far(logs: Path) -> list[Path]:
@@ -48,11 +70,20 @@ def recordings_so_far(logs: Path) -> list[Path]:
     return recordings_in([logs])
 
 
+def open_recording(file: Path) -> BufferedIOBase:
+    """Reading it may raise any of READ_FAULTS."""
+    return gzip.open(file) if file.suffix == ".gz" else file.open("rb")
+
+
+def cannot_read(file: Path, fault: Exception) -> str:
+    return f"cannot read {file}: {getattr(fault, 'strerror', None) or fault}."
+
+
 def day_of(file: Path) -> datetime | None:
     """When a daily file's day begins."""
     name = re.fullmatch(r"tools_(\d{8})\.jsonl(\.gz)?", file.name)
     try:
-        return datetime.strptime(name[1], "%Y%m%d").replace(tzinfo=UTC) if name else None
+        return datetime.fromisoformat(name[1]).replace(tzinfo=UTC) if name else None
     except ValueError:
         return None
 

@@ -1,20 +1,27 @@
 """Follows the recordings from a position that can be saved: across midnight, deletion and compression."""
 
-import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from io import BufferedIOBase
 from pathlib import Path
 
 import msgspec
 
-from mcpsight.log.files import ReadError, may_hold, recordings_so_far
-from mcpsight.log.lines import TimedEvent, read_line
+from mcpsight.log.changes import Changes
+from mcpsight.log.files import (
+    HEAD_BYTES,
+    LONGEST_LINE,
+    READ_FAULTS,
+    ReadError,
+    cannot_read,
+    may_hold,
+    open_recording,
+    recordings_so_far,
+)
+from mcpsight.log.lines import TimedEvent, read_lines
 
-_BATCH_BYTES = 512 * 1024
-_LONGEST_LINE = 16 * 1024 * 1024
-_HEAD_BYTES = 256
+_BATCH_BYTES = 128 * 1024
 
 
 class Mark(msgspec.Struct):
@@ -23,8 +30,12 @@ class Mark(msgspec.Struct):
     head: int = 0
     """A checksum of the first bytes, which tells a file from a new one with the same name."""
 
+    def fits(self, head: bytes) -> bool:
+        return self.offset > 0 and zlib.crc32(head[: self.offset]) == self.head
+
 
 Position = dict[str, Mark]
+"""By file name. The mark of a file that has gone is kept, since it may come back."""
 
 
 class Follower:
@@ -32,8 +43,7 @@ class Follower:
         """`position` is moved on in place. Files that end before `since` are passed over."""
         self._logs = logs
         self._position = position
-        self._since = None if since is None else datetime.fromtimestamp(since, UTC)
-        self._read_to_end: dict[Path, tuple[int, int]] = {}
+        self._changes = Changes(logs, None if since is None else datetime.fromtimestamp(since, UTC))
         self._reading: Iterator[list[TimedEvent]] | None = None
         self.problems: dict[Path, str] = {}
         """The files that could not be read, and why."""
@@ -48,57 +58,63 @@ class Follower:
 
     def behind(self, since: float) -> Iterator[TimedEvent]:
         """The events after `since` that lie before the position."""
-        for file in self._files():
-            mark = self._position.get(_name(file))
-            if mark and may_hold(file, datetime.fromtimestamp(since, UTC)):
-                for batch in self._batches(file, Mark(), end=mark.offset):
+        for file in self._listed(lambda: recordings_so_far(self._logs)):
+            if may_hold(file, datetime.fromtimestamp(since, UTC)):
+                for batch in self._batches(file, again=True):
                     yield from (entry for entry in batch if entry.time > since)
 
-    def _files(self) -> list[Path]:
+    def _listed(self, files: Callable[[], list[Path]]) -> list[Path]:
         try:
             self.problems.pop(self._logs, None)
-            return recordings_so_far(self._logs)
+            return files()
         except ReadError as error:
             self.problems[self._logs] = str(error)
             return []
 
     def _round(self) -> Iterator[list[TimedEvent]]:
-        # The mark of a file that has gone is kept, since it may come back.
-        for file in self._files():
-            try:
-                status = file.stat()
-            except OSError:  # Pruned just now.
-                continue
-            version = status.st_size, status.st_mtime_ns
-            if self._read_to_end.get(file) != version and may_hold(file, self._since):
-                yield from self._batches(file, self._position.setdefault(_name(file), Mark()))
-                if file not in self.problems or file.suffix == ".gz":
-                    self._read_to_end[file] = version
+        for file in self._listed(self._changes.changed):
+            yield from self._batches(file)
+            # A damaged archive is costly to try again, and stays damaged until it changes.
+            if file in self.problems and file.suffix != ".gz":
+                self._changes.name_again(file)
 
-    def _batches(self, file: Path, mark: Mark, end: int | None = None) -> Iterator[list[TimedEvent]]:
+    def _batches(self, file: Path, again: bool = False) -> Iterator[list[TimedEvent]]:
+        """What lies after the file's mark, or with `again` what lies before it."""
         try:
-            with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as stream:
-                head = stream.read(_HEAD_BYTES)
-                if zlib.crc32(head[: mark.offset]) != mark.head or not _reaches(stream, mark.offset):
+            with open_recording(file) as stream:
+                head = stream.read(HEAD_BYTES)
+                mark = self._mark_of(file, head)
+                mark, end = (Mark(), mark.offset) if again else (mark, None)
+                if not _reaches(stream, mark.offset):
                     mark.offset = mark.head = stream.seek(0)
                 while lines := _whole_lines(stream, _BATCH_BYTES if end is None else end - mark.offset):
                     mark.offset = stream.tell()
-                    mark.head = zlib.crc32(head[: mark.offset] if len(head) == _HEAD_BYTES else _head(stream))
-                    yield [entry for line in lines.split(b"\n") if line and (entry := read_line(line))]
+                    mark.head = zlib.crc32(head[: mark.offset] if len(head) == HEAD_BYTES else _head(stream))
+                    yield read_lines(lines.removesuffix(b"\n").split(b"\n"))
             self.problems.pop(file, None)
-        except (OSError, EOFError, zlib.error) as error:
-            self.problems[file] = f"cannot read {file}: {getattr(error, 'strerror', None) or error}."
+        except FileNotFoundError:
+            self.problems.pop(file, None)
+        except READ_FAULTS as fault:
+            self.problems[file] = cannot_read(file, fault)
 
-
-def _name(file: Path) -> str:
-    return file.name.removesuffix(".gz")
+    def _mark_of(self, file: Path, head: bytes) -> Mark:
+        """A mark goes with its content when that is packed or unpacked, though a new file may take the old name."""
+        other = file.stem if file.suffix == ".gz" else f"{file.name}.gz"
+        mark = self._position.get(file.name, Mark())
+        if not mark.fits(head):
+            old = mark
+            mark = self._position.pop(other) if self._position.get(other, Mark()).fits(head) else Mark()
+            self._position[file.name] = mark
+            if old.offset:
+                self._position.setdefault(other, old)
+        return mark
 
 
 def _head(stream: BufferedIOBase) -> bytes:
     """For a file that was still short when it was opened."""
     offset = stream.tell()
     stream.seek(0)
-    head = stream.read(min(offset, _HEAD_BYTES))
+    head = stream.read(min(offset, HEAD_BYTES))
     stream.seek(offset)
     return head
 
@@ -114,7 +130,7 @@ def _whole_lines(stream: BufferedIOBase, size: int) -> bytes:
         return b""
     data = stream.read(min(size, _BATCH_BYTES))
     if data and not data.endswith(b"\n"):
-        data += stream.readline(_LONGEST_LINE)
-    whole = len(data) if len(data) > _LONGEST_LINE else data.rfind(b"\n") + 1
+        data += stream.readline(LONGEST_LINE)
+    whole = len(data) if len(data) > LONGEST_LINE else data.rfind(b"\n") + 1
     stream.seek(whole - len(data), 1)
     return data[:whole]

@@ -1,14 +1,21 @@
-"""Reads one line as an event, by the same rules as `database`. A test holds the two together."""
+"""The one decoder of a line. Every reader, indexed or live, gets its events from here."""
 
 import json
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 
 from mcpsight import events
 from mcpsight.events import FORMAT, CallEvent, Event
+
+
+class UnknownEvent(Event, tag="unknown", kw_only=True):
+    """Of a kind that this version does not know, and neither a failure nor a finding."""
+
+    kind: str
+
 
 _Known = (
     CallEvent
@@ -21,10 +28,14 @@ _Known = (
     | events.LogEvent
     | events.GapEvent
     | events.HeartbeatEvent
+    | UnknownEvent
 )
 _decode = msgspec.json.Decoder(_Known).decode
 KINDS = {kind.__struct_config__.tag: (kind, msgspec.structs.fields(kind)) for kind in get_args(_Known)}
-MAX_DURATION_MS = 1e15
+MAX_DURATION_MS = _MAX_COUNT = 10**15
+# A line that lacks one of these still tells of a failure, a finding or a gap.
+_STAND_INS = {"server": "unknown", "summary": "", "anomaly": "unknown", "severity": "warning", "reason": ""}
+_OF_A_REQUEST = {"sender": "client", "request_id": "", "outcome": "protocol_error"}
 
 
 class TimedEvent(NamedTuple):
@@ -34,37 +45,75 @@ class TimedEvent(NamedTuple):
 
 def read_line(line: bytes) -> TimedEvent | None:
     """None for a line that is no event."""
-    try:
+    return next(iter(read_lines([line])), None)
+
+
+def read_lines(lines: list[bytes]) -> list[TimedEvent]:
+    """Leaves out the lines that are no event."""
+    entries = []
+    for line in lines:
         try:
-            event: Event = _decode(line)
-        except msgspec.DecodeError:
-            event = _mended(json.loads(line.decode("utf-8-sig")))
-        moment = datetime.fromisoformat(event.timestamp.removesuffix(" UTC"))
-        time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-    if isinstance(event, CallEvent) and event.direction != "request":
-        event.is_error = event.direction == "error" or bool(event.is_error)
-        event.outcome = event.outcome or ("tool_error" if event.is_error else "ok")
-        if event.duration_ms is not None and not 0 <= event.duration_ms <= MAX_DURATION_MS:
-            event.duration_ms = None
-    return TimedEvent(time, event) if event.v == FORMAT else None
+            try:
+                event: Event = _decode(line)
+            except msgspec.DecodeError:
+                event = _mended(json.loads(line.decode("utf-8-sig")))
+            moment = datetime.fromisoformat(event.timestamp.removesuffix(" UTC"))
+            time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (ValueError, LookupError, TypeError, RecursionError):
+            continue
+        if event.v == FORMAT:
+            if type(event) is CallEvent and event.direction != "request":
+                _complete(event)
+            entries.append(tuple.__new__(TimedEvent, (time, event)))  # Three times as fast as TimedEvent(...).
+    return entries
+
+
+def _complete(end: CallEvent) -> None:
+    end.is_error = end.direction == "error" or bool(end.is_error)
+    end.outcome = end.outcome or ("tool_error" if end.is_error else "ok")
+    if end.duration_ms is not None and not 0 <= end.duration_ms <= MAX_DURATION_MS:
+        end.duration_ms = None
+    if end.content_length is not None and not 0 <= end.content_length <= _MAX_COUNT:
+        end.content_length = None
 
 
 def _mended(fields: Any) -> Event:
-    """A hand-written line, or one with fields of the wrong type, each of which costs only itself."""
-    given = {name: value for name, value in {**fields}.items() if value is not None}
-    hand_written = "event" not in given and "tool_name" in given
-    kind, known = KINDS["call" if hand_written else given["event"]]
+    """A hand-written line, a newer version's, or one with fields of the wrong type, each of which costs only itself."""
+    given = _as_known_kind({name: value for name, value in {**fields}.items() if value is not None})
+    kind, known = KINDS[given["event"]]
     usable: dict[str, Any] = {} if "v" in given else {"v": FORMAT}
-    given = {"server": "unknown", "summary": ""} | given
     for field in known:
-        if field.name in given:
-            value = given[field.name]
-            if field.type in (str, str | None) and not isinstance(value, str):
-                value = msgspec.json.encode(value).decode()
+        value = given.get(field.name, _STAND_INS.get(field.name) if field.required else None)
+        if value is not None:
             with suppress(msgspec.ValidationError):
-                usable[field.name] = msgspec.convert(value, field.type, strict=False)
+                usable[field.name] = _converted(field, value)
     msgspec.json.encode(usable)  # Refuses half a surrogate pair, which no sink could write.
     event: Event = kind(**usable)
     return event
+
+
+def _as_known_kind(given: dict[str, Any]) -> dict[str, Any]:
+    """An event of a kind that is not known is a finding if it has a severity, and a failed request if `is_error`."""
+    if "event" not in given and "tool_name" in given:
+        return given | {"event": "call"}
+    kind = given["event"]
+    if kind in KINDS or "v" not in given:
+        return given
+    if "severity" in given:
+        return {"anomaly": kind} | given | {"event": "anomaly"}
+    if given.get("is_error") is True:
+        return _OF_A_REQUEST | {"method": kind} | given | {"event": "rpc"}
+    return given | {"event": "unknown", "kind": kind}
+
+
+def _converted(field: msgspec.structs.FieldInfo, value: Any) -> Any:
+    if field.type in (str, str | None) and not isinstance(value, str):
+        return msgspec.json.encode(value).decode()
+    # A newer version may add outcomes, findings and causes. A call has no other directions.
+    if isinstance(value, str) and field.name != "direction" and _has_fixed_values(field.type):
+        return value
+    return msgspec.convert(value, field.type, strict=False)
+
+
+def _has_fixed_values(annotation: Any) -> bool:
+    return any(get_origin(part) is Literal for part in (annotation, *get_args(annotation)))

@@ -1,0 +1,171 @@
+"""A chain, one burst of calls in one session; and a task, one agent's chains on all its servers."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from mcpsight.events import LogEvent
+from mcpsight.model.assembly import Assembly
+from mcpsight.model.calls import UNENDED, Call
+from mcpsight.model.findings import Finding
+
+# Two clocks time a call, and may differ by this much.
+_SLACK_SECONDS = 0.001
+
+
+class Step(msgspec.Struct):
+    call: Call
+    findings: list[Finding] = []
+    logs: list[LogEvent] = []
+    retry_of: int | None = None
+    """The step whose failure this one answers."""
+
+    @property
+    def logged_exception(self) -> str | None:
+        """What the server's own log says was raised. It often tells more than the reply does."""
+        log = next((log for log in reversed(self.logs) if log.error_type), None)
+        return None if log is None else exception_in(log)
+
+
+def exception_in(log: LogEvent) -> str:
+    return ": ".join(filter(None, [log.error_type, log.error_message]))
+
+
+class Chain(msgspec.Struct):
+    chain_id: str
+    steps: list[Step]
+    """In order. There is at least one."""
+    findings: list[Finding] = []
+    """Those of its session, near its time, that name none of its calls."""
+    other_calls: list[Call] = []
+    """What the same agent called in other chains meanwhile."""
+
+    @property
+    def server(self) -> str:
+        return self.steps[0].call.server
+
+    @property
+    def session_id(self) -> str | None:
+        return self.steps[0].call.session_id
+
+    @property
+    def agent_id(self) -> str | None:
+        return self.steps[0].call.agent_id
+
+    @property
+    def started(self) -> float:
+        return min(step.call.started for step in self.steps)
+
+    @property
+    def ended(self) -> float:
+        return max(step.call.ended for step in self.steps)
+
+    @property
+    def total_ms(self) -> float:
+        return round((self.ended - self.started) * 1000, 3)
+
+    @property
+    def failures(self) -> list[Call]:
+        return [step.call for step in self.steps if step.call.is_error]
+
+    @property
+    def unended(self) -> int:
+        return sum(step.call.outcome == UNENDED for step in self.steps)
+
+    @property
+    def all_findings(self) -> list[Finding]:
+        return [finding for step in self.steps for finding in step.findings] + self.findings
+
+
+class Task(msgspec.Struct):
+    task_id: str
+    """An agent's id, or the id that a client gave to one of its user's turns."""
+    chains: list[Chain]
+    """In order of their starts. There is at least one."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return sorted((step for chain in self.chains for step in chain.steps), key=lambda step: step.call.started)
+
+    @property
+    def servers(self) -> list[str]:
+        return list(dict.fromkeys(chain.server for chain in self.chains))
+
+    @property
+    def started(self) -> float:
+        return self.chains[0].started
+
+    @property
+    def total_ms(self) -> float:
+        return round((max(chain.ended for chain in self.chains) - self.started) * 1000, 3)
+
+    @property
+    def failures(self) -> list[Call]:
+        return [step.call for step in self.steps if step.call.is_error]
+
+
+def chains_of(assembly: Assembly) -> list[Chain]:
+    """In order of their starts, and without their `other_calls`."""
+    steps: defaultdict[str, list[Step]] = defaultdict(list)
+    for call in assembly.calls:
+        if call.chain_id:
+            steps[call.chain_id].append(Step(call))
+    chains = [Chain(chain_id, sorted(some, key=lambda step: step.call.step or 0)) for chain_id, some in steps.items()]
+    for chain in chains:
+        _mark_retries(chain.steps)
+    if assembly.findings or assembly.others:
+        _attach(assembly, chains)
+    return chains
+
+
+def chain_in(assembly: Assembly, chain_id: str) -> Chain | None:
+    """With its `other_calls`, as far as the assembly has them."""
+    chain = next((chain for chain in chains_of(assembly) if chain.chain_id == chain_id), None)
+    if chain and (agent := chain.agent_id):
+        start, end = chain.started, chain.ended
+        chain.other_calls = [
+            call
+            for call in assembly.calls
+            if call.agent_id == agent and call.chain_id != chain_id and call.started <= end and call.ended >= start
+        ]
+    return chain
+
+
+def _attach(assembly: Assembly, chains: Iterable[Chain]) -> None:
+    by_span = {step.call.span_id: step for chain in chains for step in chain.steps if step.call.span_id}
+    for _, event in assembly.others:
+        if isinstance(event, LogEvent) and event.span_id in by_span:
+            by_span[event.span_id].logs.append(event)
+    of_session: defaultdict[str | None, list[Finding]] = defaultdict(list)
+    for finding in assembly.findings:
+        if finding.span_id in by_span:
+            by_span[finding.span_id].findings.append(finding)
+        elif not finding.span_id:
+            of_session[finding.session_id].append(finding)
+    for chain in chains:
+        if loose := of_session.get(chain.session_id):
+            start, end = chain.started, chain.ended
+            chain.findings = [finding for finding in loose if finding.is_near(start, end)]
+
+
+def _mark_retries(steps: list[Step]) -> None:
+    """A retry calls a tool, or the one that was meant, after its last attempt had come to nothing."""
+    unsettled: dict[str | None, Call] = {}
+    for step in steps:
+        call = step.call
+        before = unsettled.get(call.tool_name)
+        # A call that began while the other was running cannot be an answer to its failure.
+        if before and call.started >= before.ended - _SLACK_SECONDS:
+            step.retry_of = before.step if _may_answer(call, before) else None
+            for name in (before.tool_name, before.nearest_tool):
+                if unsettled.get(name) is before:
+                    del unsettled[name]
+        if call.is_error or call.outcome == "cancelled":
+            unsettled[call.tool_name] = unsettled[call.nearest_tool or call.tool_name] = call
+
+
+def _may_answer(call: Call, failure: Call) -> bool:
+    """With other arguments it may just as well be other work, unless the failure was in the form of the call."""
+    was_malformed = failure.error_type in ("invalid_arguments", "unknown_tool") or bool(failure.invalid_fields)
+    return was_malformed or call.args_hash == failure.args_hash

@@ -1,0 +1,72 @@
+"""A chain or a task as JSON: what `chains --json` prints, and what the files in chains/ hold."""
+
+import msgspec
+
+from mcpsight.events import Moment
+from mcpsight.model.chains import Chain, Step, Task
+from mcpsight.model.findings import Finding
+from mcpsight.model.notes import notes_on
+
+Document = dict[str, object]
+"""Only to be written out. Code reads the typed object that it came from."""
+
+_OF_LOG = ("timestamp", "level", "logger", "message", "error_type", "error_message")
+_NOT_OF_STEP = ("time", "method", "session_id", "agent_id", "history")
+
+
+def timestamp(time: float) -> str:
+    return Moment(time, 0).timestamp
+
+
+def chain_document(chain: Chain) -> Document:
+    start, failed = chain.started, [call.step for call in chain.failures]
+    return {
+        "chain_id": chain.chain_id,
+        "server": chain.server,
+        "session_id": chain.session_id,
+        "agent_id": chain.agent_id,
+        "summary": {
+            "started": timestamp(start),
+            "ended": timestamp(chain.ended),
+            "total_ms": chain.total_ms,
+            "steps": len(chain.steps),
+            "tools_used": list(dict.fromkeys(step.call.tool_name for step in chain.steps)),
+            "failed_steps": failed,
+            "first_failed_step": failed[0] if failed else None,
+            "unended": chain.unended,
+            "notes": notes_on(chain),
+        },
+        "steps": [_step(step, start) for step in chain.steps],
+        "other_calls": [_step(Step(call), start) for call in chain.other_calls],
+        "findings": [finding_document(finding) for finding in chain.findings],
+    }
+
+
+def task_document(task: Task) -> Document:
+    return {
+        "task_id": task.task_id,
+        "servers": task.servers,
+        "summary": {
+            "started": timestamp(task.started),
+            "total_ms": task.total_ms,
+            "steps": len(task.steps),
+            "errors": len(task.failures),
+        },
+        "chains": [chain_document(chain) for chain in task.chains],
+    }
+
+
+def finding_document(finding: Finding) -> Document:
+    return {name: value for name, value in msgspec.to_builtins(finding).items() if name != "time"}
+
+
+def _step(step: Step, start: float) -> Document:
+    fields = {name: value for name, value in msgspec.structs.asdict(step.call).items() if name not in _NOT_OF_STEP}
+    return fields | {
+        "started": timestamp(step.call.started),
+        "offset_ms": round((step.call.started - start) * 1000, 3),
+        "retry_of": step.retry_of,
+        "logged_exception": step.logged_exception,
+        "findings": [finding_document(finding) for finding in step.findings],
+        "logs": [{name: getattr(log, name) for name in _OF_LOG} for log in step.logs],
+    }

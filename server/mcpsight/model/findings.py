@@ -1,0 +1,69 @@
+"""A finding: a loop, a hang, a crash or another thing that a detector noticed."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from mcpsight.events import DiagnosisEvent, FindingEvent, ToolChange
+
+NEARBY_SECONDS = 30
+"""A finding about the session, such as a changed tool list, belongs to a chain of that session this near to it."""
+
+
+class Diagnosis(msgspec.Struct):
+    summary: str
+    model: str | None
+
+
+class Finding(msgspec.Struct):
+    """From `timestamp` on, the fields are those of `FindingEvent`. The kind and severity may be a newer version's."""
+
+    time: float
+    timestamp: str
+    server: str
+    anomaly: str
+    severity: str
+    summary: str
+    session_id: str | None = None
+    tool_name: str | None = None
+    tool_label: str | None = None
+    span_id: str | None = None
+    chain_id: str | None = None
+    step: int | None = None
+    agent_id: str | None = None
+    rule: str | None = None
+    count: int | None = None
+    cause: str | None = None
+    error_type: str | None = None
+    error_message: str | None = None
+    changes: list[ToolChange] = []
+    added: list[str] = []
+    removed: list[str] = []
+    changed: list[str] = []
+    history: bool = False
+    truncated: bool = False
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def is_above_info(self) -> bool:
+        return self.severity != "info"
+
+    @property
+    def label(self) -> str | None:
+        """The tool's name as it may be sent anywhere."""
+        return self.tool_label or self.tool_name
+
+    def is_near(self, start: float, end: float) -> bool:
+        return max(start - self.time, self.time - end) <= NEARBY_SECONDS
+
+
+_SHARED = [name for name in Finding.__struct_fields__ if name in FindingEvent.__struct_fields__]
+
+
+def finding_of(time: float, event: FindingEvent, diagnoses: Iterable[DiagnosisEvent] = ()) -> Finding:
+    """The last of `diagnoses` that explains it goes with it."""
+    finding = Finding(time, **{name: getattr(event, name) for name in _SHARED})
+    for diagnosis in diagnoses:
+        if diagnosis.explains(event):
+            finding.diagnosis = Diagnosis(diagnosis.summary, diagnosis.model)
+    return finding
