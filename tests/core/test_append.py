@@ -7,7 +7,7 @@ import pytest
 
 from mcpsight.events import GapEvent
 from mcpsight.log.append import Appender
-from mcpsight.log.home import hash_key
+from mcpsight.log.home import hash_key, locked
 from mcpsight.record.known_tools import known_tools
 from programs import recorded
 
@@ -84,3 +84,35 @@ def test_damaged_state_is_replaced(home):
     assert hash_key(home) == hash_key(home)
     with known_tools(home, "shop") as known:
         assert known == {}
+
+
+def test_a_process_that_is_ending_writes_past_a_stuck_lock(home):
+    script = """
+import pathlib, sys
+from mcpsight.events import GapEvent
+from mcpsight.log.append import Appender, stop_waiting_for_locks
+stop_waiting_for_locks()
+event = GapEvent(1, "2026-03-01T12:00:00.000000Z", "shop", dropped=1, reason="last")
+Appender(pathlib.Path(sys.argv[1]), "shop", print).append([event])
+"""
+    with locked(home, "logs/tools_20260301.jsonl"):
+        subprocess.run([sys.executable, "-c", script, home], check=True, timeout=60)
+
+    assert recorded(home).values("reason") == ["last"]
+
+
+def test_workers_that_share_a_slow_stream_write_whole_lines(home):
+    script = """
+import os
+from mcpsight import settings
+from mcpsight.events import GapEvent, Moment
+from mcpsight.log.append import appender_for
+os.set_blocking(1, False)
+os.fork(), os.fork()
+events = [GapEvent(1, Moment.now().timestamp, "shop", dropped=1, reason="x" * size) for size in (10, 30_000) * 25]
+appender_for(settings.load({"output": "stdout"}), "shop", print).append(events)
+"""
+    lines = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout.splitlines()
+
+    assert sorted(len(json.loads(line)["reason"]) for line in lines) == [10] * 100 + [30_000] * 100
+    assert not home.exists()

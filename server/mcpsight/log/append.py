@@ -1,12 +1,36 @@
-"""Appends events to the daily file, and accounts for those that it could not write."""
+"""Appends events to the daily file or to a stream, and accounts for those that it could not write."""
 
 import os
-from collections.abc import Callable
+import select
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from io import FileIO
 from itertools import groupby
 from pathlib import Path
 
 from mcpsight.events import FORMAT, Event, GapEvent, Moment, to_line
 from mcpsight.log.home import locked
+from mcpsight.settings import Settings
+
+_STREAMS = {"stdout": 1, "stderr": 2}
+_LOCK_RETRY_SECONDS = 0.005
+# A pipe never mixes another process's bytes into a write of up to this size.
+_ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)
+
+_leaving = threading.Event()
+
+
+def stop_waiting_for_locks() -> None:
+    """For a process that is about to end. Whoever holds a day's file may be stuck, and an append is safe without it."""
+    _leaving.set()
+
+
+def appender_for(settings: Settings, server: str, warn: Callable[[str], None]) -> "Appender":
+    if settings.output == "file":
+        return Appender(settings.home, server, warn)
+    return _StreamAppender(settings, server, warn)
 
 
 class Appender:
@@ -43,7 +67,7 @@ class Appender:
         lines = b"".join(map(to_line, events))
         written = 0
         try:
-            with locked(self._home, f"logs/tools_{day.replace('-', '')}.jsonl") as file:
+            with _opened(self._home, f"logs/tools_{day.replace('-', '')}.jsonl") as file:
                 size = file.seek(0, os.SEEK_END)
                 self._note_deletion(day, size)
                 if size:
@@ -70,6 +94,57 @@ class Appender:
             self._deleted += self._written
         if day != self._day or size < self._size:
             self._day, self._written, self._size = day, 0, 0
+
+
+class _StreamAppender(Appender):
+    def __init__(self, settings: Settings, server: str, warn: Callable[[str], None]) -> None:
+        super().__init__(settings.home, server, warn)
+        self._stream = settings.output
+
+    def _write(self, day: str, events: list[Event]) -> int:
+        lines = b"".join(map(to_line, events))
+        descriptor, written = _STREAMS[self._stream], 0
+        try:
+            with _alone_on(descriptor):
+                while written < len(lines):
+                    # Whole lines, so that the server's own output can only come between two of them.
+                    end = lines.rfind(b"\n", written, written + _ATOMIC_BYTES) + 1 or lines.index(b"\n", written) + 1
+                    try:
+                        written += os.write(descriptor, lines[written:end])
+                    except BlockingIOError:
+                        select.select([], [descriptor], [])
+        except OSError as error:
+            self._reason = f"cannot write: {error.strerror}"
+            self._warn(f"cannot write to {self._stream}: {error.strerror}. Traffic still flows, but is not recorded.")
+            return len(events) - lines.count(b"\n", 0, written)
+        return 0
+
+
+@contextmanager
+def _opened(home: Path, name: str) -> Iterator[FileIO]:
+    with ExitStack() as stack:
+        while True:
+            try:
+                file = stack.enter_context(locked(home, name, wait=False))
+                break
+            except BlockingIOError:
+                if _leaving.wait(_LOCK_RETRY_SECONDS):
+                    file = stack.enter_context(FileIO(home / name, "a+"))
+                    break
+        yield file
+
+
+@contextmanager
+def _alone_on(descriptor: int) -> Iterator[None]:
+    """A server's workers share its streams, and a line may be longer than one atomic write."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # Not every kind of stream has locks.
+                fcntl.lockf(descriptor, fcntl.LOCK_EX)
+                stack.callback(fcntl.lockf, descriptor, fcntl.LOCK_UN)
+        yield
 
 
 def _day(event: Event) -> str:
