@@ -40,8 +40,10 @@ scrape_configs:
             timestamp: timestamp
             raw_event: event || (direction && 'call')
             raw_direction: (direction && is_error && 'error') || direction
-            raw_server: server
-            server: "'unknown'"
+            # A shipper's heartbeat is about its host, and must not list a server.
+            raw_server: tap != 'shipper' && server || null
+            server: tap != 'shipper' && 'unknown' || null
+            history: history && 'true' || null
             raw_tool: tool_label || tool_name
             tool_name: (tool_name || direction) && '_other'
             call_ms: direction && duration_ms
@@ -106,6 +108,7 @@ scrape_configs:
           filename:
           event:
           direction:
+          history:
       - structured_metadata:
           duration_ms:
           waited:

@@ -4,6 +4,8 @@ FROM python:3.11.14-slim-bookworm
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY server/mcpsight server/mcpsight
+COPY grafana grafana
+COPY promtail promtail
 RUN python -m pip install --no-cache-dir --disable-pip-version-check .
 
 # A new volume takes the owner and mode of the folder that it covers.

@@ -91,6 +91,20 @@ def test_a_line_may_be_most_of_a_day_behind_its_neighbours(live):
     live.wait_for_lines(4, 'server="late"')
 
 
+def test_history_is_a_label_and_a_shippers_heartbeat_lists_no_server(live):
+    traffic = Traffic()
+    traffic.call(100, "marked", "tool", ids={"history": True})
+    traffic.call(100, "marked", "tool")
+    for tap in ("shipper", "proxy"):
+        traffic.add(events.HeartbeatEvent, 90, "beating", instance="1", phase="alive", interval_s=30, tap=tap)
+    traffic.write(live.logs / "host")
+
+    live.wait_for_lines(2, 'event="heartbeat", host="local"')
+    assert live.stored('event="heartbeat", server=""') == live.stored('server="beating"') == 1
+    live.wait_for_lines(2, 'server="marked", history="true"')
+    live.wait_for_lines(2, 'server="marked", history=""')
+
+
 def test_malformed_names_and_lines_cost_no_other_line(live):
     traffic = Traffic()
     stamp = events.Moment(traffic.now - 5 * DAY, 0).timestamp
