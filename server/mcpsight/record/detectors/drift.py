@@ -1,5 +1,6 @@
 """`drift`: the tools that a server offers have changed, within a session or since an earlier one."""
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,10 +13,13 @@ from mcpsight.record.detectors.base import Detector, listed, named
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import MAX_TOOLS, Catalog, fingerprint
 from mcpsight.record.protocol.messages import canonical
+from mcpsight.record.protocol.schema import in_fixed_order
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
 
-_TEXT_LIMIT = 2000
+_TEXT_SHOWN = 2000
+_TEXT_KEPT = 64_000
+_PASSAGE = re.compile(r"[^.,\n。]*[.,\n。]?")
 _MAX_CHANGES = 20
 _MAX_VERSIONS = 4
 # Other fields come and go with the protocol revision that a client asks for.
@@ -51,6 +55,8 @@ class History:
                 if any(version.hash == digest for version in versions):
                     continue
                 now = Definition(digest, {key: _text(value) for key, value in lasting.items()})
+                if any(_differs_only_in_order(version, now) for version in versions):
+                    continue
                 if versions:
                     redefined[name] = _changes(name, versions[-1].texts, now.texts)
                 if versions or len(known) < MAX_TOOLS:
@@ -80,26 +86,31 @@ class Drift(Detector):
             self.report("drift", "info", summary, None, at, changed=list(redefined), changes=changes)
 
     def _within_session(self, before: Catalog, now: Catalog, announced: bool, at: Moment) -> None:
-        names = {
-            "added": sorted(now.tools.keys() - before.tools.keys()),
-            "removed": sorted(before.tools.keys() - now.tools.keys()),
-            "changed": sorted(name for name, digest in now.hashes.items() if before.hashes.get(name, digest) != digest),
-        }
-        if names["changed"]:
+        added, removed = sorted(now.tools.keys() - before.tools.keys()), sorted(before.tools.keys() - now.tools.keys())
+        changed = sorted(
+            name
+            for name, digest in now.hashes.items()
+            if before.hashes.get(name, digest) != digest
+            and in_fixed_order(before.tools[name]) != in_fixed_order(now.tools[name])
+        )
+        names = {"added": added, "removed": removed, "changed": changed}
+        if not (added or removed or changed):
+            return
+        if changed:
             advice = "The agent may be following other instructions now: read the old and new text in this finding."
-        elif names["removed"]:
+        elif removed:
             advice = "An agent that holds the old list will fail on it: check that this was meant."
         elif announced:
             advice = "The server offers additions by design, so this needs nothing."
         else:
             advice = "The server did not announce it: send list_changed, or clients will keep the old list."
-        harmless = announced and not names["changed"] and not names["removed"]
+        harmless = announced and not changed and not removed
         what = "; ".join(f"{kind} {listed(some)}" for kind, some in names.items() if some)
         when = f", after a call to {named(self._last_tool)}" if self._last_tool else ""
         changes = [
             change
-            for name in names["changed"][:_MAX_CHANGES]
-            for change in _changes(name, before.tools[name], now.tools[name])
+            for name in changed[:_MAX_CHANGES]
+            for change in _changes(name, in_fixed_order(before.tools[name]), in_fixed_order(now.tools[name]))
         ]
         self.report(
             "drift",
@@ -108,18 +119,52 @@ class Drift(Detector):
             None,
             at,
             changes=changes[:_MAX_CHANGES],
-            **{kind: [short_name(name) or "" for name in some] for kind, some in names.items()},
+            added=_short(added),
+            removed=_short(removed),
+            changed=_short(changed),
         )
 
 
+def _short(names: list[str]) -> list[str]:
+    return [short_name(name) or "" for name in names]
+
+
+def _differs_only_in_order(old: Definition, new: Definition) -> bool:
+    try:
+        schemas = [in_fixed_order(msgspec.json.decode(version.texts["inputSchema"])) for version in (old, new)]
+    except (ValueError, RecursionError, KeyError):  # It was cut, so it may differ anywhere.
+        return False
+    # Where the texts are equal, the hashes differ for what was masked in them.
+    return old.texts != new.texts and schemas[0] == schemas[1] and old.texts["description"] == new.texts["description"]
+
+
 def _changes(name: str, old: dict[str, Any], new: dict[str, Any]) -> list[ToolChange]:
-    fields = [field for field in {**old, **new} if old.get(field) != new.get(field)]
+    texts = {key: (_text(old.get(key)), _text(new.get(key))) for key in {**old, **new} if old.get(key) != new.get(key)}
     return [
-        ToolChange(short_name(name) or "", short_name(field) or "", _text(old.get(field)), _text(new.get(field)))
-        for field in fields
+        ToolChange(short_name(name) or "", short_name(field) or "", *_shown(before, after))
+        for field, (before, after) in texts.items()
     ]
 
 
 def _text(value: Any) -> str:
     text = value if isinstance(value, str | None) else canonical(value).decode()
-    return short_name(text, _TEXT_LIMIT) or ""
+    return short_name(text, _TEXT_KEPT) or ""
+
+
+def _shown(old: str, new: str) -> tuple[str, str]:
+    """Both texts or, if they are long, the passages in which they differ."""
+    if max(len(old), len(new)) <= _TEXT_SHOWN:
+        return old, new
+    same = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
+    start = max(0, (min(len(old), len(new)) if same is None else same) - 200)
+    lead_in = "…" if start else ""
+    return lead_in + _apart_from(old[start:], new[start:]), lead_in + _apart_from(new[start:], old[start:])
+
+
+def _apart_from(text: str, other: str) -> str:
+    if len(text) > _TEXT_SHOWN:
+        shared = set(_PASSAGE.findall(other))
+        own = "".join("…" if passage in shared else passage for passage in _PASSAGE.findall(text))
+        # Where passages were only moved or repeated, nothing would be left.
+        text = re.sub("…+", "…", own) if own.strip("…") else text
+    return text if len(text) <= _TEXT_SHOWN else text[:_TEXT_SHOWN] + "…"

@@ -6,6 +6,7 @@ from typing import Any
 from mcpsight.record.detectors.crash import Crashes
 from mcpsight.record.detectors.drift import Drift, History
 from mcpsight.record.detectors.hang import Hangs
+from mcpsight.record.detectors.large_reply import LargeReplies
 from mcpsight.record.detectors.loop import Loops
 from mcpsight.record.detectors.violation import Violations
 from mcpsight.record.protocol.observer import Observer
@@ -22,6 +23,7 @@ class AllDetectors(Observer):
         detectors = [
             Hangs(server, origin),
             Loops(server, origin),
+            LargeReplies(server, origin),
             Drift(server, origin, history),
             Violations(server, origin),
             Crashes(server, origin),

@@ -4,7 +4,7 @@ The schema is a stranger's. Only keywords that cost a bounded amount are run: no
 no fetched `$ref`, and no more than a fixed number of steps.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,33 @@ _STRUCTURE = (
     "allOf",
     "anyOf",
 )
+_ALLOWS_OTHER_NAMES = frozenset({"patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"})
+_UNORDERED = frozenset({"required", "enum", "type", "allOf", "anyOf", "oneOf"})
+_DEEPEST = 64
+
+
+def unknown_names(schema: Any, names: Iterable[str]) -> list[str]:
+    """Those of the arguments' names that the schema does not have. Empty if it invites names of the caller's choice."""
+    declared = schema.get("properties") if isinstance(schema, dict) else None
+    if not isinstance(declared, dict):
+        return []
+    unknown = [name for name in names if name not in declared]
+    if unknown and (schema.get("additionalProperties", False) is not False or schema.keys() & _ALLOWS_OTHER_NAMES):
+        return []
+    return unknown[:_MAX_FIELDS]
+
+
+def in_fixed_order(definition: Any, depth: int = 0) -> Any:
+    """A tool's definition with each list sorted whose order means nothing. A server may build those from a set."""
+    if depth > _DEEPEST or not isinstance(definition, dict | list):
+        return definition
+    if isinstance(definition, list):
+        return [in_fixed_order(member, depth + 1) for member in definition]
+    ordered = {key: in_fixed_order(value, depth + 1) for key, value in definition.items()}
+    for key in _UNORDERED & ordered.keys():
+        if isinstance(ordered[key], list):
+            ordered[key] = sorted(ordered[key], key=canonical)
+    return ordered
 
 
 def invalid_fields(schema: Any, arguments: Any) -> dict[str, str]:

@@ -1,32 +1,79 @@
 """Gives the verdict on each call and request of a session."""
 
 from mcpsight.events import ERROR_OUTCOMES
-from mcpsight.hashing import digest
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
-from mcpsight.record.protocol.errors import Ending, classify
+from mcpsight.record.protocol.errors import Ending, texts_in
+from mcpsight.record.protocol.failures.causes import UNKNOWN, Reason, reason_for
+from mcpsight.record.protocol.failures.error_types import explained_by_list
+from mcpsight.record.protocol.failures.groups import group_id, rules_in, wording_of
+from mcpsight.record.protocol.failures.results import LONGEST_READ, error_in, is_empty, tokens_in
+from mcpsight.record.protocol.failures.retries import Retries
+from mcpsight.record.protocol.failures.tool_kinds import kind_of
+from mcpsight.record.protocol.failures.values import values_in
 from mcpsight.record.protocol.failures.verdict import Mask, Verdict
+from mcpsight.record.protocol.schema import unknown_names
 from mcpsight.record.protocol.server import RecordedServer
+
+_TEXT_KEPT = 2000
 
 
 class Judge:
     def __init__(self, server: RecordedServer, lists: ToolLists) -> None:
         self._server = server
         self._lists = lists
+        self._retries = Retries()
 
     def of_call(self, call: LiveCall, ending: Ending, mask: Mask) -> Verdict:
-        if ending.outcome not in ERROR_OUTCOMES:
-            if ending.outcome == "ok":
-                self._server.note_success(call.tool_name)
-            return Verdict(ending.outcome, size=ending.size)
-        verdict = Verdict(ending.outcome, **classify(call, ending, self._lists.current, self._server))
+        if ending.outcome == "ok":
+            verdict = self._of_result(call, ending, mask)
+        elif ending.outcome in ERROR_OUTCOMES:
+            verdict = self._of_failure(call, ending, mask)
+        else:
+            verdict = Verdict(ending.outcome)
+        verdict.changed_arguments = self._retries.changed_by(call)
+        if verdict.cause:
+            self._retries.note_failure(call, verdict)
+        catalog = self._lists.current or self._server.catalog
+        if call.args_shape and catalog and (tool := catalog.tools.get(call.tool_name)):
+            verdict.unknown_arguments = unknown_names(tool.get("inputSchema"), call.args_shape)
+        return verdict
+
+    def _of_result(self, call: LiveCall, ending: Ending, mask: Mask) -> Verdict:
+        result, size = ending.result, ending.size or 0
+        texts = texts_in(result) if result else []
+        verdict = Verdict("ok", text=texts[0][:_TEXT_KEPT] if texts else "", size=ending.size)
+        if result is not None and ending.whole and (size < LONGEST_READ or 0 < sum(map(len, texts)) < LONGEST_READ):
+            kind = kind_of(call.tool_name)
+            if call.thresholds.unflagged_errors and (error := error_in(result, texts, kind, call.arguments)):
+                return self._of_failure(call, ending._replace(outcome="unflagged_error", text=error), mask)
+            verdict.empty = is_empty(result, texts, call.arguments)
+        # Only a client's own log gives a size with no result, where the client refused the reply for its size.
+        was_refused = result is None and size > 0
+        if was_refused or size > call.thresholds.large_reply:
+            tokens = tokens_in(ending, texts)
+            verdict.excess_tokens = tokens if was_refused or tokens > call.thresholds.large_reply else None
+        self._server.note_success(call.tool_name)
+        return verdict
+
+    def _of_failure(self, call: LiveCall, ending: Ending, mask: Mask) -> Verdict:
+        values, raised = values_in(call.arguments), call.raised
         text = ending.text
-        if call.raised and verdict.error_type == call.raised.name and call.raised.message not in text:
-            text = f"{text}: {call.raised.message}"
-        verdict.error_message = mask(text)
-        is_callers = verdict.error_type in ("invalid_arguments", "unknown_tool")
-        verdict.cause, verdict.blame = ("bad_request", "caller") if is_callers else ("unknown", "server")
-        verdict.error_group = digest(f"{call.tool_name} {verdict.error_type}", 4)
+        if raised and raised.message not in text:
+            text = f"{text}: {raised.message}"
+        reason = _reason(ending, text, values, raised.name if raised else "")
+        verdict = None
+        if ending.outcome != "transport_error":
+            verdict = explained_by_list(call, ending, reason, self._lists.current, self._server)
+        if verdict is None:
+            error_type = raised.name if raised else ending.outcome
+            verdict = Verdict(ending.outcome, error_type, mask(text), reason.cause, reason.blame)
+        else:
+            verdict.error_message = mask(ending.text)
+        verdict.text = text[:_TEXT_KEPT]
+        wording = rules_in(verdict.invalid_fields or {}) or wording_of(verdict.error_message or "", values)
+        status = None if verdict.invalid_fields else reason.status
+        verdict.error_group = group_id(call.tool_name, verdict.error_type, verdict.cause, status, wording)
         return verdict
 
 
@@ -34,4 +81,15 @@ def verdict_on_request(method: str, params: object, ending: Ending, mask: Mask) 
     """For any request but a tool call."""
     if ending.outcome not in ERROR_OUTCOMES:
         return Verdict(ending.outcome)
-    return Verdict(ending.outcome, ending.outcome, mask(ending.text), "unknown", "server", digest(method, 4))
+    values, message = values_in(params), mask(ending.text)
+    cause, blame, status = _reason(ending, ending.text, values)
+    group = group_id(method, cause, status, wording_of(message or "", values))
+    return Verdict(ending.outcome, ending.outcome, message, cause, blame, group)
+
+
+def _reason(ending: Ending, text: str, values: list[str], exception: str = "") -> Reason:
+    reason = reason_for(text, values, ending.code, exception)
+    if ending.outcome != "transport_error":
+        return reason
+    # No tool ran, so no other arguments would have helped.
+    return Reason("upstream", "server") if reason is UNKNOWN else reason._replace(blame="server")

@@ -26,6 +26,6 @@ class Verdict(msgspec.Struct):
     unknown_arguments: list[str] = []
     text: str = ""
     """The start of the answer, unmasked. Detectors read it, and no event holds it."""
-    tokens: int = 0
-    """About how many tokens reach the model. Counted only where they might exceed `large_reply`."""
+    excess_tokens: int | None = None
+    """For a reply that is too large, about how many tokens it has."""
     size: int | None = None

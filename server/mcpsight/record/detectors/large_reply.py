@@ -1,0 +1,25 @@
+"""`large_reply`: a result that is too large for a model's context."""
+
+from mcpsight.events import Moment
+from mcpsight.record.detectors.base import Detector, named
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.session import Origin
+
+
+class LargeReplies(Detector):
+    def __init__(self, server: RecordedServer, origin: Origin) -> None:
+        super().__init__(server, origin)
+        self._warned_of: set[str | None] = set()
+
+    def call_ended(self, call: LiveCall, at: Moment) -> None:
+        if call.verdict is None or (tokens := call.verdict.excess_tokens) is None:
+            return
+        label = call.ids.tool_label or call.tool_name
+        severity = "info" if label in self._warned_of else "warning"
+        self._warned_of.add(label)
+        summary = (
+            f"{named(call.tool_name)} returned about {round(tokens, -2):,} tokens, which a client may refuse or cut. "
+            "Give the tool paging, a filter or a smaller default."
+        )
+        self.report("large_reply", severity, summary, call, at, count=tokens, content_length=call.verdict.size)

@@ -1,0 +1,167 @@
+"""The `same_call` rule of `loop`: one call, with the same arguments, again and again."""
+
+import re
+from collections import OrderedDict, deque
+from typing import NamedTuple
+
+from mcpsight.events import Severity
+from mcpsight.record.detectors.attempts import Attempt
+from mcpsight.record.detectors.base import listed, named, seconds
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.failures.tool_kinds import kind_of
+from mcpsight.record.protocol.failures.words import words_for
+
+_MAX_REMEMBERED = 2000
+_FAILED = "failed"
+_LONGEST_POLL = 15
+"""In loop windows."""
+_MOST_STEPS = 10
+"""In loop counts."""
+_LONGEST_STATUS = 300
+_SHORTEST_PAUSE = 1.0
+_STATUS_FIELD = re.compile(r"\b(?:status|state|phase)\W{1,6}[\w ]{1,20}")
+_FINISHED = re.compile(r"\b(?:done|complete|finished|succe|failed|cancel)\w*\b(?!\W{1,4}(?:false|null))")
+
+
+class Repetition(NamedTuple):
+    severity: Severity
+    summary: str
+    times: int
+    cycle: list[str]
+
+
+class _Episode:
+    """One or more calls that go round together."""
+
+    def __init__(self) -> None:
+        self.warned = False
+
+
+class _Repeats:
+    """The latest attempts of one tool with one set of arguments."""
+
+    def __init__(self, call: LiveCall) -> None:
+        self.tool_name = call.tool_name
+        self.attempts: deque[Attempt] = deque(maxlen=call.thresholds.loop_count)
+        self.window = call.thresholds.loop_window
+        self.episode: _Episode | None = None
+        self.answer: object = None
+        self.same_answers = 0
+        self.same_since = 0.0
+        self.is_polling = False
+
+    def has_lapsed(self, now: float) -> bool:
+        return now - self.attempts[-1].ended > self.window
+
+
+class SameCalls:
+    def __init__(self) -> None:
+        self._recent: OrderedDict[tuple[str | None, str], _Repeats] = OrderedDict()
+        self.last_news = 0
+        """The number of the last attempt that was new to the window, or got a new answer."""
+
+    def note(self, call: LiveCall, attempt: Attempt) -> Repetition | None:
+        if call.args_hash is None:
+            self.last_news = attempt.number
+            return None
+        key = call.tool_name, call.args_hash
+        repeats = self._recent.get(key)
+        if repeats and repeats.attempts[-1].was_sent_with(call):
+            return None
+        self._recent.pop(key, None)
+        if not repeats or repeats.has_lapsed(attempt.started) or repeats.attempts[-1].is_anothers_than(attempt):
+            repeats = _Repeats(call)
+        # A cancel is how a timeout arrives. A result too large to compare equals no other.
+        answer = _FAILED if call.outcome != "ok" else object() if call.answer is None else call.answer
+        if answer != repeats.answer:
+            self.last_news = attempt.number
+            repeats.answer, repeats.same_answers, repeats.same_since = answer, 0, attempt.started
+        repeats.same_answers += 1
+        repeats.attempts.append(attempt)
+        found = self._judge(call, repeats) if len(repeats.attempts) == repeats.attempts.maxlen else None
+        self._recent[key] = repeats
+        while len(self._recent) > _MAX_REMEMBERED or next(iter(self._recent.values())).has_lapsed(attempt.started):
+            self._recent.popitem(last=False)
+        return found
+
+    def has_warned_of(self, call: LiveCall) -> bool:
+        repeats = self._recent.get((call.tool_name, call.args_hash or ""))
+        return bool(repeats and repeats.episode and repeats.episode.warned)
+
+    def _judge(self, call: LiveCall, repeats: _Repeats) -> Repetition | None:
+        if repeats.episode and repeats.episode.warned:
+            return None
+        first, previous, last = repeats.attempts[0], repeats.attempts[-2], repeats.attempts[-1]
+        is_quick = last.started - first.started <= repeats.window
+        is_unchanged = repeats.same_answers >= len(repeats.attempts)
+        is_all_it_does = is_unchanged and self.last_news <= previous.number
+        failing = repeats.answer == _FAILED
+        repeats.is_polling = not failing and _is_polling(call, last.started - previous.ended)
+        if repeats.episode and not is_all_it_does:
+            return None
+        between = self._since(previous.number)
+        if not failing and (repeats.is_polling or any(other.is_polling for other in between)):
+            stuck = is_all_it_does and last.ended - repeats.same_since >= _LONGEST_POLL * repeats.window
+        elif not failing and kind_of(call.tool_name).steps:
+            stuck = is_all_it_does and repeats.same_answers >= _MOST_STEPS * len(repeats.attempts)
+        else:
+            stuck = is_all_it_does and is_quick
+        # Failures with other work between them are left to the `same_error` rule.
+        if not stuck and (not is_quick or (failing and is_unchanged)):
+            return None
+        joined = repeats.episode or next((other.episode for other in between if other.episode), None)
+        repeats.episode = joined or _Episode()
+        if joined and (joined.warned or not stuck):
+            return None
+        repeats.episode.warned = stuck
+        others = [other.tool_name for other in between]
+        times = max(repeats.same_answers, len(repeats.attempts))
+        took = seconds(last.ended - min(repeats.same_since, first.started))
+        what = f"{named(call.tool_name)} was called {times} times in {took} with the same arguments"
+        if not stuck:
+            return Repetition("info", f"{what}, but {_why_harmless(is_unchanged, is_all_it_does, others)}", times, [])
+        if others:
+            what += f", in a cycle with {listed(others)}"
+        cycle = [name or "" for name in [call.tool_name, *others[:20]]] if others else []
+        return Repetition("warning", f"{what}, and {_why_stuck(call, repeats)}", times, cycle)
+
+    def _since(self, number: int) -> list[_Repeats]:
+        between = []
+        for other in reversed(self._recent.values()):
+            if other.attempts[-1].number < number:
+                break
+            between.append(other)
+        return between[::-1]
+
+
+def _is_polling(call: LiveCall, pause: float) -> bool:
+    """Whether the agent waits for something, which takes as many calls as it takes."""
+    kind = kind_of(call.tool_name)
+    if kind.waits:
+        return True
+    text = call.verdict.text.lower() if call.verdict else ""
+    status = text if len(text) <= _LONGEST_STATUS else " ".join(_STATUS_FIELD.findall(text)[:1])
+    if words_for("pending").search(status):
+        return True
+    return kind.reports_state and pause >= _SHORTEST_PAUSE and not _FINISHED.search(status)
+
+
+def _why_harmless(is_unchanged: bool, is_all_it_does: bool, others: list[str | None]) -> str:
+    if is_all_it_does:
+        return "it seems to wait for something, or to move step by step. That needs nothing unless it goes on."
+    why = f"other work came in between ({listed(others)})" if is_unchanged else "its answer changed"
+    return f"{why}. That looks like polling or a rerun, and needs nothing."
+
+
+def _why_stuck(call: LiveCall, repeats: _Repeats) -> str:
+    if call.outcome == "transport_error":
+        return "failed every time (transport_error). Check that the server is up, and accepts the client."
+    if repeats.answer == _FAILED:
+        how = call.verdict.error_type if call.verdict and call.verdict.error_type else call.outcome
+        return f"failed every time ({how}). Make its error say what to change, or that a retry will not help."
+    if repeats.is_polling:
+        return "what it waits for has not changed. Check that work or, if it may take so long, raise its loop_window."
+    return (
+        "gave the same answer every time. "
+        "Make the answer say what to do next or, if this tool is meant to be polled, raise its loop_count."
+    )

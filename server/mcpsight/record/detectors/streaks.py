@@ -1,0 +1,107 @@
+"""The `same_error` and `empty_results` rules of `loop`: a tool that gets the agent nowhere, whatever it is sent."""
+
+from mcpsight.events import Cause, Severity
+from mcpsight.record.detectors.attempts import Attempt
+from mcpsight.record.detectors.base import named, seconds
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.failures.results import says_nothing_found
+from mcpsight.record.protocol.failures.tool_kinds import kind_of
+
+_EMPTY = "empty"
+_MOST_TOOLS = 200
+_MOST_ERRORS_OF_A_TOOL = 8
+_LONGEST_PAUSE = 15
+"""In loop windows."""
+
+_ADVICE: dict[Cause | None, str] = {
+    "not_found": "Make its error say what does exist, or how to look it up.",
+    "bad_request": "Make its error and its schema say what a right call looks like.",
+    "denied": "Check the server's credentials, and make its error say what is allowed.",
+    "rate_limited": "Make its error say how long to wait.",
+    "timeout": "Look at what the tool waits for.",
+    "upstream": "Check the service behind the tool.",
+    "bug": "No arguments will help: fix the tool.",
+}
+_GENERAL_ADVICE = "Make its error say what to change, or that a retry will not help."
+
+
+class Streak:
+    """A tool's attempts that ended alike, since it last gave a result. Other tools' calls do not end it."""
+
+    def __init__(self, first: Attempt, is_empty: bool) -> None:
+        self.rule = "empty_results" if is_empty else "same_error"
+        self.since = first.started
+        self.last = first
+        self.times = 1
+        self.times_running = 1
+        """Without any other call that got something new in between."""
+        self.args_hash: str | None = None
+        self.text = 0
+        self.reported: Severity | None = None
+
+    def severity(self, loop_count: int) -> Severity | None:
+        # Agents search, probe and rerun tests as part of their work, so those may go on for longer.
+        if self.times >= 3 * loop_count or (self.rule == "same_error" and self.times_running >= 2 * loop_count):
+            return "warning"
+        return "info" if self.times >= loop_count else None
+
+    def summary(self, call: LiveCall, cause: Cause | None) -> str:
+        tool, took = named(call.tool_name), seconds(self.last.ended - self.since)
+        if self.rule == "empty_results":
+            advice = "Make an empty answer say what was searched, and what to try instead."
+            return f"{tool} found nothing {self.times} times running, in {took}. {advice}"
+        how = "was cancelled" if call.outcome == "cancelled" else "failed in the same way"
+        why = f" ({cause})" if cause not in (None, "unknown") else ""
+        return f"{tool} {how}{why} {self.times} times running, in {took}. {_ADVICE.get(cause, _GENERAL_ADVICE)}"
+
+
+class Streaks:
+    def __init__(self) -> None:
+        self._by_tool: dict[str | None, dict[str, Streak]] = {}
+        self._last_progress = 0
+
+    def note(self, call: LiveCall, attempt: Attempt, is_news: bool) -> Streak | None:
+        """The streak that this call makes longer, if any."""
+        ending = _fruitless_ending(call)
+        if ending is None:
+            self._by_tool.pop(call.tool_name, None)
+            self._last_progress = attempt.number if is_news else self._last_progress
+            return None
+        streaks = self._by_tool[call.tool_name] = self._by_tool.pop(call.tool_name, {})
+        if len(self._by_tool) > _MOST_TOOLS:
+            del self._by_tool[next(iter(self._by_tool))]
+        if ending == _EMPTY:  # The tool works, so its errors are over.
+            streaks = self._by_tool[call.tool_name] = {_EMPTY: streaks[_EMPTY]} if _EMPTY in streaks else {}
+        text = hash(call.verdict.text if call.verdict and call.verdict.text else ending)
+        # Masking may hide other words of the same message, and so give it another group.
+        ending = next((known for known, other in streaks.items() if other.text == text), ending)
+        streak = streaks.get(ending)
+        if streak and streak.last.was_sent_with(call):
+            return None
+        if streak is None or _is_over(streak, call, attempt):
+            streak = streaks[ending] = Streak(attempt, ending == _EMPTY)
+            if len(streaks) > _MOST_ERRORS_OF_A_TOOL:
+                del streaks[next(iter(streaks))]
+        else:
+            # To ask the same again until something is there is to poll, which `same_call` judges.
+            streak.times += ending != _EMPTY or call.args_hash != streak.args_hash
+            streak.times_running = streak.times_running + 1 if self._last_progress < streak.last.number else 1
+        streak.last, streak.args_hash, streak.text = attempt, call.args_hash, text
+        return streak
+
+
+def _is_over(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
+    pause = attempt.started - streak.last.ended
+    return pause > _LONGEST_PAUSE * call.thresholds.loop_window or streak.last.is_anothers_than(attempt)
+
+
+def _fruitless_ending(call: LiveCall) -> str | None:
+    """What the call has in common with others of its streak. None if it gave a result."""
+    if call.outcome != "ok":
+        return (call.verdict and call.verdict.error_group) or str(call.outcome)
+    if not (call.verdict and call.verdict.empty):
+        return None
+    # A tool that writes may well answer with nothing.
+    kind = kind_of(call.tool_name)
+    is_search = (kind.looks_up or kind.reads) and not kind.runs_code
+    return _EMPTY if not kind.waits and (is_search or says_nothing_found(call.verdict.text)) else None

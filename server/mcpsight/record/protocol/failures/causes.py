@@ -1,0 +1,162 @@
+"""Why a request failed, and whose fault that is: from codes and exception classes where there are any, else words."""
+
+import re
+from typing import NamedTuple
+
+from mcpsight.events import Blame, Cause
+from mcpsight.record.protocol.failures.values import own_words, repeats
+from mcpsight.record.protocol.failures.words import Meaning, words_for
+
+_READ = 1500
+_MOST_SENTENCES = 8
+_SENTENCE_END = re.compile(r"[.!] |\s*\n\s*|。")
+
+# The ends of exception classes' names, and the system's error codes.
+_NAMES: dict[Meaning, str] = {
+    "rate_limited": r"RateLimit\w*|Throttl\w+|TooManyRequests\w*",
+    "credentials": r"Auth(?:entication)?(?:Error|Exception)|Unauthorized(?:Error|Exception)?|NoCredentials\w*",
+    "timeout": r"Timeout(?:Error|Exception|Expired)|(?:Read|Connect|Write|Pool)Timeout|TIMEDOUT|TIMED_OUT",
+    "upstream": r"Connect(?:ion)?(?:Refused|Reset|Aborted)?(?:Error|Exception)|(?:SSL|Proxy|BrokenPipe|Read)Error"
+    r"|RemoteProtocolError|UnknownHostException|gaierror|E(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|HOSTUNREACH|NETUNREACH|PIPE)",
+    "denied": r"Permission(?:Denied)?(?:Error|Exception)|(?:AccessDenied|Forbidden|Security)\w+|EACCES|EPERM|EROFS",
+    "conflict": r"(?:FileExists|AlreadyExists|Conflict|UniqueViolation)\w*|EEXIST|ENOTEMPTY|EBUSY",
+    "bug": r"(?:Attribute|Name|UnboundLocal|Index|ZeroDivision|Assertion|Recursion|Import|ModuleNotFound|Memory"
+    r"|NotImplemented|Reference|Overflow)Error|Null(?:Pointer|Reference)Exception|ENOSPC|ENOMEM|EMFILE",
+    "not_found": r"NotFound(?:Error|Exception)?|DoesNotExist|NoSuch[A-Z]\w+|NoResultFound|ENOENT",
+    "bad_request": r"(?:IsA|NotA)DirectoryError|(?:IllegalArgument|BadRequest)\w*|EISDIR|ENOTDIR|EINVAL|ENAMETOOLONG",
+}
+_NAME = re.compile("|".join(rf"(?P<{meaning}>(?:{names})\b)" for meaning, names in _NAMES.items()))
+# Programs also raise these on purpose, so they mean a bug only where the message says nothing else.
+_LIKELY_BUG = re.compile(r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.error)|^(?:Error[^:]*: )?'\w+'$")
+
+_STATUS = re.compile(
+    r"\b(?:status|status.?code|code|http(?:/[\d.]+)?|\w*error|returned|responded with|response|failed|failed with)"
+    r"\W{1,4}([45]\d\d)(?![\w-]|\.\d| ?(?:ms|bytes|rows|char|sec))|\(([45]\d\d)\)|(?:^|: )([45]\d\d)(?:$|:| [-{])"
+    r"|\b([45]\d\d):? (?:client error|server error|bad |unauth|forbidden|not found|conflict|unproc|too many|internal"
+    r"|service un|gateway|payment|method not|gone)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_BY_STATUS: dict[int, Meaning] = {
+    401: "credentials",
+    402: "credentials",
+    403: "denied",
+    404: "not_found",
+    407: "credentials",
+    408: "timeout",
+    409: "conflict",
+    410: "not_found",
+    412: "conflict",
+    423: "conflict",
+    429: "rate_limited",
+    451: "denied",
+    504: "timeout",
+}
+# Services use these statuses for several things, which only their words tell apart.
+_REFINED_BY: dict[Meaning, tuple[Meaning, ...]] = {
+    "denied": ("rate_limited", "credentials"),
+    "bad_request": ("rate_limited", "credentials", "conflict"),
+}
+_BY_RPC_CODE: dict[int | None, Meaning] = {-32002: "not_found", -32601: "not_found"}
+# Servers send these for anything that they refuse, so the words come first.
+_BY_VAGUE_RPC_CODE: dict[int | None, Meaning] = {-32600: "bad_request", -32602: "bad_request", -32700: "bad_request"}
+_IN_ORDER: tuple[Meaning, ...] = (
+    "rate_limited", "bug", "timeout", "upstream", "credentials", "denied", "conflict", "malformed", "not_found",
+    "bad_request",
+)  # fmt: skip
+
+_MISSING_THING = re.compile(
+    r"(?:no such (?:table|column): |(?:relation|column|table|database) [\"']|no such file or directory(?::|, \w+) ')"
+    r"([^\"'\n]{1,500})",
+    re.IGNORECASE,
+)
+_BY_POLICY = re.compile(r"outside|not (?:allowed|permitted)|disallow|only|violation|traversal|robots|不允许")
+
+
+class Reason(NamedTuple):
+    cause: Cause
+    blame: Blame
+    status: int | None = None
+    """The HTTP status that the failure names."""
+
+
+UNKNOWN = Reason("unknown", "server")
+
+
+def reason_for(text: str, values: list[str], code: int | None = None, exception: str = "") -> Reason:
+    """`values` are the request's own, which the message may repeat."""
+    text = _telling_part(text)
+    words = own_words(text, [value for value in values if not value.isdigit()])
+    # An HTTP library quotes the status, as in "Client error '404 Not Found'".
+    status = code if code and 400 <= code < 600 else _status_in(words) or _status_in(text)
+    meaning = _named_by(exception) or _BY_RPC_CODE.get(code) or _of_status(status, words.lower()) or _named_by(words)
+    meaning = meaning or _of_first_sentence(words.lower()) or _BY_VAGUE_RPC_CODE.get(code)
+    if meaning is None and (_LIKELY_BUG.match(exception) or _LIKELY_BUG.search(text)):
+        meaning = "bug"
+    match meaning:
+        case "credentials":
+            return Reason("denied", "server", status)
+        case "denied":
+            return Reason("denied", "caller" if _was_denied_for(values, text) else "server", status)
+        case "not_found":
+            return Reason("not_found", "server" if _misses_its_own(values, text) else "caller", status)
+        case "bad_request" | "malformed":
+            return Reason("bad_request", "caller", status)
+        case "conflict":
+            return Reason("conflict", "caller", status)
+        case "rate_limited" | "timeout" | "upstream" | "bug":
+            return Reason(meaning, "server", status)
+    return UNKNOWN
+
+
+def _telling_part(text: str) -> str:
+    """Without stack frames and the statement that failed, whose words are not about the failure."""
+    if "Traceback (most recent call last)" in text:
+        return next((line for line in reversed(text[-_READ:].splitlines()) if line[:1].strip()), "")
+    return re.split(r"\n\s+at |\n\[SQL: |\nLINE \d|\nCall log:|\n#+ Page", text[:_READ].strip(), maxsplit=1)[0]
+
+
+def _status_in(text: str) -> int | None:
+    found = _STATUS.search(text)
+    return int(found[found.lastindex or 0]) if found else None
+
+
+def _of_status(status: int | None, words: str) -> Meaning | None:
+    if status is None:
+        return None
+    meaning = _BY_STATUS.get(status, "upstream" if status >= 500 else "bad_request")
+    return _said_by(words, _REFINED_BY.get(meaning, ())) or meaning
+
+
+def _named_by(text: str) -> Meaning | None:
+    found = _NAME.search(text)
+    # Node says ENOENT also of a program that the server needs and cannot start.
+    if found is None or (found[0] == "ENOENT" and "spawn " in text):
+        return None
+    return next(meaning for meaning in _NAMES if meaning == found.lastgroup)
+
+
+def _of_first_sentence(words: str) -> Meaning | None:
+    """Of the first that tells a cause. Later ones give advice, such as to check the key or raise the timeout."""
+    sentences = _SENTENCE_END.split(words, maxsplit=_MOST_SENTENCES)
+    return next(filter(None, (_said_by(sentence, _IN_ORDER) for sentence in sentences)), None)
+
+
+def _said_by(words: str, meanings: tuple[Meaning, ...]) -> Meaning | None:
+    return next((meaning for meaning in meanings if words_for(meaning).search(words)), None)
+
+
+def _was_denied_for(values: list[str], text: str) -> bool:
+    """Whether it is what was asked for that is off limits, and not the server's own account."""
+    if _BY_POLICY.search(text.lower()):
+        return True
+    return any(value.startswith("http") or (len(value) > 3 and repeats(text, value)) for value in values)
+
+
+def _misses_its_own(values: list[str], text: str) -> bool:
+    """Whether the missing thing is a file or table that the request never named."""
+    missing = _MISSING_THING.search(text)
+    if missing is None:
+        return False
+    asked = " ".join(values).lower()
+    last_part = re.split(r"[/\\]", missing[1].rstrip("/\\"))[-1]
+    return not any(word in asked for word in re.findall(r"[^\W_]+", last_part.lower()))

@@ -1,0 +1,135 @@
+"""Whether a JSON answer is an error, and not a record that holds one."""
+
+import re
+from typing import Any
+
+from mcpsight.record.protocol.failures.tool_kinds import ToolKind
+from mcpsight.record.protocol.failures.values import values_in
+from mcpsight.record.protocol.messages import Json
+
+_MOST_ITEMS = 100
+_FLAGS = ("ok", "success", "successful", "succeeded")
+_STATUSES = ("status", "statuscode", "httpstatus", "result", "object")
+_SENTENCES = ("error", "errors", "errormessage", "errmsg", "message", "msg", "reason", "detail", "description")
+_CODES = ("code", "errorcode", "type", "errortype")
+# What may stand beside an error without being a result.
+_EXPLAINS = re.compile(r"err|detail|suggest|hint|help|available|valid|trace|stack|meta|context|request|param|arg|head")
+_OF_A_PROCESS = {"exitcode", "returncode", "exitstatus", "stdout", "stderr"}
+_OF_A_RECORD = {"level", "severity", "createdat", "startedat", "finishedat", "completedat", "updatedat", "conclusion"}
+_OF_A_JOB = {"jobid", "taskid", "runid", "buildid", "deploymentid", "executionid", "id", "job", "name"}
+_NO_ERROR = {"", "none", "null", "ok", "success", "no error", "false", "0", "n/a"}
+
+
+def error_in_json(value: Any, kind: ToolKind, arguments: object) -> str | None:
+    """The error's own sentences and codes. The rest of the answer is left out, since it may be a result."""
+    if isinstance(value, dict) and (error := _error_of(value, kind, arguments)):
+        return error
+    items = _batch_in(value)
+    if not items or len(items) > _MOST_ITEMS or kind.reports_state or kind.judges:
+        return None
+    asked = set(values_in(arguments)) if not kind.looks_up else set()
+    errors = []
+    for label, item in items:
+        error = _error_of(item, kind, arguments) if isinstance(item, dict) else None
+        # A batch answers for each thing that was asked. Other lists are rows, which may be about errors.
+        is_only_an_error = error and not kind.relays_raw_text and item.keys() <= {"error", "success", "status"}
+        if not error or not (is_only_an_error or asked & {label, *values_in(item)}):
+            return None
+        errors.append(error)
+    return errors[0]
+
+
+def _batch_in(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, list):
+        return [("", item) for item in value]
+    if not isinstance(value, dict):
+        return []
+    if isinstance(results := value.get("results", value.get("result")), list):
+        return _batch_in(results)
+    return list(value.items())
+
+
+def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
+    fields = {key.lower().replace("_", ""): value for key, value in answer.items()}
+    if fields.keys() & _OF_A_PROCESS or fields.keys() & _OF_A_RECORD or any(fields.get(f) is True for f in _FLAGS):
+        return None
+    states = {str(fields.get(key)).lower() for key in (*_STATUSES, "state") if isinstance(fields.get(key), str | int)}
+    http_status = next((state for state in states if re.fullmatch(r"[45]\d\d", state)), None)
+    sentence = _sentence_in(fields)
+    if sentence and re.fullmatch(r"[45]\d\d", str(fields.get("code"))):
+        http_status = str(fields["code"])
+    is_denied = any(fields.get(flag) is False for flag in _FLAGS) or fields.get("iserror") is True
+    has_error = _is_error(fields.get("error")) or _is_error(fields.get("errormessage"))
+    has_errors = isinstance(fields.get("errors"), list | dict) and bool(fields["errors"])
+    says_failed = "error" in states or (bool(sentence) and bool(states & {"failed", "fail", "failure"}))
+    if not (is_denied or has_error or has_errors or says_failed or http_status):
+        return None
+    if _is_a_report(fields, states, kind, has_error) or _has_a_result(fields, arguments, http_status is not None):
+        return None
+    return (
+        ": ".join(filter(None, [http_status and f"status {http_status}", sentence]))
+        or "The result says that it failed."
+    )
+
+
+def _is_error(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() not in _NO_ERROR
+    if isinstance(value, dict):
+        return any(value.values()) and value.get("code") not in (0, "0", "ok")
+    return value is True or (type(value) is int and 400 <= value < 600)
+
+
+def _is_a_report(fields: Json, states: set[str], kind: ToolKind, has_error: bool) -> bool:
+    """Whether the answer rightly tells of something else that failed: a job, a check, a stored record."""
+    if states & {"ok", "success", "partial", "partial_success", "completed", "running", "pending", "200"}:
+        return True
+    is_about_a_job = bool(fields.keys() & _OF_A_JOB)
+    if states & {"failed", "failure"} and (kind.reports_state or is_about_a_job):
+        return True
+    if kind.reports_state:
+        return (is_about_a_job and bool(states)) or not (has_error or "error" in states or _is_refusal(states))
+    if kind.judges or fields.keys() & {"valid", "isvalid"}:
+        return not (has_error or _is_refusal(states)) or bool(fields.keys() & {"valid", "isvalid"})
+    if kind.runs_code:
+        return not _is_refusal(states)
+    return (kind.reads and "id" in fields and "jsonrpc" not in fields) or (kind.relays_raw_text and "errors" in fields)
+
+
+def _is_refusal(states: set[str]) -> bool:
+    return bool(states & {"401", "403", "429"})
+
+
+def _has_a_result(fields: Json, arguments: object, has_status: bool) -> bool:
+    """Whether something was achieved as well, which makes it a partial success."""
+    if any(type(count) is int and count > 0 and re.search("succe|created|updated|imported|processed|sent", key)
+           for key, count in fields.items()):  # fmt: skip
+        return True
+    if has_status:
+        return False
+    given = list(arguments.values()) if isinstance(arguments, dict) else []
+    return any(
+        isinstance(value, list | dict) and value not in given and not _EXPLAINS.search(key) and _holds_data(value)
+        for key, value in fields.items()
+    )
+
+
+def _holds_data(value: Any) -> bool:
+    members = value.values() if isinstance(value, dict) else value
+    if isinstance(value, dict) and (_is_error(value.get("error")) or value.get("success") is False):
+        return False
+    return any(_holds_data(member) if isinstance(member, dict | list) else member for member in members)
+
+
+def _sentence_in(fields: Json, depth: int = 0) -> str:
+    parts = [fields[key] for key in _CODES if isinstance(fields.get(key), str)][:1]
+    if depth and type(code := fields.get("code", fields.get("status"))) is int:
+        parts.append(f"code {code}")
+    for key in _SENTENCES:
+        value = fields.get(key)
+        value = value[0] if isinstance(value, list) and value else value
+        if isinstance(value, dict) and depth < 2:
+            value = _sentence_in(value, depth + 1)
+        if isinstance(value, str) and value:
+            parts.append(value)
+    return ": ".join(dict.fromkeys(parts))

@@ -1,0 +1,120 @@
+"""The words by which an answer is judged, as data: English first, then other languages.
+
+Each entry is a regular expression, matched in lower case. The text is a stranger's, so repeats are bounded.
+"""
+
+import re
+from functools import cache
+from typing import Literal
+
+Meaning = Literal[
+    "rate_limited", "credentials", "bug", "timeout", "upstream", "denied", "conflict", "malformed", "not_found",
+    "bad_request", "error", "could_not", "nothing", "pending",
+]  # fmt: skip
+
+WORDS: dict[Meaning, tuple[str, ...]] = {
+    "rate_limited": (
+        r"rate.?limit|too many (requests|calls|attempts)|throttl|\bquota|resource.exhausted|slow down|too quickly",
+        r"(usage|request|daily|monthly|api|plan|call) limit|(insufficient|out of|not enough) credits",
+        r"频繁|频率|限流|配额|レート制限|요청이 너무|demasiadas (solicitudes|peticiones)|muitas (requisi|solicita)",
+        r"trop de requêtes|zu viele anfragen|слишком много запросов",
+    ),
+    "credentials": (
+        r"unauthori[sz]ed|unauthenticated|authenticat|not (logged|signed) in|(log|sign).?in (is )?(required|failed)",
+        r"credentials|api.?key|(access|auth|bearer|refresh|bot).token|invalid.(auth|grant|token\b)|not_authed",
+        r"(token|key|subscription|licen[sc]e).(has |is |was )?(expired|revoked)|expired.?token|missing.scope",
+        r"payment required|access denied for user|not accessible by|密钥|认证|鉴权|未登录|未授权|認証|인증",
+        r"no autorizado|não autorizado|non autorisé|nicht autorisiert|авториз",
+    ),
+    "bug": (
+        r"cannot (read|set|destructure) propert|is not (a function|a constructor|iterable)|has no attribute|nonetype",
+        r"is not (subscriptable|callable|json serializable)|unsupported operand|unhashable|division by zero|\bpanic",
+        r"(list|tuple|string) (index out of range|indices must)|values to unpack|referenced before|local variable",
+        r"nil pointer|null ?(pointer|reference)|object reference not set|maximum (recursion|call stack)|out of memory",
+        r"no module named|cannot find module|not installed|executable (doesn't exist|not found)|spawn \S{0,80} ?enoent",
+        r"output validation error|positional arguments? but|not implemented|no space left|environment variable",
+        r"not configured|segmentation fault|codec can't",
+    ),
+    "timeout": (
+        r"timed.?out|\btime-?out\b(?!.{0,3}(must|should|param|arg|[=:] ?\d))|deadline.exceeded|took too long",
+        r"超时|逾時|タイムアウト|시간 초과|tiempo de espera|tempo (limite|esgotado)|délai|zeitüberschreitung|тайм-?аут",
+    ),
+    "upstream": (
+        r"connection (was |is )?(refused|reset|closed|aborted|error|failed|lost|issue|terminated|attempts?)|net::err",
+        r"(failed to|unable to|could ?n.t|can.?n.t|can't) (connect|reach|establish|resolve host)|not connected",
+        r"fetch failed|network (error|is)|socket hang up|broken pipe|getaddrinfo|name resolution|service not known",
+        r"(service|server|backend|database|temporarily|currently) (is )?(unavailable|down|overloaded)|unreachable",
+        r"bad gateway|internal server error|upstream|\bssl|certificate|disconnected|max retries|database is locked",
+        r"has been closed|too many (connections|clients)|连接失败|无法连接|网络|服务不可用|接続|연결",
+        r"conexión|conexão|connexion|verbindung|соединени",
+    ),
+    "denied": (
+        r"denied|forbidden|not (allowed|permitted|authori[sz]ed)|disallow|permission|privilege|security violation",
+        r"outside (of )?(the )?(allowed|workspace|project|root|sandbox)|read.?only|\bblocked|restricted|no access",
+        r"(do|does) ?n.t have access|only .{1,30} (allowed|permitted)|path traversal|captcha|push protection",
+        r"权限|拒绝|禁止|不允许|権限|拒否|권한|denegado|permiso|negado|permissão|refusé|verweigert|berechtigung|запрещ",
+    ),
+    "conflict": (
+        r"already (exist|in use|taken|been|running|registered|a |closed|open|has|merged|booked|started)|duplicate",
+        r"conflict|unique constraint|foreign key|file exists|not empty|(hash|version|sha|etag) mismatch|deadlock",
+        r"is locked|(been|was) modified|not mergeable|fast.forward|out of stock|insufficient (stock|funds|balance)",
+        r"nothing to commit|is archived|(use|call|run) .{0,40}first|已存在|已经存在|冲突|既に|すでに|이미|ya existe",
+        r"já existe|existe déjà|existiert bereits|уже существует",
+    ),
+    # Sure signs of a bad request, which outrank a "not found" in the same message.
+    "malformed": (
+        r"validation.?(error|failed)|failed validation|syntax error|invalid.(param|argument|input|type)",
+        r"(missing|unexpected keyword) .{0,12}(argument|param)|required (property|param|field|argument)",
+    ),
+    "not_found": (
+        r"not.?found|(does|do|did) ?n.t exist|no such|non.?existent|(could ?n.t|can.?n.t|can't) (be found|find|locate)",
+        r"(unable|failed) to (find|locate)|could not resolve to|did not match any|no longer (exists|available)",
+        r"\bno .{0,60}\b(found|loaded|exists?|available|named|with|match|matches|matching)\b|(has been|was) deleted",
+        r"unknown (?!error|exception|option|argument|param|field|action|operation|command)\w|delisted",
+        r"不存在|未找到|找不到|没有找到|未检索到|見つかりません|存在しません|찾을 수 없|no (se )?encontr|no existe",
+        r"não (foi )?encontrad|não existe|introuvable|n'existe pas|nicht gefunden|existiert nicht|не найден",
+    ),
+    "bad_request": (
+        r"invalid|not (a )?valid|required|missing|\bmust|should (be|have|match)|expected|malformed|bad.request",
+        r"unsupported|not supported|unrecogni[sz]ed|unknown (option|argument|param|field|action|operation|command)",
+        r"out of (range|bounds)|too (long|large|short|small|many|big)|exceeds|can.?not be|incorrect|illegal|ambiguous",
+        r"(not|n't|failed to|unable to) (parse|convert)|parse error|(is|not) a directory|not a (file|git)|violates",
+        r"(provide|specify) |\bno \w{1,20} (provided|specified|given)|is not (of type|one of|defined)|does not match",
+        r"constraint failed|strict mode violation|one statement at a time|not an? (\w{1,12} )?(element|<)|has no column",
+        r"无效|参数|必须|不能为空|格式|不支持|缺少|不合法|無効|必須|不正|잘못된|필수|inválid|obligatori|obrigatóri",
+        r"requis|ungültig|erforderlich|неверн|некорректн|обязател",
+    ),
+    # The next two open an error.
+    "error": (
+        r"error|exception|fatal|failure|failed",
+        r"错误|錯誤|失败|失敗|异常|出错|エラー|오류|실패",
+        r"erro|erreur|fehler|ошибка",
+    ),
+    "could_not": (
+        r"failed to |unable to |could ?n.t |can.?n.t |can't |无法|未能|no se (pudo|puede) |não foi possível ",
+        r"impossible de |échec d|error al |erro ao |erreur lors |fehler beim |не удалось |ошибка при ",
+    ),
+    "nothing": (
+        r"(no|0|zero) (\S{1,30} ){0,4}(found|match(es|ed|ing)?|results?|returned|available|hits|rows|records|items)\b",
+        r"no (data|entries|files|output)\b|nothing (was )?(found|matched)|found (0|no) |(returned|with) (0|no) r",
+        r"(could|did) ?n.t (find|match) any|\(?empty( results?| list| directory)?\)?$|there (are|were) no ",
+        r"未找到|没有找到|无结果|暂无|.{0,30}見つかりませんでした|(검색 )?결과가 없|no se encontraron|sin resultados",
+        r"nenhum resultado|aucun résultat|keine (ergebnisse|treffer)|ничего не найдено",
+    ),
+    "pending": (
+        r"\b(running|pending|queued|waiting|processing|building|deploying|starting|working|provisioning|converting)\b",
+        r"in.progress|not (yet|ready|finished|done|complete)|\bstill\b|no (changes?|new|updates?)\b|unchanged|\d ?%",
+        r"\b(done|ready|finished|complete|completed|changed)\W{1,4}false|进行中|运行中|处理中|等待|排队|実行中|処理中",
+        r"진행 중|en curso|pendiente|em andamento|en cours|läuft|выполняется",
+    ),
+}
+
+
+def alternatives(meaning: Meaning) -> str:
+    return f"(?:{'|'.join(WORDS[meaning])})"
+
+
+@cache
+def words_for(meaning: Meaning) -> re.Pattern[str]:
+    """Compiled on first use: most sessions need few of them, and a wrapper should start at once."""
+    return re.compile(alternatives(meaning))
