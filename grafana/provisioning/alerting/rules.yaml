@@ -2,8 +2,8 @@
 apiVersion: 1
 groups:
 - name: mcpsight
-  folder: MCP alerts
   interval: 30s
+  folder: MCP alerts
   rules:
   - uid: mcp-error-rate
     title: Tool is failing
@@ -14,19 +14,113 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of calls failed in 5m.
-        The limit is {{ $labels.limit }}.{{ end }}{{ end }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of its latest calls failed
+        for the server''s reasons. The limit is {{ $labels.limit }}.{{ with $values.cause }}{{ if gt .Value 0.0
+        }}{{ with .Labels.cause }} Leading cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ with $values.usual }}{{
+        if gt .Value 0.0 }} In the day before, {{ humanizePercentage .Value }} failed.{{ end }}{{ end }}{{ end }}{{
+        end }}'
       dashboard: mcp-tool
       runbook_panel: '1'
+      window: 5m
+      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.above }}{{ end }}{{ end }}'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: label_replace((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error"} [5m]))
-          / sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error"} [5m])) >
-          0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error"} [5m]))
-          >= 10), "limit", "10%", "server", ".*")
+        expr: label_replace(label_replace(((((((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
+          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 10) and (((((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [330s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [330s])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [30s]))))) or (((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [450s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [450s])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [150s]))))) or (((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [10m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [10m])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m]))))))))) unless (((((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type | __error__=""
+          | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [24h] offset 30m)) / (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [24h] offset 30m)) + 20) * sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))) ^ 0.5) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
+          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) < 0.9))))) or (((((((min_over_time({job="mcp_debug", direction="error", history!="true"} | json
+          blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [3m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [15m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [40m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [2h])) >= 5))))) unless (((((min_over_time({job="mcp_debug", direction="error", history!="true"} | json
+          blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [3m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [15m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [40m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server,
+          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server, tool_name)
+          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [2h])) >= 5)))) < max_over_time({job="mcp_debug", direction="response", history!="true"} | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server, tool_name)))
+          > bool 0)), "limit", "10%", "", ""), "above", "0.1", "", "")
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -38,6 +132,54 @@ groups:
         type: reduce
         expression: A
         reducer: last
+    - refId: cause_query
+      datasourceUid: loki
+      model:
+        refId: cause_query
+        expr: 'label_replace(label_replace((topk by (server, tool_name) (1, sum by (server, tool_name, cause) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" | json cause, error_type | __error__="" | label_format
+          cause=`{{ if .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{
+          else }}unknown{{ end }}` [5m]))) or on (server, tool_name) topk by (server, tool_name) (1, sum by (server,
+          tool_name, cause) (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
+          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          | json cause, error_type | __error__="" | label_format cause=`{{ if .cause }}{{ .cause }}{{ else if eq
+          .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else }}unknown{{ end }}` [2h])))), "limit",
+          "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: cause
+      datasourceUid: __expr__
+      model:
+        refId: cause
+        type: reduce
+        expression: cause_query
+        reducer: last
+    - refId: usual_query
+      datasourceUid: loki
+      model:
+        refId: usual_query
+        expr: 'label_replace(label_replace(sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
+          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [24h] offset 30m)) / (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: usual
+      datasourceUid: __expr__
+      model:
+        refId: usual
+        type: reduce
+        expression: usual_query
+        reducer: last
     - refId: C
       datasourceUid: __expr__
       model:
@@ -48,7 +190,7 @@ groups:
         - evaluator:
             type: gt
             params:
-            - 0.1
+            - 0
   - uid: mcp-latency-p95
     title: Tool is slow
     condition: C
@@ -58,19 +200,595 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}p95 was {{ printf "%.0f" .Value }} ms over 5m. The limit
-        is {{ $labels.limit }}.{{ end }}{{ end }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}p95 was {{ printf "%.0f" .Value }} ms over 5m{{ if gt
+        .Value (parseDuration (print (reReplaceAll "[.].*" "" $labels.above) "s")) }}. The limit is {{ $labels.limit
+        }}.{{ else }}, more than 4 times its usual.{{ end }}{{ with $values.usual }}{{ if gt .Value 0.0 }} In the
+        day before, it was {{ printf "%.0f" .Value }} ms.{{ end }}{{ end }}{{ end }}{{ end }}'
       dashboard: mcp-tool
       runbook_panel: '2'
+      window: 5m
+      p95_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ if gt .Value (parseDuration (print (reReplaceAll
+        "[.].*" "" $labels.above) "s")) }}{{ $labels.above }}{{ else }}1000{{ end }}{{ end }}{{ end }}'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: label_replace((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error"} | waited!="true"
-          | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 5000) and (sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction=~"response|error"} | waited!="true" [5m])) >= 10), "limit",
-          "5000 ms", "server", ".*")
+        expr: label_replace(label_replace(((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error",
+          history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server,
+          tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} | waited!="true" | duration_ms!="" [5m])) >= 10) and (((((quantile_over_time(0.95, {job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms
+          | __error__="" [5m]) by (server, tool_name) > 5000) and (((((quantile_over_time(0.95, {job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms
+          | __error__="" [330s]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [30s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [450s]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [150s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [10m]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [5m])))))))) / 2) or
+          (((((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true"
+          | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 1000) and (((((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [330s]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [30s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [450s]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [150s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [10m]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [5m]))))))))) and (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          | waited!="true" | duration_ms!="" | duration_ms > 1000 [5m])) >= 3)) / 4)) > ((((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | unwrap duration_ms
+          | __error__="" [24h] offset 30m) by (server, tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [24h] offset 30m)) >=
+          10))) or ((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} |
+          waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 5000)
+          * 0)))), "limit", "5000 ms", "", ""), "above", "5000", "", "")
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: usual_query
+      datasourceUid: loki
+      model:
+        refId: usual_query
+        expr: 'label_replace(label_replace(quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error",
+          history!="true"} | waited!="true" | unwrap duration_ms | __error__="" [24h] offset 30m) by (server, tool_name),
+          "limit", "5000 ms", "", ""), "above", "5000", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: usual
+      datasourceUid: __expr__
+      model:
+        refId: usual
+        type: reduce
+        expression: usual_query
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-server-error-rate
+    title: Calls are failing across tools
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of the calls to its less
+        used tools failed in 5m. The limit is {{ $labels.limit }}.{{ with $values.cause }}{{ if gt .Value 0.0 }}{{
+        with .Labels.cause }} Leading cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ with $values.usual }}{{ if gt
+        .Value 0.0 }} In the day before, {{ humanizePercentage .Value }} failed.{{ end }}{{ end }}{{ end }}{{ end
+        }}'
+      dashboard: mcp-tool
+      runbook_panel: '3'
+      window: 5m
+      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.above }}{{ end }}{{ end }}'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: label_replace(label_replace(((((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
+          (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
+          >= 10)) > 0.1) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 10)) >= 10) and (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [330s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [330s]))) unless (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [30s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [450s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [450s]))) unless (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [150s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [10m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [10m]))) unless (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))))))))) unless (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server)
+          (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type | __error__=""
+          | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [24h] offset 30m)) / (sum
+          by (server) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [24h] offset
+          30m)) + 20) * sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 10))) ^ 0.5) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
+          (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
+          >= 10)) < 0.9))))) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) >= 3) and (count by (server) ((sum by (server,
+          tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless
+          (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) >= 2)), "limit", "10%", "", ""), "above", "0.1", "", "")
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: cause_query
+      datasourceUid: loki
+      model:
+        refId: cause_query
+        expr: 'label_replace(label_replace(topk by (server) (1, sum by (server, cause) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" | json cause, error_type | __error__="" | label_format
+          cause=`{{ if .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{
+          else }}unknown{{ end }}` [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: cause
+      datasourceUid: __expr__
+      model:
+        refId: cause
+        type: reduce
+        expression: cause_query
+        reducer: last
+    - refId: usual_query
+      datasourceUid: loki
+      model:
+        refId: usual_query
+        expr: 'label_replace(label_replace(sum by (server) (count_over_time({job="mcp_debug", direction="error",
+          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [24h] offset 30m)) / (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: usual
+      datasourceUid: __expr__
+      model:
+        refId: usual
+        type: reduce
+        expression: usual_query
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-caller-errors
+    title: Nearly every call is a mistake
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of calls failed in 5m,
+        by the callers'' mistakes.{{ with $values.cause }}{{ if gt .Value 0.0 }}{{ with .Labels.cause }} Leading
+        cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ end }}{{ end }}'
+      dashboard: mcp-tool
+      runbook_panel: '4'
+      window: 5m
+      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}0.9{{ end }}{{ end }}'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: label_replace(label_replace(((((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
+          history!="true"} [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 0.9) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 10) and (((((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} [330s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [330s])) >= 0.9) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [30s]))))) or (((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} [450s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [450s])) >= 0.9) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [150s]))))) or (((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} [10m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [10m])) >= 0.9) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m]))))))))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) > 0.1)), "limit", "10%", "", ""), "above", "0.1",
+          "", "")
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: cause_query
+      datasourceUid: loki
+      model:
+        refId: cause_query
+        expr: 'label_replace(label_replace(topk by (server, tool_name) (1, sum by (server, tool_name, cause) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json cause, error_type | __error__="" | label_format cause=`{{ if
+          .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else
+          }}unknown{{ end }}` [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: cause
+      datasourceUid: __expr__
+      model:
+        refId: cause
+        type: reduce
+        expression: cause_query
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-read-errors
+    title: Resources or prompts are failing
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of requests failed in
+        5m. The limit is {{ $labels.limit }}.{{ with $values.cause }}{{ if gt .Value 0.0 }}{{ with .Labels.cause
+        }} Leading cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ with $values.usual }}{{ if gt .Value 0.0 }} In the
+        day before, {{ humanizePercentage .Value }} failed.{{ end }}{{ end }}{{ end }}{{ end }}'
+      dashboard: mcp-tool
+      runbook_panel: '5'
+      window: 5m
+      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.above }}{{ end }}{{ end }}'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: label_replace(label_replace(((((((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          | is_error="true" | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [5m])) / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) > 0.1)
+          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) >= 10) and (((((sum by (server,
+          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
+          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
+          | error_type!="auth_rejected" | is_error="true" | json blame, error_type | __error__="" | blame!="caller"
+          | blame!="" or error_type!~"invalid_arguments|unknown_tool" [330s])) / sum by (server, method) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          [330s])) > 0.1) and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [30s]))))) or
+          (((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [450s]))
+          / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [450s])) > 0.1) and (sum by (server,
+          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
+          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
+          | error_type!="auth_rejected" [150s]))))) or (((sum by (server, method) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          | is_error="true" | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [10m])) / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [10m])) > 0.1)
+          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m]))))))))) unless (((((sum by
+          (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m]))) /
+          1.2) ^ 0.5 - 1.25 <= (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true"
+          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [24h] offset 30m)) / (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [24h] offset 30m))
+          + 20) * sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m]))) ^ 0.5)
+          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m])) /
+          sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) < 0.9))))) or (((sum by (server,
+          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
+          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
+          | error_type!="auth_rejected" | is_error="true" [5m])) / sum by (server, method) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          [5m])) >= 0.9) and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) >= 10)
+          and (((((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true"
+          [330s])) / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [330s])) >= 0.9)
+          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [30s]))))) or (((sum by (server,
+          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
+          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
+          | error_type!="auth_rejected" | is_error="true" [450s])) / sum by (server, method) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          [450s])) >= 0.9) and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [150s]))))) or
+          (((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" [10m])) / sum by
+          (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [10m])) >= 0.9) and (sum by (server,
+          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
+          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
+          | error_type!="auth_rejected" [5m])))))))))), "limit", "10%", "", ""), "above", "0.1", "", "")
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: cause_query
+      datasourceUid: loki
+      model:
+        refId: cause_query
+        expr: 'label_replace(label_replace(topk by (server, method) (1, sum by (server, method, cause) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          | is_error="true" | json cause, error_type | __error__="" | label_format cause=`{{ if .cause }}{{ .cause
+          }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else }}unknown{{ end }}`
+          [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: cause
+      datasourceUid: __expr__
+      model:
+        refId: cause
+        type: reduce
+        expression: cause_query
+        reducer: last
+    - refId: usual_query
+      datasourceUid: loki
+      model:
+        refId: usual_query
+        expr: 'label_replace(label_replace(sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          | is_error="true" | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [24h] offset 30m)) / (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [24h] offset 30m))
+          + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: usual
+      datasourceUid: __expr__
+      model:
+        refId: usual
+        type: reduce
+        expression: usual_query
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-auth-rejected
+    title: Requests are being turned away
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Requests answered with 401 or 403 in 5m: {{ printf "%.0f"
+        .Value }}.{{ end }}{{ end }}'
+      dashboard: mcp-tool
+      runbook_panel: '6'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: label_replace(label_replace(((sum by (server) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | error_type="auth_rejected" [5m])) >= 10) and (((((sum by (server) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" [5m])) / sum by (server)
+          (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"} | json method,
+          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" [5m])) > 0.5)
+          and (((((sum by (server) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | error_type="auth_rejected" [330s])) / sum by (server) (count_over_time({job="mcp_debug", event=~"call|rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" [330s])) > 0.5) and (sum by (server) (count_over_time({job="mcp_debug",
+          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" [30s]))))) or (((sum by (server) (count_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" [450s])) / sum by (server)
+          (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"} | json method,
+          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" [450s])) > 0.5)
+          and (sum by (server) (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          [150s]))))) or (((sum by (server) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
+          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
+          | source!="replay" | error_type="auth_rejected" [10m])) / sum by (server) (count_over_time({job="mcp_debug",
+          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" [10m])) > 0.5) and (sum by (server) (count_over_time({job="mcp_debug",
+          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" [5m]))))))))) or (((((((min_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
+          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15s]) by (server)) and (sum by (server)
+          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
+          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
+          [15s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
+          | __error__="" [1m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" | error_type="auth_rejected" [1m])) >= 10))) or (((min_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
+          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [150s]) by (server)) and (sum by (server)
+          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
+          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
+          [150s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
+          | __error__="" [5m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" | error_type="auth_rejected" [5m])) >= 10))))) unless (((((min_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
+          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15s]) by (server)) and (sum by (server)
+          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
+          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
+          [15s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
+          | __error__="" [1m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" | error_type="auth_rejected" [1m])) >= 10))) or (((min_over_time({job="mcp_debug",
+          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
+          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [150s]) by (server)) and (sum by (server)
+          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
+          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
+          [150s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
+          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
+          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
+          | __error__="" [5m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
+          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
+          | sender!="server" | source!="replay" | error_type="auth_rejected" [5m])) >= 10)))) < max_over_time({job="mcp_debug",
+          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
+          | __error__="" | sender!="server" | source!="replay" | error_type!="auth_rejected" | label_format time=`{{
+          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [5m]) by (server))))))), "limit", "10%",
+          "", ""), "above", "0.1", "", "")
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -92,7 +810,7 @@ groups:
         - evaluator:
             type: gt
             params:
-            - 5000.0
+            - 0
   - uid: mcp-loop
     title: Agent is looping
     condition: C
@@ -101,18 +819,22 @@ groups:
     execErrState: KeepLast
     labels:
       severity: warning
+      kind: event
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Loops in 5m: {{ printf "%.0f" .Value }}.{{ end }}{{ end
-        }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Loops in the past hour: {{ printf "%.0f" .Value }}.{{
+        end }}{{ end }}'
       dashboard: mcp-findings
-      runbook_panel: '3'
+      runbook_panel: '7'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly"} | json anomaly, severity
-          | __error__="" | anomaly=~"loop" | severity!="info" [5m]))
+        expr: ((sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly="loop" [1h])))
+          unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly="loop" [24h] offset
+          1h))))
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -143,19 +865,81 @@ groups:
     execErrState: KeepLast
     labels:
       severity: warning
+      kind: event
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Hung calls in 5m: {{ printf "%.0f" .Value }}.{{ end }}{{
-        end }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Hung calls in the past hour: {{ printf "%.0f" .Value }}.{{
+        end }}{{ end }}'
       dashboard: mcp-findings
-      runbook_panel: '4'
+      runbook_panel: '8'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: count by (server, tool_name) (sum by (server, tool_name, span_id) (count_over_time({job="mcp_debug",
-          event="anomaly"} | json anomaly, severity | __error__="" | anomaly=~"hung_call|hung_call_resolved" | severity!="info"
-          [5m])))
+        expr: ((((count by (server, tool_name) (sum by (server, tool_name, span_id) (count_over_time({job="mcp_debug",
+          event="anomaly", history!="true"} | json anomaly, severity, outcome | __error__="" | severity!~"info|critical"
+          | anomaly=~"hung_call|hung_call_resolved" [1h])))) unless (max_over_time({job="mcp_debug", event="anomaly",
+          history!="true"} | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly=~"hung_call|hung_call_resolved"
+          | unwrap duration_ms | __error__="" [1h]) by (server, tool_name) <= ((max_over_time({job="mcp_debug",
+          event="anomaly", history!="true"} | json anomaly, severity, outcome | __error__="" | anomaly="hung_call_resolved"
+          | outcome="ok" | unwrap duration_ms | __error__="" [168h]) by (server, tool_name) * 2) and (sum by (server,
+          tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity,
+          outcome | __error__="" | anomaly="hung_call_resolved" | outcome="ok" [168h])) >= 3))))) unless (((count
+          by (server, tool_name) (sum by (server, tool_name, span_id) (count_over_time({job="mcp_debug", event="anomaly",
+          history!="true"} | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly=~"hung_call|hung_call_resolved"
+          [24h] offset 1h)))) unless (max_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly,
+          severity, outcome | __error__="" | severity!~"info|critical" | anomaly=~"hung_call|hung_call_resolved"
+          | unwrap duration_ms | __error__="" [24h] offset 1h) by (server, tool_name) <= ((max_over_time({job="mcp_debug",
+          event="anomaly", history!="true"} | json anomaly, severity, outcome | __error__="" | anomaly="hung_call_resolved"
+          | outcome="ok" | unwrap duration_ms | __error__="" [168h]) by (server, tool_name) * 2) and (sum by (server,
+          tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity,
+          outcome | __error__="" | anomaly="hung_call_resolved" | outcome="ok" [168h])) >= 3))))))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-large-reply
+    title: Reply is too large
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+      kind: event
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Large replies in the past hour: {{ printf "%.0f" .Value
+        }}.{{ end }}{{ end }}'
+      dashboard: mcp-findings
+      runbook_panel: '9'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: ((sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly="large_reply" [1h])))
+          unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly="large_reply" [24h]
+          offset 1h))))
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -186,18 +970,21 @@ groups:
     execErrState: KeepLast
     labels:
       severity: warning
+      kind: event
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Changes in 5m: {{ printf "%.0f" .Value }}.{{ end }}{{
-        end }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Changes in the past hour: {{ printf "%.0f" .Value }}.{{
+        end }}{{ end }}'
       dashboard: mcp-findings
-      runbook_panel: '5'
+      runbook_panel: '10'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: sum by (server) (count_over_time({job="mcp_debug", event="anomaly"} | json anomaly, severity | __error__=""
-          | anomaly=~"drift" | severity!="info" [5m]))
+        expr: ((sum by (server) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly,
+          severity, outcome | __error__="" | severity!~"info|critical" | anomaly="drift" [1h]))) unless (sum by
+          (server) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity,
+          outcome | __error__="" | severity!~"info|critical" | anomaly="drift" [24h] offset 1h))))
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -228,18 +1015,21 @@ groups:
     execErrState: KeepLast
     labels:
       severity: warning
+      kind: event
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Violations in 5m: {{ printf "%.0f" .Value }}.{{ end }}{{
-        end }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Violations in the past hour: {{ printf "%.0f" .Value }}.{{
+        end }}{{ end }}'
       dashboard: mcp-findings
-      runbook_panel: '6'
+      runbook_panel: '11'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: sum by (server) (count_over_time({job="mcp_debug", event="anomaly"} | json anomaly, severity | __error__=""
-          | anomaly=~"violation" | severity!="info" [5m]))
+        expr: ((sum by (server) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly,
+          severity, outcome | __error__="" | severity!~"info|critical" | anomaly="violation" [1h]))) unless (sum
+          by (server) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity,
+          outcome | __error__="" | severity!~"info|critical" | anomaly="violation" [24h] offset 1h))))
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -270,18 +1060,311 @@ groups:
     execErrState: KeepLast
     labels:
       severity: critical
+      kind: event
     annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Crashes in 5m: {{ printf "%.0f" .Value }}.{{ end }}{{
-        end }}'
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Crashes: {{ printf "%.0f" .Value }}.{{ end }}{{ end }}'
       dashboard: mcp-findings
-      runbook_panel: '7'
+      runbook_panel: '12'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: sum by (server) (count_over_time({job="mcp_debug", event="anomaly"} | json anomaly, severity | __error__=""
-          | anomaly=~"crash" | severity!="info" [5m]))
+        expr: sum by (server, at) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly,
+          severity, outcome | __error__="" | anomaly="crash" | severity="critical" | label_format at=`{{ mul (div
+          (__timestamp__ | unixEpoch) 900) 900 }}` [6h]))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-finding-spread
+    title: A finding is spreading
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Agents with it in 5m: {{ printf "%.0f" .Value }}.{{ end
+        }}{{ end }}'
+      dashboard: mcp-findings
+      runbook_panel: '13'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: ((((count by (server, tool_name, anomaly) (sum by (server, tool_name, anomaly, agent) (count_over_time({job="mcp_debug",
+          event="anomaly", history!="true"} | json anomaly, severity, outcome | __error__="" | severity!~"info|critical"
+          | label_format agent=`{{ or .agent_id .session_id }}` [5m]))) >= 5) and (sum by (server, tool_name, anomaly)
+          (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity, outcome
+          | __error__="" | severity!~"info|critical" [24h] offset 5m))))) unless (((((count by (server, tool_name,
+          anomaly) (sum by (server, tool_name, anomaly, agent) (count_over_time({job="mcp_debug", event="anomaly",
+          history!="true"} | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | label_format
+          agent=`{{ or .agent_id .session_id }}` [5m])))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server, tool_name, anomaly)
+          (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity, outcome
+          | __error__="" | severity!~"info|critical" [1h] offset 5m)) * 0.083333333) ^ 0.5) or (((count by (server,
+          tool_name, anomaly) (sum by (server, tool_name, anomaly, agent) (count_over_time({job="mcp_debug", event="anomaly",
+          history!="true"} | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | label_format
+          agent=`{{ or .agent_id .session_id }}` [5m])))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server, tool_name, anomaly)
+          (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly, severity, outcome
+          | __error__="" | severity!~"info|critical" [24h] offset 5m)) * 0.003472222) ^ 0.5))))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-other-finding
+    title: Something else was found
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+      kind: event
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Findings in the past hour: {{ printf "%.0f" .Value }}.{{
+        end }}{{ end }}'
+      dashboard: mcp-findings
+      runbook_panel: '14'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: ((sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly!~"crash|drift|hung_call|hung_call_resolved|large_reply|loop|violation"
+          [1h]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, outcome | __error__="" | severity!~"info|critical" | anomaly!~"crash|drift|hung_call|hung_call_resolved|large_reply|loop|violation"
+          [24h] offset 1h))))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-critical-finding
+    title: Something critical was found
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+      kind: event
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Findings: {{ printf "%.0f" .Value }}.{{ end }}{{ end }}'
+      dashboard: mcp-findings
+      runbook_panel: '15'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: sum by (server, at) (count_over_time({job="mcp_debug", event="anomaly", history!="true"} | json anomaly,
+          severity, outcome | __error__="" | anomaly!~"crash" | severity="critical" | label_format at=`{{ mul (div
+          (__timestamp__ | unixEpoch) 900) 900 }}` [6h]))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-server-silent
+    title: Server has gone silent
+    condition: C
+    for: 1m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}It has sent no heartbeat for at least two minutes, and
+        told of no stop.{{ end }}{{ end }}'
+      dashboard: mcp-pipeline
+      runbook_panel: '16'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: ((((max_over_time({job="mcp_debug", event="heartbeat", history!="true"} | json tap, phase | __error__=""
+          | tap!="shipper" | phase="alive" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap
+          time | __error__="" [24h]) by (host, server, tap) > bool 0) unless (((sum by (host, server, tap) (count_over_time({job="mcp_debug",
+          event="heartbeat", history!="true"} | json tap, phase | __error__="" | tap!="shipper" [70s]))) or (max_over_time({job="mcp_debug",
+          event="heartbeat", history!="true"} | json tap, phase | __error__="" | tap!="shipper" | phase="stopped"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [24h]) by (host,
+          server, tap) >= max_over_time({job="mcp_debug", event="heartbeat", history!="true"} | json tap, phase
+          | __error__="" | tap!="shipper" | phase="alive" | label_format time=`{{ __timestamp__ | unixEpochMillis
+          }}` | unwrap time | __error__="" [24h]) by (host, server, tap)))))) unless on (host) (((max_over_time({job="mcp_debug",
+          event="heartbeat", history!="true"} | json tap, phase | __error__="" | tap="shipper" | phase="alive" |
+          label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [24h]) by (host)
+          > bool 0) unless (((sum by (host) (count_over_time({job="mcp_debug", event="heartbeat", history!="true"}
+          | json tap, phase | __error__="" | tap="shipper" [70s]))) or (max_over_time({job="mcp_debug", event="heartbeat",
+          history!="true"} | json tap, phase | __error__="" | tap="shipper" | phase="stopped" | label_format time=`{{
+          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [24h]) by (host) >= max_over_time({job="mcp_debug",
+          event="heartbeat", history!="true"} | json tap, phase | __error__="" | tap="shipper" | phase="alive" |
+          label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [24h]) by (host)))))))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-host-silent
+    title: Host has stopped shipping
+    condition: C
+    for: 1m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Nothing has come from it for at least two minutes. Alerts
+        about its servers are blind.{{ end }}{{ end }}'
+      dashboard: mcp-pipeline
+      runbook_panel: '17'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: ((max_over_time({job="mcp_debug", event="heartbeat", history!="true", host!="local"} | json tap, phase
+          | __error__="" | tap="shipper" | phase="alive" | label_format time=`{{ __timestamp__ | unixEpochMillis
+          }}` | unwrap time | __error__="" [24h]) by (host) > bool 0) unless (((sum by (host) (count_over_time({job="mcp_debug",
+          event="heartbeat", history!="true", host!="local"} | json tap, phase | __error__="" | tap="shipper" [70s])))
+          or (max_over_time({job="mcp_debug", event="heartbeat", history!="true", host!="local"} | json tap, phase
+          | __error__="" | tap="shipper" | phase="stopped" | label_format time=`{{ __timestamp__ | unixEpochMillis
+          }}` | unwrap time | __error__="" [24h]) by (host) >= max_over_time({job="mcp_debug", event="heartbeat",
+          history!="true", host!="local"} | json tap, phase | __error__="" | tap="shipper" | phase="alive" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [24h]) by (host)))))
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-recorder-gap
+    title: Recorder dropped events
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Events dropped in 5m: {{ printf "%.0f" .Value }}.{{ end
+        }}{{ end }}'
+      dashboard: mcp-pipeline
+      runbook_panel: '18'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: sum by (server) (sum_over_time({job="mcp_debug", event="gap", history!="true"} | json dropped | __error__=""
+          | unwrap dropped | __error__="" [5m]))
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -316,7 +1399,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Its /metrics has not answered for at least a minute.{{
         end }}{{ end }}'
       dashboard: mcp-pipeline
-      runbook_panel: '8'
+      runbook_panel: '19'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -358,7 +1441,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}It has been failing for at least 2 minutes. Other alerts
         may be blind.{{ end }}{{ end }}'
       dashboard: mcp-pipeline
-      runbook_panel: '9'
+      runbook_panel: '20'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -404,7 +1487,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Promtail has lines to send, and has sent none for at least
         2 minutes. Call alerts are blind.{{ end }}{{ end }}'
       dashboard: mcp-pipeline
-      runbook_panel: '10'
+      runbook_panel: '21'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -448,7 +1531,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Lines discarded in 10m: {{ printf "%.0f" .Value }}.{{
         end }}{{ end }}'
       dashboard: mcp-pipeline
-      runbook_panel: '11'
+      runbook_panel: '22'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -485,7 +1568,7 @@ groups:
   - uid: mcp-pipeline-miscount
     title: Loki differs from the files
     condition: C
-    for: 10m
+    for: 20m
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -494,57 +1577,15 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Lines {{ $labels.state }} in Loki: {{ printf "%.0f" .Value
         }}.{{ end }}{{ end }}'
       dashboard: mcp-pipeline
-      runbook_panel: '12'
+      runbook_panel: '23'
     data:
     - refId: A
       datasourceUid: prometheus
       model:
         refId: A
-        expr: max by (state) (mcp_audit_lines{state=~"missing|extra"}) > 0
+        expr: max by (host, state) (mcp_audit_lines{state=~"missing|extra"}) > 0
         instant: true
         range: false
-      relativeTimeRange:
-        from: 300
-        to: 0
-    - refId: B
-      datasourceUid: __expr__
-      model:
-        refId: B
-        type: reduce
-        expression: A
-        reducer: last
-    - refId: C
-      datasourceUid: __expr__
-      model:
-        refId: C
-        type: threshold
-        expression: B
-        conditions:
-        - evaluator:
-            type: gt
-            params:
-            - 0
-  - uid: mcp-recorder-gap
-    title: Recorder dropped events
-    condition: C
-    for: 0s
-    noDataState: OK
-    execErrState: KeepLast
-    labels:
-      severity: warning
-    annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Events dropped in 5m: {{ printf "%.0f" .Value }}.{{ end
-        }}{{ end }}'
-      dashboard: mcp-pipeline
-      runbook_panel: '13'
-    data:
-    - refId: A
-      datasourceUid: loki
-      model:
-        refId: A
-        expr: sum by (server) (sum_over_time({job="mcp_debug", event="gap"} | json dropped | __error__="" | unwrap
-          dropped | __error__="" [5m]))
-        queryType: instant
       relativeTimeRange:
         from: 300
         to: 0

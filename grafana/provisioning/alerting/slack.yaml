@@ -17,20 +17,56 @@ contactPoints:
           url: $SLACK_CRITICAL_WEBHOOK_URL
           title: *title
           text: *text
+  # A finding is over when it is told, so these two send no "Resolved".
+  - name: slack-event
+    receivers:
+      - uid: mcp-slack-event
+        type: slack
+        disableResolveMessage: true
+        settings:
+          url: $SLACK_WEBHOOK_URL
+          title: *title
+          text: *text
+  - name: slack-critical-event
+    receivers:
+      - uid: mcp-slack-critical-event
+        type: slack
+        disableResolveMessage: true
+        settings:
+          url: $SLACK_CRITICAL_WEBHOOK_URL
+          title: *title
+          text: *text
 
 # One message for each server. Alerts about the pipeline have no server, and share one.
+# A refused message is tried again, and a further alert joins its group, only at the next group_interval.
 policies:
   - receiver: slack
     group_by: [server]
     group_wait: 30s
-    group_interval: 5m
+    group_interval: 30s
     repeat_interval: 12h
     routes:
+      # Each finding has a message of its own, so that the next one does not repeat it.
+      - receiver: slack-critical-event
+        object_matchers:
+          - [kind, "=", event]
+          - [severity, "=", critical]
+        group_by: [server, alertname, at]
+        group_wait: 10s
+        group_interval: 30s
+        repeat_interval: 24h
+      - receiver: slack-event
+        object_matchers:
+          - [kind, "=", event]
+        group_by: [server, alertname, tool_name]
+        group_wait: 30s
+        group_interval: 30s
+        repeat_interval: 24h
       - receiver: slack-critical
         object_matchers:
           - [severity, "=", critical]
         group_wait: 10s
-        group_interval: 1m
+        group_interval: 30s
         repeat_interval: 1h
 
 # Grafana escapes nothing for Slack, so every value passes through mcp.plain or mcp.param.
@@ -51,16 +87,21 @@ templates:
 
       {{ define "mcp.what" -}}
         {{ template "mcp.plain" (or .Labels.rulename .Labels.alertname) }}
-        {{- with or .Labels.tool_name .Labels.part .Labels.reason .Labels.state .Labels.instance }}: `{{ template "mcp.plain" . }}`{{ end }}
+        {{- with or .Labels.tool_name .Labels.method .Labels.part .Labels.reason .Labels.state .Labels.instance }}: `{{ template "mcp.plain" . }}`{{ end }}
+        {{- with .Labels.anomaly }} ({{ template "mcp.plain" . }}){{ end }}
+        {{- with .Labels.host }}{{ if ne . "local" }} on host {{ template "mcp.plain" . }}{{ end }}{{ end }}
       {{- end }}
 
       {{ define "mcp.view" -}}
         /d/{{ template "mcp.param" (or .Annotations.dashboard "mcp-overview") }}
-        {{- /* An hour before the alert, in nanoseconds. */ -}}
-        ?from={{ (.StartsAt.Add -3600000000000).UnixMilli }}
+        {{- /* From the time of a crash, which may have come late, or else an hour before the alert. */ -}}
+        ?from={{ if .Labels.at }}{{ template "mcp.param" .Labels.at }}000{{ else }}{{ (.StartsAt.Add -3600000000000).UnixMilli }}{{ end }}
         {{- if eq .Status "resolved" }}&amp;to={{ .EndsAt.UnixMilli }}{{ else }}&amp;to=now{{ end }}
         {{- with .Labels.server }}&amp;var-server={{ template "mcp.param" . }}{{ end }}
         {{- with .Labels.tool_name }}&amp;var-tool={{ template "mcp.param" . }}{{ end }}
+        {{- with .Annotations.window }}&amp;var-window={{ template "mcp.param" . }}{{ end }}
+        {{- with .Annotations.error_limit }}&amp;var-error_limit={{ template "mcp.param" . }}{{ end }}
+        {{- with .Annotations.p95_limit }}&amp;var-p95_limit={{ template "mcp.param" . }}{{ end }}
       {{- end }}
 
       {{ define "mcp.text" -}}

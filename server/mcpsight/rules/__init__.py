@@ -1,1 +1,21 @@
-"""When a person must be told."""
+"""When a person must be told. `check`, `watch`, the stack's rule files and the runbooks all come from RULES."""
+
+from mcpsight.rules import failures, findings, latency, pipeline, recorders
+from mcpsight.rules.rule import Rule
+
+RULES: tuple[Rule, ...] = (
+    failures.ERROR_RATE,
+    latency.LATENCY,
+    failures.SERVER_ERROR_RATE,
+    failures.CALLER_ERRORS,
+    failures.READ_ERRORS,
+    failures.AUTH_REJECTIONS,
+    *findings.FINDINGS,
+    findings.SPREADING,
+    findings.OTHER_FINDING,
+    findings.CRITICAL_FINDING,
+    recorders.SERVER_SILENT,
+    recorders.HOST_SILENT,
+    recorders.GAP,
+    *pipeline.PIPELINE,
+)
