@@ -1,9 +1,9 @@
 # Written from grafana/thresholds.toml by `python -m mcpsight.stack rules`. Do not edit.
 apiVersion: 1
 groups:
-- name: mcpsight
+- folder: MCP alerts
+  name: mcpsight
   interval: 30s
-  folder: MCP alerts
   rules:
   - uid: mcp-error-rate
     title: Tool is failing
@@ -166,245 +166,6 @@ groups:
         expr: 'label_replace(label_replace(sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
           history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
           [24h] offset 30m)) / (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
-
-          or label_replace(vector(0), "placeholder", "true", "", "")'
-        queryType: instant
-      relativeTimeRange:
-        from: 300
-        to: 0
-    - refId: usual
-      datasourceUid: __expr__
-      model:
-        refId: usual
-        type: reduce
-        expression: usual_query
-        reducer: last
-    - refId: C
-      datasourceUid: __expr__
-      model:
-        refId: C
-        type: threshold
-        expression: B
-        conditions:
-        - evaluator:
-            type: gt
-            params:
-            - 0
-  - uid: mcp-latency-p95
-    title: Tool is slow
-    condition: C
-    for: 0s
-    noDataState: OK
-    execErrState: KeepLast
-    labels:
-      severity: warning
-    annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}p95 was {{ printf "%.0f" .Value }} ms over 5m{{ if gt
-        .Value (parseDuration (print (reReplaceAll "[.].*" "" $labels.above) "s")) }}. The limit is {{ $labels.limit
-        }}.{{ else }}, more than 4 times its usual.{{ end }}{{ with $values.usual }}{{ if gt .Value 0.0 }} In the
-        day before, it was {{ printf "%.0f" .Value }} ms.{{ end }}{{ end }}{{ end }}{{ end }}'
-      dashboard: mcp-tool
-      runbook_panel: '2'
-      window: 5m
-      p95_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ if gt .Value (parseDuration (print (reReplaceAll
-        "[.].*" "" $labels.above) "s")) }}{{ $labels.above }}{{ else }}1000{{ end }}{{ end }}{{ end }}'
-    data:
-    - refId: A
-      datasourceUid: loki
-      model:
-        refId: A
-        expr: label_replace(label_replace(((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error",
-          history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server,
-          tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} | waited!="true" | duration_ms!="" [5m])) >= 10) and (((((quantile_over_time(0.95, {job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms
-          | __error__="" [5m]) by (server, tool_name) > 5000) and (((((quantile_over_time(0.95, {job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms
-          | __error__="" [330s]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [30s]))))) or (((quantile_over_time(0.95,
-          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
-          duration_ms | __error__="" [450s]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [150s]))))) or (((quantile_over_time(0.95,
-          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
-          duration_ms | __error__="" [10m]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [5m])))))))) / 2) or
-          (((((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true"
-          | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 1000) and (((((quantile_over_time(0.95,
-          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
-          duration_ms | __error__="" [330s]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [30s]))))) or (((quantile_over_time(0.95,
-          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
-          duration_ms | __error__="" [450s]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [150s]))))) or (((quantile_over_time(0.95,
-          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
-          duration_ms | __error__="" [10m]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [5m]))))))))) and (sum
-          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          | waited!="true" | duration_ms!="" | duration_ms > 1000 [5m])) >= 3)) / 4)) > ((((quantile_over_time(0.95,
-          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | unwrap duration_ms
-          | __error__="" [24h] offset 30m) by (server, tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [24h] offset 30m)) >=
-          10))) or ((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} |
-          waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 5000)
-          * 0)))), "limit", "5000 ms", "", ""), "above", "5000", "", "")
-        queryType: instant
-      relativeTimeRange:
-        from: 300
-        to: 0
-    - refId: B
-      datasourceUid: __expr__
-      model:
-        refId: B
-        type: reduce
-        expression: A
-        reducer: last
-    - refId: usual_query
-      datasourceUid: loki
-      model:
-        refId: usual_query
-        expr: 'label_replace(label_replace(quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error",
-          history!="true"} | waited!="true" | unwrap duration_ms | __error__="" [24h] offset 30m) by (server, tool_name),
-          "limit", "5000 ms", "", ""), "above", "5000", "", "")
-
-          or label_replace(vector(0), "placeholder", "true", "", "")'
-        queryType: instant
-      relativeTimeRange:
-        from: 300
-        to: 0
-    - refId: usual
-      datasourceUid: __expr__
-      model:
-        refId: usual
-        type: reduce
-        expression: usual_query
-        reducer: last
-    - refId: C
-      datasourceUid: __expr__
-      model:
-        refId: C
-        type: threshold
-        expression: B
-        conditions:
-        - evaluator:
-            type: gt
-            params:
-            - 0
-  - uid: mcp-server-error-rate
-    title: Calls are failing across tools
-    condition: C
-    for: 0s
-    noDataState: OK
-    execErrState: KeepLast
-    labels:
-      severity: warning
-    annotations:
-      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of the calls to its less
-        used tools failed in 5m. The limit is {{ $labels.limit }}.{{ with $values.cause }}{{ if gt .Value 0.0 }}{{
-        with .Labels.cause }} Leading cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ with $values.usual }}{{ if gt
-        .Value 0.0 }} In the day before, {{ humanizePercentage .Value }} failed.{{ end }}{{ end }}{{ end }}{{ end
-        }}'
-      dashboard: mcp-tool
-      runbook_panel: '3'
-      window: 5m
-      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.above }}{{ end }}{{ end }}'
-    data:
-    - refId: A
-      datasourceUid: loki
-      model:
-        refId: A
-        expr: label_replace(label_replace(((((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
-          (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
-          >= 10)) > 0.1) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [5m])) >= 10)) >= 10) and (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [330s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [330s]))) unless (sum
-          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [30s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [450s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [450s]))) unless (sum
-          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [150s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [10m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [10m]))) unless (sum
-          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [5m]))))))))) unless (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server)
-          (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type | __error__=""
-          | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [24h] offset 30m)) / (sum
-          by (server) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [24h] offset
-          30m)) + 20) * sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [5m])) >= 10))) ^ 0.5) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
-          (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
-          >= 10)) < 0.9))))) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction=~"response|error", history!="true"} [5m])) >= 10)) >= 3) and (count by (server) ((sum by (server,
-          tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless
-          (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          [5m])) >= 10)) >= 2)), "limit", "10%", "", ""), "above", "0.1", "", "")
-        queryType: instant
-      relativeTimeRange:
-        from: 300
-        to: 0
-    - refId: B
-      datasourceUid: __expr__
-      model:
-        refId: B
-        type: reduce
-        expression: A
-        reducer: last
-    - refId: cause_query
-      datasourceUid: loki
-      model:
-        refId: cause_query
-        expr: 'label_replace(label_replace(topk by (server) (1, sum by (server, cause) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" | json cause, error_type | __error__="" | label_format
-          cause=`{{ if .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{
-          else }}unknown{{ end }}` [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
-
-          or label_replace(vector(0), "placeholder", "true", "", "")'
-        queryType: instant
-      relativeTimeRange:
-        from: 300
-        to: 0
-    - refId: cause
-      datasourceUid: __expr__
-      model:
-        refId: cause
-        type: reduce
-        expression: cause_query
-        reducer: last
-    - refId: usual_query
-      datasourceUid: loki
-      model:
-        refId: usual_query
-        expr: 'label_replace(label_replace(sum by (server) (count_over_time({job="mcp_debug", direction="error",
-          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [24h] offset 30m)) / (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
 
           or label_replace(vector(0), "placeholder", "true", "", "")'
@@ -1595,6 +1356,249 @@ groups:
         refId: B
         type: reduce
         expression: A
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+- folder: MCP alerts
+  name: mcpsight-seldom
+  interval: 120s
+  rules:
+  - uid: mcp-latency-p95
+    title: Tool is slow
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}p95 was {{ printf "%.0f" .Value }} ms over 5m{{ if gt
+        .Value (parseDuration (print (reReplaceAll "[.].*" "" $labels.above) "s")) }}. The limit is {{ $labels.limit
+        }}.{{ else }}, more than 4 times its usual.{{ end }}{{ with $values.usual }}{{ if gt .Value 0.0 }} In the
+        day before, it was {{ printf "%.0f" .Value }} ms.{{ end }}{{ end }}{{ end }}{{ end }}'
+      dashboard: mcp-tool
+      runbook_panel: '2'
+      window: 5m
+      p95_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ if gt .Value (parseDuration (print (reReplaceAll
+        "[.].*" "" $labels.above) "s")) }}{{ $labels.above }}{{ else }}1000{{ end }}{{ end }}{{ end }}'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: label_replace(label_replace(((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error",
+          history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server,
+          tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} | waited!="true" | duration_ms!="" [5m])) >= 10) and (((((quantile_over_time(0.95, {job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms
+          | __error__="" [5m]) by (server, tool_name) > 5000) and (((((quantile_over_time(0.95, {job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap duration_ms
+          | __error__="" [330s]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [30s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [450s]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [150s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [10m]) by (server, tool_name) > 5000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [5m])))))))) / 2) or
+          (((((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true"
+          | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 1000) and (((((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [330s]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [30s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [450s]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [150s]))))) or (((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" | unwrap
+          duration_ms | __error__="" [10m]) by (server, tool_name) > 1000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [5m]))))))))) and (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          | waited!="true" | duration_ms!="" | duration_ms > 1000 [5m])) >= 3)) / 4)) > ((((quantile_over_time(0.95,
+          {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | unwrap duration_ms
+          | __error__="" [24h] offset 30m) by (server, tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [24h] offset 30m)) >=
+          10))) or ((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} |
+          waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 5000)
+          * 0)))), "limit", "5000 ms", "", ""), "above", "5000", "", "")
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: usual_query
+      datasourceUid: loki
+      model:
+        refId: usual_query
+        expr: 'label_replace(label_replace(quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error",
+          history!="true"} | waited!="true" | unwrap duration_ms | __error__="" [24h] offset 30m) by (server, tool_name),
+          "limit", "5000 ms", "", ""), "above", "5000", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: usual
+      datasourceUid: __expr__
+      model:
+        refId: usual
+        type: reduce
+        expression: usual_query
+        reducer: last
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: mcp-server-error-rate
+    title: Calls are failing across tools
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ humanizePercentage .Value }} of the calls to its less
+        used tools failed in 5m. The limit is {{ $labels.limit }}.{{ with $values.cause }}{{ if gt .Value 0.0 }}{{
+        with .Labels.cause }} Leading cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ with $values.usual }}{{ if gt
+        .Value 0.0 }} In the day before, {{ humanizePercentage .Value }} failed.{{ end }}{{ end }}{{ end }}{{ end
+        }}'
+      dashboard: mcp-tool
+      runbook_panel: '3'
+      window: 5m
+      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.above }}{{ end }}{{ end }}'
+    data:
+    - refId: A
+      datasourceUid: loki
+      model:
+        refId: A
+        expr: label_replace(label_replace(((((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
+          (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
+          >= 10)) > 0.1) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 10)) >= 10) and (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [330s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [330s]))) unless (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [30s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [450s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [450s]))) unless (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [150s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [10m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [10m]))) unless (sum
+          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))))))))) unless (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server)
+          (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type | __error__=""
+          | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [24h] offset 30m)) / (sum
+          by (server) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [24h] offset
+          30m)) + 20) * sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [5m])) >= 10))) ^ 0.5) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
+          (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
+          >= 10)) < 0.9))))) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10)) >= 3) and (count by (server) ((sum by (server,
+          tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
+          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless
+          (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          [5m])) >= 10)) >= 2)), "limit", "10%", "", ""), "above", "0.1", "", "")
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+    - refId: cause_query
+      datasourceUid: loki
+      model:
+        refId: cause_query
+        expr: 'label_replace(label_replace(topk by (server) (1, sum by (server, cause) (count_over_time({job="mcp_debug",
+          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
+          or error_type!~"invalid_arguments|unknown_tool" | json cause, error_type | __error__="" | label_format
+          cause=`{{ if .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{
+          else }}unknown{{ end }}` [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: cause
+      datasourceUid: __expr__
+      model:
+        refId: cause
+        type: reduce
+        expression: cause_query
+        reducer: last
+    - refId: usual_query
+      datasourceUid: loki
+      model:
+        refId: usual_query
+        expr: 'label_replace(label_replace(sum by (server) (count_over_time({job="mcp_debug", direction="error",
+          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          [24h] offset 30m)) / (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
+          history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+
+          or label_replace(vector(0), "placeholder", "true", "", "")'
+        queryType: instant
+      relativeTimeRange:
+        from: 300
+        to: 0
+    - refId: usual
+      datasourceUid: __expr__
+      model:
+        refId: usual
+        type: reduce
+        expression: usual_query
         reducer: last
     - refId: C
       datasourceUid: __expr__

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from mcpsight.rules import RULES
+from mcpsight import rules
 from mcpsight.rules.logql import JOB, labelled, span
 from mcpsight.rules.rule import Detail, Rule
 from mcpsight.rules.scopes import Limit, Scope
@@ -30,7 +30,7 @@ def read_thresholds(path: Path) -> Settings:
     settings = read_config(path)
     if settings.alert_window < 2 * EVALUATION_SECONDS:
         raise SettingsError(f"{path}: alert_window must be 1m or more, or calls would fall between checks.")
-    if any(len(rule.query(settings).encode()) >= _MAX_QUERY_BYTES for rule in RULES):
+    if any(len(rule.query(settings).encode()) >= _MAX_QUERY_BYTES for rule in rules.RULES):
         raise SettingsError(f"{path} has too many different limits for one query. Let more tools share one.")
     return settings
 
@@ -40,7 +40,7 @@ def unused_keys(settings: Settings) -> list[str]:
     changed = {key for table in settings.overrides.values() for key in table}
     for given, default in ((settings, Settings(settings.home)), (settings.defaults, ToolSettings())):
         changed |= {key for key in given.__struct_fields__ if getattr(given, key) != getattr(default, key)}
-    used = {"defaults", "overrides", *(rule.setting for rule in RULES)}
+    used = {"defaults", "overrides", *(rule.setting for rule in rules.RULES)}
     return sorted(key for key in changed - used if not key.startswith("alert_"))
 
 
@@ -53,13 +53,15 @@ def grafana_rules(
 ) -> str:
     """With no Prometheus, the rules about the stack itself are left out."""
     uids = {"loki": loki_uid, "prometheus": prometheus_uid}
-    provisioned = {rule.id: _provisioned(rule, settings, job, uid) for rule in RULES if (uid := uids[rule.source])}
+    provisioned = {
+        rule.id: _provisioned(rule, settings, job, uid) for rule in rules.RULES if (uid := uids[rule.source])
+    }
     groups = [{"folder": "MCP alerts"} | group for group in _groups(settings, provisioned)]
     return _as_yaml({"apiVersion": 1, "groups": groups})
 
 
 def ruler_rules(settings: Settings, job: str = JOB) -> str:
-    alerts = {rule.id: _for_ruler(rule, settings, job) for rule in RULES if rule.source == "loki"}
+    alerts = {rule.id: _for_ruler(rule, settings, job) for rule in rules.RULES if rule.source == "loki"}
     return _as_yaml({"groups": _groups(settings, alerts)})
 
 
@@ -70,7 +72,7 @@ def _groups(settings: Settings, rendered: dict[str, dict[str, Any]]) -> list[dic
         {
             "name": name,
             "interval": f"{seconds}s",
-            "rules": [rendered[rule.id] for rule in RULES if rule.id in rendered and rule.can_wait == can_wait],
+            "rules": [rendered[rule.id] for rule in rules.RULES if rule.id in rendered and rule.can_wait == can_wait],
         }
         for name, seconds, can_wait in (("mcpsight", EVALUATION_SECONDS, False), ("mcpsight-seldom", seldom, True))
     ]
@@ -104,7 +106,7 @@ def _annotations(rule: Rule, settings: Settings, sentences: list[str], about_val
     return {
         "summary": about_value % (rule.summary.replace("WINDOW", window) + "".join(sentences)),
         "dashboard": rule.dashboard,
-        "runbook_panel": str(RULES.index(rule) + 1),
+        "runbook_panel": str(rules.RULES.index(rule) + 1),
         **({"window": window} if rule.link else {}),
         **{variable: about_value % value for variable, value in rule.link.items()},
     }
