@@ -49,7 +49,7 @@ def masking(data):
     """A value that an error repeats, and a key, are gone whatever stands around them."""
     before, value, after = [*data.decode(errors="replace").split("\0", 2), "", ""][:3]
     key = "sk-" + "a1" * 12
-    kept = Privacy("shape", b"key").message(f"{before} {value} {after} {key}", Context([{"argument": value}])) or ""
+    kept = Privacy("shape", b"key").message(f"{before} {value} {after} {key}", Context({"argument": value})) or ""
     assert key not in kept
     assert len(kept) <= 3 * MESSAGE_LIMIT
     if len(value) >= 8 and value.isalpha():

@@ -1,17 +1,17 @@
 """Joins the pure core to the home folder. Every tap records through one of these."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from mcpsight.events import Event, GapEvent, LogEvent, Moment, Sender
-from mcpsight.log.append import Appender
+from mcpsight.log.append import appender_for
 from mcpsight.log.home import hash_key
 from mcpsight.privacy import Privacy, recorded_name
-from mcpsight.privacy.masking import is_secret_name
+from mcpsight.privacy.secrets import is_secret_name
 from mcpsight.record.detectors.drift import History
 from mcpsight.record.detectors.registry import AllDetectors
 from mcpsight.record.known_tools import known_tools
@@ -42,14 +42,13 @@ class Recorder:
     ) -> None:
         """`logs_only` is for a server whose traffic a wrapper records already."""
         name = recorded_name(name)
-        self._privacy_with = partial(Privacy, settings.capture, hash_key(settings.home))
-        self._secrets = _known_secrets(command or [], name)
-        privacy = self._privacy_with(self._secrets)
+        capture = settings.for_tool(name, None).capture
+        privacy = Privacy(capture, hash_key(settings.home), _known_secrets(command or [], name))
         self._events: list[Event] = []
         self.server = RecordedServer(name, settings, privacy, self._events.append)
         key = name if known_by_name else privacy.digest(ascii([command, _folder()]).encode())
         self._history = History((lambda: nullcontext({})) if logs_only else partial(known_tools, settings.home, key))
-        self._appender = Appender(settings.home, name, warn)
+        self._appender = appender_for(settings, name, warn)
         self._logs_only = logs_only
         self._listener = listener
         self._sessions: dict[Session, None] = {}
@@ -65,9 +64,9 @@ class Recorder:
     def open_calls(self) -> list[LiveCall]:
         return [call for session in self._busy for call in session.open_calls]
 
-    def mask(self, credentials: Iterable[str]) -> None:
+    def mask(self, credentials: Collection[str]) -> None:
         """Until the next call of this, no event repeats these. They differ from one HTTP request to the next."""
-        self.server.privacy = self._privacy_with([*self._secrets, *credentials])
+        self.server.privacy.credentials = credentials
 
     def open(self, origin: Origin, at: Moment) -> Session:
         session = Session(self.server, origin, AllDetectors(self.server, origin, self._history, _warn_of_bug), at)

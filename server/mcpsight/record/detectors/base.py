@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from mcpsight.events import Cause, FindingEvent, FindingKind, Moment, Outcome, Severity, ToolChange
+from mcpsight.events import OTHER_TOOL, Cause, FindingEvent, FindingKind, Moment, Outcome, Severity, ToolChange
 from mcpsight.privacy import printable, short_name
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.observer import Observer
@@ -55,6 +55,9 @@ class Detector(Observer):
 
 
 def named(tool_name: str | None) -> str:
+    """Give it a call's `public_name`."""
+    if tool_name == OTHER_TOOL:
+        return "an unlisted tool"
     return printable(short_name(tool_name, 64) or "(no tool named)")
 
 

@@ -4,9 +4,9 @@ import re
 import signal
 
 from mcpsight.events import Moment
-from mcpsight.privacy import Context, short_name
+from mcpsight.privacy import masked_name, short_name
 from mcpsight.record.detectors.base import Detector, listed, place
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.calls import LiveCall, context_of
 from mcpsight.record.protocol.observer import Exit
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -17,6 +17,7 @@ _NAMED_EXCEPTION = re.compile(
     r"|(?:thread '[^']*'(?: \(\d+\))? )?(panic)(?:ked at|:)"
 )
 _END_OF_TRACEBACK = re.compile(r"(?:[\w<>]+\.)*([A-Za-z_]\w*)(?::|$)")
+_LAST_LINES = 10
 _SIGNALS = {128 + known.value: known.name for known in signal.Signals}
 
 
@@ -24,7 +25,7 @@ def exception_in(stderr: str) -> tuple[str, str] | tuple[None, None]:
     """The class of the last exception that was printed, and the line that names it."""
     found: tuple[str, str] | tuple[None, None] = None, None
     in_traceback = False
-    for printed in _COLOUR.sub("", stderr).split("\n"):
+    for printed in stderr.split("\n"):
         line = _GROUP_MARGIN.sub("", printed.rstrip())[:2000]
         if line.endswith("Traceback (most recent call last):"):
             in_traceback = True
@@ -36,18 +37,26 @@ def exception_in(stderr: str) -> tuple[str, str] | tuple[None, None]:
     return found
 
 
+def last_words(stderr: str) -> tuple[str, bool]:
+    """The last lines that complain, and True. Failing that, the last line, which may be anything."""
+    from mcpsight.privacy.vocabulary import COMPLAINT
+
+    lines = [line.strip()[:2000] for line in stderr.split("\n") if line.strip()][-_LAST_LINES:]
+    complaints = [line for line in lines if COMPLAINT.search(line)]
+    return (" ".join(complaints[-2:]), True) if complaints else ("".join(lines[-1:]), False)
+
+
 class Crashes(Detector):
     def server_exited(self, how: Exit, lost: list[LiveCall], at: Moment) -> None:
         if how.code == 0 and not lost:
             return
         killer = _SIGNALS.get(how.code or 0)
         # What a server printed before it was killed from outside is not the cause.
-        exception, line = (None, None) if killer in ("SIGKILL", "SIGTERM") else exception_in(how.stderr)
-        exception = short_name(exception, 64)
-        message = None
-        if line and all(call.whole for call in lost):
-            arguments = [*self.server.recent_arguments, *(call.arguments for call in lost)]
-            message = self.server.privacy.message(line, Context(arguments, [call.never_kept for call in lost]))
+        stderr = "" if killer in ("SIGKILL", "SIGTERM") else _COLOUR.sub("", how.stderr)
+        exception, line = exception_in(stderr)
+        exception = short_name(masked_name(exception), 64)
+        line, is_message = (line, True) if line else last_words(stderr)
+        message = self.server.privacy.message(line, context_of(lost), trusted=is_message)
         self.report(
             "crash",
             "critical",
@@ -67,10 +76,12 @@ def _summary(how: Exit, killer: str | None, exception: str | None, lost: list[Li
     what = "failed" if how.code is None else f"was killed by {killer}" if killer else f"exited with status {how.code}"
     cause = f" on {exception}" if exception else ""
     if len(lost) == 1:
-        cost = f"1 call was lost: {listed([lost[0].tool_name])} ({place(lost[0])})"
+        cost = f"1 call was lost: {listed([lost[0].public_name])} ({place(lost[0])})"
     else:
         cost = (
-            f"{len(lost)} calls were lost: {listed([call.tool_name for call in lost])}" if lost else "no call was open"
+            f"{len(lost)} calls were lost: {listed([call.public_name for call in lost])}"
+            if lost
+            else "no call was open"
         )
     advice = "Check whether it ran out of memory" if killer == "SIGKILL" else "Read its stderr in the client's log"
     return f"The server {what}{cause} while the client was connected; {cost}. {advice}, then restart it."

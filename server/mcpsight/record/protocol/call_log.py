@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from mcpsight.events import ERROR_OUTCOMES, CallEvent, Moment
-from mcpsight.privacy import Context, short_name
+from mcpsight.privacy import Memory
 from mcpsight.record.protocol.calls import CallIds, LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
 from mcpsight.record.protocol.chains import Chains, parse_traceparent
@@ -12,12 +12,18 @@ from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.failures.dispatch import tool_called
 from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.identity import Identity, client_call_id
-from mcpsight.record.protocol.messages import canonical, json_type, object_at
+from mcpsight.record.protocol.messages import Json, canonical, json_type, object_at, outline_of
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.pairing import Request
 from mcpsight.record.protocol.server import RecordedServer
 
 _MAX_SHAPE_NAMES = 64
+_KIB = 1024
+_ALWAYS_HELD = 4 * _KIB
+_MOST_HELD = 8 * _KIB * _KIB
+"""Of the arguments of all open calls to one server, as JSON. Of further ones, only the outline is held."""
+_NOT_THE_ANSWER = ("_meta", "requestState")
+_LARGE_RESULT = 16 * _KIB
 
 
 def milliseconds(start: Moment, end: Moment) -> float:
@@ -35,6 +41,8 @@ class CallLog:
         observer: Observer,
     ) -> None:
         self.open: dict[LiveCall, None] = {}
+        self.memory = Memory(16 * _KIB, 32 * _KIB)
+        """The server has a far larger one, from which other sessions' traffic can push this session's values."""
         self._server = server
         self._session_id = session_id
         self._agent_id = agent_id
@@ -48,12 +56,12 @@ class CallLog:
     def start(self, request: Request, traceparent: str | None) -> LiveCall:
         server, at = self._server, request.started
         called, arguments = tool_called(request.params)
-        name, label = server.name_and_label(called, self._lists.current)
+        name, label = server.labels.name_and_label(called, self._lists.current)
         meta = object_at(request.params, "_meta")
         own_trace_id, span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
         trace_id, parent = parse_traceparent(meta.get("traceparent", traceparent))
         ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
-        encoded = canonical({} if arguments is None else arguments) if request.whole else b""
+        encoded = canonical({} if arguments is None else arguments)
         call = LiveCall(
             tool_name=name,
             ids=ids,
@@ -61,17 +69,24 @@ class CallLog:
             last_heard=at.mono,
             thresholds=server.settings.for_tool(server.name, name),
             arguments=arguments,
-            args_hash=server.privacy.digest(encoded) if encoded else None,
-            args_shape=_shape(arguments),
+            args_hash=server.privacy.digest(encoded) if encoded and request.whole else None,
+            args_shape=self._shape(arguments),
             whole=request.whole,
-            after=(self._last.tool_name, self._last.outcome) if self._last and step > 1 else None,
+            memory=self.memory,
+            is_listed=server.labels.is_listed(called),
+            after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
             parent_span_id=parent,
-            client_call_id=client_call_id(meta),
+            client_call_id=client_call_id(meta) if meta else None,
         )
         self.open[call] = None
         self._last = call
-        server.recent_arguments.append(arguments)
-        server.privacy.remember_secrets(arguments)
+        server.privacy.remember_arguments(arguments, encoded, request.whole and bool(encoded), self.memory)
+        if called != name:
+            call.hide(called)
+        if call.thresholds.capture != "shape":
+            call.captured = server.privacy.arguments(call.context) or None
+        if len(encoded) > _ALWAYS_HELD:
+            self._hold(call, len(encoded))
         server.record(self._event(call, "request", at))
         self._observer.call_started(call)
         return call
@@ -83,23 +98,30 @@ class CallLog:
         self.open.pop(call, None)
         self._chains.call_ended(finished or at)
         call.outcome = ending.outcome
-        context = Context([call.arguments], call.never_kept)
-        # Values that we did not see cannot be masked.
-        call.verdict = verdict = self._judge.of_call(
-            call, ending, lambda text: self._server.privacy.message(text, context) if call.whole else None
-        )
+        privacy = self._server.privacy
+        call.verdict = verdict = self._judge.of_call(call, ending, lambda text: privacy.message(text, call.context))
         call.outcome, call.ended, call.error_type = verdict.outcome, finished or at, verdict.error_type
         failed = verdict.outcome in ERROR_OUTCOMES
-        result = {key: value for key, value in (ending.result or {}).items() if key not in ("_meta", "requestState")}
+        result = ending.result or {}
+        if "_meta" in result or "requestState" in result:
+            result = {key: value for key, value in result.items() if key not in _NOT_THE_ANSWER}
         if verdict.outcome == "ok":
-            call.answer = hash(canonical(result)) if ending.whole else None
+            encoded = canonical(result)
+            call.answer = hash(encoded) if ending.whole else None
+            self.remember_result(result, encoded, ending.whole or ending.result is None)
+        elif failed and call.tool_name:
+            is_unknown = verdict.error_type == "unknown_tool"
+            call.ids.tool_label = self._server.labels.after_failure(
+                call.tool_name, call.ids.tool_label, is_unknown=is_unknown
+            )
         event = self._event(call, "error" if failed else "response", at)
         event.outcome, event.is_error, event.empty = verdict.outcome, failed, verdict.empty
         event.changed_arguments, event.unknown_arguments = verdict.changed_arguments, verdict.unknown_arguments
         event.duration_ms = milliseconds(call.started, finished or at)
         event.content_length, event.waited, event.progress = ending.size, call.waited, call.progress
         event.server_version = self._identity.peers.server_version or self._server.version
-        event.result = self._server.privacy.content(result, context) or None
+        if call.thresholds.capture == "full":
+            event.result = privacy.content(result, call.context) or None
         if failed:
             event.error_type, event.error_code = verdict.error_type, ending.code
             event.error_message, event.error_group = verdict.error_message, verdict.error_group
@@ -108,10 +130,37 @@ class CallLog:
             event.raised_at = call.raised.where if call.raised else None
         self._server.record(event)
         self._observer.call_ended(call, at)
+        if call.bytes_held:
+            self._release(call)
+
+    def hide(self, call: LiveCall, answer: Any) -> None:
+        """What a user answered during the call. No level keeps it."""
+        if answer is not None:
+            call.hide(answer)
+            self._server.privacy.remember_arguments(answer, canonical(answer), True, self.memory)
+
+    def remember_result(self, result: Json, encoded: bytes, whole: bool) -> None:
+        if len(encoded) > _LARGE_RESULT and (b'"data":"' in encoded or b'"blob":"' in encoded):
+            encoded = canonical({key: _without_binary(member) for key, member in result.items()})
+        self._server.privacy.remember_result(encoded, whole, self.memory)
 
     def lose_sight_of(self, call: LiveCall) -> None:
         """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
         self.open.pop(call, None)
+        if call.bytes_held:
+            self._release(call)
+
+    def _hold(self, call: LiveCall, size: int) -> None:
+        if self._server.bytes_held + size > _MOST_HELD:
+            call.keep_only(outline_of(call.arguments))
+        else:
+            call.bytes_held = size
+            self._server.bytes_held += size
+
+    def _release(self, call: LiveCall) -> None:
+        self._server.bytes_held -= call.bytes_held
+        call.bytes_held = 0
+        call.keep_only(outline_of(call.arguments))
 
     def _event(self, call: LiveCall, direction: Literal["request", "response", "error"], at: Moment) -> CallEvent:
         event = CallEvent(
@@ -121,11 +170,21 @@ class CallLog:
             args_hash=call.args_hash,
             args_shape=call.args_shape,
             client_call_id=call.client_call_id,
-            arguments=self._server.privacy.arguments(call.arguments) or None,
+            arguments=call.captured,
         )
         return call.ids.put_on(event)
 
+    def _shape(self, arguments: Any) -> dict[str, str] | None:
+        members = islice(object_at(arguments).items(), _MAX_SHAPE_NAMES)
+        return {self._server.privacy.argument_name(name): json_type(value) for name, value in members} or None
 
-def _shape(arguments: Any) -> dict[str, str] | None:
-    members = islice(object_at(arguments).items(), _MAX_SHAPE_NAMES)
-    return {short_name(name) or "": json_type(value) for name, value in members} or None
+
+def _without_binary(blocks: Any) -> Any:
+    """No message repeats a picture, which would push much text out of memory."""
+    if not isinstance(blocks, list):
+        return blocks
+    return [
+        block
+        for block in blocks
+        if not (isinstance(block, dict) and "mimeType" in block and ("data" in block or "blob" in block))
+    ]

@@ -1,12 +1,14 @@
 """A tool call, from its first request to its one end."""
 
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from mcpsight.events import AboutCall, Moment, Outcome
+from mcpsight.events import OTHER_TOOL, AboutCall, Moment, Outcome
+from mcpsight.privacy import Context, Memory
 from mcpsight.record.protocol.failures.verdict import Verdict
-from mcpsight.settings import ToolSettings
+from mcpsight.settings import Capture, ToolSettings
 
 _About = TypeVar("_About", bound=AboutCall)
 
@@ -49,10 +51,17 @@ class LiveCall(msgspec.Struct, eq=False):
     args_hash: str | None
     args_shape: dict[str, str] | None
     whole: bool
+    """False where `arguments` are only an outline of what was sent."""
+    memory: Memory
+    """Of its session."""
+    is_listed: bool
     after: tuple[str | None, Outcome | None] | None
-    """The previous step's tool, and its outcome when this call started (None if it was still open)."""
+    """The previous step's public name, and its outcome when this call started (None if it was still open)."""
     parent_span_id: str | None = None
     client_call_id: str | None = None
+    captured: Any = None
+    """The arguments as events may hold them."""
+    bytes_held: int = 0
     never_kept: list[Any] = []
     """What the user answered meanwhile, held only to mask it in messages."""
     raised: Raised | None = None
@@ -69,6 +78,28 @@ class LiveCall(msgspec.Struct, eq=False):
     turn: str | None = None
     """The model's turn, which only an imported transcript tells. Calls of one turn are a batch."""
 
+    _context: Context | None = None
+
+    @property
+    def public_name(self) -> str | None:
+        """The tool's name for a summary, which leaves the machine: never one that a model made up."""
+        return self.tool_name if self.is_listed or not self.ids.tool_label else OTHER_TOOL
+
+    @property
+    def context(self) -> Context:
+        """For masking a text that belongs to this call."""
+        if self._context is None:
+            names = {self.tool_name or "", *(self.args_shape or ())}
+            capture = self.thresholds.capture
+            self._context = Context(
+                self.arguments, self.never_kept, capture=capture, names=names, whole=self.whole, session=self.memory
+            )
+        return self._context
+
+    def keep_only(self, outline: Any) -> None:
+        """Frees the memory of large arguments."""
+        self.arguments, self.whole, self._context = outline, False, None
+
     def wait(self) -> None:
         self.waits += 1
         self.waited = True
@@ -79,4 +110,18 @@ class LiveCall(msgspec.Struct, eq=False):
 
     def hide(self, value: Any) -> None:
         if value is not None:
-            self.never_kept = [*self.never_kept[-31:], value]
+            self.never_kept, self._context = [*self.never_kept[-31:], value], None
+
+
+def context_of(calls: Sequence[LiveCall]) -> Context:
+    """For a text that may belong to any of these calls, so that the strictest capture level holds."""
+    if not calls:
+        return Context()
+    return Context(
+        [call.arguments for call in calls],
+        [answer for call in calls for answer in call.never_kept],
+        capture=min((call.thresholds.capture for call in calls), key=get_args(Capture).index),
+        names={call.tool_name or "" for call in calls},
+        whole=all(call.whole for call in calls),
+        session=calls[0].memory,
+    )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mcpsight.privacy import short_name
+from mcpsight.privacy import masked_id, masked_product
 from mcpsight.record.protocol.messages import Json, object_at
 
 REPLAY_KEY = "mcpsight/replay"
@@ -29,8 +29,10 @@ def conversation_key(params: Json) -> object:
 
 
 def client_call_id(meta: Json) -> str | None:
-    """The id under which Claude Code, or Codex for its apps, has this call in its own transcript."""
-    return short_name(meta.get("claudecode/toolUseId") or object_at(meta, "_codex_apps").get("call_id"))
+    """The id under which Claude Code or Codex has this call in its own transcript."""
+    return masked_id(
+        meta.get("claudecode/toolUseId") or meta.get("callId") or object_at(meta, "_codex_apps").get("call_id")
+    )
 
 
 def is_replay(params: Json) -> bool:
@@ -55,6 +57,7 @@ class Peers(NamedTuple):
 class Identity:
     def __init__(self) -> None:
         self.peers = Peers()
+        self._told: tuple[object, ...] = ()
         self._capabilities: Json | None = None
 
     @property
@@ -77,8 +80,10 @@ class Identity:
             return False
         client = client_info(params)
         told = client.get("name"), client.get("version"), server.get("version"), protocol
-        before = self.peers
-        self.peers = Peers(*(short_name(new) or old for new, old in zip(told, before, strict=True)))
+        if told == self._told:
+            return False
+        self._told, before = told, self.peers
+        self.peers = Peers(*(masked_product(new) or old for new, old in zip(told, before, strict=True)))
         return self.peers != before
 
     def promises_no_changes(self, feature: str) -> bool:

@@ -1,6 +1,7 @@
 """Decodes frames into JSON-RPC messages, accepting whatever a lenient peer would."""
 
 import json
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,7 +24,7 @@ class Message(NamedTuple):
 def decode(frame: Frame) -> list[Message]:
     """The frame's message, or those of its batch. Empty if it is anything else."""
     try:
-        value = _parse(frame.data)
+        value = parse_leniently(frame.data)
     except RecursionError:
         return decode(Frame(Skimmer().feed(frame.data).outline(), frame.size, whole=False))
     except ValueError:
@@ -33,7 +34,7 @@ def decode(frame: Frame) -> list[Message]:
     return [Message(body, len(canonical(body)), frame.whole) for body in value if _is_message(body)]
 
 
-def _parse(data: bytes) -> Any:
+def parse_leniently(data: bytes) -> Any:
     try:
         return _decode(data)
     except ValueError:
@@ -67,6 +68,14 @@ def object_at(value: Any, *path: str) -> Json:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def outline_of(value: Any, depth: int = 2) -> Any:
+    """A few kilobytes of a large value: its first members, with their types and the start of each string."""
+    if isinstance(value, dict):
+        members = islice(value.items(), 32 if depth else 0)
+        return {key[:128]: outline_of(member, depth - 1) for key, member in members}
+    return [] if isinstance(value, list) else value[:256] if isinstance(value, str) else value
 
 
 def json_type(value: Any) -> str:

@@ -39,7 +39,7 @@ class Operations:
         if "inputResponses" not in params and "requestState" not in params:
             return None
         named = [parked for parked in self._rounds if parked.name == params.get("name")]
-        alike = [parked for parked in named if parked.call.arguments == tool_called(params)[1]]
+        alike = [parked for parked in named if not parked.call.whole or parked.call.arguments == tool_called(params)[1]]
         state = params.get("requestState")
         same_state = [parked for parked in alike or named if state is not None and parked.state == state]
         for parked in same_state or alike:
@@ -67,7 +67,7 @@ class Operations:
     def task_asked(self, request: Request) -> None:
         if parked := self._tasks.get(canonical(request.params.get("taskId"))):
             parked.fetching |= request.method == "tasks/result"
-            parked.call.hide(request.params.get("inputResponses"))
+            self._call_log.hide(parked.call, request.params.get("inputResponses"))
 
     def task_answered(self, request: Request, reply: Message, at: Moment) -> None:
         task_id = request.params.get("taskId")

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from mcpsight.events import Moment, Sender
-from mcpsight.privacy import short_name
+from mcpsight.privacy import masked_id
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.messages import Json, canonical
 
@@ -52,7 +52,7 @@ def id_text(request_id: Any) -> str:
         return str(request_id)
     if isinstance(request_id, dict | list):
         return "(not an id)"
-    return short_name(request_id if isinstance(request_id, str) else canonical(request_id).decode()) or '""'
+    return masked_id(request_id if isinstance(request_id, str) else canonical(request_id).decode()) or '""'
 
 
 def with_other_type(request_id: Any) -> int | str | None:

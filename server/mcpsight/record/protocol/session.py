@@ -14,15 +14,15 @@ from mcpsight.events import (
     SessionEvent,
     ToolsEvent,
 )
-from mcpsight.privacy import Context, short_name
+from mcpsight.privacy import Context, masked_name
 from mcpsight.record.protocol.call_log import CallLog, milliseconds
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.calls import LiveCall, context_of
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
 from mcpsight.record.protocol.failures.judge import verdict_on_request
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.identity import Identity, is_replay
-from mcpsight.record.protocol.messages import Json, Message, decode, object_at
+from mcpsight.record.protocol.messages import Json, Message, canonical, decode, object_at, outline_of
 from mcpsight.record.protocol.observer import Exit, Observer, Rule
 from mcpsight.record.protocol.operations import Operations
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE, OpenRequests, Request, id_text, key_of, with_other_type
@@ -30,6 +30,10 @@ from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.waiting import Waiting
 
 _OPEN_BY_DESIGN = frozenset({"subscriptions/listen", "tasks/result"})
+_CARRY_VALUES = frozenset(
+    {"resources/read", "prompts/get", "completion/complete", "elicitation/create", "sampling/createMessage"}
+)
+_LARGE_REQUEST = 8 * 1024
 _LIST_CHANGED = re.compile(r"notifications/(tools|prompts|resources)/list_changed")
 _URI_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,31}):")
 _LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
@@ -62,6 +66,8 @@ class Session:
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
+        self._only_probed: bool | None = None
+        """Whether `server/discover` is all that was asked. None before the first request."""
         self._client_notified = False
         self._client_sent_junk = False
         self._handshakes_seen = server.handshakes
@@ -144,13 +150,15 @@ class Session:
         """The server is gone. Unless the client left first, that is what ended the calls still open."""
         self._operations.close(at)
         lost = self.open_calls
-        ending = Ending("abandoned" if self._client_left else "transport_error")
+        # An older server may exit at this probe. The client expects that, and starts it again with a handshake.
+        only_probed = how.started and self._only_probed and not self._identity.is_known
+        ending = Ending("abandoned" if self._client_left or only_probed else "transport_error")
         for call in lost:
             self._call_log.end(call, ending, at)
         for request in self._requests.all():
             if request.call is None:
                 self._end(self._requests.give_up(request), ending, at)
-        if not self._client_left:
+        if not (self._client_left or only_probed):
             self._observer.server_exited(how, lost, at)
         self._record_phase("end", at, exit_code=how.code)
 
@@ -158,19 +166,26 @@ class Session:
         self, sender: Sender, message: Message, at: Moment, exchange: Hashable, traceparent: str | None
     ) -> LiveCall | None:
         body = message.body
+        self._only_probed = self._only_probed is not False and body["method"] == "server/discover"
         key, params = key_of(sender, body["id"]), object_at(body, "params")
         request = Request(key, id_text(body["id"]), body["method"], params, at, message.whole, exchange)
         if sender == "client" and request.method == "tools/call" and not is_replay(params):
             self._notice_newcomers()
             request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
-            request.call.hide(params.get("inputResponses"))
-            request.call.hide(params.get("requestState"))
+            if "inputResponses" in params or "requestState" in params:
+                self._call_log.hide(request.call, params.get("inputResponses"))
+                request.call.hide(params.get("requestState"))
+        elif sender == "client" and (request.method in _CARRY_VALUES or request.method == "tools/call"):
+            values = params.get("arguments") or {key: value for key, value in params.items() if key != "_meta"}
+            self._server.privacy.remember_arguments(values, canonical(values), request.whole, self._call_log.memory)
         elif request.method == "tools/list":
             request.announcements = self._lists.announcements
         elif request.method == "initialize":
             self._server.handshakes += 1
         elif sender == "client" and request.method.startswith("tasks/"):
             self._operations.task_asked(request)
+        if message.size > _LARGE_REQUEST:  # Thousands may be open at once.
+            request.params, request.whole = outline_of(params), False
         if exchange is None and self._requests.with_key(key) and not self._missed_some:
             self._observer.rule_broken("id_in_use", b"", request.call, at)
         elif self._requests.was_answered(key) and self._identity.is_known and self._identity.has_handshake:
@@ -207,6 +222,8 @@ class Session:
                 self._record_phase("identity", at)
             if request.method == "tools/list" and message.whole:
                 self._tools_page(request, ending.result, at)
+        if request.method in _CARRY_VALUES and ending.result:
+            self._call_log.remember_result(ending.result, canonical(ending.result), message.whole)
         self._end(request, ending, at)
 
     def _request_answered(self, sender: Sender, reply: Json, at: Moment, exchange: Hashable) -> Request | None:
@@ -245,13 +262,21 @@ class Session:
         failed = ending.outcome in ERROR_OUTCOMES
         values = {key: value for key, value in request.params.items() if key != "_meta"}
         scheme = _URI_SCHEME.match(str(values["uri"])) if "uri" in values else None
-        privacy, context = self._server.privacy, Context([], [values])
+        # A replay or a prompt is named by the server. A resource's address is data.
+        names = {masked_name(name) or "" for name in (values.get("name"), *object_at(values, "arguments"))}
+        context = Context(
+            values.get("arguments", values),
+            names=names,
+            whole=request.whole,
+            session=self._call_log.memory,
+            capture="shape",
+        )
         verdict = verdict_on_request(
-            request.method, values, ending, lambda text: privacy.message(text, context) if request.whole else None
+            request.method, values, ending, lambda text: self._server.privacy.message(text, context)
         )
         event = RpcEvent(
             *self._stamp(at),
-            method=short_name(request.method) or "",
+            method=masked_name(request.method) or "",
             sender=request.key[0],
             request_id=request.id_text,
             outcome=ending.outcome,
@@ -276,10 +301,10 @@ class Session:
             if sender == "server":
                 self._waiting.progress(params.get("progressToken"), exchange, at)
             return
-        event = NotificationEvent(*self._stamp(at), method=short_name(method) or "", sender=sender)
+        event = NotificationEvent(*self._stamp(at), method=masked_name(method) or "", sender=sender)
         if method == "notifications/message":
             event.level = params.get("level") if params.get("level") in _LOG_LEVELS else None
-            event.message = self._server.privacy.content(params.get("data"), self._server.recent_context())
+            event.message = self._server.privacy.content(params.get("data"), context_of(self.open_calls))
         self._server.record(event)
         if method == "notifications/cancelled":
             self._cancel(sender, params.get("requestId"), at)

@@ -31,7 +31,7 @@ def stored(talk):
 
 
 def message(text, **arguments):
-    return Privacy("shape", b"key").message(text, Context([arguments]))
+    return Privacy("shape", b"key").message(text, Context(arguments))
 
 
 def test_by_default_no_value_is_kept(talk):

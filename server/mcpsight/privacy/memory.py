@@ -1,0 +1,73 @@
+"""Holds recent arguments and results, so that a later message can be checked against them.
+
+Remembering only keeps a reference. What is remembered is made searchable when a message first needs it.
+"""
+
+from collections import deque
+
+_LEAST_COST = 128
+"""What a tiny entry counts for, since its bookkeeping takes memory too."""
+_MOST_SEARCHES_KEPT = 4096
+
+
+class Recent:
+    """The latest JSON texts, up to `room` bytes."""
+
+    def __init__(self, room: int, *, are_results: bool = False) -> None:
+        self.are_results = are_results
+        self._room = room
+        self._unread: deque[bytes] = deque()
+        self._unread_cost = 0
+        self._total_cost = 0
+        self._incomplete_until = 0
+        self._text = bytearray()
+        self._forgotten = 0
+        """How many bytes have left the front of `_text`."""
+        self._resume_at: dict[bytes, int] = {}
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a recent text was too large to be kept whole."""
+        return self._total_cost < self._incomplete_until
+
+    def add(self, encoded: bytes, whole: bool = True) -> None:
+        if len(encoded) > self._room // 2 or not whole:
+            if len(encoded) > self._room // 2:
+                encoded = b"%b %b" % (encoded[: self._room // 8], encoded[-self._room // 8 :])
+            self._incomplete_until = self._total_cost + self._room
+        cost = len(encoded) + _LEAST_COST
+        self._unread.append(encoded)
+        self._total_cost += cost
+        self._unread_cost += cost
+        while self._unread_cost > self._room:
+            self._unread_cost -= len(self._unread.popleft()) + _LEAST_COST
+
+    def holds(self, spelling: bytes) -> bool:
+        if self._unread:
+            self._read()
+        # A server repeats its few messages, so each search goes on from where the same one stopped.
+        at = self._text.find(spelling, max(0, self._resume_at.get(spelling, 0) - self._forgotten))
+        if len(self._text) > _MOST_SEARCHES_KEPT:
+            if len(self._resume_at) >= min(_MOST_SEARCHES_KEPT, self._room // 256):
+                self._resume_at.clear()
+            self._resume_at[spelling] = self._forgotten + (at if at >= 0 else len(self._text) - len(spelling))
+        return at >= 0
+
+    def _read(self) -> None:
+        from mcpsight.privacy.words import spelled_json
+
+        fresh = spelled_json(b'"'.join(self._unread), holds_json=self.are_results)
+        self._unread.clear()
+        self._unread_cost = 0
+        self._text += fresh
+        excess = max(0, len(self._text) - max(self._room, len(fresh)))
+        del self._text[:excess]
+        self._forgotten += excess
+
+
+class Memory:
+    """Arguments and results are held apart, so that one large result cannot push out a password."""
+
+    def __init__(self, room_for_arguments: int, room_for_results: int) -> None:
+        self.arguments = Recent(room_for_arguments)
+        self.results = Recent(room_for_results, are_results=True)

@@ -1,0 +1,96 @@
+"""Names and ids that a peer chooses. Most are plain and stay as they are, but a model can put a whole call into one."""
+
+import re
+from functools import lru_cache
+
+from mcpsight.privacy.captured import LOOKAHEAD
+from mcpsight.privacy.secrets import secrets_in
+from mcpsight.privacy.spans import MASK, Span, hide, matches
+
+NAME_LIMIT = 128
+
+_PLAIN = re.compile(r"[A-Za-z0-9_$][A-Za-z0-9_$.:-]*+(?:/[A-Za-z_-]++){0,3}")
+_PHONE_OR_SSN = re.compile(r"(?<![A-Za-z0-9-])\d{3}[-. ]\d{2,3}[-. ]\d{4}(?![A-Za-z0-9-])")
+_LONG_NUMBER = re.compile(r"\d(?:[-_. ]?\d){5,}")
+_CALL_SYNTAX = re.compile(r"(?s)[(\[{](.+?)[)\]}]?\Z|[=?](.+)")
+
+
+def short_name(name: object, limit: int = NAME_LIMIT) -> str | None:
+    """What a server defines or a user configures, cut to a limit and without secrets."""
+    if not isinstance(name, str) or not name:
+        return None
+    return _short_name(name[: limit + LOOKAHEAD], limit)
+
+
+@lru_cache(maxsize=1024)
+def _short_name(name: str, limit: int) -> str:
+    return hide(name, secrets_in(name), limit)
+
+
+def masked_name(name: object) -> str | None:
+    """The name of a tool, an argument, a method or a logger that no tool definition vouches for."""
+    return _masked_name(name[: NAME_LIMIT + LOOKAHEAD]) if isinstance(name, str) and name else None
+
+
+@lru_cache(maxsize=1024)
+def _masked_name(name: str) -> str:
+    spans = secrets_in(name) + matches([_LONG_NUMBER], name)
+    if not _PLAIN.fullmatch(name):
+        spans += matches([_CALL_SYNTAX], name) + _places_in(name)
+    if " " in name or name != name.lower():
+        spans += _proper_names_in(name)
+    return hide(name, spans, NAME_LIMIT)
+
+
+def masked_id(text: object) -> str | None:
+    """An id that a client gave to a request or a call."""
+    if not isinstance(text, str) or not text:
+        return None
+    text = text[: NAME_LIMIT + LOOKAHEAD]
+    if _PLAIN.fullmatch(text) and "/" not in text:
+        return hide(text, secrets_in(text) + matches([_PHONE_OR_SSN], text), NAME_LIMIT)
+    return MASK if len(text) > 2 else text
+
+
+def masked_product(text: object) -> str | None:
+    """A program's name or version, which may well hold spaces, brackets and long numbers."""
+    return _masked_product(text[: NAME_LIMIT + LOOKAHEAD]) if isinstance(text, str) and text else None
+
+
+@lru_cache(maxsize=256)
+def _masked_product(text: str) -> str:
+    spans = secrets_in(text) + matches([_PHONE_OR_SSN], text)
+    if not re.fullmatch(r"[\w .()+-]*", text):
+        from mcpsight.privacy.places import ABSOLUTE_PATH, EMAIL, URL
+
+        spans += matches([EMAIL, URL, ABSOLUTE_PATH], text)
+        spans += matches([re.compile(r"=(.+)|\"([^\"]+)|(\w+(?: [A-Z]\w+)?)['\u2019]s\b")], text)
+    return hide(text, spans, NAME_LIMIT)
+
+
+def _places_in(name: str) -> list[Span]:
+    from mcpsight.privacy.places import Places
+
+    return Places(name, lambda _: False).data
+
+
+def _proper_names_in(name: str) -> list[Span]:
+    """From the first uncommon word that is capitalised, or that follows a space, to the end."""
+    from mcpsight.privacy.vocabulary import is_common
+
+    for word in re.finditer(r"(?<![^\W_])[A-Z][a-z]++(?![^\W_])|(?<= )[^\W_]+|\A[^\W_a-z]\w*(?= )", name):
+        if not is_common(word[0]):
+            return [(word.start(), len(name))]
+    return []
+
+
+def recorded_name(server_name: str) -> str:
+    """A server's name as its events give it."""
+    return short_name(printable(server_name.strip()), 120) or "server"
+
+
+def printable(text: str) -> str:
+    """`text` with escapes, line breaks and direction marks spelled out, so that it can only be read."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,35 @@
+"""Tells the numbers that explain an error from those that are data."""
+
+import re
+
+from mcpsight.privacy.spans import Span, matches
+
+_EXPLAINING = [
+    re.compile(
+        r"(?i)(?:status|code|errno|winerror|error|http(?:/[\d.]+)?|signal|sqlstate|状态码|错误码)"
+        r"[\"']?(?: ?[:=：] ?| | \(|\[)?[\"']?(-?\d{1,5})(?![\w]|[.,-]\d)"
+    ),
+    re.compile(
+        r"(?<![\w.,-])([345]\d\d)(?= \(?(?:Bad|Unauth|Payment|Forbidden|Not|Method|Request|Conflict|Gone|Precondition"
+        r"|Payload|Unprocessable|Too|Internal|Service|Gateway|Client|Server|Moved|[Ee]rror|status|response))"
+    ),
+    re.compile(r"(?i)(?:returned|responded with|failed with|failed:) ([45][0-2]\d)(?!\w|[.,-]\d)"),
+    re.compile(r"(?<![\w.,-])(\d{1,6}(?:\.\d{1,3})?(?: ?(?:ms|s|secs?|(?:milli)?seconds?|minutes?)\b|(?=秒|毫秒)))"),
+    re.compile(r"(?<![\w.,-])(\d{1,3}) (?:validation errors?|(?:required )?positional)"),
+    re.compile(r"HTTP/(\d\.\d)"),
+]
+# A value can be rounded, grouped or padded in too many ways to search for, so all such numbers go.
+_FORMATTED = [
+    re.compile(r"\d(?:[ .()/-]{0,2}+\d){6,}|\d{6,}"),
+    re.compile(r"(?<![A-Za-z\d])\d++(?:[.,'\u2019\u066b\u066c]\d++|[ _\xa0\u2009\u202f]\d{3}(?!\d))+(?:[eE][+-]?\d+)?"),
+    re.compile(r"[$€£¥₹₩] ?(\d++)|(?<!\d)(\d++)(?= ?[%€£元円](?![0-9A-F]{2}))|(?<![\w-])0\d{2,}+|[^\D0-9]++"),
+]
+
+
+def explaining_numbers(text: str) -> list[Span]:
+    """Status codes, error codes and timeouts."""
+    return matches(_EXPLAINING, text)
+
+
+def formatted_numbers(text: str) -> list[Span]:
+    return matches(_FORMATTED, text)
