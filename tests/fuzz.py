@@ -108,7 +108,7 @@ SEEDS = {
     framing: [_conversation()],
     events: [_recording()],
     masking: [b"No row for\0Margarethe\0at https://u:p@h/x?key=1, password=x, a@b.org, Bearer abcdefg 1234567"],
-    configs: [file.read_bytes() for file in Path(__file__).parent.glob("clients/configs/*")],
+    configs: [file.read_bytes() for file in Path(__file__).parent.glob("client_configs/configs/*")],
 }
 
 if __name__ == "__main__":

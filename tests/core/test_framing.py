@@ -148,10 +148,12 @@ def test_odd_content_is_still_one_call(text, capture):
     assert talk.events.findings() == []
 
 
-def test_a_request_too_large_to_keep_is_recorded_without_a_message_that_could_echo_it(talk):
-    talk.call("upload", data="x" * WHOLE_FRAME_LIMIT + "the tail", mode=1).fails("cannot store the tail")
+def test_a_request_too_large_to_keep_is_recorded_with_only_the_known_words_of_its_error(talk):
+    talk.call("upload", data="x" * WHOLE_FRAME_LIMIT + " Lindqvist " + "x" * 9999, mode=1).fails(
+        "cannot store Lindqvist"
+    )
 
     end = talk.events.ends().only
     assert (end["outcome"], end["args_shape"]["data"]) == ("tool_error", "string")
-    assert "error_message" not in end
+    assert end["error_message"] == "cannot store ***"
     assert "args_hash" not in end

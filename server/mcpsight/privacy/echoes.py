@@ -110,6 +110,8 @@ class Echoes:
         word, standing = self._words[at], self._standings[at]
         whole = _whole(word.spelling)
         is_proper = word.text[0].isupper() and len(word.text) > 1 and not self._begins_sentence(at)
+        if word.spelling in (b"null", b"true", b"false"):
+            return False
         if len(word.text) < 4 and standing is not Standing.DESCRIBED and not is_proper:
             return False
         if self._own.holds(whole):
@@ -124,6 +126,8 @@ class Echoes:
         end = 0
         for start in range(len(self._words) - 1):
             reached = end = max(end, start + 1)
+            if source.are_results and end == start + 1 and self._tells_nothing(start, end):
+                continue
             while end < len(self._words) and self._searches < _MOST_SEARCHES:
                 self._searches += 1
                 if not source.holds(b" %b " % self._spelling(range(start, end + 1))):
@@ -131,6 +135,10 @@ class Echoes:
                 end += 1
             if end > reached:
                 yield range(start, end)
+
+    def _tells_nothing(self, first: int, second: int) -> bool:
+        """Plain wording beside an id. Each id is new, so that this search would read all the results again."""
+        return any(self._is_plain_wording(a) and not self._standings[b] for a, b in ((first, second), (second, first)))
 
     def _echo_within(self, stretch: range, source: Recent, seeds: frozenset[int]) -> Iterator[int]:
         words, standings = self._words, self._standings

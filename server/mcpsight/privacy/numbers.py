@@ -7,7 +7,7 @@ from mcpsight.privacy.spans import Span, matches
 _EXPLAINING = [
     re.compile(
         r"(?i)(?:status|code|errno|winerror|error|http(?:/[\d.]+)?|signal|sqlstate|状态码|错误码)"
-        r"[\"']?(?: ?[:=：] ?| | \(|\[)?[\"']?(-?\d{1,5})(?![\w]|[.,-]\d)"
+        r"[\"']?(?: ?[:=\uff1a] ?| | \(|\[)?[\"']?(-?\d{1,5})(?![\w]|[.,-]\d)"
     ),
     re.compile(
         r"(?<![\w.,-])([345]\d\d)(?= \(?(?:Bad|Unauth|Payment|Forbidden|Not|Method|Request|Conflict|Gone|Precondition"

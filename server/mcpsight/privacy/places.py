@@ -1,4 +1,7 @@
-"""Finds where data stands in a message, by the look of the text alone. Texts are short, which bounds the patterns' time."""
+"""Finds where data stands in a message, by the look of the text alone.
+
+A text has at most 2,000 characters, which bounds the time that these patterns take.
+"""
 
 import re
 from collections.abc import Callable, Container
@@ -7,7 +10,7 @@ from mcpsight.privacy.spans import Span, matches
 from mcpsight.privacy.vocabulary import COMPLAINT, is_common
 
 # Up to a space, a quote or a bracket, and without the punctuation that ends a clause.
-_PIECE = r"[^\s\"'`<>|\\()\[\]{}，。；：、（）“”「」]"
+_PIECE = r"[^\s\"'`<>|\\()\[\]{}\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f“”]"
 _REST = rf"(?:(?:{_PIECE}|\\+(?![\\\"'])|['(\[]\w+[)\]]?)*(?<![.,;:!?]))"
 _EXTENSIONS = (
     "7z|avi|bak|bib|bin|bmp|cfg|conf|cpp|crt|csv|db|dcm|docx?|eml|env|epub|gif|go|gz|heic|html?|ics|ini|ipynb|java|jpe?g"
@@ -70,7 +73,7 @@ _QUOTED = re.compile(
     | «([^»]*+)»? | 「([^」]*+)」? | 『([^』]*+)』? | 《([^》]*+)》? | 【([^】]*+)】?
     """
 )
-_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)=(?![=\"'\\\[({<])([^\s,;&)\]}>]++)")
+_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)=(?![=\"'\\\[({<])([^\s,;&)\]}<>]*[^\s,;&)\]}<>.:])")
 _MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"']: ?(-?\d[\d.eE+-]*+)")
 _KEY_BEFORE = re.compile(r"([\w-]+)\\*[\"']?(?:: ?|=)(?:\[\s*)?\\*[\"']\Z")
 _FOLLOWS_KEY = re.compile(r"\\*[\"']\s?:")

@@ -168,7 +168,7 @@ class Privacy:
         # Of values that were not kept, it cannot be told whether the text repeats them.
         trusted = trusted and not any(recent.is_incomplete for recent in (own, *earlier))
         if context.session:
-            earlier += [context.session.arguments, context.session.results]
+            earlier = [context.session.arguments, context.session.results, *earlier]
         data = message.data(own, earlier, trusted=trusted) + literal_echoes(
             text, [value for value, _ in context.values]
         )

@@ -30,7 +30,8 @@ _SECRET_FORMS = [
         r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
     ),
     re.compile(
-        r"(?i)\b(?:bearer|basic) ++(?!(?:tokens?|auth[a-z]*|credentials|information|format|scheme|header)(?![\w+/=-]))([\w.~+/=-]{6,}+)"
+        r"(?i)\b(?:bearer|basic) ++(?!(?:tokens?|auth[a-z]*|credentials|information|format|scheme|header)(?![\w+/=-]))"
+        r"([\w.~+/=-]{6,}+)"
     ),
     re.compile(r"(?i)\b(?:authorization|cookie): ?([^\r\n\"']++)"),
     re.compile(r"://([^\s/?#\"']{1,1000})@"),

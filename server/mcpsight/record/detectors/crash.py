@@ -25,7 +25,7 @@ def exception_in(stderr: str) -> tuple[str, str] | tuple[None, None]:
     """The class of the last exception that was printed, and the line that names it."""
     found: tuple[str, str] | tuple[None, None] = None, None
     in_traceback = False
-    for printed in stderr.split("\n"):
+    for printed in _COLOUR.sub("", stderr).split("\n"):
         line = _GROUP_MARGIN.sub("", printed.rstrip())[:2000]
         if line.endswith("Traceback (most recent call last):"):
             in_traceback = True
@@ -52,7 +52,7 @@ class Crashes(Detector):
             return
         killer = _SIGNALS.get(how.code or 0)
         # What a server printed before it was killed from outside is not the cause.
-        stderr = "" if killer in ("SIGKILL", "SIGTERM") else _COLOUR.sub("", how.stderr)
+        stderr = "" if killer in ("SIGKILL", "SIGTERM") else how.stderr
         exception, line = exception_in(stderr)
         exception = short_name(masked_name(exception), 64)
         line, is_message = (line, True) if line else last_words(stderr)
