@@ -25,6 +25,7 @@ def test_a_call_is_two_events_that_share_their_fields(talk):
         "is_error": False,
         "duration_ms": 250,
         "content_length": len(reply),
+        "empty": True,
     }
 
 

@@ -100,7 +100,7 @@ class CallLog:
         call.outcome = ending.outcome
         privacy = self._server.privacy
         call.verdict = verdict = self._judge.of_call(call, ending, lambda text: privacy.message(text, call.context))
-        call.outcome, call.ended, call.error_type = verdict.outcome, finished or at, verdict.error_type
+        call.outcome, call.ended = verdict.outcome, finished or at
         failed = verdict.outcome in ERROR_OUTCOMES
         result = ending.result or {}
         if "_meta" in result or "requestState" in result:

@@ -72,7 +72,6 @@ class LiveCall(msgspec.Struct, eq=False):
     outcome: Outcome | None = None
     answer: int | None = None
     """Equal for equal results, within this process. None if the result was too large to compare."""
-    error_type: str | None = None
     verdict: Verdict | None = None
     ended: Moment | None = None
     turn: str | None = None

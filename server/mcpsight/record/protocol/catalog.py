@@ -9,6 +9,7 @@ from mcpsight.events import MAX_LINE_BYTES, ToolEntry
 from mcpsight.hashing import digest
 from mcpsight.privacy import short_name
 from mcpsight.record.protocol.messages import Json, canonical
+from mcpsight.record.protocol.schema import in_fixed_order
 
 MAX_TOOLS = 20_000
 _MAX_UNFINISHED = 8
@@ -16,7 +17,7 @@ _MAX_UNFINISHED = 8
 
 def fingerprint(value: Any) -> str:
     """Not keyed: definitions are no secret, and two hosts should agree on them."""
-    return digest(canonical(value))
+    return digest(canonical(in_fixed_order(value)))
 
 
 class Catalog:

@@ -89,9 +89,10 @@ def _submit(record: logging.LogRecord) -> None:
 def _copy(record: logging.LogRecord) -> _Copy:
     extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
     wording = None
-    if isinstance(record.msg, Mapping):
-        extra |= record.msg
-        text = template = ", ".join(map(str, record.msg))
+    if isinstance(record.msg, Mapping) or record.msg == "":
+        # Structured logging: the names of the fields are all that can be said.
+        extra |= record.msg or {}
+        text = template = ", ".join(map(str, extra))
         wording = frozenset[str]()
     else:
         text = record.getMessage()
