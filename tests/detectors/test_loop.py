@@ -1,6 +1,8 @@
 import pytest
 
 from conversation import Talk
+from mcpsight.record.detectors.loop import Loops
+from mcpsight.record.protocol.session import Origin, Session
 
 
 def loops(talk):
@@ -105,3 +107,137 @@ def test_equal_calls_that_are_lost_with_the_server_are_no_loop(talk):
     talk.die()
 
     assert talk.events.findings().values("anomaly") == ["crash"]
+
+
+def rules(talk):
+    return talk.events.findings(anomaly="loop").values("severity", "rule", "count")
+
+
+def test_one_error_with_varying_arguments_is_named_and_then_warned_of(talk):
+    for attempt in range(12):
+        talk.call("add_customer", email=f"try{attempt}").fails("Invalid parameter(s): email")
+
+    assert rules(talk) == [("info", "same_error", 3), ("warning", "same_error", 6)]
+    assert set(talk.events.findings().values("cause")) == {"bad_request"}
+    assert "email" not in talk.events.findings()[0]["summary"]
+
+
+def test_one_failure_with_other_calls_between_is_not_called_harmless(talk):
+    for attempt in range(4):
+        talk.call("save").returns('{"error": "No document is loaded"}')
+        talk.call("look", at=attempt).returns()
+
+    assert rules(talk) == [("info", "same_error", 3)]
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_slow_retries_are_a_loop_too(is_cancelled):
+    talk = Talk(hung_after=1000)
+    for _ in range(11):
+        call = talk.call("render")
+        talk.wait(100)
+        call.cancel() if is_cancelled else call.fails("Request timed out")
+
+    assert rules(talk) == [("info", "same_error", 3), ("warning", "same_error", 6)]
+    assert set(talk.events.findings().values("cause")) == {"timeout"}
+
+
+def test_a_success_or_a_long_pause_ends_a_streak(talk):
+    for number in range(12):
+        call = talk.call("order", id=number)
+        call.returns() if number % 3 == 0 else call.fails("Order not found")
+    for number in range(4):
+        talk.wait(3600)
+        talk.call("order", id=number).fails("Order not found")
+
+    assert rules(talk) == []
+
+
+def test_different_errors_are_progress(talk):
+    for number, text in enumerate(["Sheet not found", "Invalid range", "The cell is locked"]):
+        talk.call("write", n=number).fails(text)
+
+    assert rules(talk) == []
+
+
+def test_a_run_of_empty_results_is_named_and_then_warned_of(talk):
+    for number in range(19):
+        talk.call("search_files", pattern=number).returns("No matches found")
+
+    assert rules(talk) == [("info", "empty_results", 3), ("warning", "empty_results", 9)]
+
+
+def test_writes_that_answer_with_nothing_are_no_loop(talk):
+    for number in range(19):
+        talk.call("insert_row", n=number).result({"content": []})
+
+    assert rules(talk) == []
+
+
+@pytest.mark.parametrize("same_arguments", [False, True])
+def test_a_batch_is_one_attempt(talk, same_arguments):
+    for _ in range(2):
+        for call in [talk.call("get_label", name=0 if same_arguments else number) for number in range(8)]:
+            call.fails("Label not found")
+
+    assert rules(talk) == []
+
+
+def test_the_calls_of_an_imported_turn_are_one_attempt(talk):
+    for number in range(9):
+        call = talk.call("get_label", name=number)
+        talk.session.open_calls[0].turn = f"turn {number // 3}"
+        call.fails("Label not found")
+
+    assert talk.events.findings().values("rule", "count", "step") == [("same_error", 3, 7)]
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "blocks", "pause"),
+    [
+        ("job_status", "running", 0, 3),
+        ("get_export", '{"state": "IN_PROGRESS", "log": "%s"}' % ("x" * 400), 0, 3),
+        ("job_status", "step two", 0, 3),
+        ("wait_for_change", "no change", 25, 0),
+        ("get_updates", "No new messages", 100, 0),
+    ],
+)
+def test_a_poll_warns_only_when_it_has_gone_on_unreasonably_long(name, answer, blocks, pause):
+    talk = Talk(hung_after=1000)
+
+    def poll_until(seconds):
+        while talk.now < seconds:
+            call = talk.call(name, job=7)
+            talk.wait(blocks)
+            call.returns(answer)
+            talk.wait(pause)
+
+    poll_until(700)
+    assert talk.events.alarms() == []
+    poll_until(1500)
+    assert [alarm["rule"] for alarm in talk.events.alarms()] == ["same_call"]
+
+
+def test_asking_after_a_finished_job_again_and_again_warns(talk):
+    for _ in range(3):
+        talk.call("job_status", job=7).returns("done")
+        talk.wait(3)
+
+    assert rules(talk) == [("warning", "same_call", 3)]
+
+
+def test_pressing_one_key_several_times_does_not_warn(talk):
+    for _ in range(8):
+        talk.call("press_key", key="ArrowDown").returns("Pressed")
+
+    assert talk.events.alarms() == []
+
+
+@pytest.mark.parametrize(("ids", "warnings"), [([2, 2, 2, 2], 0), ([2, 3, 4, 5], 1)])
+def test_stateless_clients_that_share_a_token_are_told_apart_by_their_ids(talk, ids, warnings):
+    origin = Origin("shared", "proxy", "http")
+    talk.session = Session(talk.server, origin, Loops(talk.server, origin), talk.at)
+    for request_id in ids:
+        talk.call("whoami", request_id=request_id).returns("the shop")
+
+    assert len(talk.events.alarms()) == warnings

@@ -1,6 +1,6 @@
 """`large_reply`: a result that is too large for a model's context."""
 
-from mcpsight.events import Moment
+from mcpsight.events import Moment, Severity
 from mcpsight.record.detectors.base import Detector, named
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.server import RecordedServer
@@ -16,7 +16,7 @@ class LargeReplies(Detector):
         if call.verdict is None or (tokens := call.verdict.excess_tokens) is None:
             return
         label = call.ids.tool_label or call.tool_name
-        severity = "info" if label in self._warned_of else "warning"
+        severity: Severity = "info" if label in self._warned_of else "warning"
         self._warned_of.add(label)
         summary = (
             f"{named(call.tool_name)} returned about {round(tokens, -2):,} tokens, which a client may refuse or cut. "

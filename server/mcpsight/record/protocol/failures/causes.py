@@ -9,6 +9,7 @@ from mcpsight.record.protocol.failures.words import Meaning, words_for
 
 _READ = 1500
 _MOST_SENTENCES = 8
+_SECOND_GUESS = re.compile(r"(?<=found|exist),? or [^.\n]*")
 _SENTENCE_END = re.compile(r"[.!] |\s*\n\s*|。")
 
 # The ends of exception classes' names, and the system's error codes.
@@ -17,7 +18,7 @@ _NAMES: dict[Meaning, str] = {
     "credentials": r"Auth(?:entication)?(?:Error|Exception)|Unauthorized(?:Error|Exception)?|NoCredentials\w*",
     "timeout": r"Timeout(?:Error|Exception|Expired)|(?:Read|Connect|Write|Pool)Timeout|TIMEDOUT|TIMED_OUT",
     "upstream": r"Connect(?:ion)?(?:Refused|Reset|Aborted)?(?:Error|Exception)|(?:SSL|Proxy|BrokenPipe|Read)Error"
-    r"|RemoteProtocolError|UnknownHostException|gaierror|E(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|HOSTUNREACH|NETUNREACH|PIPE)",
+    r"|Unavailable\w*|RemoteProtocolError|UnknownHostException|gaierror|E(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|HOSTUNREACH|NETUNREACH|PIPE)",
     "denied": r"Permission(?:Denied)?(?:Error|Exception)|(?:AccessDenied|Forbidden|Security)\w+|EACCES|EPERM|EROFS",
     "conflict": r"(?:FileExists|AlreadyExists|Conflict|UniqueViolation)\w*|EEXIST|ENOTEMPTY|EBUSY",
     "bug": r"(?:Attribute|Name|UnboundLocal|Index|ZeroDivision|Assertion|Recursion|Import|ModuleNotFound|Memory"
@@ -84,7 +85,8 @@ UNKNOWN = Reason("unknown", "server")
 
 def reason_for(text: str, values: list[str], code: int | None = None, exception: str = "") -> Reason:
     """`values` are the request's own, which the message may repeat."""
-    text = _telling_part(text)
+    # Python prints a KeyError's message in quotes, even where it is a sentence.
+    text = re.sub(r": '([^']* [^']*)'$", r": \1", text) if exception == "KeyError" else _telling_part(text)
     words = own_words(text, [value for value in values if not value.isdigit()])
     # An HTTP library quotes the status, as in "Client error '404 Not Found'".
     status = code if code and 400 <= code < 600 else _status_in(words) or _status_in(text)
@@ -137,7 +139,7 @@ def _named_by(text: str) -> Meaning | None:
 
 def _of_first_sentence(words: str) -> Meaning | None:
     """Of the first that tells a cause. Later ones give advice, such as to check the key or raise the timeout."""
-    sentences = _SENTENCE_END.split(words, maxsplit=_MOST_SENTENCES)
+    sentences = _SENTENCE_END.split(_SECOND_GUESS.sub("", words), maxsplit=_MOST_SENTENCES)
     return next(filter(None, (_said_by(sentence, _IN_ORDER) for sentence in sentences)), None)
 
 

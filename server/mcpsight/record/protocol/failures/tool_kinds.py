@@ -10,12 +10,14 @@ def _set(words: str) -> frozenset[str]:
 
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_RUNS = _set("shell bash sh zsh terminal cmd command commands exec repl python powershell ssh eval evaluate process")
-_STARTS, _CODE = _set("run execute"), _set("code script js javascript cell program test tests")
+_RUNS = _set("shell bash sh zsh terminal cmd command commands exec repl python powershell ssh eval evaluate")
+_STARTS, _CODE = _set("run execute start interact"), _set("code script js javascript cell program process test tests")
 _READS = _set("read get view show open load fetch download display print extract search find query retrieve last")
-_RAW = _set("log logs grep cat tail head echo clipboard console stdout stderr output translate transcribe ocr")
+_RAW = _set("log logs grep cat tail head echo clipboard console stdout stderr output")
 _STORED = _set("file files blob object text line lines error errors exception exceptions trace value key")
-_WRITTEN = _set("page webpage url html issue issues ticket note notes message messages comment comments memory")
+_WRITTEN = _set("page webpage url html issue issues ticket note notes message messages comment comments")
+_REWRITES = _set("translate transcribe ocr summarize scrape")
+_ABOUT = _set("info metadata stats size count")
 _JUDGES = _set("validate validator validation verify lint check exists test tests diagnostics diagnose compile")
 _REPORTS = _set("status state health ping probe monitor poll wait progress")
 _WORK = _set("job jobs task tasks build builds run runs deployment pipeline workflow execution operation result")
@@ -44,15 +46,19 @@ class ToolKind(NamedTuple):
 
 @lru_cache(maxsize=512)
 def kind_of(tool_name: str | None) -> ToolKind:
-    words = {word.lower() for word in _WORD.findall(tool_name or "")}
+    in_order = [word.lower() for word in _WORD.findall(tool_name or "")]
+    words = set(in_order)
+    # A first word is mostly a verb, as in `log_meal` and `run_query`.
+    nouns = words - ({"log", "run", "build"} & set(in_order[:1]) if len(words) > 1 else set())
     reads = bool(words & _READS)
     is_bare = len(words) == 1
     return ToolKind(
         runs_code=bool(words & _RUNS or (words & _STARTS and (is_bare or words & _CODE))) and "sql" not in words,
-        relays_raw_text=bool(words & _RAW or (reads and words & _STORED) or words in ({"read"}, {"view"})),
-        relays_writing=bool(reads and words & _WRITTEN) or words in ({"fetch"}, {"browse"}, {"scrape"}),
+        relays_raw_text=bool(nouns & _RAW or (reads and words & _STORED) or words in ({"read"}, {"view"}))
+        and not words & _ABOUT,
+        relays_writing=bool((reads and words & _WRITTEN) or words & _REWRITES) or words in ({"fetch"}, {"browse"}),
         judges=bool(words & _JUDGES),
-        reports_state=bool(words & _REPORTS or ((reads or words & {"describe", "list", "check"}) and words & _WORK)),
+        reports_state=bool(words & _REPORTS or ((reads or words & {"describe", "list", "check"}) and nouns & _WORK)),
         looks_up=bool(words & _LOOKS_UP),
         reads=reads,
         waits=bool(words & _WAITS),

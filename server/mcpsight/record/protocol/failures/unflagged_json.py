@@ -5,7 +5,7 @@ from typing import Any
 
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind
 from mcpsight.record.protocol.failures.values import values_in
-from mcpsight.record.protocol.messages import Json
+from mcpsight.record.protocol.messages import Json, object_at
 
 _MOST_ITEMS = 100
 _FLAGS = ("ok", "success", "successful", "succeeded")
@@ -54,13 +54,14 @@ def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
     if fields.keys() & _OF_A_PROCESS or fields.keys() & _OF_A_RECORD or any(fields.get(f) is True for f in _FLAGS):
         return None
     states = {str(fields.get(key)).lower() for key in (*_STATUSES, "state") if isinstance(fields.get(key), str | int)}
-    http_status = next((state for state in states if re.fullmatch(r"[45]\d\d", state)), None)
     sentence = _sentence_in(fields)
-    if sentence and re.fullmatch(r"[45]\d\d", str(fields.get("code"))):
-        http_status = str(fields["code"])
+    statuses = [fields.get("status"), fields.get("statuscode"), fields.get("httpstatus")]
+    if sentence:
+        statuses += [fields.get("code"), object_at(fields, "data").get("status")]
+    http_status = next((str(code) for code in statuses if isinstance(code, str | int) and _is_bad_status(code)), None)
     is_denied = any(fields.get(flag) is False for flag in _FLAGS) or fields.get("iserror") is True
     has_error = _is_error(fields.get("error")) or _is_error(fields.get("errormessage"))
-    has_errors = isinstance(fields.get("errors"), list | dict) and bool(fields["errors"])
+    has_errors = _lists_errors(fields.get("errors"))
     says_failed = "error" in states or (bool(sentence) and bool(states & {"failed", "fail", "failure"}))
     if not (is_denied or has_error or has_errors or says_failed or http_status):
         return None
@@ -70,6 +71,16 @@ def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
         ": ".join(filter(None, [http_status and f"status {http_status}", sentence]))
         or "The result says that it failed."
     )
+
+
+def _is_bad_status(code: str | int) -> bool:
+    return re.fullmatch(r"[45]\d\d", str(code)) is not None
+
+
+def _lists_errors(errors: Any) -> bool:
+    """Numbers would be a count of errors."""
+    members = errors.values() if isinstance(errors, dict) else errors if isinstance(errors, list) else ()
+    return any(member and isinstance(member, str | list | dict) for member in members)
 
 
 def _is_error(value: Any) -> bool:
@@ -87,13 +98,14 @@ def _is_a_report(fields: Json, states: set[str], kind: ToolKind, has_error: bool
     is_about_a_job = bool(fields.keys() & _OF_A_JOB)
     if states & {"failed", "failure"} and (kind.reports_state or is_about_a_job):
         return True
-    if kind.reports_state:
+    if kind.reports_state and "not found" not in _sentence_in(fields).lower():
         return (is_about_a_job and bool(states)) or not (has_error or "error" in states or _is_refusal(states))
     if kind.judges or fields.keys() & {"valid", "isvalid"}:
         return not (has_error or _is_refusal(states)) or bool(fields.keys() & {"valid", "isvalid"})
     if kind.runs_code:
         return not _is_refusal(states)
-    return (kind.reads and "id" in fields and "jsonrpc" not in fields) or (kind.relays_raw_text and "errors" in fields)
+    is_a_record = kind.reads and "id" in fields and len(fields.keys() - {"jsonrpc", "success", *_SENTENCES}) > 1
+    return is_a_record or (kind.relays_raw_text and "errors" in fields)
 
 
 def _is_refusal(states: set[str]) -> bool:

@@ -19,8 +19,11 @@ _HINT = re.compile(
 )
 _DECORATION = re.compile(r"(?:#+ result\n)?[^\w{]{0,8}")
 _GOOD_NEWS = re.compile(
-    r"\b(?:no|0|zero|without|any) (?:\w+ )?(?:errors?|failures?|exceptions?)\b|\bsuccess|\bsucceeded|\bpassed\b"
-    r"|^\w+\W{1,4}(?:none|null|false|n/a|[\d.]{1,2}\d*%|\d\d?(?:\.\d+)?)\W*(?:$|,)|\binstead\b|falling back|\bskipp"
+    r"\b(?:no|0|zero|without|any) (?:\w+ )?(?:errors?|failures?|exceptions?)\b|\bsuccess(?!\W{1,3}false)"
+    r"|\bsucceeded|\bpassed\b"
+    r"|^(?!success|ok)\w+\W{1,4}(?:none|null|false|n/a|[\d.]{1,2}\d*%|\d\d?(?:\.\d+)?)\W*(?:$|,)|\binstead\b"
+    r"|falling back|\bskipp"
+    r"|\b\d+ (?:out )?of \d+\b"
 )
 _LOG_LINE = re.compile(r"^\W{0,3}(?:error|fatal|warn|warning|info|debug)\b|^\W?\d{4}-\d\d-\d\d", re.MULTILINE)
 _EXIT_STATUS = re.compile(r"(?:exit|return)(?:ed with)?[ _]?(?:code|status)")
@@ -29,6 +32,7 @@ _COULD_NOT_READ = re.compile(
     r"(?:error: )?(?:error (?:while )?|(?:failed|unable) to |could ?n.t |cannot )"
     r"(?:read|fetch|retriev|get|extract|search|list|download|executing tool|calling tool)"
 )
+_NOTHING_TO_READ = re.compile(r"error: (?:file|path|page|note|issue|ticket|message) (?:not found|does not exist)")
 _HEADED_ERROR = re.compile(rf"\w+ failed\n+{_COULD_NOT_READ.pattern}")
 _REFUSED_TO_RUN = re.compile(
     r"(?:error: )?(?:security (?:violation|error)|(?:command|execution) (?:timed out|.{0,60}(?:not allowed|blocked)))"
@@ -51,6 +55,7 @@ def _labelled() -> re.Pattern[str]:
         r"[\w ]{0,24}?(?:错误|失败|异常|出错|失敗|エラー|오류|실패)(?:しました)?(?: ?[:,\uff1a\uff0c。]|$)",
         r"(?:access|permission) denied|security violation|e[a-z]{4,12}: [a-z ]+, \w+ '|\[errno -?\d",
         r"\{'(?:error': ['\"{]|(?:success|ok)': false|status': 'error')",
+        r"(?:success|ok): false\nerror: ",
         re.escape(_TRACEBACK),
     )
     return re.compile("|".join(forms))
@@ -67,6 +72,8 @@ def _worded() -> re.Pattern[str]:
         r"(?:api )?rate limit(?:ed| exceeded| reached)|authentication required|not (?:authenticated|authorized)",
         r"(?:http )?[45]\d\d:? (?:client error|server error|bad |unauth|forbidden|not found|too many|internal|service)",
         r"(?:\S+ ){1,4}(?:is|are) required\.?$|no \w+ (?:provided|specified)\.?$|connection refused",
+        r"(?:\S+ ){1,2}(?:(?:must not|cannot) be empty|out of range)|\w+_\w+ must (?:be|contain|have) ",
+        r"(?:\S+ ){0,3}\S*(?:key|token|credentials) (?:is |are )?(?:not set|not configured|missing|invalid|expired)",
     )
     return re.compile("|".join(forms))
 
@@ -92,7 +99,7 @@ def is_error_text(text: str, kind: ToolKind, arguments: object) -> bool:
         return _REFUSED_TO_RUN.match(opening) is not None and not _EXIT_STATUS.search(text.lower())
     if kind.relays_raw_text or kind.relays_writing:
         return _is_about_the_request(text, opening, kind, values)
-    if kind.reports_state and not _COULD_NOT_READ.match(opening):
+    if kind.reports_state and not (_COULD_NOT_READ.match(opening) or _MISSING.match(opening)):
         return is_labelled and not re.match(r"[\w ]{0,40}(?:failed|failure|失败|失敗)", opening)
     return is_labelled or not kind.judges or _COULD_NOT_READ.match(opening) is not None
 
@@ -112,7 +119,11 @@ def _is_about_the_request(text: str, opening: str, kind: ToolKind, values: list[
         return not kind.relays_raw_text and _HEADED_ERROR.match(opening) is not None
     if _COULD_NOT_READ.match(opening) and not (kind.relays_raw_text and kind.looks_up):
         return True
-    if not kind.looks_up and any(len(value) > 2 and repeats(text, value) for value in values):
+    if _NOTHING_TO_READ.match(opening) and not kind.looks_up:
+        return True
+    # What a search finds repeats the words that were looked for.
+    subjects = [value for value in values if len(value) > 2 and (value.startswith("/") or not kind.looks_up)]
+    if any(repeats(text, subject) for subject in subjects):
         return words_for("not_found").search(opening) is not None or words_for("denied").search(opening) is not None
     if kind.relays_raw_text or not _labelled().match(opening) or opening.startswith("access denied"):
         return False

@@ -1,0 +1,268 @@
+"""Results that say `isError: false`. The texts are written in the styles of many servers, and model-labelled."""
+
+import json
+
+import pytest
+
+from conversation import Talk, text_result
+
+ARGUMENTS = {"path": "/data/report.txt", "id": "A-17"}
+TRACEBACK = (
+    'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nZeroDivisionError: division by zero'
+)
+
+ERRORS = [
+    ("get_weather", "Error: city is unknown"),
+    ("get_weather", "Error fetching the forecast: 502"),
+    ("get_weather", "Error executing tool get_weather: boom"),
+    ("get_weather", "❌ Error: no network"),
+    ("get_weather", "**Error**: no network"),
+    ("get_weather", "[ERROR] no network"),
+    ("get_weather", "Error 503"),
+    ("get_weather", "An error occurred while calling the service."),
+    ("get_weather", "An unexpected error occurred: boom"),
+    ("get_weather", "Unable to fetch forecast data for this location."),
+    ("get_weather", "Could not reach the service"),
+    ("get_weather", "HTTP error 500"),
+    ("get_weather", "Request failed with status code 403"),
+    ("get_weather", "401 Unauthorized"),
+    ("get_weather", "Rate limit exceeded. Try again in a minute."),
+    ("get_weather", "API key is not set. Set WEATHER_KEY."),
+    ("get_weather", "Sorry, I couldn't get the forecast: timeout"),
+    ("get_weather", "查询失败\uff1a无效的城市"),
+    ("get_weather", "获取天气时出错: 超时"),
+    ("get_weather", "エラー: 都市が見つかりません"),
+    ("get_weather", "Fehler: Stadt nicht gefunden"),
+    ("get_weather", TRACEBACK),
+    ("get_weather", "requests.exceptions.ConnectionError: refused"),
+    ("get_weather", "MCP error -32602: Invalid arguments"),
+    ("get_weather", "Tool execution failed: boom"),
+    ("get_weather", '"Error: boom"'),
+    ("get_weather", "{'error': 'city is unknown'}"),
+    ("get_weather", "success: false\nerror: no city"),
+    ("read_query", 'Database error: near "FORM": syntax error'),
+    ("execute_sql", 'Error: relation "a" does not exist\nLINE 1: select * from a\n                      ^'),
+    ("execute_sql", "Error: column x does not exist\nHINT:  Perhaps you meant y instead."),
+    ("run_query", "Query failed: boom"),
+    ("add_heading", "Failed to add heading: boom"),
+    ("add_heading", "Cannot modify document: it is locked. Consider making a copy."),
+    ("add_heading", "Invalid heading level: 12. Level must be between 1 and 9."),
+    ("add_heading", "Document /data/report.txt does not exist"),
+    ("send_email", "Email sending failed: relay refused"),
+    ("get_stock_info", "Company ticker A-17 not found."),
+    ("get_stock_info", "Error: getting stock information for A-17: 404"),
+    ("write_file", "Access denied - path outside allowed directories"),
+    ("browser_click", "### Result\nError: Ref e4 not found in the current page snapshot.\n\n### Page state\n- a\n- b"),
+    ("search_emails", "Error searching emails: not connected"),
+    ("search_files", "Error: Access denied - path outside allowed directories: /data/report.txt"),
+    ("run_command", "Security violation: Command 'curl' is not allowed"),
+    ("run_command", "Command timed out after 30 seconds"),
+    ("read_file", "Error: ENOENT: no such file or directory, open '/data/report.txt'"),
+    ("read_file", "Error reading file: it is a directory"),
+    ("get_document_text", "Document /data/report.txt does not exist"),
+    ("read_pdf_pages", "Error: the start page is past the end"),
+    ("get_issue", "Error: 401 Unauthorized"),
+    ("get_issue", "Error: issue A-17 not found"),
+    ("fetch", "Failed to fetch the page: connection reset"),
+    ("get_job_status", "Error: no such job"),
+    ("validate_formula", "Error: Sheet 'A' not found"),
+    ("create_order", {"error": "out of stock"}),
+    ("create_order", {"error": {"code": 500, "message": "boom"}}),
+    ("create_order", {"error": True, "message": "boom"}),
+    ("create_order", {"errors": [{"message": "boom"}], "data": None}),
+    ("create_order", {"errors": [{"message": "boom"}], "data": {"order": None}}),
+    ("create_order", {"ok": False, "status": 401}),
+    ("create_order", {"success": False, "message": "boom", "available_ids": [1, 2]}),
+    ("create_order", {"status": "error", "message": "boom"}),
+    ("create_order", {"status": "failed", "reason": "boom"}),
+    ("create_order", {"statusCode": 503, "body": "down"}),
+    ("create_order", {"code": 404, "message": "no such customer"}),
+    ("create_order", {"result": {"error": "boom"}}),
+    ("create_order", {"code": "rest_invalid_param", "message": "Invalid parameter(s): email", "data": {"status": 400}}),
+    ("create_order", {"content": [{"type": "text", "text": "boom"}], "isError": True}),
+    ("create_order", {"content": [{"type": "text", "text": "Error: boom"}], "isError": False}),
+    ("API-retrieve-a-page", {"status": 404, "object": "error", "code": "object_not_found", "message": "Gone."}),
+    ("API-get-block-children", {"status": 400, "object": "error", "code": "validation_error", "message": "Bad."}),
+    ("get_order", {"id": "A-17", "error": "Order not found"}),
+    ("get_status", {"ok": False, "status": 401}),
+    ("check_stock", {"success": False, "error": "the database is down"}),
+    ("search", {"error": "quota exceeded", "results": [], "query": "tea"}),
+    ("search", [{"error": "quota exceeded"}]),
+    ("read_file", {"error": "File not found"}),
+    ("read_pdf", {"results": [{"source": "/data/report.txt", "success": False, "error": "not a PDF"}]}),
+    ("edit", {"/data/report.txt": {"result": "error", "reason": "hash mismatch"}}),
+]
+
+NOT_ERRORS = [
+    ("read_text_file", "Error: the disk is full\n"),
+    ("read_text_file", "Error: the disk is full"),
+    ("read_file", "Error: ENOENT: no such file or directory, open '/other/file'"),
+    ("read_file", "Failed to connect to the database"),
+    ("read_file", TRACEBACK),
+    ("read_file", '{"error": "a fixture"}\n'),
+    ("get_file_contents", "Error codes\n\nE1: boom"),
+    ("read", "Access denied"),
+    ("search_logs", "Error: connection refused"),
+    ("search_logs", "Failed to fetch user 7"),
+    ("get_logs", "ERROR: timeout\nERROR: timeout"),
+    ("tail", "TypeError: x is undefined"),
+    ("query_events", "Error: a\nError: b\nError: c"),
+    ("get_issue", "Error: crash when saving\n\nSteps to reproduce: …"),
+    ("get_issue", "TypeError: cannot read properties of undefined"),
+    ("get_issue", "Failed to start on Windows"),
+    ("search_issues", "Error: crash when saving (#12)"),
+    ("get_page", "Error 404 Not Found\nThe page has moved."),
+    ("fetch", "Access Denied"),
+    ("lookup", "Error handling in Rust"),
+    ("lookup", "Error rates fell by 3% last week."),
+    ("lookup", "Error correction is the detection and repair of errors: see below."),
+    ("lookup", "Exception handling guide: part 1"),
+    ("lookup", "Failure is not an option."),
+    ("lookup", "Failed payments: 3\nPaid: 40"),
+    ("lookup", "Invalid indexes found: idx_a"),
+    ("lookup", "Error: boom\n" + "and a long article about it. " * 200),
+    ("fit", "Mean squared error: 0.031"),
+    ("fit", "Standard error: 12"),
+    ("fit", "Error: 0.5%"),
+    ("import_rows", "Errors: 0, imported: 40"),
+    ("import_rows", "Error: none"),
+    ("import_rows", "Failed: 0, passed: 12"),
+    ("import_rows", "Failed to import 2 of 40 rows"),
+    ("create_table", "Could not use the style, so used the default instead."),
+    ("run_command", "Error: Cannot find module 'x'"),
+    ("run_command", "ls: cannot access 'x': No such file or directory"),
+    ("bash", "Permission denied"),
+    ("execute_python", TRACEBACK),
+    ("run_tests", "Failed: test_login"),
+    ("echo", "Error: hello"),
+    ("job_status", "Failed: out of memory"),
+    ("job_status", "Build failed with 3 errors"),
+    ("get_build", "Build failed: tests are red"),
+    ("get_last_error", "TypeError: x is undefined"),
+    ("validate_config", "Invalid port: 0"),
+    ("file_exists", "/data/report.txt does not exist"),
+    ("find_text", "Text not found."),
+    ("search", "Could not find any results."),
+    ("create_order", {"error": None, "id": 1}),
+    ("create_order", {"error": "", "id": 1}),
+    ("create_order", {"error": False}),
+    ("create_order", {"error": {"code": 0, "message": "ok"}}),
+    ("create_order", {"errors": [], "data": {"id": 1}}),
+    ("create_order", {"ok": True, "error": "a warning"}),
+    ("create_order", {"errors": [{"message": "one field failed"}], "data": {"order": {"id": 1}}}),
+    ("create_order", {"success": False, "created": 3, "errors": ["row 4"]}),
+    ("create_order", {"status": "partial", "error": "row 4"}),
+    ("create_order", {"results": [{"id": "A-17", "success": True}, {"id": "A-17", "error": "boom"}]}),
+    ("fit", {"error": 0.03}),
+    ("fit", {"result": 404}),
+    ("get_area", {"code": 415, "name": "San Francisco"}),
+    ("get_job", {"id": "A-17", "status": "failed", "error": "out of memory"}),
+    ("job_status", {"status": "failed", "error": "out of memory"}),
+    ("job_status", {"job_id": 7, "status": "error", "message": "out of memory"}),
+    ("get_payment", {"id": "A-17", "status": "failed", "message": "card declined", "amount": 5}),
+    ("get_event", {"level": "error", "error": "boom", "time": "10:00"}),
+    ("check_url", {"url": "https://example.com", "status": 404}),
+    ("health", {"ok": False, "disk": "full"}),
+    ("validate", {"valid": False, "errors": ["port"]}),
+    ("lint", {"errors": [{"line": 1, "message": "unused"}]}),
+    ("run_command", {"success": False, "exit_code": 1, "stderr": "boom"}),
+    ("list_jobs", [{"id": "A-17", "status": "error", "error": "boom"}]),
+    ("read_query", [{"user": 1, "error": "boom"}, {"user": 2, "error": "boom"}]),
+    ("search_logs", [{"error": "boom"}]),
+    ("get_stats", {"errors": {"4xx": 3, "5xx": 1}, "requests": 900}),
+    ("ask", {"content": [{"type": "text", "text": "fine"}], "isError": False}),
+]
+
+
+def ended(name, answer, talk=None, **more):
+    talk = talk or Talk()
+    talk.call(name, **ARGUMENTS).result(text_result(answer if isinstance(answer, str) else json.dumps(answer), **more))
+    return talk.events.ends()[-1]
+
+
+@pytest.mark.parametrize(("name", "answer"), ERRORS)
+def test_a_result_that_is_plainly_an_error_is_a_failure(name, answer):
+    end = ended(name, answer)
+
+    assert (end["outcome"], end["is_error"], end["direction"]) == ("unflagged_error", True, "error")
+    assert {"cause", "blame", "error_group", "error_message"} <= end.keys()
+
+
+@pytest.mark.parametrize(("name", "answer"), NOT_ERRORS, ids=lambda value: str(value)[:60])
+def test_a_result_that_only_speaks_of_errors_is_not_stored(name, answer):
+    end = ended(name, answer)
+
+    assert (end["outcome"], end.get("error_message")) == ("ok", None)
+
+
+def test_of_a_json_error_only_its_sentence_is_stored():
+    end = ended("create_order", {"error": "out of stock", "customer": "Ingrid", "details": {"street": "Elm"}})
+
+    assert end["error_message"] == "out of stock"
+
+
+def test_a_401_in_the_result_is_the_servers_fault():
+    end = ended("search", {"ok": False, "status": 401})
+
+    assert (end["cause"], end["blame"]) == ("denied", "server")
+
+
+def test_structured_content_alone_can_be_an_error(talk):
+    talk.call("pay").result({"content": [], "structuredContent": {"error": "boom"}})
+
+    assert talk.events.outcomes() == [("pay", "unflagged_error")]
+
+
+def test_an_error_beside_a_result_is_none(talk):
+    image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
+    talk.call("draw").result({"content": [{"type": "text", "text": "Error: a font is missing"}, image]})
+    talk.call("collect").result({"content": [{"type": "text", "text": text} for text in ("Error: a", "b", "c", "d")]})
+
+    assert talk.events.ends().values("outcome") == ["ok", "ok"]
+
+
+def test_the_setting_turns_it_off_for_one_tool():
+    talk = Talk(overrides={("shop", "explain"): {"unflagged_errors": False}})
+
+    assert [ended(name, "Error: boom", talk)["outcome"] for name in ("explain", "pay")] == ["ok", "unflagged_error"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_empty"),
+    [
+        ("", True),
+        ("[]", True),
+        ("{}", True),
+        ("null", True),
+        ("No matches found", True),
+        ("No news found for that company.", True),
+        ("Found 0 results", True),
+        ("未找到相关结果", True),
+        ({"total_count": 0, "incomplete_results": False, "items": []}, True),
+        ({"object": "list", "results": [], "next_cursor": None, "has_more": False}, True),
+        ({"entities": [], "relations": []}, True),
+        ({"id": "A-17", "results": [], "message": "Try fewer words"}, True),
+        ("0", False),
+        ("false", False),
+        ("No errors found", False),
+        ("No, the shop is closed", False),
+        ({"name": "Ada", "items": []}, False),
+        ({"success": True, "errors": []}, False),
+        ({"count": 3}, False),
+    ],
+)
+def test_a_result_that_holds_nothing_is_empty(answer, is_empty):
+    end = ended("search", answer)
+
+    assert (end["outcome"], end.get("empty", False)) == ("ok", is_empty)
+
+
+@pytest.mark.parametrize("piece", ["a", "a ", "a.", "a/", "'", '"error":', "[", "error ", "no ", "\n", "失", '{"a":'])
+def test_a_hostile_text_is_judged_like_any_other(talk, piece):
+    for length in (390, 3900, 15_000, 200_000):
+        text = piece * (length // len(piece))
+        talk.call("work", it=text).returns("Error: " + text)
+        talk.call("work", it=piece).returns('{"error":' + text)
+        talk.call("work", it=piece).fails(text)
+
+    assert len(talk.events.ends()) == 12
