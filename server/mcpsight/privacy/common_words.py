@@ -61,7 +61,7 @@ extract extraction factor fail failure fall fallback false fast fatal fault feat
 filename filesystem fill filter final find fine finish finite fire firewall first fit fix flag float flow flush focus
 folder follow font forbid forbidden force foreign forget fork form format formula forward fragment frame framework
 free frequency frequent fresh front fulfill full func function future gateway general generate generation generator
-generic geocode give global go good grant graph great grid group guard guide half halt hand handle handler handshake
+generic geocode give global go good granted graph great grid group guard guide half halt hand handle handler handshake
 hang happen hard hash head header headless health healthy heap heartbeat height help hex hide hierarchy high hint
 history hit hold home hook host hostname hour human hyphen icon id identical identifier identify identity idle ignore
 illegal image immediate immutable implement implementation implicit import important impossible improper inaccessible
@@ -74,7 +74,7 @@ iteration job join keep kernel key keyboard keyword kill kind know label lack la
 latitude launch layer layout lead leak learn lease leave legacy length let letter level lib library licence license
 lifetime limit limitation line link list listen literal little live load local locale localhost locate location
 locator lock log logger logic login logout long longitude look lookup loop lose loss low lowercase machine mail main
-maintain maintenance major make malformed manage management manager mandatory manifest manipulate manual map mark
+maintain maintenance major make malformed manage management manager mandatory manifest manipulate manual map marked
 marker market marshal master match matrix max maximum mean measure mechanism media member memory mention menu merge
 message meta metadata method metric middleware migrate migration millisecond mime min minimum minor minute mirror
 misconfigure mismatch miss mistake mix modal mode model modification modify module moment monitor month mount mouse
@@ -123,8 +123,8 @@ unhashable unicode union unique unit unknown unprocessable unreachable unsupport
 uppercase upstream usable usage use user username usual util utility valid validate validation validator value var
 variable variant vector vendor verb verbose verification verify version video view viewport violate violation virtual
 visibility visible visit void volume wait walk want warehouse warn warning watch way weak weather web webhook webpage
-website week weight whitelist allowlist whitespace wide widget width wildcard window wish word work workbook worker
-workflow worksheet workspace wrap wrapper writable write wrong year yield zero zone
+website week weight whitelist allowlist whitespace wide widget width wildcard window winerror word work workbook
+worker workflow worksheet workspace wrap wrapper writable write wrong year yield zero zone
 """
 
 _TECHNOLOGY = """

@@ -18,6 +18,9 @@ _LONG_IN_RESULTS = 6
 _MOST_SEARCHES = 1500
 _LETTERS_NOT_SYLLABLES = re.compile("[\u0e00-\u17ff\u3041-\u309f]")
 _GLUED_PIECE = 7
+# `order_items` and `Will Page` are each one name, though their words are common.
+_COMPOUND_IN_RESULTS = re.compile(r"\w+_\w+|\w+(?:-\w+){2,}|[A-Z][a-z]+ [A-Z][a-z]+")
+_COMPOUND_IN_ARGUMENTS = re.compile(rf"{_COMPOUND_IN_RESULTS.pattern}|\w+[.-]\w+")
 
 
 class Standing(IntEnum):
@@ -89,7 +92,8 @@ class Echoes:
         # A longer word may have been cut short, at either end.
         if self._anywhere(b" %b " % spelling if length < 4 else b" " + spelling if length < 6 else spelling):
             return True
-        return any(map(self._anywhere, self._variants(word)))
+        halves = (b" %b %b " % (spelling[:at], spelling[at:]) for at in range(2, min(len(spelling) - 1, 16)))
+        return any(map(self._anywhere, self._variants(word))) or any(map(self._own.holds, halves))
 
     def _variants(self, word: Word) -> Iterator[bytes]:
         """What the data would hold if the message had inflected a value, or joined it to something."""
@@ -157,11 +161,18 @@ class Echoes:
         text = self._text[self._words[part.start].start : self._words[part[-1]].end]
         is_defined = all(self._standings[at] >= Standing.NAME for at in part)
         is_unspaced_wording = all(self._words[at].unspaced and self._standings[at] for at in part)
-        if source is not self._own and (is_defined or is_unspaced_wording or COMPLAINT.search(text)):
+        if source is not self._own and (is_defined or is_unspaced_wording or self._is_in_complaint(part)):
             return False
-        # `order_items` is one name, though each of its words is common.
-        is_identifier = not is_defined and re.fullmatch(r"\w+_\w+" if source.are_results else r"\w+[_.]\w+", text)
-        return bool(is_identifier) or source.holds(_whole(self._spelling(part)))
+        if not is_defined and (_COMPOUND_IN_RESULTS if source.are_results else _COMPOUND_IN_ARGUMENTS).fullmatch(text):
+            return True
+        return source.holds(_whole(self._spelling(part)))
+
+    def _is_in_complaint(self, part: range) -> bool:
+        """Such as `not found`, or the first two words of `Internal Server Error`."""
+        last = part[-1]
+        if last + 1 < len(self._words) and self._words[last + 1].text.istitle():
+            last += 1
+        return COMPLAINT.search(self._text, self._words[part.start].start, self._words[last].end) is not None
 
     def _is_plain_wording(self, at: int) -> bool:
         return self._standings[at] > Standing.UNKNOWN and not self._words[at].text.istitle()

@@ -27,18 +27,22 @@ def _short_name(name: str, limit: int) -> str:
     return hide(name, secrets_in(name), limit)
 
 
-def masked_name(name: object) -> str | None:
-    """The name of a tool, an argument, a method or a logger that no tool definition vouches for."""
-    return _masked_name(name[: NAME_LIMIT + LOOKAHEAD]) if isinstance(name, str) and name else None
+def masked_name(name: object, *, is_suspect: bool = False) -> str | None:
+    """The name of a tool, an argument, a method or a logger that no tool definition vouches for.
+
+    One that `is_suspect` is known to be none of the server's, and also loses what looks like a person's name.
+    """
+    return _masked_name(name[: NAME_LIMIT + LOOKAHEAD], is_suspect) if isinstance(name, str) and name else None
 
 
 @lru_cache(maxsize=1024)
-def _masked_name(name: str) -> str:
+def _masked_name(name: str, is_suspect: bool) -> str:
     spans = secrets_in(name) + matches([_LONG_NUMBER], name)
     if not _PLAIN.fullmatch(name):
         spans += matches([_CALL_SYNTAX], name) + _places_in(name)
-    if " " in name or name != name.lower():
-        spans += _proper_names_in(name)
+    head = re.split(r"[(\[{]", name, maxsplit=1)[0]
+    if " " in head or (is_suspect and not (head.isascii() and head.islower())):
+        spans += _proper_names_in(head)
     return hide(name, spans, NAME_LIMIT)
 
 
@@ -75,10 +79,12 @@ def _places_in(name: str) -> list[Span]:
 
 
 def _proper_names_in(name: str) -> list[Span]:
-    """From the first uncommon word that is capitalised, or that follows a space, to the end."""
+    """From the first uncommon word that is capitalised, is not ASCII or follows a space, to the end."""
     from mcpsight.privacy.vocabulary import is_common
 
-    for word in re.finditer(r"(?<![^\W_])[A-Z][a-z]++(?![^\W_])|(?<= )[^\W_]+|\A[^\W_a-z]\w*(?= )", name):
+    for word in re.finditer(
+        r"(?<![^\W_])[A-Z][a-z]++(?![^\W_])|(?<= )[^\W_]+|[^\W_]*?[^\x00-\x7f]\w*|\A[A-Z]+(?= )", name
+    ):
         if not is_common(word[0]):
             return [(word.start(), len(name))]
     return []

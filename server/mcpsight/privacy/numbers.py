@@ -6,8 +6,8 @@ from mcpsight.privacy.spans import Span, matches
 
 _EXPLAINING = [
     re.compile(
-        r"(?i)(?:status|code|errno|winerror|error|http(?:/[\d.]+)?|signal|sqlstate|状态码|错误码)"
-        r"[\"']?(?: ?[:=\uff1a] ?| | \(|\[)?[\"']?(-?\d{1,5})(?![\w]|[.,-]\d)"
+        r"(?i)(?:status|code|error|http(?:/[\d.]+)?|状态码|错误码)"
+        r"[\"']?(?: ?[:=\uff1a] ?| | \(|\[)?[\"']?(-\d{1,5}|[345]\d\d)(?![\w]|[.,-]\d)"
     ),
     re.compile(
         r"(?<![\w.,-])([345]\d\d)(?= \(?(?:Bad|Unauth|Payment|Forbidden|Not|Method|Request|Conflict|Gone|Precondition"
@@ -16,6 +16,7 @@ _EXPLAINING = [
     re.compile(r"(?i)(?:returned|responded with|failed with|failed:) ([45][0-2]\d)(?!\w|[.,-]\d)"),
     re.compile(r"(?<![\w.,-])(\d{1,6}(?:\.\d{1,3})?(?: ?(?:ms|s|secs?|(?:milli)?seconds?|minutes?)\b|(?=秒|毫秒)))"),
     re.compile(r"(?<![\w.,-])(\d{1,3}) (?:validation errors?|(?:required )?positional)"),
+    re.compile(r"(?i)(?:errno|winerror|signal|exit(?:ed with)? (?:code|status)):? (-?\d{1,5})(?!\d)"),
     re.compile(r"HTTP/(\d\.\d)"),
 ]
 # A value can be rounded, grouped or padded in too many ways to search for, so all such numbers go.

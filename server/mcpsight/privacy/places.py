@@ -48,19 +48,22 @@ _DATA = [
     # Where libraries repeat their input: pydantic, SQLAlchemy, PostgreSQL, and the process runners of Python and Node.
     re.compile(r"input_value=(.+?)(?:, input_type=|$)", re.MULTILINE),
     re.compile(
-        r"(?s)\[(?:SQL|(?:SQL )?parameters): (.*?)(?:\](?=\s*(?:\[(?:SQL )?parameters|\(Background|\Z)|\\n)|\Z)"
+        r"(?s)\[(?:SQL|(?:SQL )?parameters): (.*?)"
+        r"(?:\](?=\s*(?:\[(?:SQL )?param|\(Background|\Z)|\\n)|(?<=[)}])\](?= \w)|\Z)"
     ),
-    re.compile(r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)"),
+    re.compile(r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)|Failed query: (.*)"),
+    re.compile(r"(?im)^ *(?:params|parameters|args|values|bindings): (.*)"),
     re.compile(r"(?s:Command '(.*?)(?:' (?:returned|timed out|died)|\Z))|Command failed(?: with exit code \d+)?: (.*)"),
     re.compile(r">([^<>]++)</(?!(?i:title|h\d|p|pre|body|center|code|message|error|reason|faultstring)>)"),
 ]
 # What may be data or wording, such as `(Jo, 47)` and `(expected string, got null)`.
 _DOUBTFUL = [
-    re.compile(r"\(([^(),]*+,[^()]*+)|\[([^\[\],]*+,[^\[\]]*+)|map\[([^\]]*+)|\{([^{}\"']*+)\}|>([^<>]++)</"),
+    re.compile(r"\(([^(),]*+,[^()]*+)|\[([^\[\]]*+)|\{([^{}]*+)|>([^<>]++)</"),
     re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=]*)(?![\w=])"),
-    # A path with spaces in it.
-    re.compile(r"[/\\][^\s/\\]++((?: [^\s/\\:]++){1,5}?)(?:[/\\]|(?<=\.\w{3})|(?<=\.\w{4}))"),
+    re.compile(r"(?:: |[(<])([A-Z][a-z]++(?: [A-Z][a-z]++)++)(?![ \w])"),
 ]
+_PATH_WITH_SPACES = re.compile(r"[/\\][^\s/\\]++((?: [^\s/\\:<>]++){1,5}?)(?:[/\\]|(?<=\.\w{3})|(?<=\.\w{4}))")
+_JOINS_A_SENTENCE = re.compile(r" (?:and|as|at|does|for|from|in|is|not|of|on|or|to|was|with|-) ")
 
 _QUOTED = re.compile(
     r"""(?sx)
@@ -78,7 +81,11 @@ _MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"']: ?(-?\d[\d.eE+-]*+)")
 _KEY_BEFORE = re.compile(r"([\w-]+)\\*[\"']?(?:: ?|=)(?:\[\s*)?\\*[\"']\Z")
 _FOLLOWS_KEY = re.compile(r"\\*[\"']\s?:")
 _PRECEDES_KEY = re.compile(r"[{,](?:\s|\\n)*\\*[\"']\Z")
-_PRECEDES_ARGUMENT = re.compile(r"(?:(?:Error|Exception|Disconnected)\((?:[^()]*, )?|[\"']: ?(?:\[\s*)?)\\*[\"']\Z")
+_PRECEDES_MESSAGE = re.compile(
+    r"(?:(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, )?"
+    r"|[\"']: ?(?:\[\s*)?|(?:message|reason)=|error )"
+    r"\\*[\"']\Z"
+)
 # The keys under which an error written as JSON has its sentences, and those under which it has its codes.
 _SENTENCE_KEY = re.compile(
     r"(?i)(?:err(?:or)?s?[_-]?)?(?:|message|msg|reason|details?|description|hint|suggestion)s?|exception|cause|stderr"
@@ -88,7 +95,8 @@ _CODE_KEY = re.compile(
     r"|(?:min|max)(?:imum)?|\w*timeout|retry[_-]?after)"
 )
 _NAMES_CODE = re.compile(
-    r"(?:attribute|module named|find module|keyword argument|positional arguments?:|\(reading|import name) ['\"]\Z"
+    r"(?:attribute|module named|find module|keyword argument|positional arguments?:|\(reading|import name"
+    r"|(?i:required|missing) (?:property|argument|parameter|field):?) ['\"]\Z"
 )
 _TYPE_NAME = re.compile(
     r"string|number|integer|boolean|object|array|null|undefined|str|int|float|bool|list|dict|tuple|bytes|NoneType|utf-8"
@@ -107,6 +115,9 @@ class Places:
         self.data = matches(_DATA, text)
         self.doubtful = matches(_DOUBTFUL, text)
         self.data += [path.span() for path in _RELATIVE_PATH.finditer(text) if not self._is_wording(path[0])]
+        for path in _PATH_WITH_SPACES.finditer(text):
+            if any(start <= path.start() < end for start, end in self.data):
+                (self.doubtful if _JOINS_A_SENTENCE.search(path[1]) else self.data).append(path.span(1))
         for pattern in (_ATTRIBUTE, _MEMBER):
             self.data += [pair.span(2) for pair in pattern.finditer(text) if not _CODE_KEY.fullmatch(pair[1])]
         self.wording: list[Span] = []
@@ -135,15 +146,17 @@ class Places:
         if (
             self._is_name(quoted)
             or _TYPE_NAME.fullmatch(quoted)
-            or (is_identifier and (_NAMES_CODE.search(before) or text.startswith("' object ", end)))
+            or (
+                is_identifier and (_NAMES_CODE.search(before) or text.startswith(("' object ", "' is a required"), end))
+            )
         ):
             self.wording.append((start, end))
         elif is_identifier and _FOLLOWS_KEY.match(text, end) and _PRECEDES_KEY.search(before):
             self.doubtful.append((start, end))
-        elif is_json and key and (_SENTENCE_KEY.fullmatch(key) or (is_identifier and _CODE_KEY.fullmatch(key))):
+        elif is_json and key and (_SENTENCE_KEY.fullmatch(key) or (" " not in quoted and _CODE_KEY.fullmatch(key))):
             (self.wording if " " in quoted or not quoted.isascii() else self.doubtful).append((start, end))
             self._find_quoted(start, end)
-        elif " " in quoted and COMPLAINT.search(quoted) and (key or _PRECEDES_ARGUMENT.search(before)):
+        elif " " in quoted and COMPLAINT.search(quoted) and _PRECEDES_MESSAGE.search(before):
             self.doubtful.append((start, end))
             self._find_quoted(start, end)
         else:

@@ -14,7 +14,7 @@ from mcpsight.privacy.captured import LOOKAHEAD, MaskedCopy
 from mcpsight.privacy.memory import Memory, Recent
 from mcpsight.privacy.names import masked_name, short_name
 from mcpsight.privacy.secrets import is_secret_name, secrets_in, values_in
-from mcpsight.privacy.spans import MASK, Span, hide, occurrences_in
+from mcpsight.privacy.spans import Span, hide, occurrences_in
 from mcpsight.settings import Capture
 
 if TYPE_CHECKING:
@@ -112,12 +112,8 @@ class Privacy:
 
     def argument_name(self, name: str) -> str:
         """As an event may hold it. A model can use data as a key."""
-        masked = masked_name(name) or ""
-        if masked == name and name.isascii():
-            return name
-        if name in self.vocabulary.names:
-            return short_name(name) or ""
-        return masked if masked.isascii() or not self._tools else MASK
+        masked = masked_name(name, is_suspect=name.isascii() or bool(self._tools)) or ""
+        return masked if masked == name or name not in self.vocabulary.names else short_name(name) or ""
 
     def remember_arguments(self, arguments: Any, encoded: bytes, whole: bool, session: Memory | None) -> None:
         self._memory.arguments.add(encoded, whole)
@@ -149,6 +145,9 @@ class Privacy:
         text = _FRAMES.sub("", _COLOUR.sub("", text[: 16 * _MESSAGE_READ])).strip()[
             : _MESSAGE_READ + _MESSAGE_LOOKAHEAD
         ]
+        if text.startswith('"'):
+            with suppress(ValueError):  # A message that was encoded as JSON once too often.
+                text, trusted = msgspec.json.decode(text, type=str), False
         if not text:
             return None
         spans = secrets_in(text) + occurrences_in(text, self._secrets(context))

@@ -8,7 +8,8 @@ from typing import Any
 from mcpsight.privacy.common_words import COMMON_WORDS
 
 COMPLAINT = re.compile(
-    r"(?i)error|exception|fatal|panic|fail|invalid|denied|refused|abort|unable|unauthori[sz]ed|forbidden|unavailable"
+    r"(?i)error|exception|fatal|panic|fail|invalid|denied|refused|abort|duplicate|closed connection"
+    r"|unable|unauthori[sz]ed|forbidden|unavailable"
     r"|unexpected|unsupported|unknown|exceed|expired|timed? ?out|required|missing|\b(?:must|cannot|can't|could not"
     r"|no such|not (?:found|allowed|exist|supported|set|logged)|already exists|bad request|too many|rate limit)"
 )
@@ -27,6 +28,8 @@ def is_common(word: str) -> bool:
     plain = word.lower()
     if plain in COMMON_WORDS or _CLASS_OF_ERROR.fullmatch(word):
         return True
+    if word.istitle() and plain.endswith(("er", "ers")):  # Carter, Walker, Turner
+        return plain.removesuffix("s") in COMMON_WORDS
     return any(stem in COMMON_WORDS for form in (plain, plain.removeprefix("un")) for stem in _stems(form))
 
 

@@ -97,10 +97,10 @@ class CallLog:
             return
         self.open.pop(call, None)
         self._chains.call_ended(finished or at)
-        call.outcome = ending.outcome
+        call.outcome, call.ended = ending.outcome, finished or at
         privacy = self._server.privacy
         call.verdict = verdict = self._judge.of_call(call, ending, lambda text: privacy.message(text, call.context))
-        call.outcome, call.ended = verdict.outcome, finished or at
+        call.outcome = verdict.outcome
         failed = verdict.outcome in ERROR_OUTCOMES
         result = ending.result or {}
         if "_meta" in result or "requestState" in result:

@@ -40,7 +40,7 @@ class ToolLabels:
             if name in self._listed_labels or self._give_label(name, self._listed_labels, MAX_LISTED_LABELS):
                 return name, None
             return short_name(name), OTHER_TOOL
-        shown = masked_name(name)
+        shown = masked_name(name, is_suspect=catalog is not None)
         if shown is None or (shown not in self.working and (catalog is not None or shown in self._made_up)):
             return shown, OTHER_TOOL
         has_label = shown in self._unlisted_labels or self._give_label(
