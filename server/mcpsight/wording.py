@@ -2,6 +2,29 @@
 
 from datetime import datetime
 
+CUT_TO_FIT = "Its event was too long to record whole, so some fields are shortened."
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"
+
+
+def whose_failure(cause: str | None, blame: str | None) -> str:
+    whose = "the caller's" if blame == "caller" else "the server's"
+    return f"cause unknown, counted as {whose}" if cause in (None, "unknown") else f"{cause}, {whose}"
+
+
+def raised(exception: str | None, place: str | None) -> str | None:
+    """What the server's log says was raised, and where."""
+    return " ".join(filter(None, ["Raised", exception, place and f"at {place}"])) if exception or place else None
+
+
+def advice_to_set_is_error(count: int) -> str:
+    return (
+        f"{counted(count, 'result')} held an error but did not set isError, so clients take them for successes. "
+        "The server should set isError: true on them."
+    )
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -48,11 +48,12 @@ def test_every_figure_is_right(log, story, talk):
     log.write_bytes(story)
 
     assert totals() == (101, 3, 1, 0)
-    assert report()["tools"] == [
+    (row,) = report()["tools"]
+    assert row == row | (
         {"server": "shop", "tool_name": "search", "calls": 101, "errors": 3}
         | {"mean_ms": 50, "p50_ms": 50, "p95_ms": 95, "p99_ms": 99, "max_ms": 100}
         | {"has_outlier": False, "slowest_chain_id": talk.events.ends()[-1]["chain_id"]}
-    ]
+    )
     assert "101 calls, 3 failed (3.0%), 1 unended" in run().stdout
 
 
@@ -61,16 +62,16 @@ def test_a_flaky_tool_is_one_group_with_its_rate_times_and_newest_samples(home):
     for n in range(68):
         session.wait(1)
         call = session.call("flaky", n=n + 1000)
-        call.returns() if n % 4 else call.fails(f"reason {'abcd'[n // 4 % 4]}")
+        call.returns() if n % 4 else call.fails(f"busy after {n} tries")
     session.save()
 
     (group,) = report()["failures"]
     assert (group["count"], group["rate"]) == (17, 0.25)
     assert (group["first"], group["last"]) == ("2027-01-15T08:00:01.000000Z", "2027-01-15T08:01:05.000000Z")
     assert [(each["step"], each["error_message"]) for each in group["samples"]] == [
-        (65, "reason a"),
-        (61, "reason d"),
-        (57, "reason c"),
+        (65, "busy after 64 tries"),
+        (61, "busy after 60 tries"),
+        (57, "busy after 56 tries"),
     ]
     assert "17 times, 25.0% of its calls" in run().stdout
 
@@ -118,9 +119,9 @@ def test_old_days_are_not_read_for_a_recent_time(home):
 
 
 def test_a_line_of_any_length_costs_only_itself(log, story):
-    log.write_bytes(story + b"x" * 40_000_000 + b"\n" + story)
+    log.write_bytes(story.replace(b"\n", b"\n" + b"x" * 40_000_000 + b"\n", 1))
 
-    assert totals() == (202, 6, 2, 1)
+    assert totals() == (101, 3, 1, 1)
 
 
 def test_how_a_file_was_saved_changes_nothing(log, story):

@@ -1,11 +1,9 @@
 """The commands that answer from the recordings: `report`, `chains`, `check`, `tail`, `mcp` and `ui`."""
 
-import time
-from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,8 +11,8 @@ from mcpsight.cli import reading
 from mcpsight.cli.options import ALERTS, Problem, load_settings, require_extra, require_mcp_2, setting_options
 from mcpsight.wording import period
 
-_TAIL_LINES = 10
-_TAIL_POLL = 0.2
+if TYPE_CHECKING:
+    from mcpsight.query.recordings import Recordings
 
 
 @click.command()
@@ -30,16 +28,18 @@ def report(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     from mcpsight.query.report import report
 
     selection, settings = reading.take_selection(options), load_settings(options)
-    with reading.opened(reading.files_of(paths, settings, options), selection) as database:
-        found = report(database)
+    with reading.opened_index(paths, settings, options, selection) as recordings:
+        found = report(recordings)
     if as_json:
         reading.print_json(found)
         return
     from mcpsight.views.terminal.report import show_report
 
-    show_report(found, filtered=any(selection), where=", ".join(map(str, paths)) or str(settings.home))
-    samples = [sample for group in (*found["failures"], *found["findings"]) for sample in group["samples"]]
-    if chain_id := next(filter(None, (sample["chain_id"] for sample in samples)), None):
+    with reading.printing():
+        show_report(found, filtered=any(selection), where=", ".join(map(str, paths)) or str(settings.home))
+    chain_ids = [sample.chain_id for group in found.failures for sample in group.samples]
+    chain_ids += [sample.chain_id for group in found.findings for sample in group.samples]
+    if chain_id := next(filter(None, chain_ids), None):
         reading.suggest("See a chain step by step", "chains", chain_id[:8], *_source(paths, options))
 
 
@@ -59,23 +59,44 @@ def _source(paths: tuple[Path, ...], options: dict[str, Any]) -> list[str]:
 def chains(chain_id: str | None, paths: tuple[Path, ...], failed: bool, as_json: bool, **options: Any) -> None:
     """List chains of calls, or show one step by step.
 
-    The first few characters of an id are enough.
+    The first few characters of an id are enough. An agent's id, or a task's, shows its work on all servers.
     """
-    from mcpsight.query.chains import chain, chain_list
-    from mcpsight.views.terminal.chains import MOST_CHAINS, show_chain, show_list
-
     selection, settings = reading.take_selection(options), load_settings(options)
-    with reading.opened(reading.files_of(paths, settings, options), selection) as database:
-        told = chain(database, chain_id) if chain_id else None
-        listed = [] if told else chain_list(database, failed, None if as_json else MOST_CHAINS + 1)
+    with reading.opened_index(paths, settings, options, selection) as recordings:
+        if chain_id:
+            _show_one(recordings, chain_id, as_json)
+        else:
+            _show_list(recordings, failed, as_json, _source(paths, options))
+
+
+def _show_one(recordings: "Recordings", prefix: str, as_json: bool) -> None:
+    from mcpsight.model.chains import Chain
+    from mcpsight.model.documents import chain_document, task_document
+    from mcpsight.query.chains import find
+
+    found = find(recordings, prefix)
     if as_json:
-        reading.print_json(told or listed)
-    elif told:
-        show_chain(told)
-    else:
-        show_list(listed, filtered=failed or any(selection))
-        for example in sorted(listed[:MOST_CHAINS], key=lambda row: not row["errors"])[:1]:
-            reading.suggest("See one step by step", "chains", example["chain_id"][:8], *_source(paths, options))
+        reading.print_json(chain_document(found) if isinstance(found, Chain) else task_document(found))
+        return
+    from mcpsight.views.terminal.chains import show_chain, show_task
+
+    with reading.printing():
+        show_chain(found) if isinstance(found, Chain) else show_task(found)
+
+
+def _show_list(recordings: "Recordings", failed: bool, as_json: bool, source: list[str]) -> None:
+    from mcpsight.query.chains import chain_list
+
+    if as_json:
+        reading.print_json(chain_list(recordings, failed))
+        return
+    from mcpsight.views.terminal.chains import MOST_CHAINS, show_list
+
+    listed = chain_list(recordings, failed, MOST_CHAINS + 1)
+    with reading.printing():
+        show_list(listed, filtered=failed or any(recordings.selection))
+    for example in sorted(listed[:MOST_CHAINS], key=lambda row: not row.errors)[:1]:
+        reading.suggest("See one step by step", "chains", example.chain_id[:8], *source)
 
 
 @click.command()
@@ -89,8 +110,8 @@ def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     It covers all of the files given, else the last alert window. Exit 1 if an alert rule holds or a finding is
     above info, 0 if not, and 2 if it could not check.
     """
+    from mcpsight.query.database import Database
     from mcpsight.rules.check import check
-    from mcpsight.views.terminal.report import show_check
 
     selection, settings = reading.take_selection(options), load_settings(options)
     files = reading.files_of(paths, settings, options)
@@ -99,7 +120,7 @@ def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
         end = selection.until or datetime.now(UTC)
         selection = selection._replace(since=end - timedelta(seconds=settings.alert_window))
         over = f"over the last {period(settings.alert_window)}"
-    with reading.opened(files, selection) as database:
+    with Database(files, selection) as database:
         verdict = check(database, settings)
         is_timed = selection.since or selection.until
         (shown,) = database.rows(f"SELECT count(*) AS events FROM {'lines WHERE readable' if is_timed else 'events'}")
@@ -112,7 +133,7 @@ def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     if as_json:
         reading.print_json(verdict)
     else:
-        show_check(verdict, over)
+        click.echo(f"{'OK' if verdict['ok'] else 'FAILED'} {over}")
     raise SystemExit(0 if verdict["ok"] else 1)
 
 
@@ -124,34 +145,13 @@ def tail(**options: Any) -> None:
 
     It begins with the last ten of the past day, or with all after --since. It ends at --until, or on Ctrl-C.
     """
-    from mcpsight.log.follow import Follower
-    from mcpsight.record.stderr import warn
-    from mcpsight.views.terminal import tail as shown
-    from mcpsight.views.terminal.text import terminal
+    from mcpsight.views.terminal.tail import follow
 
     selection, settings = reading.take_selection(options), load_settings(options)
     reading.files_of([], settings, options)
-    start = selection.since or (selection.until or datetime.now(UTC)) - timedelta(days=1)
-    follower, console = Follower(settings.logs, {}, start.timestamp()), terminal()
-    waiting: deque[Any] = deque(maxlen=None if selection.since else _TAIL_LINES)
     click.echo(f"Following {settings.logs}. Ctrl-C ends it.", err=True)
-    with suppress(KeyboardInterrupt):
-        while True:
-            over = selection.until and selection.until.timestamp() < time.time() - 1
-            batch = follower.read()
-            waiting.extend(
-                entry.event for entry in batch or [] if shown.is_shown(entry.event) and selection.admits(entry)
-            )
-            if batch is None or waiting.maxlen is None:
-                for event in waiting:
-                    console.print(shown.line(event), soft_wrap=True)
-                waiting = deque()
-            if batch is None:
-                for problem in follower.problems.values():
-                    warn(problem)
-                if over:
-                    return
-                time.sleep(_TAIL_POLL)
+    with suppress(KeyboardInterrupt), reading.printing():
+        follow(settings.logs, selection)
 
 
 @click.command("mcp")
@@ -162,7 +162,7 @@ def mcp_server(**options: Any) -> None:
     from mcpsight.views.mcp import create
 
     with suppress(KeyboardInterrupt):
-        create(load_settings(options).logs).run()
+        create(load_settings(options).home).run()
 
 
 @click.command()

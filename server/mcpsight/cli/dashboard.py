@@ -45,7 +45,7 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
             raise
         listener = socket.create_server(("127.0.0.1", 0))
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/" + (f"?{urlencode(view)}" if view else "")
-    source = Source(home / "logs")
+    source = Source(home)
 
     def page() -> None:
         show(source)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mcpsight.cli.options import Problem, load_settings, setting_options
-from mcpsight.log.prune import older_than
+from mcpsight.log.prune import delete, older_than
 from mcpsight.privacy import printable
 from mcpsight.settings import parse_duration
 from mcpsight.wording import counted, size
@@ -28,7 +28,7 @@ def prune(age: str, dry_run: bool, **options: Any) -> None:
         for file in old:
             freed += file.lstat().st_size
             if not dry_run:
-                file.unlink()
+                delete(home, [file])
             click.echo(printable(str(file)))
     except OSError as error:
         raise Problem(f"cannot delete {error.filename}: {error.strerror}. Check its owner and permissions.") from None

@@ -1,15 +1,20 @@
 """What the reading commands share: their filters, and opening the recordings."""
 
 import json
+import os
 import shlex
 import shutil
+import signal
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from mcpsight.cli.options import Command, Problem
 from mcpsight.log.files import ReadError, recordings_in, recordings_so_far
@@ -18,7 +23,11 @@ from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
 
 if TYPE_CHECKING:
-    from mcpsight.query.database import Database
+    from mcpsight.query.recordings import Recordings
+
+_INDEXING = "Indexing the recordings, which is needed only once"
+_PATIENCE_SECONDS = 1
+_LINE_EVERY_SECONDS = 5
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, with every row.")
 paths = click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
@@ -50,33 +59,96 @@ def files_of(named: Sequence[Path], settings: Settings, options: dict[str, Any])
         raise Problem(error) from None
 
 
+def opened_index(
+    named: Sequence[Path], settings: Settings, options: dict[str, Any], selection: Selection
+) -> AbstractContextManager["Recordings"]:
+    """The files, folders and homes named, or else the home."""
+    is_mistyped = options.get("home") and not settings.home.is_dir()
+    return opened(named or [settings.home] * bool(is_mistyped), selection, settings.home)
+
+
 @contextmanager
-def opened(files: Sequence[Path], selection: Selection) -> Iterator["Database"]:
-    from mcpsight.query.database import Database
+def opened(paths: Sequence[Path], selection: Selection, home: Path | None = None) -> Iterator["Recordings"]:
+    from mcpsight.query.recordings import Recordings
 
     try:
-        with _progress_bar() as advance, Database(files, selection, advance) as database:
-            yield database
+        with tidy_on_term(), _progress_bar() as advance, Recordings(paths, selection, home, advance) as recordings:
+            yield recordings
     except ReadError as error:
         raise Problem(error) from None
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[float], None] | None]:
-    """It shows only in a terminal, and only once the work has taken a moment."""
-    if not sys.stderr.isatty():
-        yield None
+def tidy_on_term() -> Iterator[None]:
+    """TERM unwinds the stack as Ctrl-C does, which removes scratch files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
         return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except RuntimeError as error:
+        # DuckDB reports whatever a signal's handler raised as "Query interrupted".
+        if isinstance(cause := error.__cause__ or error.__context__, SystemExit | KeyboardInterrupt):
+            raise cause from None
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None]]:
+    """It shows only once indexing has taken a moment: as a bar in a terminal, and elsewhere as a few lines."""
+    began, told = 0.0, 0.0
+    with ExitStack() as stack:
+        bar: Callable[[float], None] | None = None
+
+        def advance(done: float) -> None:
+            nonlocal began, told, bar
+            now = time.monotonic()
+            began = now if done == 0 else began
+            if done == 1:
+                stack.close()
+                bar = None
+            elif now - began < _PATIENCE_SECONDS:
+                return
+            elif sys.stderr.isatty():
+                bar = bar or stack.enter_context(_bar())
+                bar(done)
+            elif now - told >= _LINE_EVERY_SECONDS:
+                told = now
+                click.echo(f"{_INDEXING}: {done:.0%}", err=True)
+
+        yield advance
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading the recordings", total=1, visible=False)
-        yield lambda done: bar.update(task, completed=done, visible=True)
+        task = bar.add_task(_INDEXING, total=1)
+        yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Around writing an answer. A reader that hangs up, as `head` does, is click's to handle."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        # Python would try to write the rest again as it exits, and complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise Problem(f"cannot write the answer: {error.strerror}. Free some disk, or send it elsewhere.") from None
 
 
 def print_json(answer: object) -> None:
-    click.echo(json.dumps(answer, indent=2))
+    with printing():
+        click.echo(json.dumps(msgspec.to_builtins(answer), indent=2))
 
 
 def suggest(why: str, *arguments: object) -> None:

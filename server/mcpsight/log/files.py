@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import sys
 import zlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,8 @@ from pathlib import Path
 HEAD_BYTES = 256
 """A file's first bytes hold a time to the microsecond, so they tell it from any other."""
 READ_FAULTS = (OSError, EOFError, zlib.error)
-LONGEST_LINE = 16 * 1024 * 1024
+LONGEST_LINE = 128 * 1024 * 1024
+_BATCH_BYTES = 128 * 1024
 # A hand-written log may be named after its local date.
 _LATEST_ZONE = timedelta(hours=12)
 
@@ -73,6 +75,12 @@ def recordings_so_far(logs: Path) -> list[Path]:
 def open_recording(file: Path) -> BufferedIOBase:
     """Reading it may raise any of READ_FAULTS."""
     return gzip.open(file) if file.suffix == ".gz" else file.open("rb")
+
+
+def next_lines(stream: BufferedIOBase, most: int = sys.maxsize) -> bytes:
+    """A batch of lines. The last lacks its line end only where the file ends, or after LONGEST_LINE bytes."""
+    data = stream.read(max(0, min(most, _BATCH_BYTES)))
+    return data + stream.readline(min(LONGEST_LINE, most - len(data))) if data and data[-1:] != b"\n" else data
 
 
 def cannot_read(file: Path, fault: Exception) -> str:

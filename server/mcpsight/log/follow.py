@@ -1,5 +1,6 @@
 """Follows the recordings from a position that can be saved: across midnight, deletion and compression."""
 
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -16,12 +17,11 @@ from mcpsight.log.files import (
     ReadError,
     cannot_read,
     may_hold,
+    next_lines,
     open_recording,
     recordings_so_far,
 )
 from mcpsight.log.lines import TimedEvent, read_lines
-
-_BATCH_BYTES = 128 * 1024
 
 
 class Mark(msgspec.Struct):
@@ -84,10 +84,10 @@ class Follower:
             with open_recording(file) as stream:
                 head = stream.read(HEAD_BYTES)
                 mark = self._mark_of(file, head)
-                mark, end = (Mark(), mark.offset) if again else (mark, None)
+                mark, end = (Mark(), mark.offset) if again else (mark, sys.maxsize)
                 if not _reaches(stream, mark.offset):
                     mark.offset = mark.head = stream.seek(0)
-                while lines := _whole_lines(stream, _BATCH_BYTES if end is None else end - mark.offset):
+                while lines := _whole_lines(stream, end - mark.offset):
                     mark.offset = stream.tell()
                     mark.head = zlib.crc32(head[: mark.offset] if len(head) == HEAD_BYTES else _head(stream))
                     yield read_lines(lines.removesuffix(b"\n").split(b"\n"))
@@ -124,13 +124,10 @@ def _reaches(stream: BufferedIOBase, offset: int) -> bool:
     return offset == 0 or bool(stream.read(1))
 
 
-def _whole_lines(stream: BufferedIOBase, size: int) -> bytes:
-    """About `size` bytes. A last line with no end is left for later, unless it is longer than any event."""
-    if size <= 0:
-        return b""
-    data = stream.read(min(size, _BATCH_BYTES))
-    if data and not data.endswith(b"\n"):
-        data += stream.readline(LONGEST_LINE)
+def _whole_lines(stream: BufferedIOBase, most: int) -> bytes:
+    """A last line with no end is left for later, unless it is longer than any event."""
+    data = next_lines(stream, most)
     whole = len(data) if len(data) > LONGEST_LINE else data.rfind(b"\n") + 1
-    stream.seek(whole - len(data), 1)
+    if whole < len(data):
+        stream.seek(whole - len(data), 1)
     return data[:whole]

@@ -33,9 +33,9 @@ _Known = (
 _decode = msgspec.json.Decoder(_Known).decode
 KINDS = {kind.__struct_config__.tag: (kind, msgspec.structs.fields(kind)) for kind in get_args(_Known)}
 MAX_DURATION_MS = _MAX_COUNT = 10**15
-# A line that lacks one of these still tells of a failure, a finding or a gap.
-_STAND_INS = {"server": "unknown", "summary": "", "anomaly": "unknown", "severity": "warning", "reason": ""}
-_OF_A_REQUEST = {"sender": "client", "request_id": "", "outcome": "protocol_error"}
+# An event that lacks a required field still tells of a failure, a finding or a gap. Other text is "unknown".
+_STAND_INS: dict[str, object] = {"summary": "", "severity": "warning", "sender": "client", "request_id": ""}
+_INDISPENSABLE = ("v", "timestamp", "direction")
 
 
 class TimedEvent(NamedTuple):
@@ -83,10 +83,12 @@ def _mended(fields: Any) -> Event:
     kind, known = KINDS[given["event"]]
     usable: dict[str, Any] = {} if "v" in given else {"v": FORMAT}
     for field in known:
-        value = given.get(field.name, _STAND_INS.get(field.name) if field.required else None)
-        if value is not None:
+        if field.name in given:
             with suppress(msgspec.ValidationError):
-                usable[field.name] = _converted(field, value)
+                usable[field.name] = _converted(field, given[field.name])
+        if field.required and field.name not in usable and field.name not in _INDISPENSABLE:
+            is_text = field.type is str or _has_fixed_values(field.type)
+            usable[field.name] = _STAND_INS.get(field.name, "unknown") if is_text else field.type()
     msgspec.json.encode(usable)  # Refuses half a surrogate pair, which no sink could write.
     event: Event = kind(**usable)
     return event
@@ -102,7 +104,7 @@ def _as_known_kind(given: dict[str, Any]) -> dict[str, Any]:
     if "severity" in given:
         return {"anomaly": kind} | given | {"event": "anomaly"}
     if given.get("is_error") is True:
-        return _OF_A_REQUEST | {"method": kind} | given | {"event": "rpc"}
+        return {"method": kind, "outcome": "protocol_error"} | given | {"event": "rpc"}
     return given | {"event": "unknown", "kind": kind}
 
 

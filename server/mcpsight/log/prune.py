@@ -1,5 +1,7 @@
-"""Finds the recordings and chain files that are wholly older than a time."""
+"""Deletes the recordings and chain files that are wholly older than a time."""
 
+import glob
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -11,3 +13,12 @@ def older_than(home: Path, cutoff: datetime) -> list[Path]:
     days = [file for file in home.glob("logs/*") if (day := day_of(file)) and cutoff - day >= timedelta(days=1)]
     chains = [file for file in home.glob("chains/*.json") if file.lstat().st_mtime < cutoff.timestamp()]
     return sorted(days) + sorted(chains)
+
+
+def delete(home: Path, files: Iterable[Path]) -> None:
+    """What the index holds of a day goes with it, whether or not the day was packed since. Raises OSError."""
+    for file in files:
+        file.unlink(missing_ok=True)
+        if day_of(file):
+            for copy in home.glob(f"index/{glob.escape(file.name.removesuffix('.gz'))}.*"):
+                copy.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from mcpsight.log.lines import TimedEvent
 from mcpsight.model.calls import UNENDED, Call, call_of, request_of
 from mcpsight.model.findings import Finding, finding_of
 
-_REMEMBERED = 200_000
+REMEMBERED = 200_000
 """A follower knows a line again for at least this many calls. Open calls have the same bound."""
 CallKey = tuple[str, str | None, str | None]
 
@@ -40,7 +40,7 @@ class Assembler:
                 return None
             started = self._open.pop(key, None)
             # Lines with no id at all cannot be told from other calls that ended in the same second.
-            if key[2] is not None and self._is_repeat((key, time)):
+            if key[2] and self._is_repeat((key, time, event.session_id, event.duration_ms)):
                 return None
             return call_of(time, event, started[0] if started else None)
         if self._is_repeat(msgspec.json.encode(event)):
@@ -51,18 +51,18 @@ class Assembler:
 
     def unended(self) -> list[Call]:
         """The calls whose start was seen, and after it no end."""
-        return [call_of(time, event) for time, event in self._open.values()]
+        return [call_of(time, event, time) for time, event in self._open.values()]
 
     def _begin(self, key: CallKey, time: float, event: CallEvent) -> None:
         self._open[key] = time, event
-        if len(self._open) > 2 * _REMEMBERED:
-            self._open = dict(list(self._open.items())[_REMEMBERED:])
+        if len(self._open) > 2 * REMEMBERED:
+            self._open = dict(list(self._open.items())[REMEMBERED:])
 
     def _is_repeat(self, identity: Hashable) -> bool:
         number = hash(identity)
         if number in self._seen or number in self._seen_before:
             return True
-        if len(self._seen) >= _REMEMBERED:
+        if len(self._seen) >= REMEMBERED:
             self._seen_before, self._seen = self._seen, set()
         self._seen.add(number)
         return False
@@ -77,7 +77,7 @@ def settled(calls: Iterable[Call]) -> list[Call]:
             waiting[key_of(call)] = call
         else:
             if start := waiting.pop(key_of(call), None):
-                call.started = start.started
+                call.started, call.start_is_inferred = start.started, False
             done.append(call)
     # The clock may have been set back between a call's start and its end.
     spans = {key_of(call) for call in done if call.span_id} if waiting else set()

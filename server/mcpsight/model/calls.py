@@ -10,7 +10,7 @@ from mcpsight.events import AUTH_REJECTED, OTHER_TOOL, CallEvent, RpcEvent
 UNENDED = "unended"
 """The outcome of a call with no end event: it is still running, or its recorder was killed."""
 READS = ("resources/read", "prompts/get")
-_CALLERS_MISTAKES = ("invalid_arguments", "unknown_tool")
+CALLERS_MISTAKES = ("invalid_arguments", "unknown_tool")
 _METHOD_NOT_FOUND = -32601
 
 
@@ -23,6 +23,8 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     started: float
     time: float
     """Of its last event. This is the time by which it is selected and counted."""
+    start_is_inferred: bool
+    """Its request was not seen with it, so `started` is its time less its duration."""
     method: str | None
     server: str
     outcome: str
@@ -78,18 +80,25 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def ending(self) -> str:
         """The most telling word for how it ended."""
-        return self.error_type or self.outcome
+        return self.error_type or ("empty" if self.empty else self.outcome)
+
+    @property
+    def name(self) -> str:
+        return self.method or self.tool_name or "(none)"
 
     @property
     def reason(self) -> str:
-        """Why it failed, in one line."""
-        nearest = self.nearest_tool and f"(the nearest real name is {self.nearest_tool})"
-        message = self.broken_rules or " ".join((self.error_message or "").split())
-        return " ".join(filter(None, [message, nearest]))
+        return reason_of(self.error_message, self.invalid_fields, self.nearest_tool)
 
-    @property
-    def broken_rules(self) -> str:
-        return "; ".join(f"{name}: {rule}" for name, rule in (self.invalid_fields or {}).items())
+
+def reason_of(message: str | None, invalid_fields: dict[str, str] | None, nearest_tool: str | None) -> str:
+    """Why a call failed, in one line."""
+    nearest = nearest_tool and f"(the nearest real name is {nearest_tool})"
+    return " ".join(filter(None, [broken_rules(invalid_fields) or " ".join((message or "").split()), nearest]))
+
+
+def broken_rules(invalid_fields: dict[str, str] | None) -> str:
+    return "; ".join(f"{name}: {rule}" for name, rule in (invalid_fields or {}).items())
 
 
 _fields_of = attrgetter(*Call.__struct_fields__[Call.__struct_fields__.index("server") :])
@@ -97,7 +106,8 @@ _fields_of = attrgetter(*Call.__struct_fields__[Call.__struct_fields__.index("se
 
 def call_of(time: float, event: CallEvent, started: float | None = None) -> Call:
     """`started` is the time of its request, if that was seen."""
-    call = Call(_start(time, event.duration_ms) if started is None else started, time, None, *_fields_of(event))
+    start = _start(time, event.duration_ms) if started is None else started
+    call = Call(start, time, started is None, None, *_fields_of(event))
     if event.direction == "request":
         call.outcome, call.is_error, call.duration_ms, call.content_length = UNENDED, False, None, None
     elif call.is_error:
@@ -112,7 +122,7 @@ def request_of(time: float, event: RpcEvent) -> Call | None:
     if event.source == "replay" or not (failed or event.method in READS):
         return None
     shared = {name: getattr(event, name) for name in event.__struct_fields__ if name in Call.__struct_fields__}
-    request = Call(_start(time, event.duration_ms), time, **shared)
+    request = Call(_start(time, event.duration_ms), time, True, **shared)
     if request.is_error:
         _explain(request)
     return request
@@ -123,6 +133,6 @@ def _start(end: float, duration_ms: float | None) -> float:
 
 
 def _explain(failure: Call) -> None:
-    is_mistake = failure.error_type in _CALLERS_MISTAKES
+    is_mistake = failure.error_type in CALLERS_MISTAKES
     failure.blame = "caller" if failure.blame == "caller" or (is_mistake and not failure.blame) else "server"
     failure.cause = failure.cause or ("bad_request" if is_mistake else "unknown")

@@ -7,11 +7,12 @@ import msgspec
 
 from mcpsight.events import LogEvent
 from mcpsight.model.assembly import Assembly
-from mcpsight.model.calls import UNENDED, Call
+from mcpsight.model.calls import CALLERS_MISTAKES, UNENDED, Call
 from mcpsight.model.findings import Finding
 
 # Two clocks time a call, and may differ by this much.
 _SLACK_SECONDS = 0.001
+_MOST_SHOWN = 200
 
 
 class Step(msgspec.Struct):
@@ -74,6 +75,11 @@ class Chain(msgspec.Struct):
         return sum(step.call.outcome == UNENDED for step in self.steps)
 
     @property
+    def timeline(self) -> list[Step]:
+        """Its steps with the other calls in between."""
+        return sorted([*self.steps, *map(Step, self.other_calls)], key=lambda step: step.call.started)
+
+    @property
     def all_findings(self) -> list[Finding]:
         return [finding for step in self.steps for finding in step.findings] + self.findings
 
@@ -103,6 +109,13 @@ class Task(msgspec.Struct):
     @property
     def failures(self) -> list[Call]:
         return [step.call for step in self.steps if step.call.is_error]
+
+
+def around(steps: list[Step], call: Call) -> list[Step]:
+    """As many as a person can look at, near that call."""
+    place = next(place for place, step in enumerate(steps) if step.call is call)
+    start = max(0, min(place - _MOST_SHOWN // 2, len(steps) - _MOST_SHOWN))
+    return steps[start : start + _MOST_SHOWN]
 
 
 def chains_of(assembly: Assembly) -> list[Chain]:
@@ -150,22 +163,25 @@ def _attach(assembly: Assembly, chains: Iterable[Chain]) -> None:
 
 
 def _mark_retries(steps: list[Step]) -> None:
-    """A retry calls a tool, or the one that was meant, after its last attempt had come to nothing."""
-    unsettled: dict[str | None, Call] = {}
+    """A retry calls a tool, or the one that was meant, after an attempt had come to nothing."""
+    latest: dict[str | None, Call] = {}
+    by_arguments: dict[tuple[str | None, str | None], Call] = {}
     for step in steps:
         call = step.call
-        before = unsettled.get(call.tool_name)
+        before = by_arguments.get((call.tool_name, call.args_hash)) or latest.get(call.tool_name)
         # A call that began while the other was running cannot be an answer to its failure.
-        if before and call.started >= before.ended - _SLACK_SECONDS:
-            step.retry_of = before.step if _may_answer(call, before) else None
+        if before and call.started >= before.ended - _SLACK_SECONDS and _answers(call, before):
+            step.retry_of = before.step
+            by_arguments.pop((before.tool_name, before.args_hash), None)
             for name in (before.tool_name, before.nearest_tool):
-                if unsettled.get(name) is before:
-                    del unsettled[name]
+                if latest.get(name) is before:
+                    del latest[name]
         if call.is_error or call.outcome == "cancelled":
-            unsettled[call.tool_name] = unsettled[call.nearest_tool or call.tool_name] = call
+            latest[call.tool_name] = latest[call.nearest_tool or call.tool_name] = call
+            by_arguments[call.tool_name, call.args_hash] = call
 
 
-def _may_answer(call: Call, failure: Call) -> bool:
-    """With other arguments it may just as well be other work, unless the failure was in the form of the call."""
-    was_malformed = failure.error_type in ("invalid_arguments", "unknown_tool") or bool(failure.invalid_fields)
-    return was_malformed or call.args_hash == failure.args_hash
+def _answers(call: Call, failure: Call) -> bool:
+    """With other arguments it may as well be other work, unless the recorder saw that it was about the same thing."""
+    was_malformed = failure.error_type in CALLERS_MISTAKES or bool(failure.invalid_fields)
+    return bool(call.changed_arguments) or was_malformed or call.args_hash == failure.args_hash

@@ -11,14 +11,15 @@ Document = dict[str, object]
 """Only to be written out. Code reads the typed object that it came from."""
 
 _OF_LOG = ("timestamp", "level", "logger", "message", "error_type", "error_message")
-_NOT_OF_STEP = ("time", "method", "session_id", "agent_id", "history")
+_NOT_OF_STEP = ("time", "start_is_inferred", "method", "session_id", "agent_id", "history")
 
 
 def timestamp(time: float) -> str:
     return Moment(time, 0).timestamp
 
 
-def chain_document(chain: Chain) -> Document:
+def chain_document(chain: Chain, from_step: int | None = None) -> Document:
+    """`from_step` leaves out earlier steps. The summary covers them still."""
     start, failed = chain.started, [call.step for call in chain.failures]
     return {
         "chain_id": chain.chain_id,
@@ -36,7 +37,9 @@ def chain_document(chain: Chain) -> Document:
             "unended": chain.unended,
             "notes": notes_on(chain),
         },
-        "steps": [_step(step, start) for step in chain.steps],
+        "steps": [
+            _step(step, start) for step in chain.steps if from_step is None or (step.call.step or 0) >= from_step
+        ],
         "other_calls": [_step(Step(call), start) for call in chain.other_calls],
         "findings": [finding_document(finding) for finding in chain.findings],
     }

@@ -33,6 +33,10 @@ class Finding(msgspec.Struct):
     agent_id: str | None = None
     rule: str | None = None
     count: int | None = None
+    outcome: str | None = None
+    duration_ms: float | None = None
+    exit_code: int | None = None
+    content_length: int | None = None
     cause: str | None = None
     error_type: str | None = None
     error_message: str | None = None

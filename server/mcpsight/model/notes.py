@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from mcpsight.model.calls import Call
+from mcpsight.model.calls import Call, broken_rules
 from mcpsight.model.chains import Chain
 from mcpsight.wording import counted
 
@@ -34,7 +34,9 @@ def _cause(call: Call) -> str:
         nearest = f"; the nearest real name is {call.nearest_tool}" if call.nearest_tool else ""
         return f"chose {tool}, a tool that the server does not have{nearest}"
     if call.error_type == "invalid_arguments":
-        return f"sent {tool} wrong arguments" + (f" ({call.broken_rules})" if call.broken_rules else "")
+        return f"sent {tool} wrong arguments" + (
+            f" ({broken_rules(call.invalid_fields)})" if call.invalid_fields else ""
+        )
     return f"({tool}) failed with {call.ending}"
 
 

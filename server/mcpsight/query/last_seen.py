@@ -1,15 +1,20 @@
 """When each server was last recorded."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
-from mcpsight.log.files import recordings_so_far
-from mcpsight.query.database import Database
+from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
+
+_LATEST = datetime.max.replace(microsecond=0, tzinfo=UTC).timestamp()
 
 
 def last_seen(logs: Path) -> dict[str, datetime]:
     """Raises `ReadError` if the recordings cannot be read."""
-    with Database(recordings_so_far(logs), Selection()) as database:
-        rows = database.rows("SELECT server, stamp(max(time)) AS last FROM events GROUP BY server")
-    return {row["server"]: datetime.fromisoformat(row["last"]) for row in rows}
+    with Recordings([], Selection(), home=logs.parent) as recordings:
+        rows = recordings.tuples(f"""
+            SELECT server, max(time)
+            FROM (SELECT server, time FROM {{begun}} UNION ALL SELECT server, time FROM {{events}})
+            WHERE time BETWEEN 0 AND {_LATEST} GROUP BY server
+        """)
+    return {server: datetime.fromtimestamp(last, UTC) for server, last in rows}

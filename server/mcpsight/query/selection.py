@@ -1,11 +1,15 @@
 """Which events a question is about."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
+from mcpsight.events import GapEvent
 from mcpsight.log.lines import TimedEvent
 from mcpsight.settings import parse_duration
+
+_FAR_FUTURE = 2**34
 
 
 class Selection(NamedTuple):
@@ -24,15 +28,24 @@ class Selection(NamedTuple):
             raise ValueError(f"{prefix}since must be earlier than {prefix}until. As ages, it is the larger.")
         return cls(start, end, server or None, tool or None)
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """In seconds since 1970, and endless where not given."""
+        return self.since.timestamp() if self.since else -math.inf, self.until.timestamp() if self.until else math.inf
+
     def admits(self, entry: TimedEvent) -> bool:
         time, event = entry
-        names = getattr(event, "tool_name", None), getattr(event, "tool_label", None)
-        return (
-            (self.since is None or time >= self.since.timestamp())
-            and (self.until is None or time < self.until.timestamp())
-            and self.server in (None, event.server)
-            and (self.tool is None or self.tool in names)
-        )
+        since, until = self.span
+        names = (getattr(event, name, None) for name in ("tool_name", "tool_label", "method"))
+        fits_tool = self.tool is None or self.tool in names or isinstance(event, GapEvent)
+        return since <= time < until and self.server in (None, event.server) and fits_tool
+
+
+def period_around(first: float, last: float, margin: float = 0) -> Selection:
+    """Every server and tool from `first` to `last`, both included. A damaged line can hold any time."""
+    ends = first - margin - 1, last + margin + 1
+    since, until = (datetime.fromtimestamp(time, UTC) if 0 < time < _FAR_FUTURE else None for time in ends)
+    return Selection(since, until)
 
 
 def _time(option: str, text: str | None) -> datetime | None:

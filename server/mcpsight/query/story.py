@@ -6,7 +6,7 @@ from itertools import islice
 from mcpsight.events import CallEvent, DiagnosisEvent, FindingEvent, LogEvent, Moment
 from mcpsight.log.lines import TimedEvent
 from mcpsight.query.database import Row
-from mcpsight.query.report import NEARBY_SECONDS, described
+from mcpsight.query.old_report import NEARBY_SECONDS, described
 
 _OF_CALL = (
     "step server tool_name chain_id span_id trace_id request_id duration_ms content_length waited args_shape args_hash "

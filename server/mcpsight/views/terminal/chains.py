@@ -1,127 +1,191 @@
-"""`chains` in the terminal: a list, and one chain as a waterfall."""
+"""`chains` in the terminal: a list, and one chain or task as a waterfall."""
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from mcpsight.query.database import Row
-from mcpsight.query.story import around, why_it_failed
+from mcpsight.model.calls import UNENDED, Call
+from mcpsight.model.chains import Chain, Step, Task, around
+from mcpsight.model.documents import timestamp
+from mcpsight.model.findings import Finding
+from mcpsight.model.notes import notes_on
+from mcpsight.privacy import printable
+from mcpsight.query.chains import ChainSummary
 from mcpsight.views.terminal.text import (
     HOW_TO_RECORD,
-    OUTCOME_STYLES,
     about_finding,
     details,
     kind,
     plain,
     short_id,
+    style_of,
     table,
     terminal,
 )
-from mcpsight.wording import counted, duration, local_time, size
+from mcpsight.wording import CUT_TO_FIT, counted, duration, local_time, raised, shortened, size, whose_failure
 
 MOST_CHAINS = 30
+_MOST_LOGS = 10
+_MOST_NOTES = 10
 _BAR = 24
 _INDENT = 8
 
 
-def show_list(chains: Sequence[Row], filtered: bool) -> None:
+def show_list(chains: Sequence[ChainSummary], filtered: bool) -> None:
     console = terminal()
     if not chains:
         console.print("No chains match. Try fewer filters." if filtered else f"No chains are recorded. {HOW_TO_RECORD}")
         return
     shown = table(["Chain", "Started", "Server"], ["Steps", "Failed", "Findings", "Took"], ["First failure"])
     for row in chains[:MOST_CHAINS]:
-        failure = f"step {row['first_failed_step']} {row['first_failed_tool'] or ''}: {row['first_error_type']}"
+        cause = "" if row.first_cause == "unknown" else f" ({row.first_cause})"
+        failure = f"step {row.first_failed_step} {row.first_failed_tool or ''}: {row.first_error_type}{cause}"
         shown.add_row(
-            Text(short_id(row["chain_id"]), "bold"),
-            local_time(row["started"]),
-            plain(row["server"], "cyan"),
-            f"{row['steps']:,}",
-            Text(f"{row['errors']:,}", "red" if row["errors"] else ""),
-            Text(f"{row['findings']:,}", "yellow" if row["findings"] else ""),
-            duration(row["total_ms"]),
-            plain(failure if row["errors"] else ""),
+            Text(short_id(row.chain_id), "bold"),
+            local_time(row.started),
+            plain(row.server, "cyan"),
+            f"{row.steps:,}",
+            Text(f"{row.errors:,}", "red" if row.errors else ""),
+            Text(f"{row.findings:,}", "yellow" if row.findings else ""),
+            duration(row.total_ms),
+            plain(failure if row.errors else ""),
         )
     console.print(shown)
     if chains[MOST_CHAINS:]:
         console.print(f"These are the newest {MOST_CHAINS}. For others use --failed, --until or --json.", style="dim")
 
 
-def show_chain(chain: Row) -> None:
-    console, summary = terminal(), chain["summary"]
-    figures = f"{counted(summary['steps'], 'step')}, {len(summary['failed_steps']):,} failed"
-    when = f"  {local_time(summary['started'])}, {duration(summary['total_ms'])}"
-    console.print(
-        plain(f"Chain {chain['chain_id']} on {chain['server']}: {figures}", "bold") + Text(when, "not bold dim")
-    )
-    for note in summary["notes"]:
+class _Waterfall(NamedTuple):
+    started: float
+    total_ms: float
+    first_failure: Call | None
+    own_chain: str | None
+    """None in a task, where all steps are told in full."""
+    values: bool
+    """Arguments are shown whole, and results too."""
+
+
+def show_chain(chain: Chain, values: bool = False) -> None:
+    console = terminal()
+    _heading(console, f"Chain {chain.chain_id} on {chain.server}", chain)
+    for note in notes_on(chain):
         console.print(plain(note))
-    console.print()
-    shown, total = around(chain, next((step for step in chain["steps"] if step["is_error"]), chain["steps"][0]))
-    width = min(32, max(len(_name(call, chain)) for call in shown))
-    for call in shown:
-        _show_call(console, call, chain, width)
-    if len(shown) < total:
-        console.print(f"These are {len(shown)} of {total:,} calls. --json has them all.", style="dim")
-    for finding in chain["findings"]:
+    _steps(
+        console,
+        chain.timeline,
+        _Waterfall(chain.started, chain.total_ms, _first_failure(chain), chain.chain_id, values),
+    )
+    _session_findings(console, chain.findings)
+    if task_id := chain.steps[0].call.task_id or chain.agent_id:
+        console.print(plain(f"For this agent's work on all servers, give the id {task_id}", "dim"))
+
+
+def show_task(task: Task, values: bool = False) -> None:
+    console = terminal()
+    _heading(console, f"Task {task.task_id} on {', '.join(task.servers)}", task)
+    notes = [f"Chain {short_id(chain.chain_id)}: {note}" for chain in task.chains for note in notes_on(chain)]
+    for note in notes[:_MOST_NOTES]:
+        console.print(plain(note))
+    if notes[_MOST_NOTES:]:
+        console.print(f"And {counted(len(notes) - _MOST_NOTES, 'more note')}, which --json has.", style="dim")
+    _steps(console, task.steps, _Waterfall(task.started, task.total_ms, _first_failure(task), None, values))
+    _session_findings(console, list({id(each): each for chain in task.chains for each in chain.findings}.values()))
+
+
+def _first_failure(work: Chain | Task) -> Call | None:
+    return next(iter(work.failures), None)
+
+
+def _heading(console: Console, title: str, work: Chain | Task) -> None:
+    figures = f"{counted(len(work.steps), 'step')}, {len(work.failures):,} failed"
+    when = f"  {local_time(timestamp(work.started))}, {duration(work.total_ms)}"
+    console.print(plain(f"{title}: {figures}", "bold") + Text(when, "not bold dim"))
+
+
+def _session_findings(console: Console, findings: Sequence[Finding]) -> None:
+    for finding in findings:
         console.print(Text.assemble("\n", kind(finding), ("  in the same session", "dim")))
         details(console, about_finding(finding))
 
 
-def _name(call: Row, chain: Row) -> Text:
-    tool = call["tool_name"] or "(none)"
-    return plain(tool) if call["chain_id"] == chain["chain_id"] else plain(f"{call['server']}: {tool}", "cyan")
+def _steps(console: Console, steps: list[Step], view: _Waterfall) -> None:
+    console.print()
+    shown = around(steps, view.first_failure or steps[0].call)
+    width = min(32, max(len(_name(step.call, view)) for step in shown))
+    for step in shown:
+        is_told = view.own_chain in (None, step.call.chain_id)
+        console.print(_line(step, view, width, is_told))
+        if is_told:
+            details(console, _about(step, view.values), _INDENT)
+    if len(shown) < len(steps):
+        console.print(f"These are {len(shown)} of {len(steps):,} calls. --json has them all.", style="dim")
 
 
-def _bar(call: Row, total_ms: float) -> str:
-    def cell(milliseconds: float) -> int:
-        return max(0, min(_BAR - 1, int(milliseconds / (total_ms or 1) * _BAR)))
+def _name(call: Call, view: _Waterfall) -> Text:
+    return plain(call.name) if call.chain_id == view.own_chain else plain(f"{call.server}: {call.name}", "cyan")
 
-    start = cell(call["offset_ms"])
-    end = _BAR - 1 if call["outcome"] == "unended" else cell(call["offset_ms"] + (call["duration_ms"] or 0))
+
+def _bar(call: Call, view: _Waterfall) -> str:
+    def cell(time: float) -> int:
+        return max(0, min(_BAR - 1, int(round((time - view.started) * 1000, 3) / (view.total_ms or 1) * _BAR)))
+
+    start = cell(call.started)
+    end = _BAR - 1 if call.outcome == UNENDED else cell(call.ended)
     return (" " * start + "=" * (end - start + 1)).ljust(_BAR)
 
 
-def _show_call(console: Console, call: Row, chain: Row, width: int) -> None:
-    own = call["chain_id"] == chain["chain_id"]
-    first_failure = own and call["is_error"] and call["step"] == chain["summary"]["first_failed_step"]
-    style = OUTCOME_STYLES.get(call["outcome"], "red")
-    name = _name(call, chain)
+def _line(step: Step, view: _Waterfall, width: int, is_told: bool) -> Text:
+    call = step.call
+    is_first_failure = call is view.first_failure
+    name = _name(call, view)
     name.truncate(width, overflow="ellipsis", pad=True)
-    remarks = ["first failure"] if first_failure else []
-    remarks += [f"retry of {call['retry_of']}"] if call["retry_of"] else []
-    remarks += [] if own else [f"chain {short_id(call['chain_id'])}"]
-    console.print(
-        Text.assemble(
-            (">" if first_failure else " ", "bold red"),
-            f"{call['step'] if own else ''!s:>4} ",
-            name,
-            (" |", "dim"),
-            (_bar(call, chain["summary"]["total_ms"]), style),
-            ("|", "dim"),
-            f"{duration(call['duration_ms']):>8} ",
-            plain(call["error_type"] or call["outcome"], style),
-            (f"  {', '.join(remarks)}" if remarks else "", "bold" if first_failure else "dim"),
-        )
+    remarks = ["first failure"] if is_first_failure else []
+    remarks += [f"retry of {step.retry_of}"] if step.retry_of else []
+    remarks += [] if call.chain_id == view.own_chain else [f"chain {short_id(call.chain_id)}"]
+    return Text.assemble(
+        (">" if is_first_failure else " ", "bold red"),
+        f"{call.step if is_told else ''!s:>4} ",
+        name,
+        (" |", "dim"),
+        (_bar(call, view), style_of(call)),
+        ("|", "dim"),
+        f"{duration(call.duration_ms):>8} ",
+        plain(call.ending, style_of(call)),
+        (f"  {', '.join(remarks)}" if remarks else "", "bold" if is_first_failure else "dim"),
     )
-    if own:
-        details(console, _about(call), _INDENT)
 
 
-def _about(call: Row) -> Iterator[Text | str | None]:
-    if call["arguments"]:
-        sent = json.dumps(call["arguments"], ensure_ascii=False)[:300]
+def _about(step: Step, values: bool) -> Iterator[Text | str | None]:
+    call = step.call
+    reply = f" -> {size(call.content_length)}" if call.content_length is not None else ""
+    if values and (call.arguments is not None or call.result is not None):
+        yield _whole("Arguments", call.arguments)
+        yield _whole("Result", call.result)
+    elif call.arguments:
+        yield plain(f"({shortened(json.dumps(call.arguments, ensure_ascii=False), 300)}){reply}", "dim")
     else:
-        sent = ", ".join(f"{name}: {form}" for name, form in (call["args_shape"] or {}).items()) or "no arguments"
-    reply = f" -> {size(call['content_length'])}" if call["content_length"] is not None else ""
-    yield plain(f"({sent}){reply}", "dim")
-    if call["is_error"] and (reason := why_it_failed(call)):
-        yield plain(reason, "red")
-    for log in call["logs"][:10]:
-        yield plain(" ".join(filter(None, ["log", log["level"], log["message"], log["error_type"]])), "dim")
-    for finding in call["findings"]:
+        shape = ", ".join(f"{name}: {form}" for name, form in (call.args_shape or {}).items())
+        yield plain(f"({shape or 'no arguments'}){reply}", "dim")
+    if call.is_error:
+        yield plain(call.reason, "red")
+        yield plain(raised(step.logged_exception, call.raised_at) or "", "red")
+        yield plain(whose_failure(call.cause, call.blame), "dim")
+    if call.truncated:
+        yield Text(CUT_TO_FIT, "yellow")
+    for log in step.logs[:_MOST_LOGS]:
+        yield plain(" ".join(filter(None, ["log", log.level, log.message, log.error_type])), "dim")
+    if step.logs[_MOST_LOGS:]:
+        yield Text(f"And {counted(len(step.logs) - _MOST_LOGS, 'more log record')}, which --json has.", "dim")
+    for finding in step.findings:
         summary, *more = about_finding(finding)
         yield kind(finding) + plain(f"  {summary}", "not bold default")
         yield from more
+
+
+def _whole(title: str, value: object) -> Text | None:
+    if value is None:
+        return None
+    return Text.assemble((f"{title}: ", "dim"), printable(json.dumps(value, ensure_ascii=False)))

@@ -8,11 +8,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
 from mcpsight.privacy import printable
-from mcpsight.query.database import Row
+from mcpsight.wording import CUT_TO_FIT, counted, shortened
 
 SEVERITY_STYLES = {"critical": "bold red", "warning": "bold yellow"}
-OUTCOME_STYLES = {"ok": "green", "cancelled": "yellow", "abandoned": "yellow", "unended": "yellow"}
+OUTCOME_STYLES = {"ok": "green", "cancelled": "yellow", "abandoned": "yellow", "refused": "yellow", "unended": "yellow"}
 HOW_TO_RECORD = "Record a server with `mcpsight wrap -- COMMAND`, or try `mcpsight demo`."
 
 
@@ -24,15 +26,19 @@ def terminal() -> Console:
 
 
 def plain(value: object, style: str = "") -> Text:
-    return Text(printable(str(value)[:1200]), style=style)
+    return Text(printable(shortened(str(value), 1200)), style=style)
 
 
-def subject(row: Row) -> Text:
-    return plain(row["server"] + (f" {row['tool_name']}" if row["tool_name"] else ""), "cyan")
+def subject(server: str, tool: str | None) -> Text:
+    return plain(f"{server} {tool}" if tool else server, "cyan")
 
 
-def kind(finding: Row) -> Text:
-    return plain(f"{finding['severity']} {finding['anomaly']}", SEVERITY_STYLES.get(finding["severity"], "bold"))
+def kind(finding: Finding) -> Text:
+    return plain(f"{finding.severity} {finding.anomaly}", SEVERITY_STYLES.get(finding.severity, "bold"))
+
+
+def style_of(call: Call) -> str:
+    return "red" if call.is_error else OUTCOME_STYLES.get(call.outcome, "")
 
 
 def short_id(chain_id: str | None) -> str:
@@ -44,14 +50,18 @@ def details(console: Console, lines: Iterable[str | Text | None], indent: int = 
         console.print(Padding(line if isinstance(line, Text) else plain(line), (0, 0, 0, indent), expand=False))
 
 
-def about_finding(finding: Row) -> Iterator[str | None]:
-    yield finding["summary"]
-    yield finding["error_message"]
-    for change in (finding["changes"] or [])[:2]:
-        yield f"{change['name']} {change['field']} was: {change['old'][:200]}"
-        yield f"{change['name']} {change['field']} is now: {change['new'][:400]}"
-    if guess := finding["diagnosis"]:
-        yield f"A model's guess ({guess['model']}): {guess['summary']}"
+def about_finding(finding: Finding) -> Iterator[str | None]:
+    yield finding.summary
+    yield finding.error_message
+    for change in finding.changes[:2]:
+        yield f"{change.name} {change.field} was: {shortened(change.old, 200)}"
+        yield f"{change.name} {change.field} is now: {shortened(change.new, 400)}"
+    if finding.changes[2:]:
+        yield f"And {counted(len(finding.changes) - 2, 'more change')}, which --json has."
+    if finding.truncated:
+        yield CUT_TO_FIT
+    if guess := finding.diagnosis:
+        yield f"A model's guess ({guess.model}): {guess.summary}"
 
 
 def table(left: Sequence[str], right: Sequence[str], last: Sequence[str] = ()) -> Table:

@@ -9,8 +9,8 @@ import streamlit as st
 
 from mcpsight.log.files import ReadError
 from mcpsight.privacy import printable
-from mcpsight.query import report, series
-from mcpsight.query.database import Database, Row
+from mcpsight.query import figures, series
+from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.views.web import chain, findings, overview, timeline
 from mcpsight.views.web.markup import FILTERS, Html, address, put, tag
@@ -38,8 +38,8 @@ def show(source: Source) -> None:
         _say_what_is_wrong(problem)
         return
     try:
-        with st.spinner("Reading the recordings"), source.opened(filters, version) as database:
-            _show_view(view, database, source)
+        with st.spinner("Reading the recordings"), source.opened(filters) as recordings:
+            _show_view(view, recordings, source)
     except ReadError as problem:
         _say_what_is_wrong(problem)
 
@@ -55,9 +55,9 @@ def _say_what_is_wrong(problem: Exception) -> None:
     put(tag("div.card.bad", tag("p", problem), tag("a", "Start again", href="?")))
 
 
-def _show_view(view: str, database: Database, source: Source) -> None:
-    names = series.names(database)
-    if not (names or any(database.selection) or report.findings(database)):
+def _show_view(view: str, recordings: Recordings, source: Source) -> None:
+    names = series.names(recordings)
+    if not (names or any(recordings.selection) or figures.totals(recordings).events):
         put(
             tag("h2", "No calls are recorded yet"),
             tag("p.quiet", f"This page is following {source.logs}, and fills by itself."),
@@ -71,10 +71,10 @@ def _show_view(view: str, database: Database, source: Source) -> None:
         return
     if view != "chain":
         _filters(names)
-    _VIEWS[view](database)
+    _VIEWS[view](recordings)
 
 
-def _filters(names: list[Row]) -> None:
+def _filters(names: list[series.ToolName]) -> None:
     age, days, server, tool = st.columns(4)
     chosen = st.query_params.get("server")
     with age:
@@ -82,9 +82,9 @@ def _filters(names: list[Row]) -> None:
     with days:
         _dates()
     with server:
-        _choice("Server", "server", sorted({row["server"] for row in names}), "All servers", clears="tool")
+        _choice("Server", "server", sorted({row.server for row in names}), "All servers", clears="tool")
     with tool:
-        tools = {row["tool_name"] for row in names if row["tool_name"] and chosen in (None, row["server"])}
+        tools = {row.tool_name for row in names if row.tool_name and chosen in (None, row.server)}
         _choice("Tool", "tool", sorted(tools), "All tools")
 
 

@@ -6,27 +6,29 @@ from typing import Any
 
 import streamlit as st
 
-from mcpsight.query.chains import chain, chain_list
-from mcpsight.query.database import Database, Row
-from mcpsight.query.story import around, why_it_failed
+from mcpsight.model.chains import Chain, Step, around
+from mcpsight.model.documents import timestamp
+from mcpsight.model.notes import notes_on
+from mcpsight.query.chains import ChainSummary, chain, chain_list, find
+from mcpsight.query.recordings import Recordings
 from mcpsight.views.web import findings
 from mcpsight.views.web.markup import Html, address, chain_link, put, section, table, tag, tone
-from mcpsight.views.web.waterfall import waterfall
-from mcpsight.wording import counted, duration, local_time, size
+from mcpsight.views.web.waterfall import Line, waterfall
+from mcpsight.wording import CUT_TO_FIT, counted, duration, local_time, raised, size, whose_failure
 
 _MOST_CHAINS = 200
 
 
-def show_list(database: Database) -> None:
+def show_list(recordings: Recordings) -> None:
     failed = "failed" in st.query_params
-    chains = chain_list(database, failed, _MOST_CHAINS)
+    chains = chain_list(recordings, failed, _MOST_CHAINS)
     rows = [
         [
-            chain_link(row["chain_id"]),
-            local_time(row["started"]),
-            row["server"],
-            *(f"{row[count]:,}" for count in ("steps", "errors", "findings")),
-            duration(row["total_ms"]),
+            chain_link(row.chain_id),
+            local_time(row.started),
+            row.server,
+            *(f"{count:,}" for count in (row.steps, row.errors, row.findings)),
+            duration(row.total_ms),
             _first_failure(row),
         ]
         for row in chains
@@ -43,76 +45,78 @@ def show_list(database: Database) -> None:
     )
 
 
-def _first_failure(row: Row) -> Html | None:
-    where = f" step {row['first_failed_step']}, {row['first_failed_tool'] or '(none)'}"
-    return tag("span", tag("span.badge.bad", row["first_error_type"]), where) if row["errors"] else None
+def _first_failure(row: ChainSummary) -> Html | None:
+    where = f" step {row.first_failed_step}, {row.first_failed_tool or '(none)'}"
+    return tag("span", tag("span.badge.bad", row.first_error_type), where) if row.errors else None
 
 
-def show(database: Database) -> None:
-    told = chain(database, st.query_params.get("chain", ""))
-    summary, steps = told["summary"], told["steps"]
-    wanted = st.query_params.get("step") or str(summary["first_failed_step"])
-    chosen = next((step for step in steps if str(step["step"]) == wanted), steps[0])
-    calls, total = around(told, chosen)
+def show(recordings: Recordings) -> None:
+    found = find(recordings, st.query_params.get("chain", ""))
+    told = found if isinstance(found, Chain) else chain(recordings, found.chains[-1].chain_id)
+    failed = next((step for step in told.steps if step.call.is_error), None)
+    wanted = st.query_params.get("step")
+    chosen = next((step for step in told.steps if str(step.call.step) == wanted), failed or told.steps[0])
+    timeline = told.timeline
+    shown = around(timeline, chosen.call)
     figures = (
-        f"{counted(summary['steps'], 'step')}, {len(summary['failed_steps']):,} failed, "
-        f"{duration(summary['total_ms'])} from {local_time(summary['started'])}. "
+        f"{counted(len(told.steps), 'step')}, {len(told.failures):,} failed, "
+        f"{duration(told.total_ms)} from {local_time(timestamp(told.started))}. "
     )
-    agent = told["agent_id"] and tag("a", "This agent's timeline", href=address("timeline", agent=told["agent_id"]))
+    agent = told.agent_id and tag("a", "This agent's timeline", href=address("timeline", agent=told.agent_id))
     put(
-        tag("h2", f"Chain {told['chain_id']} on {told['server']}"),
+        tag("h2", f"Chain {told.chain_id} on {told.server}"),
         tag("p", tag("span.quiet", figures), agent),
-        *(tag("p", note) for note in summary["notes"]),
+        *(tag("p", note) for note in notes_on(told)),
     )
-    put(_detail(chosen), *(findings.card(finding) for finding in chosen["findings"]))
+    put(_detail(chosen), *map(findings.card, chosen.findings))
     put(
         section(
             "Steps",
-            waterfall([_row(call, told, chosen) for call in calls], summary["total_ms"]),
-            note=f"{len(calls)} of {total:,} calls" if len(calls) < total else None,
+            waterfall([_line(step, told, failed, chosen) for step in shown], told.started, told.total_ms),
+            note=f"{len(shown)} of {len(timeline):,} calls" if len(shown) < len(timeline) else None,
         ),
-        section("In the same session", *map(findings.card, told["findings"])) if told["findings"] else None,
+        section("In the same session", *map(findings.card, told.findings)) if told.findings else None,
     )
 
 
-def _row(call: Row, told: Row, chosen: Row) -> Row:
-    own = call["chain_id"] == told["chain_id"]
+def _line(step: Step, told: Chain, first_failure: Step | None, chosen: Step) -> Line:
+    own = step.call.chain_id == told.chain_id
     remarks: list[Any] = [
-        own and call["is_error"] and call["step"] == told["summary"]["first_failed_step"] and "first failure",
-        call["retry_of"] and f"retry of {call['retry_of']}",
+        step is first_failure and "first failure",
+        step.retry_of and f"retry of {step.retry_of}",
         not own and "another chain",
-        *dict.fromkeys(finding["anomaly"] for finding in call["findings"]),
+        *dict.fromkeys(finding.anomaly for finding in step.findings),
     ]
-    return call | {
-        "label": call["step"] if own else None,
-        "result": call["error_type"] or call["outcome"],
-        "remark": ", ".join(filter(None, remarks)),
-        "chosen": call is chosen,
-    }
+    return Line(step.call, step.call.step if own else None, ", ".join(filter(None, remarks)), step is chosen)
 
 
-def _detail(call: Row) -> Html:
-    title = tag("b", f"Step {call['step']}: {call['tool_name'] or '(none)'}")
-    header = tag("header", title, tag("span.badge", call["error_type"] or call["outcome"]))
-    facts = (part for name, value in _facts(call) if value for part in (tag("dt", name), tag("dd", value)))
-    return tag(f"div.card.call.{tone(call['outcome'], call['is_error'])}", header, tag("dl", *facts))
+def _detail(step: Step) -> Html:
+    call = step.call
+    header = tag("header", tag("b", f"Step {call.step}: {call.name}"), tag("span.badge", call.ending))
+    facts = (part for name, value in _facts(step) if value for part in (tag("dt", name), tag("dd", value)))
+    return tag(f"div.card.call.{tone(call)}", header, tag("dl", *facts))
 
 
-def _facts(call: Row) -> Iterator[tuple[str, object]]:
+def _facts(step: Step) -> Iterator[tuple[str, object]]:
+    call = step.call
+
     def as_code(value: object) -> Html | None:
         return tag("code", json.dumps(value, ensure_ascii=False)) if value else None
 
-    shape = ", ".join(f"{name}: {form}" for name, form in (call["args_shape"] or {}).items())
+    shape = ", ".join(f"{name}: {form}" for name, form in (call.args_shape or {}).items())
     values_left_out = tag(
         "span", tag("code", shape), tag("span.quiet", " For values, record with --capture arguments.")
     )
-    yield "Why", why_it_failed(call)
-    yield "Message", call["invalid_fields"] and call["error_message"]
-    yield "JSON-RPC code", call["error_code"]
-    yield "Arguments", as_code(call["arguments"]) or (values_left_out if shape else "none")
-    yield "Result", as_code(call["result"])
-    for log in call["logs"][:20]:
-        yield f"Log, {log['level']}", " ".join(filter(None, [log["message"], log["error_type"], log["error_message"]]))
-    reply = "" if call["content_length"] is None else f", with a reply of {size(call['content_length'])}"
-    yield "Took", f"{duration(call['duration_ms'])} from {local_time(call['started'])}{reply}"
-    yield "Trace and span", call["trace_id"] and tag("span.id", f"{call['trace_id']} {call['span_id']}")
+    yield "Why", call.reason
+    yield "Cause", call.is_error and whose_failure(call.cause, call.blame)
+    yield "Exception", raised(step.logged_exception, call.raised_at)
+    yield "Shortened", call.truncated and CUT_TO_FIT
+    yield "Message", call.invalid_fields and call.error_message
+    yield "JSON-RPC code", call.error_code
+    yield "Arguments", as_code(call.arguments) or (values_left_out if shape else "none")
+    yield "Result", as_code(call.result)
+    for log in step.logs[:20]:
+        yield f"Log, {log.level}", " ".join(filter(None, [log.message, log.error_type, log.error_message]))
+    reply = "" if call.content_length is None else f", with a reply of {size(call.content_length)}"
+    yield "Took", f"{duration(call.duration_ms)} from {local_time(timestamp(call.started))}{reply}"
+    yield "Trace and span", call.trace_id and tag("span.id", f"{call.trace_id} {call.span_id}")

@@ -2,47 +2,48 @@
 
 from collections.abc import Iterator
 
-from mcpsight.query.database import Database, Row
-from mcpsight.query.report import findings
+from mcpsight.model.findings import Finding
+from mcpsight.query.groups import FindingGroup, findings
+from mcpsight.query.recordings import Recordings
 from mcpsight.views.web.markup import Html, chain_link, put, tag
-from mcpsight.wording import local_span
+from mcpsight.wording import CUT_TO_FIT, local_span
 
 _MOST_GROUPS = 100
 
 
-def show(database: Database) -> None:
-    groups = findings(database)
-    cards = [_group(group) for group in groups[:_MOST_GROUPS] if group["samples"]]
+def show(recordings: Recordings) -> None:
+    groups = findings(recordings)
+    cards = [_group(group) for group in groups[:_MOST_GROUPS]]
     more = (
         f"And {len(groups) - _MOST_GROUPS:,} more groups. Choose a server or tool." if groups[_MOST_GROUPS:] else None
     )
     put(*cards, tag("p.quiet", more if groups else "No loop, hang, drift, violation or crash matches."))
 
 
-def _group(group: Row) -> Html:
-    samples = group["samples"]
-    guess = next(filter(None, (sample["diagnosis"] for sample in samples)), None)
-    times = f"{group['count']:,} times, " if group["count"] > 1 else ""
+def _group(group: FindingGroup) -> Html:
+    times = f"{group.count:,} times, " if group.count > 1 else ""
     return card(
-        group | samples[0] | {"diagnosis": guess},
-        tag("span", " ".join(filter(None, [group["server"], group["tool_name"]]))),
-        tag("span.quiet", times + local_span(group["first"], group["last"])),
-        *dict.fromkeys(chain_link(sample["chain_id"], sample["step"]) for sample in samples),
+        group.newest,
+        tag("span", " ".join(filter(None, [group.server, group.tool_name]))),
+        tag("span.quiet", times + local_span(group.first, group.last)),
+        *dict.fromkeys(chain_link(sample.chain_id, sample.step) for sample in group.samples),
     )
 
 
-def card(finding: Row, *heading: Html | None) -> Html:
-    severity = finding["severity"] if finding["severity"] in ("critical", "warning") else "info"
-    header = tag("header", tag("span.badge", severity), tag("b", finding["anomaly"]), *heading)
-    return tag(f"div.card.{severity}", header, *_body(finding))
+def card(finding: Finding, *heading: Html | None) -> Html:
+    tone = finding.severity if finding.severity in ("critical", "info") else "warning"
+    header = tag("header", tag("span.badge", finding.severity), tag("b", finding.anomaly), *heading)
+    return tag(f"div.card.{tone}", header, *_body(finding))
 
 
-def _body(finding: Row) -> Iterator[Html]:
-    yield tag("p", finding["summary"])
-    if finding["error_message"]:
-        yield tag("p", tag("code", finding["error_message"]))
-    for change in finding["changes"] or []:
-        for when, text in (("was", change["old"]), ("is now", change["new"])):
-            yield tag("p", tag("span.quiet", f"{change['name']} {change['field']} {when} "), tag("code", text))
-    if guess := finding["diagnosis"]:
-        yield tag("p", tag("span.quiet", f"A model's guess ({guess['model']}): "), tag("i", guess["summary"]))
+def _body(finding: Finding) -> Iterator[Html]:
+    yield tag("p", finding.summary)
+    if finding.error_message:
+        yield tag("p", tag("code", finding.error_message))
+    for change in finding.changes:
+        for when, text in (("was", change.old), ("is now", change.new)):
+            yield tag("p", tag("span.quiet", f"{change.name} {change.field} {when} "), tag("code", text))
+    if finding.truncated:
+        yield tag("p.quiet", CUT_TO_FIT)
+    if guess := finding.diagnosis:
+        yield tag("p", tag("span.quiet", f"A model's guess ({guess.model}): "), tag("i", guess.summary))

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+from mcpsight.model.calls import Call
 from mcpsight.privacy import printable
 
 FILTERS = ("since", "until", "server", "tool")
@@ -45,8 +46,8 @@ def chain_link(chain_id: str | None, step: int | None = None) -> Html | None:
     return tag("a.id", label, href=address("chain", chain=chain_id, step=step))
 
 
-def tone(result: str | None, is_error: bool) -> str:
-    return "bad" if is_error else "good" if result == "ok" else "unsure"
+def tone(call: Call) -> str:
+    return "bad" if call.is_error else "good" if call.outcome == "ok" else "unsure"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:

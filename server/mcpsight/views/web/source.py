@@ -1,4 +1,4 @@
-"""Keeps the recordings loaded between views, and loads them again when they have changed."""
+"""Keeps the recordings open between views, and knows when they have changed."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mcpsight.log.files import ReadError, recordings_so_far
-from mcpsight.query.database import Database
+from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 
 Filters = tuple[str | None, str | None, str | None, str | None]
@@ -19,11 +19,11 @@ _AN_AGE_MOVES_EVERY = 60
 
 
 class Source:
-    def __init__(self, logs: Path) -> None:
-        self.logs = logs
+    def __init__(self, home: Path) -> None:
+        self.logs = home / "logs"
+        self._home = home
         self._lock = threading.Lock()
-        self._database: Database | None = None
-        self._loaded: tuple[Filters, object] | None = None
+        self._recordings: Recordings | None = None
         self._rest_until = 0.0
         self._version: object = None
 
@@ -31,7 +31,8 @@ class Source:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._unload()
+        if self._recordings:
+            self._recordings.close()
 
     def version(self, filters: Filters) -> object:
         """Changes when a view would. After a long load it holds still for a while, to spare the machine."""
@@ -41,17 +42,10 @@ class Source:
         return self._version, any(filters[:2]) and time.time() // _AN_AGE_MOVES_EVERY
 
     @contextmanager
-    def opened(self, filters: Filters, version: object) -> Iterator[Database]:
+    def opened(self, filters: Filters) -> Iterator[Recordings]:
         with self._lock:
-            if self._database is None or self._loaded != (filters, version):
-                self._unload()
-                began = time.monotonic()
-                self._database = Database(recordings_so_far(self.logs), Selection.parse(*filters))
-                self._loaded = filters, version
-                self._rest_until = time.monotonic() + (time.monotonic() - began) * _REST_PER_SECOND_OF_LOADING
-            yield self._database
-
-    def _unload(self) -> None:
-        if self._database:
-            self._database.close()
-            self._database = None
+            began = time.monotonic()
+            self._recordings = self._recordings or Recordings([], Selection(), self._home)
+            self._recordings.refresh()
+            yield self._recordings.narrowed(Selection.parse(*filters))
+            self._rest_until = time.monotonic() + (time.monotonic() - began) * _REST_PER_SECOND_OF_LOADING

@@ -1,0 +1,26 @@
+"""The selected calls, findings and other events themselves."""
+
+from collections.abc import Iterator
+
+from mcpsight.events import Event
+from mcpsight.log.lines import TimedEvent
+from mcpsight.model.assembly import assemble
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
+from mcpsight.query.recordings import Recordings
+
+
+def calls(recordings: Recordings, failed: bool = False) -> Iterator[Call]:
+    """Ended tool calls and requests, in order of time."""
+    return recordings.each_call("FROM {failures}" if failed else "FROM ({calls} UNION ALL BY NAME {requests})")
+
+
+def findings(recordings: Recordings) -> list[Finding]:
+    """In order of time, each with its diagnosis."""
+    found = recordings.events("FROM {events} WHERE event = 'anomaly'")
+    diagnoses = recordings.events("FROM {every_event} WHERE event = 'diagnosis'") if found else []
+    return assemble(found + diagnoses).findings
+
+
+def of_kind(recordings: Recordings, kind: type[Event]) -> list[TimedEvent]:
+    return recordings.events(f"FROM {{events}} WHERE event = '{kind.__struct_config__.tag}'")

@@ -1,0 +1,183 @@
+"""Failures and findings in groups, each with its count, its first and last time, and its newest samples."""
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import timedelta
+
+import msgspec
+
+from mcpsight.events import LogEvent
+from mcpsight.log.files import ReadError
+from mcpsight.model.calls import reason_of
+from mcpsight.model.chains import exception_in
+from mcpsight.model.documents import timestamp
+from mcpsight.model.findings import NEARBY_SECONDS, Finding
+from mcpsight.query import events, sql
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.selection import period_around
+
+_SAMPLES = 3
+_SEVERITIES = {"critical": 0, "info": 2}
+_NEW_FOR_SECONDS = 86400
+_LOOK_BACK = timedelta(days=7)
+_GROUP = "server, tool_name, method, coalesce(error_type, outcome) AS error_type, cause, blame, error_group"
+_OF_SAMPLE = "time chain_id step span_id error_message invalid_fields nearest_tool raised_at truncated"
+
+
+class FailureSample(msgspec.Struct):
+    timestamp: str
+    chain_id: str | None
+    step: int | None
+    span_id: str | None
+    error_message: str | None
+    invalid_fields: dict[str, str] | None
+    nearest_tool: str | None
+    raised_at: str | None
+    truncated: bool
+    logged_exception: str | None = None
+
+    @property
+    def reason(self) -> str:
+        return reason_of(self.error_message, self.invalid_fields, self.nearest_tool)
+
+
+class WrongArgument(msgspec.Struct):
+    name: str
+    rule: str
+    count: int
+
+
+class FailureGroup(msgspec.Struct):
+    server: str
+    tool_name: str | None
+    method: str | None
+    """For a request that is no tool call."""
+    error_type: str
+    cause: str
+    blame: str
+    error_group: str | None
+    count: int
+    first: str
+    last: str
+    unflagged: int
+    """How many of them had a result that did not set `isError`."""
+    samples: list[FailureSample]
+    """The newest first."""
+    arguments: list[WrongArgument] = []
+    """The commonest first."""
+    is_new: bool = False
+    """It began in the last day of the selection, and before that its tool was called without it."""
+    rate: float | None = None
+
+
+class FindingGroup(msgspec.Struct):
+    anomaly: str
+    severity: str
+    server: str
+    tool_name: str | None
+    rule: str | None
+    count: int
+    first: str
+    last: str
+    samples: list[Finding]
+    """The newest first. One that names no call has the nearest chain of its session."""
+    rate: float | None = None
+
+    @property
+    def newest(self) -> Finding:
+        """With the newest diagnosis that any sample has."""
+        guess = next(filter(None, (sample.diagnosis for sample in self.samples)), None)
+        return msgspec.structs.replace(self.samples[0], diagnosis=guess)
+
+
+def failures(recordings: Recordings) -> list[FailureGroup]:
+    """The largest first."""
+    sample = ", ".join(f"{name} := {name}" for name in _OF_SAMPLE.split())
+    rows = recordings.tuples(f"""
+        SELECT {_GROUP}, count(*) AS count, min(time) AS first, max(time), count_if(outcome = 'unflagged_error'),
+            to_json(arg_max(struct_pack({sample}), time, {_SAMPLES}))
+        FROM {{failures}} GROUP BY ALL ORDER BY count DESC, first, server, tool_name
+    """)
+    groups, began = {}, {}
+    for *key, count, first, last, unflagged, newest in rows:
+        samples = [each | {"timestamp": timestamp(each["time"])} for each in msgspec.json.decode(newest)]
+        figures = [count, timestamp(first), timestamp(last), unflagged, msgspec.convert(samples, list[FailureSample])]
+        groups[tuple(key)], began[tuple(key)] = FailureGroup(*key, *figures), first
+    if groups:
+        _count_arguments(recordings, groups)
+        _add_logged_exceptions(recordings, [sample for group in groups.values() for sample in group.samples])
+        with suppress(ReadError):  # A damaged day before the selection must not stop its answer.
+            _mark_new(recordings, groups, began)
+    return list(groups.values())
+
+
+_Key = tuple[str | None, ...]
+
+
+def _count_arguments(recordings: Recordings, groups: dict[_Key, FailureGroup]) -> None:
+    counts: defaultdict[tuple[_Key, str, str], int] = defaultdict(int)
+    query = f"SELECT {_GROUP}, invalid_fields, count(*) FROM {{failures}} WHERE invalid_fields IS NOT NULL GROUP BY ALL"
+    for *key, fields, count in recordings.tuples(query):
+        for name, rule in msgspec.json.decode(fields).items():
+            counts[tuple(key), name, rule] += count
+    for (group, name, rule), count in sorted(counts.items(), key=lambda item: (-item[1], item[0][1:])):
+        if group in groups:
+            groups[group].arguments.append(WrongArgument(name, rule, count))
+
+
+def _add_logged_exceptions(recordings: Recordings, samples: list[FailureSample]) -> None:
+    by_span = {sample.span_id: sample for sample in samples if sample.span_id}
+    for _, log in recordings.events(f"FROM {{every_event}} WHERE event = 'log' AND span_id IN {sql.texts(by_span)}"):
+        if isinstance(log, LogEvent) and log.error_type and log.span_id:
+            by_span[log.span_id].logged_exception = exception_in(log)
+
+
+def _mark_new(recordings: Recordings, groups: dict[_Key, FailureGroup], began: dict[_Key, float]) -> None:
+    selection = recordings.selection
+    since, until = selection.span
+    recent = max(since, min(until, max(last for _, last in recordings.stretches())) - _NEW_FOR_SECONDS)
+    if not (candidates := [key for key in groups if began[key] >= recent]):
+        return
+    start = period_around(since, since, _LOOK_BACK.total_seconds()).since
+    before = recordings.narrowed(selection._replace(since=start, until=period_around(recent - 1, recent - 1).until))
+    seen = set(before.tuples(f"SELECT DISTINCT {_GROUP} FROM {{failures}}"))
+    # Failures from before there were groups may have been of any group of their type.
+    ungrouped = {key[:4] for key in seen if key[-1] is None}
+    if candidates := [key for key in candidates if key not in seen and key[:4] not in ungrouped]:
+        names = "SELECT server, tool_name, method"
+        called = set(before.tuples(f"{names} FROM {{calls}} UNION {names} FROM {{requests}}"))
+        for key in candidates:
+            groups[key].is_new = key[:3] in called
+
+
+def findings(recordings: Recordings) -> list[FindingGroup]:
+    """The worst first, and among equals the newest."""
+    alike: defaultdict[tuple[str, str, str, str | None, str | None], list[Finding]] = defaultdict(list)
+    for each in events.findings(recordings):
+        alike[each.anomaly, each.severity, each.server, each.tool_name, each.rule].append(each)
+    groups = [
+        FindingGroup(*key, len(some), timestamp(some[0].time), timestamp(some[-1].time), some[: -_SAMPLES - 1 : -1])
+        for key, some in alike.items()
+    ]
+    groups.sort(key=lambda group: (_SEVERITIES.get(group.severity, 1), -group.samples[0].time, group.anomaly))
+    if loose := [each for group in groups for each in group.samples if each.session_id and not each.chain_id]:
+        _add_nearest_chains(recordings, loose)
+    return groups
+
+
+def _add_nearest_chains(recordings: Recordings, loose: list[Finding]) -> None:
+    times = [finding.time for finding in loose]
+    spans: defaultdict[str | None, list[tuple[str, float, float]]] = defaultdict(list)
+    for session, *span in recordings.narrowed(period_around(min(times), max(times), NEARBY_SECONDS)).tuples(f"""
+        SELECT session_id, chain_id, min(started), max(coalesce(started + duration_ms / 1000, time)) FROM {{every_call}}
+        WHERE session_id IN {sql.texts({finding.session_id or "" for finding in loose})} AND chain_id IS NOT NULL
+        GROUP BY ALL
+    """):
+        spans[session].append(tuple(span))
+    for finding in loose:
+        near = [
+            (max(start - finding.time, finding.time - end), chain)
+            for chain, start, end in spans[finding.session_id]
+            if finding.is_near(start, end)
+        ]
+        finding.chain_id = min(near)[1] if near else None

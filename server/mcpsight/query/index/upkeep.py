@@ -1,0 +1,206 @@
+"""Keeps the index true to the files: finds what it lacks, has that written, and clears away what is outdated."""
+
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache
+from io import BufferedIOBase
+from itertools import pairwise
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+import mcpsight
+from mcpsight.log.files import LONGEST_LINE
+from mcpsight.log.home import locked, replace
+from mcpsight.query.index.tables import Part
+from mcpsight.query.index.writing import Job, unreadable
+
+Progress = Callable[[float], None]
+
+_CONTENTS = "index/contents.json"
+_OURS = re.compile(r".+\.[0-9a-f]{16}\.\w+\.(parquet|draft)")
+_MAKERS = ("events", "log/lines", "model/calls", "model/assembly", "query/index/tables", "query/index/writing")
+_JOB_BYTES = 128 * 1024 * 1024
+_EDGE_BYTES = 4096
+# A growing file's last part is made anew with the new lines while it is small beside them. So the parts stay few.
+_ALWAYS_REDONE_BYTES = 512 * 1024
+_REDONE_PER_NEW_BYTE = 3
+_BYTES_PER_PACKED_BYTE = 8
+
+
+class _Entry(msgspec.Struct):
+    """What one file was like when it was indexed."""
+
+    inode: int
+    size: int
+    changed_ns: int
+    edges: int
+    """A checksum of its first and last bytes, which tells lines that were added from a file that was rewritten."""
+    parts: list[Part]
+
+
+class _Contents(msgspec.Struct):
+    maker: int
+    files: dict[str, _Entry] = {}
+
+
+@cache
+def _maker() -> int:
+    """A checksum of the code that decides what the index holds, so that no upgrade can leave it outdated."""
+    package = Path(mcpsight.__file__).parent
+    return zlib.crc32(b"".join((package / f"{name}.py").read_bytes() for name in _MAKERS))
+
+
+class Index:
+    """Of the files in one folder. Without a home, or if that cannot be written, new parts go to `scratch`."""
+
+    def __init__(self, logs: Path, home: Path | None, scratch: Path) -> None:
+        self.folder = home / "index" if home else scratch
+        self._logs = logs
+        self._home = home
+        self._scratch = scratch
+        self._files: dict[str, _Entry] = {}
+        self._distrusted: set[str] = set()
+
+    def parts_of(self, files: Sequence[Path], progress: Progress) -> dict[Path, list[Part]]:
+        """Up to date. Raises ReadError."""
+        self._load()
+        if self._home and (self._stale(files) or self._gone()):
+            try:
+                self._update_home(self._home, files, progress)
+            except (OSError, duckdb.IOException):
+                self._home = None
+        if not self._home:
+            for _ in self._update(self._stale(files), self._scratch, progress):
+                pass
+        return {file: self._files[file.name].parts for file in files}
+
+    def distrust(self, parts: Sequence[Part]) -> None:
+        """They could not be read, and will be made again."""
+        self._distrusted.update(part.name for part in parts)
+
+    def _load(self) -> None:
+        if self._home:
+            self._files = {}
+            with suppress(OSError, msgspec.DecodeError):
+                contents = msgspec.json.decode((self._home / _CONTENTS).read_bytes(), type=_Contents)
+                self._files = contents.files if contents.maker == _maker() else {}
+
+    def _gone(self) -> list[str]:
+        return [name for name in self._files if not os.path.exists(self._logs / name)]
+
+    def _stale(self, files: Sequence[Path]) -> list[Path]:
+        return [file for file in files if not self._is_current(file)]
+
+    def _is_current(self, file: Path) -> bool:
+        entry, status = self._files.get(file.name), _status(file)
+        now = status.st_ino, status.st_size, status.st_mtime_ns
+        return entry is not None and (entry.inode, entry.size, entry.changed_ns) == now and self._is_whole(entry)
+
+    def _is_whole(self, entry: _Entry) -> bool:
+        try:
+            return all(
+                part.name not in self._distrusted and (self.folder / part.file_name(table)).stat().st_size == size
+                for part in entry.parts
+                for table, size in part.sizes.items()
+            )
+        except OSError:
+            return False
+
+    def _update_home(self, home: Path, files: Sequence[Path], progress: Progress) -> None:
+        # Files that root made in a user's home would be of no use to that user, and in their way.
+        if sys.platform != "win32" and os.geteuid() == 0 and home.stat().st_uid != 0:
+            raise PermissionError
+        with locked(home, "index/lock"):
+            self._load()
+            for name in self._gone():
+                del self._files[name]
+            self._clear_away()
+            try:
+                for _ in self._update(self._stale(files), self.folder, progress):
+                    replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+            except BaseException:
+                with suppress(OSError):
+                    self._clear_away()
+                raise
+            replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+
+    def _clear_away(self) -> None:
+        """This comes before an update, so a part that it replaces lasts for a reader who is still using it."""
+        used = {part.file_name(table) for entry in self._files.values() for part in entry.parts for table in part.sizes}
+        for file in self.folder.iterdir():
+            if file.name not in used and _OURS.fullmatch(file.name):
+                with suppress(OSError):  # Windows keeps a file that is open.
+                    file.unlink()
+
+    def _update(self, files: Sequence[Path], folder: Path, progress: Progress) -> Iterator[None]:
+        """Yields after each file."""
+        if not files:
+            return
+        from mcpsight.query.index.workers import work_through  # Most runs have nothing to do, and start sooner.
+
+        plans = {file.name: self._plan(file, folder) for file in files}
+        jobs = [job for _, some in plans.values() for job in some]
+        done, total = 0, sum(job.weight for job in jobs)
+        progress(0)
+        with closing(work_through(jobs)) as results:
+            for name, (entry, some) in plans.items():
+                for job in some:
+                    for part in next(results):
+                        part.name = part.name if folder == self.folder else str(folder / part.name)
+                        entry.parts.append(part)
+                    done += job.weight
+                    progress(done / total)
+                self._files[name] = entry
+                yield
+
+    def _plan(self, file: Path, folder: Path) -> tuple[_Entry, list[Job]]:
+        """The file's entry with the parts that still hold, and the jobs that make the rest."""
+        try:
+            with file.open("rb") as stream:
+                status = os.fstat(stream.fileno())
+                size, old = status.st_size, self._files.get(file.name)
+                entry = _Entry(status.st_ino, size, status.st_mtime_ns, _edges(stream, size), [])
+                if file.suffix == ".gz":
+                    return entry, [Job(str(file), 0, sys.maxsize, str(folder), 1 + size * _BYTES_PER_PACKED_BYTE)]
+                has_grown = old and old.inode == entry.inode and old.size < size
+                if old and has_grown and old.edges == _edges(stream, old.size) and self._is_whole(old):
+                    entry.parts = _worth_keeping(old.parts, size)
+                cuts = [entry.parts[-1].end if entry.parts else 0]
+                while cuts[-1] < size:
+                    stream.seek(cuts[-1] + _JOB_BYTES)
+                    cuts.append(min(size, stream.tell() + len(stream.readline(LONGEST_LINE))))
+        except OSError as fault:
+            raise unreadable(file, fault) from None
+        return entry, [Job(str(file), start, end, str(folder), end - start) for start, end in pairwise(cuts)]
+
+
+def _status(file: Path) -> os.stat_result:
+    try:
+        return file.stat()
+    except OSError as fault:
+        raise unreadable(file, fault) from None
+
+
+def _edges(stream: BufferedIOBase, size: int) -> int:
+    checksum = 0
+    for start in (0, max(0, size - _EDGE_BYTES)):
+        stream.seek(start)
+        checksum = zlib.crc32(stream.read(min(size, _EDGE_BYTES)), checksum)
+    return checksum
+
+
+def _worth_keeping(parts: Sequence[Part], size: int) -> list[Part]:
+    kept = list(parts)
+    while kept:
+        last = kept[-1]
+        is_small = last.end - last.start < max(_ALWAYS_REDONE_BYTES, _REDONE_PER_NEW_BYTE * (size - last.end))
+        if last.ends_a_line and not (is_small and size - last.start <= _JOB_BYTES):
+            break
+        kept.pop()
+    return kept

@@ -1,0 +1,54 @@
+"""Opens DuckDB, and writes values into SQL."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+# Past this, DuckDB works on disk.
+_MEMORY = "1GB"
+MOST_CORES = min(4, os.cpu_count() or 1)  # Each needs its share of that.
+
+
+def connect(scratch: Path, threads: int = MOST_CORES) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "temp_directory": str(scratch),
+            "memory_limit": _MEMORY,
+            "threads": threads,
+            "autoinstall_known_extensions": False,
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def text(value: str) -> str:
+    """As hex, so that no character of it can mean anything to SQL."""
+    return f"decode(from_hex('{value.encode(errors='replace').hex()}'))"
+
+
+def texts(values: Iterable[str]) -> str:
+    """For the right of IN."""
+    return f"(SELECT unnest(from_json({text(msgspec.json.encode(list(values)).decode())}, '[\"VARCHAR\"]')))"
+
+
+def number(value: float) -> str:
+    """A bare literal would be read as a decimal, and rounded differently."""
+    return f"'{value!r}'::DOUBLE"
+
+
+def between(first: float, last: float) -> str:
+    return f"time BETWEEN {number(first)} AND {number(last)}"
+
+
+def path(file: Path) -> str:
+    return "'" + str(file).replace("'", "''") + "'"
+
+
+def paths(files: Iterable[Path]) -> str:
+    """For a function that reads files, and would take their names as patterns."""
+    return "[" + ", ".join(path(Path(glob.escape(str(file)))) for file in files) + "]"

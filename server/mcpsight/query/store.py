@@ -1,0 +1,154 @@
+"""The indexes of some recordings, read as tables in which nothing is twice."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from mcpsight.log.files import may_hold, recordings_in, recordings_so_far
+from mcpsight.model.calls import UNENDED
+from mcpsight.query import sql
+from mcpsight.query.index.tables import COLUMNS, Part, Table
+from mcpsight.query.index.upkeep import Index, Progress
+from mcpsight.query.index.writing import GoneError
+
+_ATTEMPTS = 3
+# As `Assembler` knows a line that it has seen before. A call with no id at all is never taken for a repeat.
+_ID = "coalesce(nullif(span_id, ''), nullif(request_id, ''), method)"
+_SAME_CALL = f"server, session_id, tool_name, method, {_ID}, duration_ms, outcome = '{UNENDED}'"
+_REPEATS = {
+    "calls": f"{_ID} <> '' AND row_number() OVER (PARTITION BY time, {_SAME_CALL} ORDER BY start_is_inferred) > 1",
+    "events": "row_number() OVER (PARTITION BY time, line) > 1",
+}
+
+
+class Stored(NamedTuple):
+    owner: Index
+    part: Part
+
+    def file(self, table: Table) -> Path:
+        return self.owner.folder / self.part.file_name(table)
+
+
+class Store:
+    def __init__(self, paths: Sequence[Path], home: Path | None, progress: Progress | None) -> None:
+        self._paths = paths
+        self._home = home
+        self._progress = progress or (lambda _: None)
+        self._scratch = tempfile.TemporaryDirectory(prefix="mcpsight-", ignore_cleanup_errors=True)
+        self._indexes: dict[Path, Index] = {}
+        self._parts: dict[Path, list[Stored]] = {}
+        self._repeating: set[str] = set()
+        """The files of the index in which some row repeats another's."""
+        self.files: list[Path] = []
+        self.connection = sql.connect(Path(self._scratch.name))
+        self.connection.execute("SET enable_object_cache = true; SET preserve_insertion_order = false")
+
+    def close(self) -> None:
+        self.connection.close()
+        self._scratch.cleanup()
+
+    def look_again(self, distrust: bool = False) -> None:
+        """Until then, a file that was once read is taken as it was then, so that an answer's figures agree."""
+        if distrust:
+            for stored in (each for some in self._parts.values() for each in some):
+                stored.owner.distrust([stored.part])
+        self._parts = {}
+        self.files = (
+            recordings_in(self._paths) if self._paths or not self._home else recordings_so_far(self._home / "logs")
+        )
+
+    def parts(self, since: datetime | None, until: datetime | None) -> list[Stored]:
+        """Of the files that may hold those times, which are indexed now if need be."""
+        for attempt in range(1, _ATTEMPTS + 1):
+            wanted = [file for file in self.files if may_hold(file, since, until)]
+            try:
+                self._read([file for file in wanted if file not in self._parts])
+                break
+            except GoneError:
+                if attempt == _ATTEMPTS:
+                    raise
+                self.look_again()
+        return [stored for file in wanted for stored in self._parts[file]]
+
+    def _read(self, files: Sequence[Path]) -> None:
+        by_folder = defaultdict(list)
+        for file in files:
+            by_folder[file.parent].append(file)
+        found: dict[Path, list[Stored]] = {}
+        known = {_content(stored.part) for some in self._parts.values() for stored in some}
+        for folder, some in by_folder.items():
+            if folder not in self._indexes:
+                self._indexes[folder] = Index(folder, self._home_of(folder), Path(self._scratch.name))
+            index = self._indexes[folder]
+            for file, parts in index.parts_of(some, self._progress).items():
+                # A backup's parts are mostly the very same, which spares comparing their rows.
+                found[file] = [Stored(index, part) for part in parts if _content(part) not in known]
+                known.update(map(_content, parts))
+        if found:
+            self._parts |= found
+            self._find_repeats([stored for some in self._parts.values() for stored in some])
+
+    def _home_of(self, folder: Path) -> Path | None:
+        """Nothing is written beside logs that are not a home's."""
+        homes = [*self._paths, *filter(None, [self._home])]
+        return next((home.resolve() for home in homes if (home / "logs").resolve() == folder), None)
+
+    def _find_repeats(self, parts: Sequence[Stored]) -> None:
+        """A repeated line has the time of the first, so only times that several parts cover need a look."""
+        self._repeating = set()
+        if not (overlaps := _overlaps(each.part for each in parts if each.part.sizes)):
+            return
+        involved = [each for each in parts if any(each.part.first <= b and a <= each.part.last for a, b in overlaps)]
+        during = " OR ".join(sql.between(first, last) for first, last in overlaps)
+        run = self.connection.execute
+        run("CREATE OR REPLACE TABLE repeats (filename VARCHAR, file_row_number BIGINT)")
+        groups: dict[str, list[Table]] = {"calls": ["usual", "unusual"], "events": ["events"]}
+        for kind, tables in groups.items():
+            if files := [each.file(table) for each in involved for table in tables if table in each.part.sizes]:
+                rows = _scan(files, numbered=True)
+                shared = f"SELECT time FROM {rows} WHERE {during} GROUP BY time HAVING count(*) > 1"
+                run(f"CREATE OR REPLACE TABLE shared AS {shared}")
+                if run("FROM shared LIMIT 1").fetchall():
+                    run(f"""
+                        INSERT INTO repeats SELECT filename, file_row_number FROM {rows}
+                        WHERE time IN (FROM shared) QUALIFY {_REPEATS[kind]}
+                    """)
+        self._repeating = {name for (name,) in run("SELECT DISTINCT filename FROM repeats").fetchall()}
+
+    def table(self, parts: Iterable[Stored], *tables: Table) -> str:
+        """SQL for the rows of those parts, with the `filename` of each. The tables have the same columns."""
+        files = [each.file(table) for each in parts for table in tables if table in each.part.sizes]
+        clean = [file for file in files if str(file) not in self._repeating]
+        repeating = [file for file in files if str(file) in self._repeating]
+        selects = [f"FROM {_scan(clean)}"] if clean else []
+        if repeating:
+            rows = f"{_scan(repeating, numbered=True)} ANTI JOIN repeats USING (filename, file_row_number)"
+            selects.append(f"SELECT * EXCLUDE (file_row_number) FROM {rows}")
+        columns = COLUMNS[tables[0]] | {"filename": "VARCHAR"}
+        nothing = f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in columns.items())} WHERE false"
+        return f"({' UNION ALL BY NAME '.join(f'({select})' for select in selects) or nothing})"
+
+
+def _scan(files: Sequence[Path], numbered: bool = False) -> str:
+    return f"read_parquet({sql.paths(files)}, hive_partitioning = false, filename = true, file_row_number = {numbered})"
+
+
+def _content(part: Part) -> tuple[int, int, float, float]:
+    return part.end - part.start, part.checksum, part.first, part.last
+
+
+def _overlaps(parts: Iterable[Part]) -> list[tuple[float, float]]:
+    overlaps: list[tuple[float, float]] = []
+    reach = float("-inf")
+    for part in sorted(parts, key=lambda part: part.first):
+        if part.first <= reach:
+            first, last = part.first, min(reach, part.last)
+            if overlaps and first <= overlaps[-1][1]:
+                first, earlier_last = overlaps.pop()
+                last = max(last, earlier_last)
+            overlaps.append((first, last))
+        reach = max(reach, part.last)
+    return overlaps
