@@ -41,10 +41,10 @@ class Wrapper(subprocess.Popen):
 def wrappers():
     with ExitStack() as stack:
 
-        def start(*flags, command=PUPPET, **options):
+        def start(*flags, command=PUPPET, launcher=(MCPSIGHT,), **options):
             pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-            wrapper = stack.enter_context(Wrapper([MCPSIGHT, "wrap", *flags, "--", *command], **pipes | options))
-            stack.callback(wrapper.terminate)
+            wrapper = stack.enter_context(Wrapper([*launcher, "wrap", *flags, "--", *command], **pipes | options))
+            stack.callback(wrapper.kill)
             return wrapper
 
         yield start

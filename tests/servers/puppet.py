@@ -3,11 +3,9 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import time
 
-STUBBORN = "import signal, time; signal.signal(15, signal.SIG_IGN); print(flush=True); time.sleep(120)"
 out = sys.stdout.buffer
 
 
@@ -30,13 +28,6 @@ for line in sys.stdin.buffer:
     elif tool == "sleep":
         time.sleep(arguments["seconds"])
         answer(request)
-    elif tool == "spawn":
-        child = subprocess.Popen([sys.executable, "-c", STUBBORN], stdout=subprocess.PIPE)
-        child.stdout.readline()
-        if arguments.get("stubborn"):
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        answer(request, f"{os.getpid()} {child.pid}")
-        time.sleep(arguments.get("then_sleep", 0))
     elif tool == "trap":
         # A handler could miss a signal that came just before the next read. TERM waits its turn, however slow we are.
         signal.pthread_sigmask(signal.SIG_BLOCK, [arguments["signal"], signal.SIGTERM])

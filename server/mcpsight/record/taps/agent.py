@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import dropwhile
 
 import psutil
 
@@ -12,12 +13,13 @@ _LAUNCHER = re.compile(
     r"(?:uvx?|pipx|poetry|npx|npm|pnpm|pnpx|yarn|bunx|(?:ba|da|z|fi|k)?sh|env|cmd|py|timeout|nice|disclaimer)"
     r"(?:-cli)?(?:\.(?:exe|cmd|c?js))?(?: .*)?"
 )
-_INTERPRETER = re.compile(r"(?:python|node)[\d.]*(?:\.exe)?")
+_SWITCH = re.compile(r"-[BEIOPSmsu]+")
+_INTERPRETER = re.compile(r"(?:pythonw?|node)[\d.]*(?:\.exe)?")
 
 
 def agent_id(server_pid: int) -> str | None:
     try:
-        client = next((parent for parent in psutil.Process(server_pid).parents() if not _is_launcher(parent)), None)
+        client = next((parent for parent in psutil.Process(server_pid).parents() if not is_launcher(parent)), None)
         if client is None:
             return None
         # The start time tells apart processes that had the same id. Its fraction depends on who asks.
@@ -26,11 +28,30 @@ def agent_id(server_pid: int) -> str | None:
         return None
 
 
-def _is_launcher(process: psutil.Process) -> bool:
-    words = [os.path.basename(word).lower() for word in process.cmdline()[:4]] or [""]
-    program, *rest = words[1:] if _INTERPRETER.fullmatch(words[0]) and words[1:] else words
-    if program == "-m" and rest:
-        program, *rest = rest
+def is_launcher(process: psutil.Process) -> bool:
+    program, *_ = _program_and_arguments(process)
     if program.startswith("mcpsight"):
-        return rest[:1] == ["wrap"]
-    return _LAUNCHER.fullmatch(program) is not None
+        return wrap_arguments(process) is not None
+    return _LAUNCHER.fullmatch(program) is not None or _is_redirector(process)
+
+
+def wrap_arguments(process: psutil.Process) -> list[str] | None:
+    """What follows `mcpsight wrap`, if that is its command."""
+    program, *arguments = _program_and_arguments(process)
+    return arguments[1:] if program.startswith("mcpsight") and arguments[:1] == ["wrap"] else None
+
+
+def _program_and_arguments(process: psutil.Process) -> list[str]:
+    """For an interpreter, the program is its script or module."""
+    try:
+        words = process.cmdline() or [""]
+    except psutil.AccessDenied:
+        return [""]
+    if _INTERPRETER.fullmatch(os.path.basename(words[0]).lower()):
+        words = list(dropwhile(_SWITCH.fullmatch, words[1:])) or words
+    return [os.path.basename(words[0]).lower(), *words[1:]]
+
+
+def _is_redirector(process: psutil.Process) -> bool:
+    """On Windows, a virtual environment's python.exe starts the real one, and waits."""
+    return psutil.WINDOWS and process.exe().lower().endswith(("\\scripts\\python.exe", "\\scripts\\pythonw.exe"))

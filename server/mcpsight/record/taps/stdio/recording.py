@@ -2,112 +2,180 @@
 
 import marshal
 import os
-import threading
+import select
+import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, Queue
-from typing import Any
+
+import msgspec
 
 from mcpsight import settings
 from mcpsight.events import Moment, Sender
+from mcpsight.log.append import stop_waiting_for_locks
 from mcpsight.record.protocol.framing import LineFramer
 from mcpsight.record.protocol.messages import decode
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin
 from mcpsight.record.recorder import Recorder
-from mcpsight.record.stderr import warn_and_use_default
+from mcpsight.record.stderr import warn, warn_and_use_default
 from mcpsight.record.taps.agent import agent_id
-from mcpsight.record.taps.stdio import process_group
+from mcpsight.record.taps.stdio import records
+from mcpsight.record.taps.stdio.inbox import Inbox, Record
+from mcpsight.record.taps.stdio.naming import server_name
+from mcpsight.record.taps.stdio.streams import STDOUT
+from mcpsight.record.taps.wrapped import session_id_of
 
-Batch = list[tuple[Any, ...]]
-
+_SENDERS: tuple[Sender, Sender] = ("client", "server")
 # Traffic this recent may still be on its way here.
 _IN_TRANSIT = 0.12
+_STALLED_AFTER, _LEAST_WORK = 0.4, 0.002
 
 
 class Recording:
     def __init__(
         self,
         at: Moment,
-        session_id: str,
-        name: str,
-        named_by_user: bool,
+        is_replacement: bool,
+        forwarder_pid: int,
+        name: str | None,
         command: list[str],
-        flags: dict[str, Any],
-        server_pid: int | None,
+        flags: dict[str, str | None],
+        has_started: bool,
+        stderr_carries_protocol: bool,
     ) -> None:
-        chosen = settings.load(flags, warn_and_use_default)
-        self.recorder = Recorder(name, chosen, command=command, known_by_name=named_by_user)
-        self.server_pid = server_pid
-        self.finished = False
-        self._session = self.recorder.open(Origin(session_id, "wrap", "stdio", agent_id(os.getppid())), at)
-        self._framers: dict[Sender, LineFramer] = {"client": LineFramer(), "server": LineFramer()}
-        self._ended: Moment | None = None
+        chosen = _off_the_protocol(settings.load(flags, warn_and_use_default), stderr_carries_protocol)
+        self.recorder = Recorder(name or server_name(command), chosen, command=command, known_by_name=bool(name))
+        self.is_finished = False
+        self.lines = 0
+        # Calls are numbered within their session, so a replacement needs one of its own.
+        session_id = (not is_replacement and session_id_of(forwarder_pid)) or os.urandom(8).hex()
+        self._session = self.recorder.open(Origin(session_id, "wrap", "stdio", agent_id(forwarder_pid)), at)
+        self._framers = LineFramer(), LineFramer()
+        self._has_started = has_started
+        self._is_ending = self._is_told_to_stop = False
+        self._handlers: dict[int, Callable[..., None]] = {
+            records.RESUME: self._on_resume,
+            records.MISSED: self._on_missed,
+            records.CLIENT_LEFT: self._on_client_left,
+            records.TOLD_TO_STOP: self._on_told_to_stop,
+            records.ENDING: self._on_ending,
+            records.EXIT: self._on_exit,
+        }
 
-    def on_bytes(self, at: Moment, sender: Sender, chunk: bytes) -> None:
+    def take(self, batch: list[Record]) -> None:
+        attempt = self.recorder.attempt
+        for kind, wall, mono, body in batch:
+            if self.is_finished:
+                return
+            if kind in records.TRAFFIC:
+                attempt(self._on_traffic, Moment(wall, mono), kind, body)
+            else:
+                attempt(self._handlers[kind], Moment(wall, mono), *marshal.loads(body))
+
+    def _on_traffic(self, at: Moment, sender: int, chunk: bytes) -> None:
+        if b"\n" in chunk:
+            self.lines += chunk.count(b"\n")
+        if sender == records.FROM_CLIENT:
+            self._is_told_to_stop = False  # The server has outlived the signal, and is still in use.
         for frame in self._framers[sender].feed(chunk):
-            self.recorder.receive(self._session, sender, frame, at)
+            self.recorder.receive(self._session, _SENDERS[sender], frame, at)
 
-    def on_missed(self, at: Moment, sender: Sender, lines: int, mid_line: bool) -> None:
+    def _on_resume(self, at: Moment, lost: int, *mid_line: bool) -> None:
+        for sender in records.TRAFFIC:
+            self._on_missed(at, sender, 0, mid_line[sender])
+        # At the least, what it knew of the session is lost.
+        self.recorder.gap(max(1, lost), "the recorder died, and was replaced", at)
+
+    def _on_missed(self, at: Moment, sender: int, lines: int, mid_line: bool) -> None:
         self._framers[sender].skip(mid_line)
         self.recorder.missed(lines, at)
 
-    def on_client_left(self, at: Moment) -> None:
-        self._take_last_line("client", at)
-        if self._ended is None:  # A client that leaves because the server died does not excuse it.
+    def _on_client_left(self, at: Moment) -> None:
+        self._take_last_line(records.FROM_CLIENT, at)
+        if not self._is_ending:  # A client that leaves because the server died does not excuse it.
             self._session.client_left()
 
-    def on_stopped(self, at: Moment) -> None:
-        self._session.client_left()
+    def _on_told_to_stop(self, at: Moment) -> None:
+        self._is_told_to_stop = True
 
-    def on_ending(self, at: Moment) -> None:
-        self._ended = self._ended or at
+    def _on_ending(self, at: Moment) -> None:
+        self._is_ending = True
 
-    def on_exit(self, at: Moment, code: int, stderr: bytes, started: bool) -> None:
-        self.finished = True
-        self._take_last_line("server", at)
-        self.recorder.close(self._session, Exit(code, stderr.decode(errors="replace"), started), at)
+    def _on_exit(self, at: Moment, code: int, stderr: bytes) -> None:
+        self.is_finished = True
+        self._take_last_line(records.FROM_SERVER, at)
+        if self._is_told_to_stop:
+            self._session.client_left()
+        self.recorder.close(self._session, Exit(code, stderr.decode(errors="replace"), self._has_started), at)
 
-    def _take_last_line(self, sender: Sender, at: Moment) -> None:
+    def _take_last_line(self, sender: int, at: Moment) -> None:
         """With no line end it counts if it is a whole message. Half of one is no stray print()."""
         for frame in self._framers[sender].finish():
             if decode(frame):
-                self.recorder.receive(self._session, sender, frame, at)
+                self.recorder.receive(self._session, _SENDERS[sender], frame, at)
 
 
-def _read(batches: Queue[Batch | None]) -> None:
-    with open(0, "rb", closefd=False) as feed, suppress(EOFError, ValueError):
-        while size := int.from_bytes(feed.read(4)):
-            batches.put(marshal.loads(feed.read(size)))
-    batches.put(None)
+def _off_the_protocol(chosen: settings.Settings, stderr_carries_protocol: bool) -> settings.Settings:
+    if chosen.output == "stdout" or (chosen.output == "stderr" and stderr_carries_protocol):
+        advice = "Set output to stderr, apart from stdout."
+        warn(f"{chosen.output} carries the protocol, so events go to {chosen.logs}. {advice}")
+        return msgspec.structs.replace(chosen, output="file")
+    return chosen
+
+
+class _Receipts:
+    def __init__(self) -> None:
+        self._counts = 0, 0
+
+    def send(self, state: int, recording: Recording | None = None) -> None:
+        if recording:
+            self._counts = recording.lines, len(recording.recorder.open_calls)
+        with suppress(OSError):
+            os.write(STDOUT, records.RECEIPT.pack(*self._counts, state))
+
+    def report_a_stall(self) -> None:
+        """Once all is in our hands, the forwarder need not keep its client waiting for a disk."""
+        time.sleep(_STALLED_AFTER)
+        stop_waiting_for_locks()
+        used = -1.0
+        while used + _LEAST_WORK < (used := time.process_time()):
+            time.sleep(2 * _STALLED_AFTER)
+        self.send(records.STALLED)
+
+
+def _forwarder_was_behind() -> bool:
+    if sys.platform == "win32":
+        return False
+    return bool(select.select([records.BEHIND_FLAG], [], [], 0)[0] and os.read(records.BEHIND_FLAG, 1))
 
 
 def main() -> None:
-    batches: Queue[Batch | None] = Queue(maxsize=2)
-    threading.Thread(target=_read, args=[batches], daemon=True).start()
-    first = batches.get()
-    if not first:
+    receipts = _Receipts()
+    inbox = Inbox(on_end=receipts.report_a_stall)
+    batch: list[Record] | None = []
+    while batch == []:
+        batch = inbox.take(None)
+    if batch is None:
         return
-    _, wall, mono, *details = first.pop(0)
-    recording = Recording(Moment(wall, mono), *details)
+    _, wall, mono, details = batch.pop(0)
+    recording = Recording(Moment(wall, mono), *marshal.loads(details))
     recorder = recording.recorder
-    batch: Batch | None = first
     while batch is not None:
-        for kind, wall, mono, *details in batch:
-            recorder.attempt(getattr(recording, f"on_{kind}"), Moment(wall, mono), *details)
-            if recording.finished:
-                recorder.flush()
-                return
+        recording.take(batch)
         recorder.flush()
-        before, batch = Moment.now(), []
-        with suppress(Empty):
-            batch = batches.get(timeout=recorder.patience)
+        receipts.send(records.DONE if recording.is_finished else records.WORKING, recording)
+        if recording.is_finished:
+            return
+        before = Moment.now()
+        batch = inbox.take(recorder.patience)
         now = Moment.now()
         recorder.woke(now.mono - before.mono)
-        if batch == []:
+        if batch == [] and not inbox.is_cut_short:
             recorder.advance(Moment(now.wall - _IN_TRANSIT, now.mono - _IN_TRANSIT))
-    # The wrapper was killed, and could not end the server.
-    if recording.server_pid:
-        process_group.end(recording.server_pid)
+    if inbox.is_cut_short or _forwarder_was_behind():
+        recorder.gap(1, "wrap ended before it had handed over its last messages, one or more", Moment.now())
+    recorder.flush()
 
 
 if __name__ == "__main__":

@@ -99,40 +99,6 @@ def test_the_server_may_answer_after_the_input_ends(wrap, home):
     assert recorded(home).findings() == []
 
 
-@pytest.mark.parametrize(
-    ("stop", "stubborn", "status"),
-    [("terminate", False, 143), ("terminate", True, 137), ("finish", True, 137), ("kill", True, -9)],
-)
-def test_no_process_is_left_behind(wrap, home, stop, stubborn, status):
-    wrapper = wrap()
-    pids = wrapper.call("spawn", stubborn=stubborn, then_sleep=120).split()
-    until(lambda: recorded(home).ends())
-    family = [*pids, *(child.pid for child in psutil.Process(wrapper.pid).children())]
-    getattr(wrapper, stop)()
-
-    assert wrapper.wait(60) == status
-    until(lambda: all(map(is_gone, family)), 20)
-    assert recorded(home).findings() == []
-
-
-def test_the_children_of_a_server_that_exits_are_ended(wrap):
-    wrapper = wrap()
-    _, child = wrapper.call("spawn").split()
-    wrapper.send("exit", code=0)
-
-    assert wrapper.wait(60) == 0
-    until(lambda: is_gone(child), 20)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1])
-def test_the_server_gets_the_signal_that_the_wrapper_got(wrap, number):
-    wrapper = wrap(preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
-    wrapper.call("trap", signal=number)
-    wrapper.send_signal(number)
-
-    assert wrapper.wait(60) == 40 + number
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets another process choose the thread")
 def test_a_signal_is_heard_whichever_thread_receives_it(wrap, home):
     wrapper = wrap()
@@ -142,17 +108,6 @@ def test_a_signal_is_heard_whichever_thread_receives_it(wrap, home):
     os.kill(other_threads.pop(), signal.SIGUSR1)
 
     assert wrapper.wait(20) == 40 + signal.SIGUSR1
-
-
-@pytest.mark.parametrize("closed", [0, 1, 2])
-def test_a_stream_that_the_client_closed_reads_as_empty_and_takes_anything(wrap, home, closed):
-    noisy = "cat; head -c 1000000 /dev/zero; head -c 1000000 /dev/zero >&2; exit 7"
-    wrapper = wrap(command=["sh", "-c", noisy], preexec_fn=lambda: os.close(closed))
-    stdout, stderr = wrapper.communicate(timeout=20)
-
-    assert (len(stdout), len(stderr)) == (0 if closed == 1 else 1_000_000, 0 if closed == 2 else 1_000_000)
-    assert wrapper.returncode == 7
-    assert recorded(home).where(event="session")
 
 
 def test_stopping_the_whole_tree_is_no_crash(wrap, home):
@@ -166,8 +121,42 @@ def test_stopping_the_whole_tree_is_no_crash(wrap, home):
     wrapper.terminate()
     wrapper.send_signal(signal.SIGCONT)
 
-    assert wrapper.wait(60) == 143
+    assert wrapper.wait(60) == -signal.SIGTERM
     assert recorded(home).findings() == []
+
+
+def test_a_crash_long_after_a_signal_that_the_server_outlived_is_a_crash(wrap, home):
+    script = 'trap "echo reloaded; read a; exit 3" HUP; echo; while :; do sleep 0.05; done'
+    wrapper = wrap(command=["sh", "-c", script], preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    wrapper.stdout.readline()
+    wrapper.send_signal(signal.SIGHUP)
+    assert wrapper.stdout.readline() == b"reloaded\n"
+    wrapper.send("echo")
+
+    assert wrapper.wait(60) == 3
+    assert recorded(home).findings(anomaly="crash").only["exit_code"] == 3
+
+
+def events_in(stderr):
+    return [json.loads(line)["event"] for line in stderr.splitlines() if line.startswith(b"{")]
+
+
+def test_events_on_stderr_are_whole_lines_among_the_servers(wrap, home):
+    wrapper = wrap("--output", "stderr", command=["sh", "-c", 'printf unfinished >&2; exec "$@"', "sh", *PUPPET])
+    stdout, stderr = wrapper.communicate(request(1))
+
+    assert json.loads(stdout)["id"] == 1
+    assert events_in(stderr).count("call") == 2
+    assert b"unfinished" in stderr
+    assert recorded(home) == []
+
+
+@pytest.mark.parametrize(("output", "stderr"), [("stdout", subprocess.PIPE), ("stderr", subprocess.STDOUT)])
+def test_events_never_go_to_a_stream_that_carries_the_protocol(wrap, home, output, stderr):
+    stdout, _ = wrap("--output", output, stderr=stderr).communicate(request(1))
+
+    assert json.loads(stdout)["id"] == 1
+    assert recorded(home).outcomes() == [("echo", "ok")]
 
 
 def test_a_missing_command_gets_one_line_and_127(home):
@@ -223,7 +212,7 @@ def test_the_forwarder_imports_nothing_heavy():
 
     names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "mcpsight.record.taps.stdio.wrap" in names
-    assert not names & {"mcp", "click", "rich", "duckdb", "requests", "msgspec"}
+    assert not names & {"mcp", "click", "rich", "duckdb", "requests", "msgspec", "typing", "subprocess"}
 
 
 def test_the_servers_pythonpath_reaches_it_and_does_not_break_the_wrapper(wrap, home, tmp_path):

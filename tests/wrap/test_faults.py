@@ -4,13 +4,15 @@ import fcntl
 import os
 import select
 import shutil
+import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
-from programs import answer, recorded, until
+from programs import ROOT, answer, recorded, until
 from wrapping import PUPPET, is_gone, request
 
 
@@ -127,7 +129,7 @@ def peak_megabytes(process):
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
-# The backlog's 256 MiB, and room for the rest.
+# A backlog's 256 MiB, and room for the rest.
 MOST_MEGABYTES = 400
 
 
@@ -170,15 +172,14 @@ def test_a_peer_that_stops_reading_holds_up_the_other_and_can_still_be_stopped(w
     until(is_held_up)
     assert sent < 2**23
     wrapper.terminate()
-    assert wrapper.wait(60) == 143
+    assert wrapper.wait(60) == -signal.SIGTERM
 
 
-def test_a_bug_in_one_detector_costs_only_its_own_findings(wrap, home, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "from mcpsight.record.detectors.loop import Loops\nLoops.call_ended = lambda *_: 1 / 0\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    wrapper = wrap()
+def test_a_bug_in_one_detector_costs_only_its_own_findings(wrap, home, tmp_path):
+    package = shutil.copytree(ROOT / "server" / "mcpsight", tmp_path / "mcpsight")
+    with open(package / "record" / "detectors" / "registry.py", "a") as source:
+        source.write("from mcpsight.record.detectors.loop import Loops\nLoops.call_ended = lambda *_: 1 / 0\n")
+    wrapper = wrap(launcher=[sys.executable, "-m", "mcpsight"], cwd=tmp_path)
     assert [wrapper.call() for _ in range(5)] == ["fine"] * 5
     wrapper.send("exit", code=3)
     wrapper.wait(60)
@@ -188,18 +189,90 @@ def test_a_bug_in_one_detector_costs_only_its_own_findings(wrap, home, tmp_path,
     assert wrapper.finish().count("ZeroDivisionError") == 1
 
 
-def test_traffic_flows_while_the_recorder_is_stopped_or_dead(wrap, home):
+@pytest.mark.parametrize("calls", [0, 20, 2000])
+def test_a_recorder_that_dies_is_replaced_and_a_gap_counts_what_went_with_it(wrap, home, calls):
     wrapper = wrap()
     wrapper.call()
     until(lambda: recorded(home).ends())
     recorder = wrapper.recorder
     recorder.suspend()
-    assert [wrapper.call(n=n) for n in range(2000)] == ["fine"] * 2000
+    assert [wrapper.call(n=n) for n in range(calls)] == ["fine"] * calls
     recorder.kill()
-    assert wrapper.call() == "fine"
+    until(lambda: recorded(home).where(event="gap"))
+    wrapper.call("later")
 
-    assert "the recorder has stopped" in wrapper.finish()
+    assert "the recorder stopped" in wrapper.finish()
     assert wrapper.returncode == 0
+    assert (recorded(home).outcomes()[-1], recorded(home).findings(severity="warning")) == (("later", "ok"), [])
+    # It may have died between writing the first call and saying so, or between a request and its reply.
+    assert -1 <= accounted_for(home) - (2 * calls + 4) <= 2
+
+
+def test_a_recorder_that_dies_as_the_session_ends_still_leaves_a_gap(wrap, home):
+    wrapper = wrap()
+    wrapper.call()
+    until(lambda: recorded(home).ends())
+    recorder = wrapper.recorder
+    recorder.suspend()
+    wrapper.send("exit", code=3)
+    until(lambda: len(psutil.Process(wrapper.pid).children()) == 1)
+    recorder.kill()
+
+    assert wrapper.wait(60) == 3
+    assert recorded(home).where(event="gap") != []
+    assert recorded(home).findings().values("anomaly", "exit_code") == [("crash", 3)]
+
+
+@pytest.mark.parametrize("leave", ["finish", "terminate", "kill"])
+def test_a_backlog_is_written_after_the_client_has_left_a_stalled_disk_behind(wrap, home, leave):
+    wrapper = wrap()
+    wrapper.call()
+    until(lambda: recorded(home).ends())
+    recorder = wrapper.recorder
+    with next(home.glob("logs/*")).open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert [wrapper.call(n=n) for n in range(100)] == ["fine"] * 100
+        getattr(wrapper, leave)()
+        wrapper.wait(60)
+
+    until(lambda: is_gone(recorder.pid))
+    assert (len(recorded(home).ends()), recorded(home).where(event="gap")) == (101, [])
+
+
+def test_the_client_does_not_wait_for_a_disk_that_never_answers(wrap, home):
+    home.mkdir()
+    os.mkfifo(home / "config.toml")  # Reading it waits for a writer.
+    wrapper = wrap()
+    assert [wrapper.call(n=n) for n in range(100)] == ["fine"] * 100
+    recorder = wrapper.recorder
+    wrapper.finish()
+    assert recorded(home) == []
+
+    (home / "config.toml").write_text("")
+    until(lambda: is_gone(recorder.pid))
+    assert len(recorded(home).ends()) == 100
+
+
+def test_a_client_that_kills_on_reading_its_reply_has_that_call_recorded(wrap, home):
+    wrapper = wrap()
+    wrapper.call()
+    os.kill(wrapper.pid, signal.SIGKILL)
+
+    until(lambda: recorded(home).outcomes() == [("echo", "ok")])
+
+
+def test_a_kill_that_takes_a_backlog_with_it_leaves_a_gap(wrap, home):
+    wrapper = wrap()
+    wrapper.call()
+    until(lambda: recorded(home).ends())
+    recorder = wrapper.recorder
+    recorder.suspend()
+    wrapper.call("large", size=2**20)
+    wrapper.kill()
+    wrapper.wait()
+    recorder.resume()
+
+    until(lambda: recorded(home).where(event="gap"))
 
 
 def test_a_recorder_that_falls_too_far_behind_leaves_a_gap_and_goes_on(wrap, home):

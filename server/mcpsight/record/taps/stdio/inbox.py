@@ -1,0 +1,74 @@
+"""Takes the forwarder's records as they come, whatever the disk is doing, so that they survive the forwarder."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from mcpsight.record.taps.stdio.records import HEADER
+from mcpsight.record.taps.stdio.streams import CHUNK, STDIN, read
+
+_MOST_WAITING_BYTES = 256 * 1024 * 1024
+_BATCH_BYTES = 256 * 1024
+# Pauses let records gather, so that we work in batches and not beside each message.
+_PAUSE_IN_READING, _PAUSE_IN_RECORDING = 0.01, 0.05
+
+# The kind, the wall time, the monotonic time and the body.
+Record = tuple[int, float, float, bytes]
+
+
+class Inbox:
+    def __init__(self, on_end: Callable[[], None]) -> None:
+        self._changed = threading.Condition()
+        self._waiting: deque[bytes] = deque()
+        self._waiting_bytes = 0
+        self._begun = b""
+        self._ended = threading.Event()
+        threading.Thread(target=self._receive, args=[on_end], daemon=True).start()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return bool(self._begun)
+
+    def take(self, timeout: float | None) -> list[Record] | None:
+        """The next records: none if none came in time, and None at the end."""
+        if not self._waiting:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._waiting or self._ended.is_set(), timeout):
+                    return []
+            self._ended.wait(_PAUSE_IN_RECORDING)
+        chunks, size = [self._begun], 0
+        with self._changed:
+            while self._waiting and size < _BATCH_BYTES:
+                chunks.append(self._waiting.popleft())
+                size += len(chunks[-1])
+            self._waiting_bytes -= size
+            self._changed.notify_all()
+        return self._records_in(b"".join(chunks)) if size else None
+
+    def _records_in(self, data: bytes) -> list[Record]:
+        found, start = [], 0
+        while (body := start + HEADER.size) <= len(data):
+            kind, wall, mono, size = HEADER.unpack_from(data, start)
+            if body + size > len(data):
+                break
+            start = body + size
+            found.append((kind, wall, mono, data[body:start]))
+        self._begun = data[start:]
+        return found
+
+    def _receive(self, on_end: Callable[[], None]) -> None:
+        while chunk := read(STDIN):
+            with self._changed:
+                self._waiting.append(chunk)
+                self._waiting_bytes += len(chunk)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._waiting_bytes < _MOST_WAITING_BYTES)
+            # On Windows a pipe holds only 4 kB.
+            if len(chunk) < CHUNK // 2 and os.name != "nt":
+                time.sleep(_PAUSE_IN_READING)
+        with self._changed:
+            self._ended.set()
+            self._changed.notify_all()
+        on_end()

@@ -1,0 +1,195 @@
+"""Stands between a client and its server on Linux and macOS. It ends nothing that the client would not have ended."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+
+from mcpsight.record.taps.stdio import records
+from mcpsight.record.taps.stdio.feed import Feed
+from mcpsight.record.taps.stdio.last_words import LastWords
+from mcpsight.record.taps.stdio.posix_server import PASSED_ON, Server, end_like
+from mcpsight.record.taps.stdio.pump import Pump
+from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, SharedStderr, as_descriptors, shut, write_all
+from mcpsight.record.taps.stdio.witness import Witness
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+assert sys.platform != "win32"
+
+_STOPPING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
+# A client that signals a whole tree gets from one process to the next within this time.
+_TREE_WALK, _GLANCE = 0.1, 0.005
+
+
+class Supervisor:
+    """The main thread does everything but the copying, so a signal keeps its place before the end of input."""
+
+    def __init__(self, server: Server, feed: Feed, stderr: SharedStderr) -> None:
+        self._server, self._feed = server, feed
+        self._status: int | None = None
+        self._is_told_to_stop = False
+        self._seen_by_server: dict[int | None, float] = {}
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._witness = self._new_witness()
+        self._last_words = LastWords()
+        self._input = Pump(
+            STDIN,
+            partial(feed.copy, records.FROM_CLIENT),
+            partial(write_all, server.stdin),
+            partial(self._hand_to_main_thread, self._end_input, records.CLIENT_LEFT),
+            partial(self._hand_to_main_thread, self._refuse_input),
+        )
+        self._output = Pump(
+            server.stdout,
+            partial(feed.copy, records.FROM_SERVER),
+            partial(write_all, STDOUT),
+            partial(self._hand_to_main_thread, self._end_output, records.ENDING),
+            self._refuse_output,
+        )
+        self._errors = Pump(
+            server.stderr,
+            self._last_words.add,
+            stderr.pass_on,
+            lambda: None,
+            partial(self._hand_to_main_thread, partial(self._close, server.stderr)),
+        )
+
+    def run(self) -> None:
+        while not self._has_exited():
+            number = signal.sigwait({*PASSED_ON, signal.SIGCHLD})
+            if number != signal.SIGCHLD:
+                self._pass_on(number)
+            elif self._witness.has_had_a_signal():
+                self._question_witness()
+            while self._jobs and not _pending_signals():
+                self._jobs.popleft()()
+        self._finish(self._status or 0)
+
+    def _has_exited(self) -> bool:
+        if self._status is None and (ended := os.waitpid(self._server.pid, os.WNOHANG))[0]:
+            self._status = os.waitstatus_to_exitcode(ended[1])
+            self._feed.tell(records.ENDING)
+        return self._status is not None
+
+    def _pass_on(self, number: int) -> None:
+        self._note_signal(number)
+        if not self._server_has_had(number) and not self._has_exited():
+            with suppress(PermissionError):  # It has become another user, as under sudo.
+                os.kill(self._server.pid, number)
+
+    def _note_signal(self, number: int | None) -> None:
+        if number in _STOPPING:
+            self._is_told_to_stop = True
+            self._feed.tell(records.TOLD_TO_STOP)
+
+    def _server_has_had(self, number: int) -> bool:
+        asked = time.monotonic()
+        if self._seen_by_server.get(number, -1.0) < asked - 2 * _TREE_WALK:
+            self._seen_by_server.pop(number, None)
+            _wait_until(self._witness.has_had_a_signal)
+            self._question_witness()
+        with suppress(OSError):
+            return bool(self._seen_by_server.pop(number, None)) and os.getpgid(self._server.pid) == os.getpgrp()
+        return False
+
+    def _question_witness(self) -> None:
+        """That is the end of it, so another takes its place first."""
+        questioned, self._witness = self._witness, self._new_witness()
+        number = questioned.dismiss()
+        self._seen_by_server[number] = time.monotonic()
+        self._note_signal(number)
+
+    def _new_witness(self) -> Witness:
+        return Witness(self._server.pid, self._server.stdin, self._server.stderr, PASSED_ON)
+
+    def _hand_to_main_thread(self, job: Callable[[], None], news: int | None = None) -> None:
+        if news is not None:
+            self._feed.tell(news)
+        self._jobs.append(job)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGCHLD)
+
+    def _close(self, descriptor: int) -> None:
+        shut(descriptor)
+        self._question_witness()  # It holds a copy.
+
+    def _end_input(self) -> None:
+        self._close(self._server.stdin)
+
+    def _refuse_input(self) -> None:
+        shut(STDIN)
+
+    def _end_output(self) -> None:
+        # A client may kill us at the end of output, so if the server is exiting, that is recorded first.
+        if not _wait_until(self._has_exited):
+            shut(STDOUT)
+
+    def _refuse_output(self) -> None:
+        self._feed.tell(records.CLIENT_LEFT)
+        shut(self._server.stdout)
+
+    def _finish(self, status: int) -> None:
+        code = status if status >= 0 else 128 - status
+        if code - 128 in _STOPPING and not self._is_told_to_stop:
+            _wait_until(_pending_signals)  # A client that signals the whole tree may reach us last.
+        for number in (self._witness.dismiss(), *_pending_signals()):
+            self._note_signal(number)
+        while _pending_signals():
+            signal.sigwait(PASSED_ON)
+
+        def waits_for_reader() -> bool:
+            # A server that was stopped may have been blocked by a client that no longer reads.
+            return status >= 0 and not self._is_told_to_stop and not _pending_signals()
+
+        for pump, source in ((self._output, self._server.stdout), (self._errors, self._server.stderr)):
+            pump.drain(waits_for_reader, partial(_is_readable, source))
+        self._feed.close(code, self._last_words.recent(), lambda: bool(_pending_signals()))
+        self._leave_pipes_to_children()
+        end_like(status)
+
+    def _leave_pipes_to_children(self) -> None:
+        """A child of the server that still has its streams would die of SIGPIPE if nobody took our place."""
+        server = self._server
+        for pump, source, target, pipe in (
+            (self._input, STDIN, server.stdin, server.stdin),
+            (self._output, server.stdout, STDOUT, server.stdout),
+            (self._errors, server.stderr, STDERR, server.stderr),
+        ):
+            if pump.is_alive() and not _events(pipe) & (select.POLLHUP | select.POLLERR):
+                _start_cat(source, target)
+
+
+def _pending_signals() -> set[signal.Signals | int]:
+    return {*signal.sigpending()} & PASSED_ON
+
+
+def _wait_until(condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + _TREE_WALK
+    while not (holds := bool(condition())) and time.monotonic() < deadline:
+        time.sleep(_GLANCE)
+    return holds
+
+
+def _events(descriptor: int) -> int:
+    watched = select.poll()
+    watched.register(descriptor)
+    return sum(events for _, events in watched.poll(0))
+
+
+def _is_readable(descriptor: int) -> bool:
+    return bool(_events(descriptor) & (select.POLLIN | select.POLLHUP))
+
+
+def _start_cat(source: int, target: int) -> None:
+    descriptors = as_descriptors(source, target, os.open(os.devnull, os.O_WRONLY))
+    with suppress(OSError):
+        os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=descriptors, setsid=True, setsigmask=())
