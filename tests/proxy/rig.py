@@ -93,7 +93,7 @@ async def scripted(handler, *flags, target="http://{}/mcp", tls=None, **options)
 def patched(code):
     """The command, with `code` run first."""
     start = (
-        "from mcpsight.record import recorder; from mcpsight.record.taps import backlog, threaded; "
+        "from mcpsight.record import recorder; from mcpsight.record.taps import heartbeat, threaded, worker; "
         "from mcpsight.record.taps.http import exchange, tap"
     )
     return sys.executable, "-c", f"import time\n{start}\n{code}\nfrom mcpsight.__main__ import main; main()"

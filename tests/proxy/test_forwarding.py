@@ -262,7 +262,7 @@ async def test_a_thousand_streams_stay_open_at_once():
         "exchange.Exchange.__init__ = None",
         "exchange.Exchange.on_response = None",
         "tap.HttpTap.submit = None",
-        "recorder.Recorder.flush = lambda _: time.sleep(600); backlog.LIMIT_BYTES = 20_000",
+        "recorder.Recorder.flush = lambda _: time.sleep(600); worker.LIMIT_BYTES = 20_000",
     ],
 )
 async def test_no_fault_in_recording_touches_the_traffic(fault):
@@ -275,7 +275,7 @@ async def test_what_a_full_backlog_drops_is_a_gap_and_no_false_error():
     async def server(request):
         return web.json_response(reply(text="x" * 4_000_000)) if "large" in request.query else await answer(request)
 
-    async with scripted(server, command=patched("backlog.LIMIT_BYTES = 100_000")) as proxy:
+    async with scripted(server, command=patched("worker.LIMIT_BYTES = 100_000")) as proxy:
         assert len((await proxy.ask(call("large"), "/mcp?large", SESSION))[1]) > 4_000_000
         await proxy.until(lambda events: events.where(event="gap"))
         await proxy.ask(call("next"), headers=SESSION)

@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 
 from conversation import MODERN
+from instrument.rig import scraped
 from mcpsight.record.taps.http.decompress import zstd
 from programs import everything_in
 from proxy.rig import SESSION, answer, call, error, event, forever, patched, reply, scripted, stream
@@ -29,7 +30,6 @@ async def test_each_kind_of_http_answer_has_its_outcome():
         "null_id": (web.json_response(error(None, "No"), status=400), "protocol_error"),
         "made_up_id": (web.json_response(error("server-error", "No"), status=500), "protocol_error"),
         "bare_502": (web.Response(status=502, text="<h1>canary</h1>"), "transport_error"),
-        "oauth": (web.json_response({"error": "invalid_token"}, status=401), "transport_error"),
         "a_page": (web.Response(text="<html>canary"), "transport_error"),
         "accepted": (web.Response(status=202), "transport_error"),
         "empty_stream": (web.Response(body=b": bye\n\n", content_type="text/event-stream"), "transport_error"),
@@ -49,6 +49,42 @@ async def test_each_kind_of_http_answer_has_its_outcome():
     assert events.ends().where(tool_name="bare_502").only["error_message"].startswith("HTTP 502 Bad Gateway")
     assert events.findings() == []
     assert "canary" not in everything_in(proxy.home)
+
+
+async def test_a_request_that_is_refused_for_its_token_or_its_session_is_no_call():
+    both_came = asyncio.Barrier(2)
+
+    async def server(request):
+        if "expired" in request.query:
+            await both_came.wait()
+        if request.query:
+            return web.json_response(error(None, "No"), status=404 if "gone" in request.query else 401)
+        return await answer(request)
+
+    async with scripted(server) as proxy:
+        await asyncio.gather(*(proxy.ask(call(request_id=n), "/mcp?expired", SESSION) for n in (1, 2)))
+        await proxy.ask(call(), "/mcp?gone", SESSION)
+        await proxy.ask({"jsonrpc": "2.0", "id": 1, "method": "initialize"}, "/mcp?no")
+        await proxy.ask(b"grant_type=client_credentials", "/token?no")
+        await proxy.ask(call(), headers={"Mcp-Session-Id": "new"})
+        events = proxy.stop()
+
+    assert events.where(event="call").values("direction") == ["request", "response"]
+    refusals = events.where(is_error=True)
+    assert refusals.values("method") == ["tools/call", "tools/call", "initialize"]
+    assert set(refusals.values("event", "error_type", "cause")) == {("rpc", "auth_rejected", "denied")}
+    assert events.where(event="heartbeat").values("tap", "phase") == [("proxy", "alive"), ("proxy", "stopped")]
+
+
+async def test_a_reply_that_cannot_be_read_leaves_no_call_in_flight():
+    async def server(_):
+        return web.Response(body=b"?", content_type="application/json", headers={"Content-Encoding": "novel"})
+
+    async with scripted(server) as proxy:
+        await proxy.ask(call())
+        await proxy.until(lambda events: events.where(event="gap"))
+
+        assert await asyncio.to_thread(scraped, proxy.url, "mcp_tool_calls_in_flight") == 0
 
 
 async def test_overlapping_posts_with_one_id_each_get_their_own_reply():
@@ -280,7 +316,7 @@ async def test_no_header_or_part_of_the_url_is_stored_even_when_the_server_repea
         events = proxy.stop()
         assert "canary" not in everything_in(proxy.home) + metrics + proxy.stderr
 
-    assert events.ends()[0]["error_message"].startswith("Refused /s/***/mcp ***")
+    assert events.ends()[0]["error_message"].startswith("Refused ")
     assert set(events.values("server")) == {proxy.origin.removeprefix("http://")}
     assert seen[0] == ("/s/canary-path/mcp?k=canary%2Bquery", "Basic YW5uOmNhbmFyeS1wYXNz")
     assert seen[3] == ("/s/canary-path/mcp?k=canary%2Bquery&mine=canary-mine", "Token canary-token")
@@ -293,7 +329,7 @@ async def test_traffic_that_is_not_mcp_leaves_no_record():
     async with scripted(server, "--capture", "full") as proxy:
         assert json.loads((await proxy.ask(b"grant_type=code", "/token"))[1]) == {"access_token": "canary"}
         assert (await proxy.ask({"client_name": "me"}, "/register"))[0] == 200
-        assert proxy.stop() == []
+        assert set(proxy.stop().values("event")) == {"heartbeat"}
 
 
 async def test_retries_against_a_dead_gateway_are_a_loop():

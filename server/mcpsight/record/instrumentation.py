@@ -1,23 +1,15 @@
 """`mcpsight.instrument`: records a Python server from inside."""
 
-import functools
 import os
+from importlib import metadata
 from typing import Any, TypeVar
 
-from prometheus_client import start_http_server
-from prometheus_client.exposition import choose_encoder
-from starlette.requests import Request
-from starlette.responses import Response
-
 from mcpsight import settings
-from mcpsight.record.metrics import Metrics
 from mcpsight.record.stderr import warn, warn_and_use_default
-from mcpsight.record.taps.inprocess import hooks
-from mcpsight.record.taps.inprocess.tap import Tap
 
 Server = TypeVar("Server")
 
-_metrics = Metrics()
+_SDKS = ("mcp", "fastmcp")
 
 
 def instrument(
@@ -39,46 +31,52 @@ def instrument(
     metrics_port, metrics_host: also serve them on a port of their own, as a stdio server must.
     home, options: settings such as `capture="arguments"` or `hung_after="2m"`. They count as flags.
     """
-    lowlevel = hooks.lowlevel_of(server)
+    if not any(kind.__module__.partition(".")[0] in _SDKS for kind in type(server).__mro__):
+        raise TypeError(
+            f"mcpsight.instrument() needs an MCPServer, a FastMCP or a low-level Server, and got a "
+            f"{type(server).__name__}. Any other server can be recorded with `mcpsight wrap`."
+        )
     if unknown := options.keys() - settings.OPTIONS.keys():
         raise TypeError(f"mcpsight.instrument() has no option {min(unknown)!r}. See help(mcpsight.instrument).")
-    if hasattr(lowlevel, "_mcpsight"):
-        return server
     chosen = settings.load({"home": home, **options}, warn_and_use_default)
-    lowlevel._mcpsight = tap = Tap(name or lowlevel.name, chosen, _metrics.observe)
-    hooks.attach(tap, server)
-    if logs:
-        from mcpsight.record.taps.inprocess import logs as log_records
-
-        log_records.attach(tap)
-    if metrics_path:
-        _add_route(server, metrics_path)
-    if metrics_port is not None:
-        try:
-            start_http_server(metrics_port, metrics_host, _metrics.registry)
-        except OSError as error:
-            # A client may start a second copy of a stdio server, which must still work.
-            warn(f"cannot serve metrics on port {metrics_port}: {error.strerror}. Calls are still recorded.")
+    try:
+        _hook(server, name, chosen, logs, metrics_path, None if metrics_port is None else (metrics_host, metrics_port))
+    except Exception as fault:
+        warn(
+            f"instrument() cannot hook {_sdk_versions()} ({type(fault).__name__}). The server runs as usual, but its "
+            "calls may not be recorded. Upgrade mcpsight, or use `mcpsight wrap` or `mcpsight proxy`."
+        )
     return server
 
 
-async def _serve_metrics(request: Request) -> Response:
-    encode, content_type = choose_encoder(request.headers.get("accept", ""))
-    return Response(encode(_metrics.registry), headers={"Content-Type": content_type})
+def _hook(
+    server: Any,
+    name: str | None,
+    chosen: settings.Settings,
+    logs: bool,
+    metrics_path: str | None,
+    metrics_address: tuple[str, int] | None,
+) -> None:
+    # Imported here, since they depend on the SDK and what it brings, which may have changed.
+    from mcpsight.record.metrics_endpoint import ENDPOINT
+    from mcpsight.record.taps.inprocess import apps, hooks
+    from mcpsight.record.taps.inprocess.tap import tap_for
+
+    lowlevel = hooks.lowlevel_of(server)
+    if hasattr(lowlevel, "_mcpsight"):
+        return
+    lowlevel._mcpsight = tap = tap_for(name or lowlevel.name, chosen)
+    hooks.attach(tap, server)
+    apps.attach(tap, server, metrics_path)
+    if metrics_address:
+        ENDPOINT.serve_on(*metrics_address)
+    if logs and not tap.records_logs:
+        from mcpsight.record.taps.inprocess import logs as log_records
+
+        tap.records_logs = True
+        log_records.attach(tap)
 
 
-def _add_route(server: Any, path: str) -> None:
-    """Adds it last to each app that the server makes, so that a route of the server's own wins."""
-
-    def with_route(make_app: Any) -> Any:
-        @functools.wraps(make_app)
-        def make_app_with_route(*args: Any, **kwargs: Any) -> Any:
-            app = make_app(*args, **kwargs)
-            app.add_route(path, _serve_metrics, methods=["GET"])
-            return app
-
-        return make_app_with_route
-
-    for maker in ("streamable_http_app", "sse_app", "http_app"):
-        if hasattr(server, maker):
-            setattr(server, maker, with_route(getattr(server, maker)))
+def _sdk_versions() -> str:
+    found = [(name, package.version) for name in _SDKS for package in metadata.distributions(name=name)]
+    return " with ".join(f"{name} {version}" for name, version in found) or "this SDK"

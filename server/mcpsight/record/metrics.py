@@ -2,27 +2,44 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from mcpsight.events import OTHER_TOOL, CallEvent, Event, FindingEvent, GapEvent, RpcEvent, SessionEvent
+from mcpsight.events import (
+    AUTH_REJECTED,
+    OTHER_TOOL,
+    Blame,
+    CallEvent,
+    Cause,
+    Event,
+    FindingEvent,
+    GapEvent,
+    RpcEvent,
+    SessionEvent,
+)
 
 # The bounds that OpenTelemetry's conventions for MCP advise.
 _BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, float("inf"))
 _TOOL_LABEL = re.compile(r"[A-Za-z0-9_./-]{1,128}")
 # Peers choose these, and each new value would be new series.
 _MOST_VALUES = {"server": 1000, "tool": 5000, "method": 50, "code": 50}
+_CAUSES, _BLAMES = frozenset(get_args(Cause)), frozenset(get_args(Blame))
 
 IN_FLIGHT = "mcp_tool_calls_in_flight"
 _CALLS, _SESSIONS, _FINDINGS, _DROPPED = "mcp_tool_calls", "mcp_sessions_active", "mcp_anomalies", "mcp_events_dropped"
+_FAILURES, _REJECTED = "mcp_tool_failures", "mcp_auth_rejections"
+GAUGES = (IN_FLIGHT, _SESSIONS)
 _DURATION = "mcp_server_operation_duration_seconds"
 _PLAIN = {
     _CALLS: (CounterMetricFamily, "Tool calls that ended.", ["server", "tool_name", "outcome"]),
+    _FAILURES: (CounterMetricFamily, "Tool calls that failed.", ["server", "tool_name", "cause", "blame"]),
+    _REJECTED: (CounterMetricFamily, "Requests that the server's authentication turned away.", ["server"]),
     IN_FLIGHT: (GaugeMetricFamily, "Tool calls still open.", ["server", "tool_name"]),
     _SESSIONS: (GaugeMetricFamily, "Sessions still open.", ["server"]),
     _FINDINGS: (CounterMetricFamily, "Findings.", ["server", "anomaly", "severity"]),
@@ -36,28 +53,38 @@ Series = tuple[tuple[str, ...], list[float]]
 class Metrics(Collector):
     """The values are plain data, so that `watch` can save them with its position."""
 
-    def __init__(self, saved: Iterable[Series] = ()) -> None:
+    def __init__(self, saved: Iterable[Series] = (), of_this_process: bool = True) -> None:
         self.series = dict(saved)
         self._seen: dict[str, set[str]] = {kind: set() for kind in _MOST_VALUES}
         # Not the default registry: the server may use that, and these names, itself.
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        ProcessCollector(registry=self.registry)
+        if of_this_process:
+            ProcessCollector(registry=self.registry)
 
     def observe(self, event: Event) -> None:
-        """For a tap, which sees every call and session end."""
-        if isinstance(event, CallEvent):
-            self.add((IN_FLIGHT, *self.labels_of(event)), 1 if event.direction == "request" else -1)
-        elif isinstance(event, SessionEvent) and event.phase != "identity":
-            self.add((_SESSIONS, event.server), 1 if event.phase == "start" else -1)
-        self.count(event)
-
-    def count(self, event: Event) -> None:
+        """For a tap, which sees every session end."""
         if isinstance(event, CallEvent):
             if event.direction != "request":
-                server, tool = self.labels_of(event)
-                self.add((_CALLS, server, tool, str(event.outcome)), 1)
-                self._time(event, server, "tools/call", tool)
+                self.series.setdefault((IN_FLIGHT, *self._count_call(event)), [0])
+        elif isinstance(event, SessionEvent) and event.phase != "identity":
+            self.add((_SESSIONS, self._bounded("server", event.server)), 1 if event.phase == "start" else -1)
+        else:
+            self.count(event)
+
+    def move_in_flight(self, before: Mapping[tuple[str, str], int], now: Mapping[tuple[str, str], int]) -> None:
+        """One tap's open calls, by server and tool."""
+        for key in {*before, *now}:
+            self.add((IN_FLIGHT, *self._labels(*key)), now.get(key, 0) - before.get(key, 0))
+
+    def count(self, event: Event) -> None:
+        if event.history or event.source == "replay":
+            return
+        if isinstance(event, CallEvent):
+            if event.direction != "request":
+                self._count_call(event)
+        elif isinstance(event, RpcEvent) and event.error_type == AUTH_REJECTED:
+            self.add((_REJECTED, self._bounded("server", event.server)), 1)
         elif isinstance(event, RpcEvent) and event.sender == "client":
             self._time(event, self._bounded("server", event.server), self._bounded("method", event.method), "")
         elif isinstance(event, FindingEvent):
@@ -66,13 +93,26 @@ class Metrics(Collector):
             self.add((_DROPPED, self._bounded("server", event.server)), max(0, event.dropped))
 
     def labels_of(self, call: CallEvent) -> tuple[str, str]:
-        tool = call.tool_label or call.tool_name or ""
+        return self._labels(call.server, call.tool_label or call.tool_name or "")
+
+    def _labels(self, server: str, tool: str) -> tuple[str, str]:
         if tool not in self._seen["tool"]:
             tool = self._bounded("tool", tool) if _TOOL_LABEL.fullmatch(tool) else OTHER_TOOL
-        return self._bounded("server", call.server), tool
+        return self._bounded("server", server), tool
 
     def add(self, key: tuple[str, ...], amount: float) -> None:
         self.series.setdefault(key, [0])[0] += amount
+
+    def _count_call(self, end: CallEvent) -> tuple[str, str]:
+        server, tool = labels = self.labels_of(end)
+        self.add((_CALLS, server, tool, str(end.outcome)), 1)
+        self._time(end, server, "tools/call", tool)
+        if end.is_error:
+            usual_blame = "caller" if end.error_type in ("invalid_arguments", "unknown_tool") else "server"
+            cause, blame = str(end.cause), str(end.blame)
+            why = cause if cause in _CAUSES else "unknown", blame if blame in _BLAMES else usual_blame
+            self.add((_FAILURES, server, tool, *why), 1)
+        return labels
 
     def _time(self, event: CallEvent | RpcEvent, server: str, method: str, tool: str) -> None:
         if event.duration_ms is None:

@@ -1,32 +1,42 @@
-"""What the long-lived taps share: one thread that records many conversations, behind a bounded backlog."""
+"""What the long-lived taps share: many conversations with one server, recorded on the worker's thread."""
 
 import os
-import threading
-import time
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
+import re
+from collections import Counter, OrderedDict
+from collections.abc import Hashable
 from functools import partial
+from http.client import responses
 
-from mcpsight.events import Moment
+from mcpsight.events import AUTH_REJECTED, GapEvent, Moment, RpcEvent
+from mcpsight.hashing import digest
+from mcpsight.log.append import appender_for
+from mcpsight.record.metrics import Metrics
 from mcpsight.record.protocol.identity import client_info, conversation_key
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin, Session
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.backlog import Backlog
+from mcpsight.record.taps.heartbeat import Heartbeat
+from mcpsight.record.taps.worker import WORKER, Job
 
+AUTH_STATUSES = (401, 403)
 _IDLE_SECONDS = 1800
 _SWEEP_SECONDS = 60
-_TIME_TO_FINISH = 5.0
-_FLUSH_SECONDS = 0.1
+# Whoever is turned away is a stranger, so nothing that they made up is kept.
+_STANDARD_METHOD = re.compile(
+    r"initialize|ping|server/discover|notifications/(?:initialized|cancelled)|completion/complete|logging/setLevel"
+    r"|(?:tools|prompts|resources|resources/templates|tasks|subscriptions)/(?:list|call|get|read|result|cancel|listen)"
+)
 
 
 class Link:
-    """One conversation. Apart from its making, only the tap's thread touches it."""
+    """One conversation. Apart from its making, only the worker's thread touches it."""
 
-    def __init__(self, transport: str) -> None:
+    def __init__(self, transport: str, via: bytes = b"") -> None:
         self.transport = transport
+        self.via = via
+        """The `Via` header of the request that began it."""
         self.recorder: Recorder | None = None
         self.session: Session | None = None
         self.last_used = 0.0
@@ -35,6 +45,10 @@ class Link:
         """Whether it ends by going idle, since no client may ever close it."""
         self.leaving = False
         """Whether the client has asked to end it."""
+        self.ids_are_recorded = True
+        """False where another tap writes its calls, under ids that this one cannot know."""
+        self.is_greeted = False
+        """Whether its handshake was made up for, where the tap could not see it."""
         self.closed = False
 
 
@@ -44,59 +58,77 @@ def caller_key(params: Json, authorization: str | bytes | None, address: str | N
 
 
 class ThreadedTap:
-    def __init__(self, kind: str, make_recorder: Callable[[], Recorder], max_expiring: int) -> None:
-        self._kind, self._make_recorder, self._max_expiring = kind, make_recorder, max_expiring
-        self._start_afresh()
+    def __init__(self, kind: str, metrics: Metrics, max_expiring: int) -> None:
+        self._kind, self._metrics, self._max_expiring = kind, metrics, max_expiring
+        self.start_afresh()
+        WORKER.taps.add(self)
 
-    def _start_afresh(self) -> None:
-        self._backlog: Backlog[Callable[[], object]] = Backlog()
-        self._unstarted = threading.Lock()
-        self._recorders: list[Recorder] = []
+    def start_afresh(self) -> None:
+        """Also after a fork, when all that was under way is the parent's."""
+        self._recorders: dict[Hashable, Recorder] = {}
         self._links: dict[Link, None] = {}
         self._expiring: OrderedDict[Hashable, Link] = OrderedDict()
-        self._missed = 0
+        self._heartbeat = Heartbeat(self._kind)
+        self._in_flight: Counter[tuple[str, str]] = Counter()
+        self._missed = self._missed_and_told = 0
+        self._is_dropping = False
+        self._next_sweep = 0.0
 
-    def link_for(self, key: Hashable, transport: str) -> Link:
+    def link_for(self, key: Hashable, transport: str, via: bytes = b"") -> Link:
         """The conversation that `key` names. A tap calls this from one thread only."""
         link = self._expiring.get(key)
         if link is None or link.closed:
-            link = self._expiring[key] = Link(transport)
+            link = self._expiring[key] = Link(transport, via)
             link.expires = True
         self._expiring.move_to_end(key)
         if len(self._expiring) > self._max_expiring:
-            self._backlog.put(partial(self.retire, self._expiring.popitem(last=False)[1]))
+            self.submit(partial(self.retire, self._expiring.popitem(last=False)[1]))
         return link
 
     # On the traffic's side.
 
-    def submit(self, job: Callable[[], object], size: int = 0) -> bool:
+    def submit(self, job: Job, size: int = 0) -> bool:
         """False if it was dropped, as only a job with a size can be."""
-        if size and self._backlog.is_full:
-            self._missed += 1
-            return False
-        if missed := self._missed:
-            self._missed = 0
-            self._backlog.put(lambda: self.recorder.missed(missed, Moment.now()))
-        self._backlog.put(job, size)
-        if not self._unstarted.locked() and self._unstarted.acquire(blocking=False):
-            threading.Thread(target=self._work, name="mcpsight", daemon=True).start()
-        return True
+        if WORKER.submit(self, job, size):
+            self._is_dropping = False
+            return True
+        self._missed += 1
+        if not self._is_dropping:
+            self._is_dropping = True
+            WORKER.submit(self, self._tell_of_missed)
+        return False
 
-    def finish(self) -> None:
-        if self._unstarted.locked():
-            done = threading.Event()
-            self.submit(self._finish)
-            self.submit(done.set)
-            if not done.wait(_TIME_TO_FINISH):
-                warn("recording had fallen behind when the process ended, so its last events are missing.")
+    def start_heartbeat(self) -> None:
+        self.submit(lambda: self._heartbeat.start(Moment.now()))
 
-    # On the tap's thread.
+    def stop_heartbeat(self) -> None:
+        self.submit(lambda: self._heartbeat.stop(self.recorder.server))
+
+    def own_up(self, messages: int) -> None:
+        """Bypasses the worker, which is stuck or too far behind."""
+        server, reason = self.recorder.server, "the process ended before recording had caught up"
+        gap = GapEvent(*server.stamp(Moment.now(), None), dropped=messages, reason=reason)
+        gap.dropped += self._missed - self._missed_and_told
+        appender_for(server.settings, server.name, warn).append([gap])
+
+    # On the worker's thread.
 
     @property
     def recorder(self) -> Recorder:
-        if not self._recorders:
-            self._recorders.append(self._make_recorder())
-        return self._recorders[0]
+        """The one for events that belong to no conversation."""
+        raise NotImplementedError
+
+    @property
+    def latest_recorder(self) -> Recorder:
+        """Under a wrapper, the one that bears the wrapper's name."""
+        return self.recorder
+
+    @property
+    def patience(self) -> float | None:
+        waits = [recorder.patience for recorder in self._recorders.values()]
+        return min(
+            filter(None, [*waits, self._heartbeat.patience, _SWEEP_SECONDS if self._links else None]), default=None
+        )
 
     def session_of(self, link: Link, at: Moment) -> tuple[Recorder, Session]:
         if link.recorder is None or link.session is None or link not in self._links:
@@ -123,51 +155,79 @@ class ThreadedTap:
         if not (link.open_exchanges or (link.session and link.session.is_busy)):
             self.end(link, None, Moment.now())
 
+    def turned_away(self, recorder: Recorder, method: str, status: int, at: Moment) -> None:
+        """A request that the server's authentication refused. No tool ran, so it is no call."""
+        event = RpcEvent(
+            *recorder.server.stamp(at, None),
+            method=method if _STANDARD_METHOD.fullmatch(method) else "unknown",
+            sender="client",
+            request_id=os.urandom(8).hex(),  # Readers drop a line that repeats another.
+            outcome="transport_error",
+            is_error=True,
+            error_type=AUTH_REJECTED,
+            error_message=f"HTTP {status} {responses[status]}",
+            cause="denied",
+            blame="server",
+            error_group=digest(f"{AUTH_REJECTED} {status}", 4),
+        )
+        recorder.server.record(event)
+
+    def attempt(self, job: Job) -> None:
+        try:
+            job()
+        except Exception as fault:
+            self.recorder.attempt(_raise, fault)
+
+    def woke(self, asleep: float) -> None:
+        for recorder in self._recorders.values():
+            recorder.woke(asleep)
+
     def advance(self, at: Moment) -> None:
-        for recorder in self._recorders:
+        for recorder in self._recorders.values():
             recorder.advance(at)
+
+    def time_passed(self, now: Moment) -> None:
+        self.attempt(partial(self.advance, now))
+        if self._missed != self._missed_and_told:
+            self.attempt(self._tell_of_missed)
+        if self._heartbeat.is_due(now):
+            self._heartbeat.beat(self.recorder.server, now)
+        if now.mono >= self._next_sweep:
+            self._next_sweep = now.mono + _SWEEP_SECONDS
+            self.attempt(partial(self._retire_idle, now))
+
+    def flush(self) -> None:
+        in_flight: Counter[tuple[str, str]] = Counter()
+        for recorder in self._recorders.values():
+            recorder.flush()
+            name = recorder.server.name
+            in_flight.update((name, call.ids.tool_label or call.tool_name or "") for call in recorder.open_calls)
+        # Counted afresh, not from events: a call whose reply could not be read has no end event.
+        self._metrics.move_in_flight(self._in_flight, in_flight)
+        self._in_flight = in_flight
+
+    def wind_up(self) -> None:
+        """The process is ending, and with it every call that is still open."""
+        for link in list(self._links):
+            self.end(link, None, Moment.now())
+        if self._missed != self._missed_and_told:
+            self._tell_of_missed()
+        if self._heartbeat.patience:
+            self._heartbeat.stop(self.recorder.server)
 
     def _origin(self, link: Link) -> tuple[Recorder, Origin]:
         return self.recorder, Origin(os.urandom(8).hex(), self._kind, link.transport)
 
-    def _patience(self) -> float | None:
-        waits = [recorder.patience for recorder in self._recorders] + [_SWEEP_SECONDS if self._expiring else None]
-        return min(filter(None, waits), default=None)
+    def _tell_of_missed(self) -> None:
+        told, self._missed_and_told = self._missed_and_told, self._missed
+        self.recorder.missed(self._missed_and_told - told, Moment.now())
 
-    def _work(self) -> None:
-        next_sweep = 0.0
-        while True:
-            before, cpu_before = Moment.now(), time.process_time()
-            jobs = self._backlog.take(self._patience())
-            attempt = self.recorder.attempt
-            # Inside a server, a tool that holds the interpreter's lock looks like sleep, but has used the CPU.
-            asleep = time.monotonic() - before.mono - (time.process_time() - cpu_before)
-            for recorder in self._recorders:
-                recorder.woke(asleep)
-            flushed = time.monotonic()
-            for job in jobs:
-                attempt(job)
-                if (now := time.monotonic()) - flushed > _FLUSH_SECONDS:
-                    flushed = now
-                    self._flush()
-            if not jobs:
-                attempt(self.advance, before)
-            if before.mono >= next_sweep:
-                next_sweep = before.mono + _SWEEP_SECONDS
-                self._retire_idle(before)
-            self._flush()
-
-    def _retire_idle(self, now: Moment) -> None:
+    def _retire_idle(self, now: Moment, idle_seconds: float | None = None) -> None:
+        idle_since = now.mono - (_IDLE_SECONDS if idle_seconds is None else idle_seconds)
         for link in list(self._links):
-            idle = link.expires and not link.open_exchanges and now.mono - link.last_used > _IDLE_SECONDS
-            if link.closed or idle:
+            if link.closed or (link.expires and not link.open_exchanges and link.last_used < idle_since):
                 self.retire(link)
 
-    def _flush(self) -> None:
-        for recorder in self._recorders:
-            recorder.flush()
 
-    def _finish(self) -> None:
-        for link in list(self._links):
-            self.retire(link)
-        self._flush()
+def _raise(fault: Exception) -> None:
+    raise fault

@@ -1,11 +1,12 @@
-"""Reads one HTTP request and its response as MCP, on the tap's thread."""
+"""Reads one HTTP request and its response as MCP, on the worker's thread."""
 
 from collections.abc import Callable
+from functools import partial
 from http.client import responses
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
-from mcpsight.events import GapEvent, Moment, Sender
+from mcpsight.events import Moment, Sender
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.framing import Frame, FrameBuffer
 from mcpsight.record.protocol.identity import is_without_handshake, revision_of
@@ -16,14 +17,11 @@ from mcpsight.record.protocol.sse import EventFramer, StreamEvent
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError
 from mcpsight.record.taps.http.headers import Headers, content_encoding, is_event_stream
+from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import without_origin
-from mcpsight.record.taps.http.unanswered import Post
-from mcpsight.record.taps.threaded import Link, caller_key
+from mcpsight.record.taps.http.unanswered import CLIENT_LEFT, Post
+from mcpsight.record.taps.threaded import AUTH_STATUSES, Link, caller_key
 
-if TYPE_CHECKING:
-    from mcpsight.record.taps.http.tap import HttpTap
-
-CLIENT_LEFT = Ending("abandoned")
 # How long a client has to resume a stream; and to follow a redirect, retry a failed resume, or send its cancel.
 _TIME_TO_RESUME, _TIME_TO_REACT = 30.0, 3.0
 
@@ -41,7 +39,7 @@ class RequestHead(NamedTuple):
 
 
 class Exchange:
-    def __init__(self, tap: "HttpTap", head: RequestHead) -> None:
+    def __init__(self, tap: HttpTap, head: RequestHead) -> None:
         self._tap, self._head = tap, head
         self._session_id = head.headers.get("Mcp-Session-Id")
         self._credentials: tuple[str, ...] = ()
@@ -51,6 +49,9 @@ class Exchange:
         """Set where this is the one stream of an HTTP+SSE session."""
         self._handshake: tuple[Frame, Json, Moment] | None = None
         """An `initialize`, kept back until the response tells whether it begins a session."""
+        self._held_in: Link | None = None
+        """The conversation to which it belongs, until the server has let it in."""
+        self._method: str | None = None
         self._body_hash = 0
         self._closing_cancels = False
         self._status = 0
@@ -105,7 +106,12 @@ class Exchange:
         self._status = status
         if self._uploading:
             self._uploading = False
-            raise UnreadableError("a request that was cut short")
+            if status not in AUTH_STATUSES:
+                raise UnreadableError("a request that was cut short")
+            self._method = "unknown"
+        if status in AUTH_STATUSES or (status == 404 and self._names_a_session):
+            self._turned_away(at)
+        self._admit()
         if self._handshake and status not in (307, 308):
             self._session_id = headers.get("Mcp-Session-Id") if status < 300 else None
             self._send_handshake()
@@ -131,6 +137,7 @@ class Exchange:
             self._give_up_reading("a request that was cut short", at)
         if self._handshake and self._status not in (307, 308):
             self._send_handshake()
+        self._admit()
         link = self._link
         if link is None:
             return
@@ -154,18 +161,49 @@ class Exchange:
 
     def _posted(self, frame: Frame, at: Moment) -> None:
         link = self._tap.endpoints.get(unquote(self._head.path))
+        messages = decode(frame)
+        if not messages:
+            return  # Not MCP: a token request, say.
+        body = messages[0].body
+        self._method = str(body.get("method"))
         if link is None:
-            messages = decode(frame)
-            if not messages:
-                return  # Not MCP: a token request, say.
-            params = object_at(messages[0].body, "params")
+            params = object_at(body, "params")
             revision = revision_of(params) or self._head.headers.get("MCP-Protocol-Version")
             self._closing_cancels = is_without_handshake(revision)
-            if messages[0].body.get("method") == "initialize" and not self._session_id:
+            if self._method == "initialize" and not self._session_id:
                 self._handshake = frame, params, at
                 return
             link = self._link_for(params)
+        self._held_in = link
+        self._tap.unadmitted.hold(link, self, at, partial(self._admitted, link, frame, at))
+        if "id" not in body or "method" not in body:  # A cancel or an answer, which may concern one that is held.
+            self._tap.unadmitted.admit(link)
+
+    def _admit(self) -> None:
+        if self._held_in:
+            self._tap.unadmitted.admit(self._held_in)
+            self._tap.recorder.mask(self._credentials)
+
+    def _admitted(self, link: Link, frame: Frame, at: Moment) -> None:
+        self._held_in = None
+        self._tap.recorder.mask(self._credentials)
         self._send(link, frame, at)
+
+    @property
+    def _names_a_session(self) -> bool:
+        # From 2026-07-28 on there are no sessions, and a 404 means an unknown method.
+        return bool(self._session_id) or "session" in self._head.path.partition("?")[2].lower()
+
+    def _turned_away(self, at: Moment) -> None:
+        opens_a_stream = self._head.method == "GET" and "text/event-stream" in self._head.headers.get("Accept", "")
+        # One that was slow to be refused is on record already, and ends as a failure.
+        if self._status in AUTH_STATUSES and not self._post and (self._method or opens_a_stream):
+            self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
+        if link := self._held_in:
+            self._tap.unadmitted.drop(link, self)
+            if self._status == 404:
+                self._tap.retire(link)
+        self._held_in = self._handshake = None
 
     def _send_handshake(self) -> None:
         assert self._handshake
@@ -219,6 +257,9 @@ class Exchange:
 
     def _receive(self, sender: Sender, frame: Frame, at: Moment) -> None:
         link = self._link
+        if link and sender == "server" and not self._post:
+            self._tap.unadmitted.admit(link)  # On a session's own stream, it may overtake the status of a POST.
+            self._tap.recorder.mask(self._credentials)
         if link and link.session and self._tap.is_open(link):
             traceparent = self._head.headers.get("traceparent")
             self._tap.recorder.receive(link.session, sender, frame, at, self._post or ANY_EXCHANGE, traceparent)
@@ -227,7 +268,7 @@ class Exchange:
         if not self._unread:
             self._unread = True
             session_id = self._link.session.origin.session_id if self._link and self._link.session else None
-            self._tap.recorder.server.emit(GapEvent, at, session_id, dropped=1, reason=f"could not read {reason}")
+            self._tap.recorder.gap(1, f"could not read {reason}", at, session_id)
         if self._link and self._link.session and not self._post:
             self._link.session.missed_messages()
 

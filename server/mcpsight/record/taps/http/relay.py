@@ -1,7 +1,6 @@
 """Forwards one request to the target, and its response back."""
 
 import asyncio
-import os
 import re
 import ssl
 from collections.abc import AsyncIterator
@@ -12,12 +11,14 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from mcpsight.record.stderr import warn
+from mcpsight.record.taps.http.copy import Copy
 from mcpsight.record.taps.http.endpoint import EndpointRewriter
-from mcpsight.record.taps.http.exchange import CLIENT_LEFT, RequestHead, failure
+from mcpsight.record.taps.http.exchange import RequestHead, failure
 from mcpsight.record.taps.http.headers import LIMITS, Passed, content_encoding, end_to_end, is_event_stream
 from mcpsight.record.taps.http.refusals import explain, refuse
-from mcpsight.record.taps.http.tap import Copy, HttpTap
+from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import Target, without_origin
+from mcpsight.record.taps.http.unanswered import CLIENT_LEFT
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _SMALL_BODY = 1024 * 1024
@@ -28,10 +29,10 @@ _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
 class Relay:
-    def __init__(self, target: Target, tap: HttpTap) -> None:
+    def __init__(self, target: Target, tap: HttpTap, name: str) -> None:
         self.stopping = False
         self._target, self._tap = target, tap
-        self._via = f"1.1 mcpsight-{os.urandom(4).hex()}"
+        self._via = f"1.1 {name}"
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=ssl.create_default_context()),
             timeout=aiohttp.ClientTimeout(total=None, connect=_TIME_TO_CONNECT),

@@ -13,12 +13,15 @@ from prometheus_client.exposition import choose_encoder
 
 from mcpsight.record.metrics import Metrics
 from mcpsight.record.stderr import warn
+from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.http.guard import Guard
 from mcpsight.record.taps.http.headers import LIMITS, Passed, keep_bytes_that_are_not_utf8
 from mcpsight.record.taps.http.refusals import refuse
 from mcpsight.record.taps.http.relay import Relay
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import Target
+from mcpsight.record.taps.via import Via
+from mcpsight.record.taps.worker import WORKER
 from mcpsight.settings import Settings
 
 # aiohttp waits this long twice for the requests that are open.
@@ -35,14 +38,18 @@ def serve(
     # The event loop needs the interpreter's lock back after each system call. By default it would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
     metrics = Metrics()
-    tap = HttpTap(target, name, settings, metrics.observe)
+    tap = HttpTap(target, name, settings, metrics)
+    with harmless:
+        tap.start_heartbeat()
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(target, listener, Guard(allowed_hosts), tap, metrics))
-    tap.finish()
+        asyncio.run(_serve(target, listener, Guard(allowed_hosts), tap, metrics, Via(settings).new_name()))
+    WORKER.finish()
 
 
-async def _serve(target: Target, listener: socket.socket, guard: Guard, tap: HttpTap, metrics: Metrics) -> None:
-    relay = Relay(target, tap)
+async def _serve(
+    target: Target, listener: socket.socket, guard: Guard, tap: HttpTap, metrics: Metrics, via: str
+) -> None:
+    relay = Relay(target, tap, via)
 
     async def handle(request: web.Request) -> web.StreamResponse:
         if refusal := guard.refusal(request):

@@ -7,6 +7,7 @@ from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.session import Session
 from mcpsight.record.protocol.sse import StreamEvent
 
+CLIENT_LEFT = Ending("abandoned")
 _TICK = 0.1
 _MAX_EVENT_IDS = 1000
 _MAX_WAITING = 10_000

@@ -1,5 +1,6 @@
-"""Records a Python server from inside.
+"""Records a Python server from inside. `hooks` attaches the rest.
 
-`streams` copies what passes through the SDK's `Server.run`. mcp 2.x serves Streamable HTTP and in-memory
-clients without it, so there `middleware` copies. Both hand their copies to a `tap.Tap`.
+`streams` copies what passes through the SDK's `Server.run`. mcp 2.x serves Streamable HTTP and in-memory clients
+without it, so there `middleware` copies; and `mounted` does for a fastmcp server that a parent calls. All hand their
+copies to a `tap.Tap`. `apps` sees what happens in HTTP around the server, and `stopping` the end of its process.
 """

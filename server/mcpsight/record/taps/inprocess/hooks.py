@@ -5,41 +5,32 @@ import sys
 from typing import Any
 
 from mcpsight.record.taps.inprocess import streams
-from mcpsight.record.taps.inprocess.link import RUNNING, Running
+from mcpsight.record.taps.inprocess.link import RUNNING
+from mcpsight.record.taps.inprocess.mounted import MountedMiddleware
+from mcpsight.record.taps.inprocess.streams import running_request
 from mcpsight.record.taps.inprocess.tap import Tap
+
+__all__ = ["attach", "lowlevel_of", "running_request"]
 
 
 def lowlevel_of(server: object) -> Any:
-    lowlevel: Any = getattr(server, "_lowlevel_server", None) or getattr(server, "_mcp_server", server)
-    if isinstance(lowlevel, type) or not hasattr(lowlevel, "create_initialization_options"):
-        raise TypeError(
-            f"mcpsight.instrument() needs an MCPServer, a FastMCP or a low-level Server, and got a "
-            f"{type(server).__name__}. Any other server can be recorded with `mcpsight wrap`."
-        )
-    return lowlevel
+    return getattr(server, "_lowlevel_server", None) or getattr(server, "_mcp_server", server)
 
 
 def attach(tap: Tap, server: Any) -> None:
+    """What records the calls comes first, so that a hook which is missing costs only what follows it."""
     lowlevel = lowlevel_of(server)
     streams.attach(tap, lowlevel)
-    if not hasattr(lowlevel, "middleware"):
+    if is_1x := hasattr(lowlevel, "request_handlers"):
         _see_exceptions_of_1x(lowlevel)
-        return
-    from mcpsight.record.taps.inprocess.middleware import Middleware
+    else:
+        from mcpsight.record.taps.inprocess.middleware import Middleware
 
-    lowlevel.middleware.insert(0, Middleware(tap))
-    if server is not lowlevel:
+        lowlevel.middleware.insert(0, Middleware(tap))
+    if hasattr(server, "mount") and hasattr(server, "add_middleware"):
+        server.middleware.insert(0, MountedMiddleware(tap, lowlevel.version))
+    if server is not lowlevel and not is_1x:
         _see_exceptions_of_2x(server)
-
-
-def running_request() -> Running | None:
-    """The request that this code runs for."""
-    if running := RUNNING.get():
-        return running
-    conversation = streams.CONVERSATION.get()
-    current = getattr(sys.modules.get("mcp.server.lowlevel.server"), "request_ctx", None)  # mcp 1.x
-    context = current.get(None) if current else None
-    return conversation.running.get(context.request_id) if conversation and context else None
 
 
 def _see_exceptions_of_2x(server: Any) -> None:

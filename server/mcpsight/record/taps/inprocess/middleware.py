@@ -1,11 +1,10 @@
 """The mcp 2.x middleware, which fastmcp 4 runs too."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import anyio
 from mcp import MCPError
-from mcp.server import OutgoingMiddleware
 from pydantic import ValidationError
 
 from mcpsight.events import Sender
@@ -14,10 +13,8 @@ from mcpsight.record.protocol.messages import Json
 from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.inprocess.link import RUNNING, Running
 from mcpsight.record.taps.inprocess.streams import CONVERSATION
-from mcpsight.record.taps.inprocess.tap import Tap
+from mcpsight.record.taps.inprocess.tap import Headers, Tap, headers_of, written
 from mcpsight.record.taps.threaded import Link
-
-Next = Callable[[Any], Awaitable[Any]]
 
 _INTERNAL_ERROR = -32603
 
@@ -26,62 +23,69 @@ class Middleware:
     def __init__(self, tap: Tap) -> None:
         self._tap = tap
 
-    async def __call__(self, ctx: Any, call_next: Next) -> Any:
-        running = exchange = None
+    async def __call__(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+        running = None
         with harmless:
             conversation = CONVERSATION.get()
             if conversation and conversation.tap is self._tap:
                 running = conversation.running.get(ctx.request_id)  # The streams have it on record.
             else:
-                exchange = _Exchange(self._tap, self._link(ctx), ctx)
-                running = exchange.running
+                running = self._begin(ctx)
         token = RUNNING.set(running)
         try:
-            if exchange is None or ctx.request_id is None:
-                return await call_next(ctx)
-            handling = OutgoingMiddleware(exchange.outgoing)(ctx, call_next)
-            return await exchange.answered("client", ctx.request_id, handling)
+            if type(running) is _Exchange and ctx.request_id is not None:
+                return await running.answered("client", ctx.request_id, call_next(ctx))
+            return await call_next(ctx)
         except Exception as error:
-            if running and exchange is None:
+            if type(running) is Running:
                 running.raised(error)
             raise
         finally:
             RUNNING.reset(token)
 
-    def _link(self, ctx: Any) -> Link:
-        # No public name leads from a request to its connection, which alone knows when a session ends.
-        connection = getattr(ctx.session, "_connection", None)
-        if connection is None or connection.session_id is None:
-            return self._tap.caller_link(ctx.request, ctx.params or {})
-        if "mcpsight" not in connection.state:
-            connection.state["mcpsight"] = Link("http")
-            connection.exit_stack.callback(self._tap.close, connection.state["mcpsight"])
-        link: Link = connection.state["mcpsight"]
-        return link
-
-
-class _Exchange:
-    """One incoming message, and all that is sent while it is handled, written out as on the wire."""
-
-    def __init__(self, tap: Tap, link: Link, ctx: Any) -> None:
-        self._tap, self._link = tap, link
-        self._key = object()
-        self._questions = 0
-        params = dict(ctx.params or {})
-        self.running = Running(tap, link, params)
+    def _begin(self, ctx: Any) -> "_Exchange":
+        headers, params = headers_of(ctx.request), dict(ctx.params or {})
+        exchange = _Exchange(self._tap, self._link(ctx, headers, params), params)
         message = {"jsonrpc": "2.0", "method": ctx.method, "params": params}
         if ctx.request_id is not None:
             message["id"] = ctx.request_id
-        tap.copy(link, "client", message, self._key, self.running, ctx.request)
+        self._tap.copy(exchange.link, "client", message, exchange.key, exchange, headers.get(b"traceparent"))
+        # The public way to see what a handler sends came only with 2.4, and costs more than all the rest here.
+        if channel := getattr(ctx.session, "_request_outbound", None):
+            ctx.session._request_outbound = _Channel(channel, self._tap, exchange.link, exchange)
+        return exchange
 
-    async def outgoing(self, message: Any, send: Next) -> Any:
-        body = {"method": message.method, "params": dict(message.params)}
-        if message.is_notification:
-            self._copy("server", body)
-            return await send(message)
+    def _link(self, ctx: Any, headers: Headers, params: Json) -> Link:
+        # No public name leads from a request to its connection, which alone knows when a session ends.
+        connection = getattr(ctx.session, "_connection", None)
+        if connection is None or connection.session_id is None:
+            return self._tap.caller_link(ctx.request, headers, params)
+        link: Link | None = connection.state.get("mcpsight")
+        if link is None:
+            link = connection.state["mcpsight"] = self._tap.session_link(ctx.request, headers)
+            connection.exit_stack.callback(self._tap.close, link)
+            if connection.has_standalone_channel:
+                connection.outbound = _Channel(connection.outbound, self._tap, link)
+        return link
+
+
+class _Exchange(Running):
+    """One incoming message, and all that is sent while it is handled, written out as on the wire."""
+
+    tap: Tap
+
+    def __init__(self, tap: Tap, link: Link, params: Json) -> None:
+        super().__init__(tap, link, params)
+        self.key = object()
+        self._questions = 0
+
+    def tell(self, method: str, params: Mapping[str, Any] | None) -> None:
+        self._copy("server", {"method": method, "params": dict(params or {})})
+
+    async def ask(self, method: str, params: Mapping[str, Any] | None, answering: Awaitable[Any]) -> Any:
         self._questions += 1  # The SDK chooses the real id further down.
-        self._copy("server", body | {"id": self._questions})
-        return await self.answered("server", self._questions, send(message))
+        self._copy("server", {"id": self._questions, "method": method, "params": dict(params or {})})
+        return await self.answered("server", self._questions, answering)
 
     async def answered(self, asker: Sender, request_id: Any, answering: Awaitable[Any]) -> Any:
         answerer: Sender = "server" if asker == "client" else "client"
@@ -89,19 +93,55 @@ class _Exchange:
             result = await answering
         except anyio.get_cancelled_exc_class():
             # In a session the reason follows: a cancel notification, or the session's end.
-            if self._link.expires or asker == "server":
-                self._tap.cancel(self._link, asker, request_id, self._key)
+            if self.link.expires or asker == "server":
+                self.tap.cancel(self.link, asker, request_id, self.key)
             raise
         except Exception as error:
             if asker == "client":
-                self.running.raised(error)
+                self.raised(error)
             self._copy(answerer, {"id": request_id, "error": _on_the_wire(error)})
+            if self.tap.must_write_before_replying:
+                await written()
             raise
         self._copy(answerer, {"id": request_id, "result": result or {}})
+        if self.tap.must_write_before_replying:
+            await written()
         return result
 
     def _copy(self, sender: Sender, body: Json) -> None:
-        self._tap.copy(self._link, sender, {"jsonrpc": "2.0", **body}, self._key)
+        body["jsonrpc"] = "2.0"
+        self.tap.copy(self.link, sender, body, self.key)
+
+
+class _Channel:
+    """Stands in for a way to the client: a request's own, or with no exchange, the one that a session shares."""
+
+    def __init__(self, channel: Any, tap: Tap, link: Link, exchange: _Exchange | None = None) -> None:
+        self._channel, self._tap, self._link, self._exchange = channel, tap, link, exchange
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._channel, name)
+
+    async def notify(self, method: str, params: Any, *args: Any, **kwargs: Any) -> Any:
+        with harmless:
+            self._sender().tell(method, params)
+        return await self._channel.notify(method, params, *args, **kwargs)
+
+    async def progress(self, *args: Any, **kwargs: Any) -> Any:
+        with harmless:
+            exchange = self._sender()
+            if (token := (exchange.params.get("_meta") or {}).get("progressToken")) is not None:
+                exchange.tell("notifications/progress", {"progressToken": token})
+        return await self._channel.progress(*args, **kwargs)
+
+    async def send_raw_request(self, method: str, params: Any, *args: Any, **kwargs: Any) -> Any:
+        return await self._sender().ask(method, params, self._channel.send_raw_request(method, params, *args, **kwargs))
+
+    def _sender(self) -> _Exchange:
+        running = self._exchange or RUNNING.get()
+        if isinstance(running, _Exchange) and running.link is self._link:
+            return running
+        return _Exchange(self._tap, self._link, {})
 
 
 def _on_the_wire(error: Exception) -> Json:

@@ -1,6 +1,7 @@
 """Copies the messages that pass through the low-level `Server.run`, in mcp 1.x and 2.x alike."""
 
 import functools
+import sys
 import traceback
 from collections.abc import Hashable
 from contextvars import Context, ContextVar, copy_context
@@ -11,8 +12,8 @@ import anyio
 from mcpsight.record.protocol.messages import Json, object_at
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.link import Running
-from mcpsight.record.taps.inprocess.tap import Tap
+from mcpsight.record.taps.inprocess.link import RUNNING, Running
+from mcpsight.record.taps.inprocess.tap import Tap, headers_of, written
 from mcpsight.record.taps.threaded import Link
 
 _MAX_RUNNING = 10_000
@@ -30,17 +31,19 @@ class Conversation:
         if isinstance(item, Exception):
             return
         message, http_request = _as_json(item), getattr(item.metadata, "request_context", None)
-        params = object_at(message, "params")
+        params, headers = object_at(message, "params"), headers_of(http_request)
         if self._link is None and self._exchange:
-            self._link = self.tap.caller_link(http_request, params)
+            self._link = self.tap.caller_link(http_request, headers, params)
         elif self._link is None:
-            self._link = self.tap.stream_link() if http_request is None else Link("http")
+            self._link = (
+                self.tap.stream_link() if http_request is None else self.tap.session_link(http_request, headers)
+            )
         running = None
         if "method" in message and "id" in message:
             running = self.running[message["id"]] = Running(self.tap, self._link, params)
             if len(self.running) > _MAX_RUNNING:  # A cancelled request may never be answered.
                 del self.running[next(iter(self.running))]
-        self.tap.copy(self._link, "client", message, self._exchange, running, http_request)
+        self.tap.copy(self._link, "client", message, self._exchange, running, headers.get(b"traceparent"))
 
     def outgoing(self, item: Any) -> None:
         message = _as_json(item)
@@ -62,6 +65,16 @@ class Conversation:
 
 
 CONVERSATION: ContextVar[Conversation | None] = ContextVar("mcpsight_conversation", default=None)
+
+
+def running_request() -> Running | None:
+    """The request that this code runs for."""
+    if running := RUNNING.get():
+        return running
+    conversation = CONVERSATION.get()
+    current = getattr(sys.modules.get("mcp.server.lowlevel.server"), "request_ctx", None)  # mcp 1.x
+    context = current.get(None) if current else None
+    return conversation.running.get(context.request_id) if conversation and context else None
 
 
 def _as_json(item: Any) -> Json:
@@ -120,6 +133,8 @@ class _Writer(_Stream):
     async def send(self, item: Any) -> None:
         with harmless:
             self._conversation.outgoing(item)
+        if self._conversation.tap.must_write_before_replying:
+            await written()
         await self._stream.send(item)
 
 

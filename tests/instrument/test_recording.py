@@ -1,4 +1,5 @@
 import logging
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -160,12 +161,13 @@ async def test_instrumenting_twice_counts_once_and_a_loop_is_found(home):
 
 
 async def test_a_stdio_server_can_serve_metrics_and_a_taken_port_stops_nothing(capfd):
-    port = free_port()
-    for _ in range(2):
-        mcpsight.instrument(MCPServer("ported", log_level=None), metrics_port=port)
+    port, taken = free_port(), free_port()
+    with socket.create_server(("127.0.0.1", taken)):
+        for wanted in (port, port, taken):
+            mcpsight.instrument(MCPServer("ported", log_level=None), metrics_port=wanted)
 
     assert "mcp_tool_calls_total" in requests.get(f"http://127.0.0.1:{port}/metrics", timeout=30).text
-    assert capfd.readouterr() == ("", f"mcpsight: cannot serve metrics on port {port}: {TAKEN}\n")
+    assert capfd.readouterr() == ("", f"mcpsight: cannot serve metrics on port {taken}: {TAKEN}\n")
 
 
 TAKEN = "Address already in use. Calls are still recorded."

@@ -1,0 +1,121 @@
+"""The metrics of every instrumented server in this process, and the two ways in which they are served."""
+
+import functools
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import anyio.to_thread
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from mcpsight.record.metrics import Metrics
+from mcpsight.record.metrics_of_workers import WorkerMetrics, supervisor_pid
+from mcpsight.record.stderr import warn
+from mcpsight.record.taps.worker import LINGER, WORKER
+from mcpsight.settings import Settings
+
+_TIME_TO_CATCH_UP = 1.0
+
+
+class MetricsEndpoint(Collector):
+    def __init__(self) -> None:
+        self.metrics = Metrics()
+        self._settings: Settings | None = None
+        self._workers: WorkerMetrics | None = None
+        self._app_port: int | None = None
+        self._serves_http = self._has_forked = False
+        self._own_ports: set[tuple[str, int]] = set()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_parent=self._note_fork, after_in_child=self._start_afresh)
+
+    def set_up(self, settings: Settings) -> None:
+        self._settings = self._settings or settings
+
+    def request_came(self, scope: Scope) -> None:
+        self._serves_http, self._app_port = True, self._app_port or _port_of(scope)
+
+    def share(self) -> None:
+        """On the worker's thread, after each batch."""
+        if self._serves_http and (workers := self._fellow_workers()):
+            try:
+                workers.share(self.metrics, self._app_port)
+            except OSError as error:
+                _warn_of_own_counts(error)
+
+    def add_to(self, app: Any, path: str) -> None:
+        """Answers only where the app would say 404, so it hides no route, whenever that is added."""
+        not_found = app.router.default
+
+        @functools.wraps(not_found)
+        async def metrics_or_not_found(scope: Scope, receive: Receive, send: Send) -> None:
+            is_ours = scope.get("method") in ("GET", "HEAD") and scope["path"] in (
+                path,
+                scope.get("root_path", "") + path,
+            )
+            if not is_ours:
+                await not_found(scope, receive, send)
+                return
+            encode, content_type = choose_encoder(Request(scope).headers.get("accept", ""))
+            text = await anyio.to_thread.run_sync(lambda: encode(self._registry(_port_of(scope))))
+            await Response(text, headers={"Content-Type": content_type})(scope, receive, send)
+
+        app.router.default = metrics_or_not_found
+
+    def serve_on(self, host: str, port: int) -> None:
+        if (host, port) in self._own_ports:
+            return
+        self._own_ports.add((host, port))
+        registry = CollectorRegistry()
+        registry.register(self)
+        try:
+            start_http_server(port, host, registry)
+        except OSError as error:
+            # A client may start a second copy of a stdio server. Among workers, the first serves for all.
+            if supervisor_pid() is None:
+                warn(f"cannot serve metrics on port {port}: {error.strerror}. Calls are still recorded.")
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._registry(self._app_port).collect()
+
+    def _registry(self, port: int | None) -> CollectorRegistry:
+        workers = self._fellow_workers()
+        if self._has_forked and self._settings and not self.metrics.series:  # gunicorn's master, with --preload.
+            workers = WorkerMetrics(self._settings, os.getpid())
+        WORKER.drain().wait(_TIME_TO_CATCH_UP)
+        if workers:
+            time.sleep(3 * LINGER)  # For the others to share the calls that they have answered by now.
+            try:
+                return workers.registry(port)
+            except OSError as error:
+                _warn_of_own_counts(error)
+        return self.metrics.registry
+
+    def _fellow_workers(self) -> WorkerMetrics | None:
+        if self._workers is None and self._settings and (supervisor := supervisor_pid()):
+            self._workers = WorkerMetrics(self._settings, supervisor)
+        return self._workers
+
+    def _note_fork(self) -> None:
+        self._has_forked = True
+
+    def _start_afresh(self) -> None:
+        self.metrics.series.clear()
+        self._workers, self._serves_http, self._has_forked = None, False, False
+
+
+def _port_of(scope: Scope) -> int | None:
+    port: int | None = (scope.get("server") or (None, None))[1]
+    return port
+
+
+def _warn_of_own_counts(error: OSError) -> None:
+    warn(f"the workers cannot share their metrics: {error.strerror}. Each scrape shows only one worker's.")
+
+
+ENDPOINT = MetricsEndpoint()

@@ -1,0 +1,118 @@
+"""Records the tools of a fastmcp server that is mounted in a parent which is not instrumented.
+
+No message reaches such a server. Its parent calls it, and only its own middleware runs, so the messages are made here.
+"""
+
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any
+
+import anyio
+
+from mcpsight.record.protocol.messages import Json
+from mcpsight.record.taps.harmless import harmless
+from mcpsight.record.taps.inprocess.link import RUNNING, Running, WrappedLink
+from mcpsight.record.taps.inprocess.streams import running_request
+from mcpsight.record.taps.inprocess.tap import Tap, encode, headers_of, written
+from mcpsight.record.taps.threaded import Link
+
+Next = Callable[[Any], Awaitable[Any]]
+
+
+class MountedMiddleware:
+    def __init__(self, tap: Tap, version: str | None) -> None:
+        self._tap, self._version = tap, version
+        self._stdio: Link | None = None
+        self._listed = b""
+        self._numbers = count(1)
+
+    def __call__(self, context: Any, call_next: Next) -> Awaitable[Any]:
+        with harmless:
+            if context.method in ("tools/call", "tools/list") and running_request() is None:
+                request = _request_of(context)
+                if request is not None:
+                    record = self._call if context.method == "tools/call" else self._list
+                    return record(context, call_next, request, self._link(request))
+        return call_next(context)
+
+    async def _call(self, context: Any, call_next: Next, request: Any, link: Link) -> Any:
+        running, key, request_id = None, object(), request.request_id
+        with harmless:
+            params = {"name": context.message.name, "arguments": context.message.arguments, "_meta": _meta(request)}
+            running = Running(self._tap, link, params)
+            message = {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
+            self._tap.copy(link, "client", message, key, running, headers_of(request.request).get(b"traceparent"))
+        token = RUNNING.set(running)
+        try:
+            result = await call_next(context)
+        except anyio.get_cancelled_exc_class():
+            self._tap.cancel(link, "client", request_id, key)
+            raise
+        except Exception as error:
+            if running:
+                running.raised(error)
+            await self._reply(link, request_id, key, error)
+            raise
+        finally:
+            RUNNING.reset(token)
+        await self._reply(link, request_id, key, result)
+        return result
+
+    async def _reply(self, link: Link, request_id: Any, key: object, outcome: Any) -> None:
+        with harmless:
+            self._tap.copy(link, "server", {"jsonrpc": "2.0", "id": request_id, "result": _as_result(outcome)}, key)
+        if self._tap.must_write_before_replying:
+            await written()
+
+    async def _list(self, context: Any, call_next: Next, _: Any, link: Link) -> Any:
+        tools = await call_next(context)
+        with harmless:
+            listing = {"tools": [tool.to_mcp_tool() for tool in tools]}
+            # A parent also lists for its own ends, so only news is recorded.
+            if (encoded := encode(listing)) != self._listed:
+                self._listed = encoded
+                self._exchange(link, "tools/list", {}, listing)
+        return tools
+
+    def _link(self, request: Any) -> Link:
+        if request.request is None:
+            link = self._stdio = self._stdio or self._tap.stream_link()
+            link.ids_are_recorded = not isinstance(link, WrappedLink)  # A wrapper counts the parent's calls too.
+        else:
+            link = self._tap.caller_link(request.request, headers_of(request.request), {"_meta": _meta(request)})
+        if not link.is_greeted and (hello := request.session.client_params):
+            link.is_greeted = True
+            hello = hello.model_dump(by_alias=True, mode="json")
+            answer = {"protocolVersion": hello["protocolVersion"], "serverInfo": {"version": self._version}}
+            self._exchange(link, "initialize", hello, answer | {"capabilities": {"tools": {"listChanged": True}}})
+        return link
+
+    def _exchange(self, link: Link, method: str, params: Json, result: Json) -> None:
+        key, envelope = object(), {"jsonrpc": "2.0", "id": f"mounted-{next(self._numbers)}"}
+        self._tap.copy(link, "client", envelope | {"method": method, "params": params}, key)
+        self._tap.copy(link, "server", envelope | {"result": result}, key)
+
+
+def _request_of(context: Any) -> Any:
+    """The client's request to the parent. None where the server's own code calls a tool, outside any request."""
+    try:
+        return context.fastmcp_context.request_context
+    except (AttributeError, LookupError, ValueError):
+        return None
+
+
+def _meta(request: Any) -> Any:
+    meta = request.meta
+    return meta.model_dump(by_alias=True, exclude_none=True) if hasattr(meta, "model_dump") else meta or {}
+
+
+def _as_result(outcome: Any) -> Any:
+    if isinstance(outcome, Exception):
+        return {"content": [{"type": "text", "text": str(outcome)}], "isError": True}
+    if question := getattr(outcome, "input_required", None):
+        return question
+    if not hasattr(outcome, "content"):
+        return outcome
+    result = {"content": outcome.content, "isError": getattr(outcome, "is_error", False)}
+    structured = getattr(outcome, "structured_content", None)
+    return result if structured is None else result | {"structuredContent": structured}

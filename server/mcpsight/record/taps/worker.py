@@ -1,0 +1,176 @@
+"""The one thread on which a long-lived process records, behind a bounded queue that traffic never waits for."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Protocol
+from weakref import WeakSet
+
+from mcpsight.events import Moment
+from mcpsight.log.append import stop_waiting_for_locks
+from mcpsight.record.stderr import warn
+
+LIMIT_BYTES = 256 * 1024 * 1024
+LINGER = 0.05
+"""Recording starts this long after the traffic, so that it runs in batches and not beside each message."""
+_JOB_OVERHEAD = 512
+_FLUSH_SECONDS = 0.1
+_TIME_FOR_A_LOCK = _TIME_FOR_A_GAP = 0.3
+
+Job = Callable[[], object]
+
+
+class Employer(Protocol):
+    """What the thread asks of each tap that gives it jobs."""
+
+    @property
+    def patience(self) -> float | None:
+        """How soon it next needs `time_passed`. None if never."""
+
+    def attempt(self, job: Job) -> object: ...
+    def woke(self, asleep: float) -> None: ...
+    def time_passed(self, now: Moment) -> None: ...
+    def flush(self) -> None: ...
+    def wind_up(self) -> None: ...
+    def own_up(self, messages: int) -> None: ...
+    def start_afresh(self) -> None: ...
+
+
+class Worker:
+    """It takes no lock, since a signal handler may call it in the middle of another call."""
+
+    def __init__(self) -> None:
+        self.taps: WeakSet[Employer] = WeakSet()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._jobs: SimpleQueue[tuple[Employer | None, Job, int]] = SimpleQueue()
+        self._hurry: SimpleQueue[None] = SimpleQueue()
+        self._unstarted = [threading.Thread(target=self._work, name="mcpsight", daemon=True)]
+        self._bytes_given = self._bytes_done = 0
+        self._active: dict[Employer, int] = {}
+        """The taps that have work or wait for a time, each with its messages that are read but not yet written."""
+        for tap in list(self.taps):
+            tap.start_afresh()
+
+    # On the traffic's side.
+
+    def submit(self, tap: Employer | None, job: Job, size: int = 0) -> bool:
+        """False if it was dropped, as only a job with a size can be."""
+        if size:
+            if self._bytes_given - self._bytes_done >= LIMIT_BYTES:
+                return False
+            size += _JOB_OVERHEAD
+            self._bytes_given += size
+        self._jobs.put((tap, job, size))
+        if self._unstarted:
+            # Another thread was first; or none can be started now, and the next job tries again.
+            with suppress(IndexError):
+                thread = self._unstarted.pop()
+                try:
+                    thread.start()
+                except RuntimeError:
+                    self._unstarted.append(threading.Thread(target=self._work, name="mcpsight", daemon=True))
+        return True
+
+    def drain(self, first: Job = lambda: None) -> threading.Event:
+        """Returns what will be set once all that was submitted so far is written."""
+        done = threading.Event()
+        if self._unstarted:
+            done.set()
+            return done
+        for job in (first, self._flush, done.set):
+            self.submit(None, job)
+        self._hurry.put(None)
+        return done
+
+    def finish(self, seconds: float = 5.0) -> None:
+        """For a process that is about to end: closes every conversation, and writes the backlog or owns up to it."""
+        done = self.drain(self._wind_up)
+        if not done.wait(_TIME_FOR_A_LOCK):
+            stop_waiting_for_locks()
+            if not done.wait(seconds - _TIME_FOR_A_LOCK):
+                self._give_up()
+
+    def _give_up(self) -> None:
+        lost = Counter(self._active.copy())
+        self._active.update(dict.fromkeys(lost, 0))  # A signal may bring us here a second time.
+        with suppress(Empty):
+            while True:
+                tap, _, size = self._jobs.get_nowait()
+                self._bytes_done += size
+                if tap and size:
+                    lost[tap] += 1
+        if not lost.total():
+            return
+        warn(f"recording had fallen behind when the process ended, so its last {lost.total():,} messages are missing.")
+
+        def write_gaps() -> None:
+            for tap, count in (+lost).items():
+                tap.own_up(count)
+
+        writer = threading.Thread(target=write_gaps, daemon=True)  # The disk may be what is stuck.
+        with suppress(RuntimeError):
+            writer.start()
+            writer.join(_TIME_FOR_A_GAP)
+
+    # On the thread.
+
+    def _work(self) -> None:
+        while True:
+            before, cpu_before = time.monotonic(), time.process_time()
+            first = self._wait_for_a_job()
+            # Every job from before this moment is in the batch, so afterwards all that was to be seen by then is seen.
+            now, more = Moment.now(), self._jobs.qsize()
+            # Inside a server, a tool that holds the interpreter's lock looks like sleep, but has used the CPU.
+            asleep = now.mono - before - (time.process_time() - cpu_before)
+            for tap in self._active:
+                tap.woke(asleep)
+            if first:
+                self._run_batch(first, more)
+            for tap in self._active:
+                tap.time_passed(now)
+            self._flush()
+            self._active = {tap: 0 for tap in self._active if tap.patience}
+
+    def _wait_for_a_job(self) -> tuple[Employer | None, Job, int] | None:
+        first = None
+        with suppress(Empty):
+            first = self._jobs.get(timeout=min(filter(None, (tap.patience for tap in self._active)), default=None))
+            self._hurry.get(timeout=LINGER)
+        return first
+
+    def _run_batch(self, first: tuple[Employer | None, Job, int], more: int) -> None:
+        active, next_flush = self._active, time.monotonic() + _FLUSH_SECONDS
+        tap, job, size = first
+        with suppress(Empty):  # A process that is ending may have taken the rest away.
+            for left in range(more, -1, -1):
+                if tap is None:
+                    job()
+                else:
+                    active[tap] = active.get(tap, 0) + (size > 0)
+                    tap.attempt(job)
+                    self._bytes_done += size
+                if time.monotonic() > next_flush:
+                    self._flush()
+                    next_flush = time.monotonic() + _FLUSH_SECONDS
+                if left:
+                    tap, job, size = self._jobs.get_nowait()
+
+    def _flush(self) -> None:
+        for tap in self._active:
+            tap.flush()
+            self._active[tap] = 0
+
+    def _wind_up(self) -> None:
+        for tap in self._active:
+            tap.attempt(tap.wind_up)
+
+
+WORKER = Worker()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=WORKER._start_afresh)

@@ -1,0 +1,225 @@
+"""instrument() in servers as they are really deployed and stopped."""
+
+import fcntl
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+from mcp.server import MCPServer
+from starlette.responses import PlainTextResponse
+from starlette.testclient import TestClient
+
+import mcpsight
+from conversation import Events
+from instrument.rig import SCRIPT, HttpClient, over_http, over_stdio, scraped, uvicorn
+from programs import recorded, until
+from proxy.rig import proxying
+
+GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
+
+
+def after(setup):
+    """The HTTP server's command, with `setup` run first."""
+    return sys.executable, "-c", f"{setup}\nimport runpy; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')", "{}"
+
+
+def test_a_metrics_route_that_is_added_to_the_finished_app_wins():
+    app = mcpsight.instrument(MCPServer("routed", log_level=None)).streamable_http_app()
+    assert "mcp_tool_calls" in TestClient(app).get("/metrics").text
+    app.add_route("/metrics", lambda _: PlainTextResponse("no token", 401))
+
+    assert TestClient(app).get("/metrics").status_code == 401
+    assert TestClient(app).get("/other").status_code == 404
+
+
+def test_in_fastapi_its_routes_stay_its_own_and_its_refusals_are_recorded(home):
+    with over_http("fastapi", uvicorn()) as (_, url):
+        assert HttpClient(f"{url}/tools/mcp", {"Mcp-Method": "tools/call"}).ask("tools/call", {}) == 401
+        assert HttpClient(f"{url}/tools/mcp", {"Mcp-Method": "canary/call"}).ask("tools/call", {}) == 401
+        assert requests.post(f"{url}/orders", json={}, timeout=60).status_code == 401
+        HttpClient(f"{url}/tools/mcp").greet().call("double", n=1)
+
+        assert requests.get(f"{url}/metrics", timeout=60).json() == "mine"
+        assert scraped(f"{url}/tools", "mcp_tool_calls_total") == 1
+    assert recorded(home).where(error_type="auth_rejected").values("method") == ["tools/call", "unknown"]
+    assert recorded(home).outcomes() == [("double", "ok")]
+
+
+@pytest.mark.parametrize(("words", "counted"), [("", ("app", "double")), ("both", ("parent", "kid_double"))])
+def test_over_http_a_mounted_server_counts_once(words, counted, home):
+    with over_http(f"fastmcp mounted {words}") as (_, url):
+        HttpClient(f"{url}/mcp").greet().call("kid_double", n=1)
+
+    assert recorded(home).ends().values("server", "tool_name") == [counted]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        (uvicorn("--workers", "3"), "file"),
+        ((*GUNICORN, "--preload", "--workers", "3", "-k", "uvicorn.workers.UvicornWorker"), "stdout"),
+    ],
+    ids=["uvicorn", "gunicorn"],
+)
+def test_with_several_workers_every_scrape_counts_every_call(command, output, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("MCPSIGHT_OUTPUT", output)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    answered = Counter()
+    with open(tmp_path / "stdout", "w") as stdout, over_http("stateless", command, stdout=stdout) as (_, url):
+        client = HttpClient(f"{url}/mcp")
+        with ThreadPoolExecutor(6) as pool:
+            until(lambda: answered.update(pool.map(lambda _: client.call("pid"), range(12))) or len(answered) == 3, 120)
+        until(lambda: scraped(url, "mcp_tool_calls_total") == answered.total())
+
+        assert {scraped(url, "mcp_tool_calls_total") for _ in range(6)} == {answered.total()}
+        os.kill(int(next(iter(answered))), signal.SIGTERM)
+        until(lambda: requests.get(f"{url}/metrics", timeout=60).text.count("process_open_fds{") == 2)
+        assert scraped(url, "mcp_server_operation_duration_seconds_count") == answered.total()
+        assert scraped(url, "mcp_tool_calls_in_flight") == 0
+
+    printed = Events(map(json.loads, (tmp_path / "stdout").read_text().splitlines()))
+    events = printed if output == "stdout" else recorded(home)
+    assert len(events.ends()) == answered.total()
+    assert set(dict(events.where(event="heartbeat").values("instance", "phase")).values()) == {"stopped"}
+
+
+def test_a_server_built_for_each_request_is_steady_and_each_call_is_written_before_it_returns(home, monkeypatch):
+    script = """
+import gc, json, pathlib, sys, threading, anyio, deployed
+from mcp import Client
+
+async def invoke(n):
+    async with Client(deployed.build()[0]) as client:
+        await client.call_tool("double", {"n": n})
+    assert "".join(map(pathlib.Path.read_text, pathlib.Path(sys.argv[1]).glob("logs/*"))).count('"response"') == n + 1
+
+for n in range(60):
+    anyio.run(invoke, n)
+    if n in (19, 59):
+        gc.collect()
+        print(sum(thread.name.startswith("mcpsight") for thread in threading.enumerate()), len(gc.get_objects()))
+"""
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "tools")
+    monkeypatch.setenv("DEPLOYED", "logs")
+    printed = subprocess.check_output([sys.executable, "-c", script, home], cwd=SCRIPT.parent, text=True)
+    (threads, objects), (later_threads, later_objects) = (map(int, line.split()) for line in printed.splitlines())
+
+    assert threads == later_threads == 1
+    assert later_objects - objects < 40 * 20
+    assert len(set(recorded(home).ends().values("chain_id"))) == 1
+
+
+def test_term_ends_a_server_at_once_that_is_in_a_long_query(home):
+    with over_stdio() as (server, client):
+        client.call("double", n=1)
+        client.write({"jsonrpc": "2.0", "id": "q", "method": "tools/call", "params": {"name": "query"}})
+        until(lambda: "querying" in server.stderr.readline())
+        server.terminate()
+
+        assert server.wait(60) == -signal.SIGTERM
+    assert recorded(home).outcomes() == [("double", "ok"), ("query", "abandoned")]
+
+
+def test_a_handler_of_the_servers_own_still_decides_how_it_ends(home):
+    with over_stdio("saves") as (server, client):
+        client.call("double", n=1)
+        server.terminate()
+
+        assert server.wait(60) == 5
+    assert recorded(home).outcomes() == [("double", "ok")]
+
+
+def test_a_signal_to_a_forked_child_does_not_end_the_server():
+    with over_stdio() as (_, client):
+        assert client.call("end_a_child") == "7"
+        assert client.call("double", n=1) == "2"
+
+
+def test_a_backlog_behind_a_stuck_lock_is_written(home):
+    with over_stdio() as (server, client), open(until(lambda: list(home.glob("logs/*")))[0]) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        for n in range(20):
+            client.call("double", n=n)
+        server.terminate()
+        server.wait()
+
+    assert len(recorded(home).ends()) == 20
+
+
+def test_a_backlog_that_cannot_be_written_in_time_is_owned_up_to(home):
+    stuck = "import time; from mcpsight.record.recorder import Recorder; Recorder.receive = lambda *_: time.sleep(600)"
+    with over_http("stateless", after(stuck), stderr=subprocess.PIPE) as (server, url):
+        for n in range(10):
+            HttpClient(f"{url}/mcp").call("double", n=n)
+        server.terminate()
+
+        assert "its last 20 messages are missing" in server.stderr.read()
+    assert recorded(home).where(event="gap").values("dropped") == [20]
+
+
+def test_a_killed_server_leaves_heartbeats_and_no_stop(home):
+    with over_http("", after("from mcpsight.record.taps import heartbeat; heartbeat.INTERVAL = 0.05")) as (server, _):
+        until(lambda: len(recorded(home)) >= 3)
+        server.kill()
+
+    assert len(set(recorded(home).values("event", "phase", "tap", "server", "instance"))) == 1
+    assert recorded(home)[0]["phase"] == "alive"
+
+
+@pytest.mark.parametrize(("variable", "phases"), [("OTHER", ["alive", "stopped"]), ("K_SERVICE", [])])
+def test_a_mounted_app_with_no_lifespan_has_heartbeats_unless_it_is_serverless(variable, phases, home, monkeypatch):
+    monkeypatch.setenv(variable, "tools")
+    with over_http("fastapi sse", uvicorn()):
+        until(lambda: len(recorded(home)) >= len(phases) / 2)
+
+    assert recorded(home).values("phase") == phases
+
+
+@pytest.mark.parametrize("same_home", [True, False])
+def test_behind_a_proxy_each_home_has_a_call_once(same_home, home, tmp_path):
+    proxy_home = home if same_home else tmp_path / "other"
+    with over_http("auth") as (_, url), proxying(f"{url}/mcp", "--name", "front", "--home", str(proxy_home)) as proxy:
+        assert HttpClient(f"{proxy.url}/mcp", {}).ask("tools/call", {"name": "double"}) == 401
+        HttpClient(f"{proxy.url}/mcp").greet().call("double", n=1)
+        forged = {"Authorization": "Bearer good", "Via": "1.1 mcpsight-" + "0" * 24}
+        HttpClient(f"{url}/mcp", forged).greet().call("pid")
+
+        assert scraped(url, "mcp_tool_calls_total") == 2
+        proxy.stop()
+    through = "front" if same_home else "app"
+    assert sorted(recorded(home).ends().values("tool_name", "server")) == [("double", through), ("pid", "app")]
+    assert recorded(home).where(error_type="auth_rejected").values("server") == [through]
+
+
+@pytest.mark.parametrize(
+    ("output", "stderr", "goes_to"),
+    [("stderr", subprocess.PIPE, "stderr"), ("stdout", subprocess.PIPE, "file"), ("stderr", subprocess.STDOUT, "file")],
+)
+def test_events_never_go_to_the_stream_that_carries_the_protocol(output, stderr, goes_to, home, monkeypatch):
+    monkeypatch.setenv("MCPSIGHT_OUTPUT", output)
+    with over_stdio(stderr=stderr) as (server, client):
+        client.call("double", n=1)
+        server.terminate()
+        printed = server.stderr.read() if server.stderr else ""
+
+        assert server.stdout.read() == ""
+    on_stderr = Events(json.loads(line) for line in printed.splitlines() if line.startswith("{"))
+    assert (on_stderr if goes_to == "stderr" else recorded(home)).outcomes() == [("double", "ok")]
+
+
+def test_events_on_stdout_need_no_home(home, monkeypatch):
+    home.write_text("in the way")
+    monkeypatch.setenv("MCPSIGHT_OUTPUT", "stdout")
+    with over_http(stdout=subprocess.PIPE, stderr=subprocess.PIPE) as (server, url):
+        HttpClient(f"{url}/mcp").greet().call("double", n=1)
+        server.terminate()
+        printed, complaints = server.communicate()
+
+    assert Events(map(json.loads, printed.splitlines())).outcomes() == [("double", "ok")]
+    assert "mcpsight" not in complaints
