@@ -104,12 +104,12 @@ DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
     ids=["pattern", "dialect", "keys", "oneOf", "cycle", "doubling", "malformed"],
 )
 def test_a_hostile_schema_ends_with_no_verdict(schema):
-    assert invalid_fields(schema, {"q": "a" * 60 + "!", "a" * 60 + "!": 1}) == {}
+    assert invalid_fields(schema, {"q": "a" * 60 + "!", "a" * 60 + "!": 1}, str) == {}
 
 
 def test_a_remote_reference_is_never_fetched():
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        assert invalid_fields({"$ref": f"http://127.0.0.1:{listener.getsockname()[1]}/schema"}, {}) == {}
+        assert invalid_fields({"$ref": f"http://127.0.0.1:{listener.getsockname()[1]}/schema"}, {}, str) == {}
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()

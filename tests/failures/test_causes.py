@@ -130,6 +130,7 @@ MESSAGES = {
         "Traceback (most recent call last):\n  File \"a.py\", line 3, in f\n    check(timeout)\nKeyError: 'total'",
         "runtime error: invalid memory address or nil pointer dereference",
         "Object of type datetime is not JSON serializable",
+        "Internal server error",
         "spawn ffmpeg ENOENT",
         "Failed to launch the browser process!",
         "'<' not supported between instances of 'str' and 'int'",

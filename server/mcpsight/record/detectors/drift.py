@@ -19,7 +19,7 @@ from mcpsight.record.protocol.session import Origin
 
 _TEXT_SHOWN = 2000
 _TEXT_KEPT = 64_000
-_PASSAGE = re.compile(r"[^.,\n。]*[.,\n。]?")
+_PASSAGE = re.compile(r"[^.,\n。]+[.,\n。]?|[.,\n。]")
 _MAX_CHANGES = 20
 _MAX_VERSIONS = 4
 # Other fields come and go with the protocol revision that a client asks for.
@@ -71,7 +71,7 @@ class Drift(Detector):
         self._last_tool: str | None = None
 
     def call_started(self, call: LiveCall) -> None:
-        self._last_tool = call.tool_name
+        self._last_tool = call.public_name
 
     def tools_listed(self, before: Catalog | None, now: Catalog, announced: bool, at: Moment) -> None:
         if before is not None and before.hash != now.hash:

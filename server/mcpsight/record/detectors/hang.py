@@ -36,7 +36,7 @@ class Hangs(Detector):
     def _hung(self, call: LiveCall, severity: Severity, advice: str, at: Moment) -> None:
         self._reported[call] = severity
         summary = (
-            f"{named(call.tool_name)} ({place(call)}) has sent no reply or progress for "
+            f"{named(call.public_name)} ({place(call)}) has sent no reply or progress for "
             f"{seconds(at.mono - call.last_heard)} and is still open. {advice}"
         )
         self.report("hung_call", severity, summary, call, at, duration_ms=milliseconds(call.started, at))
@@ -48,7 +48,7 @@ class Hangs(Detector):
         self.report(
             "hung_call_resolved",
             "info" if call.outcome == "ok" else "warning",
-            f"The hung call to {named(call.tool_name)} ({place(call)}) {ending}",
+            f"The hung call to {named(call.public_name)} ({place(call)}) {ending}",
             call,
             at,
             outcome=call.outcome,

@@ -19,7 +19,7 @@ class LargeReplies(Detector):
         severity: Severity = "info" if label in self._warned_of else "warning"
         self._warned_of.add(label)
         summary = (
-            f"{named(call.tool_name)} returned about {round(tokens, -2):,} tokens, which a client may refuse or cut. "
+            f"{named(call.public_name)} returned about {round(tokens, -2):,} tokens, which a client may refuse or cut. "
             "Give the tool paging, a filter or a smaller default."
         )
         self.report("large_reply", severity, summary, call, at, count=tokens, content_length=call.verdict.size)

@@ -52,7 +52,10 @@ class Loops(Detector):
     def _attempt(self, call: LiveCall, at: Moment) -> Attempt:
         self._ended += 1
         ids = call.ids
-        is_counted = self.origin.transport != "stdio" and ids.request_id.isdecimal()
+        # A client that lost its connection may start counting again, and is no stranger for that.
+        is_counted = (
+            self.origin.transport != "stdio" and call.outcome != "transport_error" and ids.request_id.isdecimal()
+        )
         request_number = int(ids.request_id) if is_counted else None
         ended = max(at.mono, call.started.mono)
         return Attempt(

@@ -41,7 +41,7 @@ class _Repeats:
     """The latest attempts of one tool with one set of arguments."""
 
     def __init__(self, call: LiveCall) -> None:
-        self.tool_name = call.tool_name
+        self.public_name = call.public_name
         self.attempts: deque[Attempt] = deque(maxlen=call.thresholds.loop_count)
         self.window = call.thresholds.loop_window
         self.episode: _Episode | None = None
@@ -114,15 +114,15 @@ class SameCalls:
         if joined and (joined.warned or not stuck):
             return None
         repeats.episode.warned = stuck
-        others = [other.tool_name for other in between]
+        others = [other.public_name for other in between]
         times = max(repeats.same_answers, len(repeats.attempts))
         took = seconds(last.ended - min(repeats.same_since, first.started))
-        what = f"{named(call.tool_name)} was called {times} times in {took} with the same arguments"
+        what = f"{named(call.public_name)} was called {times} times in {took} with the same arguments"
         if not stuck:
             return Repetition("info", f"{what}, but {_why_harmless(is_unchanged, is_all_it_does, others)}", times, [])
         if others:
             what += f", in a cycle with {listed(others)}"
-        cycle = [name or "" for name in [call.tool_name, *others[:20]]] if others else []
+        cycle = [name or "" for name in [call.public_name, *others[:20]]] if others else []
         return Repetition("warning", f"{what}, and {_why_stuck(call, repeats)}", times, cycle)
 
     def _since(self, number: int) -> list[_Repeats]:

@@ -46,7 +46,7 @@ class Streak:
         return "info" if self.times >= loop_count else None
 
     def summary(self, call: LiveCall, cause: Cause | None) -> str:
-        tool, took = named(call.tool_name), seconds(self.last.ended - self.since)
+        tool, took = named(call.public_name), seconds(self.last.ended - self.since)
         if self.rule == "empty_results":
             advice = "Make an empty answer say what was searched, and what to try instead."
             return f"{tool} found nothing {self.times} times running, in {took}. {advice}"

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from mcpsight.events import Moment, Severity
+from mcpsight.privacy import Context
 from mcpsight.record.detectors.base import Detector, named
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.observer import Rule
@@ -71,8 +72,8 @@ class Violations(Detector):
         count = self._counts[rule]
         if count not in _REPORTED_AT[severity]:
             return
-        during = f", during a call to {named(call.tool_name)}" if call else ""
+        during = f", during a call to {named(call.public_name)}" if call else ""
         often = f" ({count} times in this session)" if count > 1 else ""
-        kept = self.server.privacy.content(text[:4096].decode(errors="replace"), self.server.recent_context())
+        kept = self.server.privacy.content(text[:4096].decode(errors="replace"), call.context if call else Context())
         summary = f"{what}{during}{often}. {advice}"
         self.report("violation", severity, summary, call, at, rule=rule, count=count, text=kept or None)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from mcpsight.privacy import short_name
+from mcpsight.privacy import MASK, short_name
 from mcpsight.record.protocol.messages import canonical, json_type, object_at
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def unknown_names(schema: Any, names: Iterable[str]) -> list[str]:
     declared = schema.get("properties") if isinstance(schema, dict) else None
     if not isinstance(declared, dict):
         return []
-    unknown = [name for name in names if name not in declared]
+    unknown = [name for name in names if name not in declared and MASK not in name]
     if unknown and (schema.get("additionalProperties", False) is not False or schema.keys() & _ALLOWS_OTHER_NAMES):
         return []
     return unknown[:_MAX_FIELDS]
@@ -70,7 +70,7 @@ def in_fixed_order(definition: Any, depth: int = 0) -> Any:
     return ordered
 
 
-def invalid_fields(schema: Any, arguments: Any) -> dict[str, str]:
+def invalid_fields(schema: Any, arguments: Any, stored_as: Callable[[str], str]) -> dict[str, str]:
     """Argument name → the rule it broke. Empty if none did, or if the schema cannot be judged."""
     fields: dict[str, str] = {}
     if not isinstance(schema, dict) or len(canonical(schema)) > _MAX_SCHEMA_BYTES:
@@ -79,7 +79,7 @@ def invalid_fields(schema: Any, arguments: Any) -> dict[str, str]:
         for error in islice(_errors(schema, {} if arguments is None else arguments), 5 * _MAX_FIELDS):
             for name, rule in _explain(_most_telling(error)):
                 if len(fields) < _MAX_FIELDS:
-                    fields.setdefault(short_name(name) or '""', short_name(rule, 200) or "")
+                    fields.setdefault(stored_as(name) or '""', short_name(rule, 200) or "")
     except Exception:  # A malformed schema can raise anything. What was found before it still holds.
         return fields
     return fields

@@ -10,7 +10,7 @@ from mcpsight.record.protocol.failures.words import Meaning, words_for
 _READ = 1500
 _MOST_SENTENCES = 8
 _SECOND_GUESS = re.compile(r"(?<=found|exist),? or [^.\n]*")
-_SENTENCE_END = re.compile(r"[.!] |\s*\n\s*|。")
+_SENTENCE_END = re.compile(r"(?<!\.)[.!] |\s*\n\s*|。")
 
 # The ends of exception classes' names, and the system's error codes.
 _NAMES: dict[Meaning, str] = {
@@ -28,7 +28,9 @@ _NAMES: dict[Meaning, str] = {
 }
 _NAME = re.compile("|".join(rf"(?P<{meaning}>(?:{names})\b)" for meaning, names in _NAMES.items()))
 # Programs also raise these on purpose, so they mean a bug only where the message says nothing else.
-_LIKELY_BUG = re.compile(r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.error)|^(?:Error[^:]*: )?'\w+'$")
+_LIKELY_BUG = re.compile(
+    r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.(?:server.)?error)|^(?:Error[^:]*: )?'\w+'$"
+)
 
 _STATUS = re.compile(
     r"\b(?:status|status.?code|code|http(?:/[\d.]+)?|\w*error|returned|responded with|response|failed|failed with)"

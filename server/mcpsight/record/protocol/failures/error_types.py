@@ -43,10 +43,10 @@ def explained_by_list(
     if not is_listed and (
         _UNKNOWN_TOOL.match(text) or (catalog and not _may_be_hidden(name, ending, reason, catalog, server))
     ):
-        nearest = _nearest(name, tools or server.working_tools)
+        nearest = _nearest(name, tools or server.labels.working)
         return Verdict(ending.outcome, "unknown_tool", cause="not_found", blame="caller", nearest_tool=nearest)
     schema = object_at(tools, name, "inputSchema")
-    fields = invalid_fields(schema, call.arguments) if schema and call.whole else {}
+    fields = invalid_fields(schema, call.arguments, server.privacy.argument_name) if schema and call.whole else {}
     if fields or _INVALID_ARGUMENTS.match(text) or (ending.code == INVALID_PARAMS and _ABOUT_ARGUMENTS.search(text)):
         return Verdict(
             ending.outcome, "invalid_arguments", cause="bad_request", blame="caller", invalid_fields=fields or None
@@ -57,14 +57,14 @@ def explained_by_list(
 def _may_be_hidden(name: str, ending: Ending, reason: Reason, catalog: Catalog, server: RecordedServer) -> bool:
     """Whether a tool that is not in the list seems to have run all the same."""
     text = ending.text[:500]
-    if name in server.working_tools or _INVALID_ARGUMENTS.match(text):
+    if name in server.labels.working or _INVALID_ARGUMENTS.match(text):
         return True
     if re.match(r"Error (?:calling|executing) tool", text) or any(map(is_dispatcher, catalog.tools)):
         return True
     if ending.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
         return False
-    # A server that refuses a name speaks of it, or of tools. Any other known cause comes from running something.
-    return reason.cause != "unknown" and name not in text and not re.search(r"(?i)tool|method|工具", text)
+    # A server that refuses a name speaks of it or of tools, or trips over it. Other causes come from running something.
+    return reason.cause not in ("unknown", "bug") and name not in text and not re.search(r"(?i)tool|method|工具", text)
 
 
 def _nearest(name: str, tools: Iterable[str]) -> str | None:

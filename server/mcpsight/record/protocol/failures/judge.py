@@ -31,7 +31,8 @@ class Judge:
             verdict = self._of_failure(call, ending, mask)
         else:
             verdict = Verdict(ending.outcome)
-        verdict.changed_arguments = self._retries.changed_by(call)
+        if changed := self._retries.changed_by(call):
+            verdict.changed_arguments = list(map(self._server.privacy.argument_name, changed))
         if verdict.cause:
             self._retries.note_failure(call, verdict)
         catalog = self._lists.current or self._server.catalog
@@ -53,7 +54,7 @@ class Judge:
         if was_refused or size > call.thresholds.large_reply:
             tokens = tokens_in(ending, texts)
             verdict.excess_tokens = tokens if was_refused or tokens > call.thresholds.large_reply else None
-        self._server.note_success(call.tool_name)
+        self._server.labels.note_success(call.tool_name)
         return verdict
 
     def _of_failure(self, call: LiveCall, ending: Ending, mask: Mask) -> Verdict:

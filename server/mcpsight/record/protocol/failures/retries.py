@@ -4,7 +4,6 @@ import re
 from itertools import islice
 from typing import Any, NamedTuple
 
-from mcpsight.privacy import short_name
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.failures.values import repeats
 from mcpsight.record.protocol.failures.verdict import Verdict
@@ -41,7 +40,7 @@ class Retries:
         if call.ids.chain_id != failed.chain_id or not all(_is_alike(old, _short(new)) for old, new in subjects):
             return []
         before, now = failed.hashes, _hashes(call)
-        return sorted(short_name(name) or "" for name in before | now if before.get(name) != now.get(name))
+        return sorted(name for name in before | now if before.get(name) != now.get(name))
 
     def note_failure(self, call: LiveCall, verdict: Verdict) -> None:
         if not call.whole:

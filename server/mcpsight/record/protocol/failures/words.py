@@ -47,7 +47,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"not (connected|established)",
         r"fetch failed|network (error|is)|socket hang up|broken pipe|getaddrinfo|name resolution|service not known",
         r"(service|server|backend|database|temporarily|currently) (is )?(unavailable|down|overloaded)|unreachable",
-        r"bad gateway|internal server error|upstream|\bssl|certificate|disconnected|max retries|database is locked",
+        r"bad gateway|.internal server error|upstream|\bssl|certificate|disconnected|max retries|database is locked",
         r"no route to host|dial tcp|(not|n't) respond|no response|empty response|unavailable|unexpected (eof|response)",
         r"expecting value: line 1 column 1|unexpected token.{0,40}doctype",
         r"unexpected token \W*(is not valid json|in json at position 0)|invalid (json )?response",
