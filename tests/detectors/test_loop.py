@@ -167,6 +167,15 @@ def test_a_run_of_empty_results_is_named_and_then_warned_of(talk):
     assert rules(talk) == [("info", "empty_results", 3), ("warning", "empty_results", 9)]
 
 
+def test_probing_and_going_through_empty_things_may_go_on_for_longer(talk):
+    for number in range(8):
+        talk.call("get_file", path=f"/src/{number}").fails(f"/src/{number} not found")
+    for number in range(30):
+        talk.call("list_comments", issue=number).returns("[]")
+
+    assert rules(talk) == [("info", "same_error", 3), ("info", "empty_results", 3)]
+
+
 def test_writes_that_answer_with_nothing_are_no_loop(talk):
     for number in range(19):
         talk.call("insert_row", n=number).result({"content": []})

@@ -34,7 +34,7 @@ class Loops(Detector):
         if repetition is None and streak is None:
             return
         cause = "timeout" if call.outcome == "cancelled" else call.verdict.cause if call.verdict else None
-        severity = streak.severity(call.thresholds.loop_count) if streak else None
+        severity = streak.severity(call) if streak else None
         # An episode that meets both rules is reported once.
         if streak and streak.reported == "warning":
             return

@@ -36,14 +36,22 @@ class Streak:
         self.times_running = 1
         """Without any other call that got something new in between."""
         self.args_hash: str | None = None
-        self.text = 0
+        self.text_hash = 0
+        self.texts_differ = False
         self.reported: Severity | None = None
 
-    def severity(self, loop_count: int) -> Severity | None:
-        # Agents search, probe and rerun tests as part of their work, so those may go on for longer.
-        if self.times >= 3 * loop_count or (self.rule == "same_error" and self.times_running >= 2 * loop_count):
+    def severity(self, call: LiveCall) -> Severity | None:
+        count = call.thresholds.loop_count
+        is_empty = self.rule == "empty_results"
+        # To go through many things, each of which turns out to be empty, is ordinary work.
+        if is_empty and not (kind_of(call.tool_name).searches or says_nothing_found(_text_of(call))):
+            return "info" if self.times >= count else None
+        # So are searching, probing for one name after another, and rerunning tests between edits, for a while.
+        is_probing = is_empty or (self.texts_differ and call.verdict is not None and call.verdict.cause == "not_found")
+        running, in_all = (3, 5) if is_probing else (2, 3)
+        if self.times_running >= running * count or self.times >= in_all * count:
             return "warning"
-        return "info" if self.times >= loop_count else None
+        return "info" if self.times >= count else None
 
     def summary(self, call: LiveCall, cause: Cause | None) -> str:
         tool, took = named(call.public_name), seconds(self.last.ended - self.since)
@@ -72,9 +80,9 @@ class Streaks:
             del self._by_tool[next(iter(self._by_tool))]
         if ending == _EMPTY:  # The tool works, so its errors are over.
             streaks = self._by_tool[call.tool_name] = {_EMPTY: streaks[_EMPTY]} if _EMPTY in streaks else {}
-        text = hash(call.verdict.text if call.verdict and call.verdict.text else ending)
+        text_hash = hash(_text_of(call) or ending)
         # Masking may hide other words of the same message, and so give it another group.
-        ending = next((known for known, other in streaks.items() if other.text == text), ending)
+        ending = next((known for known, other in streaks.items() if other.text_hash == text_hash), ending)
         streak = streaks.get(ending)
         if streak and streak.last.was_sent_with(call):
             return None
@@ -82,12 +90,17 @@ class Streaks:
             streak = streaks[ending] = Streak(attempt, ending == _EMPTY)
             if len(streaks) > _MOST_ERRORS_OF_A_TOOL:
                 del streaks[next(iter(streaks))]
-        else:
-            # To ask the same again until something is there is to poll, which `same_call` judges.
-            streak.times += ending != _EMPTY or call.args_hash != streak.args_hash
+        # To ask the same again until something is there is to poll, which `same_call` judges.
+        elif ending != _EMPTY or call.args_hash != streak.args_hash:
+            streak.times += 1
+            streak.texts_differ |= text_hash != streak.text_hash
             streak.times_running = streak.times_running + 1 if self._last_progress < streak.last.number else 1
-        streak.last, streak.args_hash, streak.text = attempt, call.args_hash, text
+        streak.last, streak.args_hash, streak.text_hash = attempt, call.args_hash, text_hash
         return streak
+
+
+def _text_of(call: LiveCall) -> str:
+    return call.verdict.text if call.verdict else ""
 
 
 def _is_over(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:

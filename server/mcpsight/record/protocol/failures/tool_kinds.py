@@ -21,7 +21,8 @@ _ABOUT = _set("info metadata stats size count")
 _JUDGES = _set("validate validator validation verify lint check exists test tests diagnostics diagnose compile")
 _REPORTS = _set("status state health ping probe monitor poll wait progress")
 _WORK = _set("job jobs task tasks build builds run runs deployment pipeline workflow execution operation result")
-_LOOKS_UP = _set("search find list query grep glob lookup filter select browse")
+_SEARCHES = _set("search find query grep glob lookup")
+_LOOKS_UP = _SEARCHES | _set("list filter select browse")
 _WAITS = _set("wait poll sleep watch await listen heartbeat receive")
 _STEPS = _set("press scroll next step back forward undo redo swipe roll random increment append")
 
@@ -38,6 +39,7 @@ class ToolKind(NamedTuple):
     reports_state: bool
     """It tells how something else is doing, which may have failed."""
     looks_up: bool
+    searches: bool
     reads: bool
     waits: bool
     steps: bool
@@ -60,6 +62,7 @@ def kind_of(tool_name: str | None) -> ToolKind:
         judges=bool(words & _JUDGES),
         reports_state=bool(words & _REPORTS or ((reads or words & {"describe", "list", "check"}) and nouns & _WORK)),
         looks_up=bool(words & _LOOKS_UP),
+        searches=bool(words & _SEARCHES),
         reads=reads,
         waits=bool(words & _WAITS),
         steps=bool(words & _STEPS),
