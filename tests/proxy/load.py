@@ -5,33 +5,47 @@ import json
 import sys
 import time
 from itertools import count
+from pathlib import Path
 
 from conversation import MODERN
-from programs import mcpsight
-from proxy.rig import HERE
+from programs import SERVERS, recorded
 
-SERVER = [sys.executable, str(HERE / "sdk_server.py")]
-REVISIONS = LEGACY, _ = "2025-11-25", "2026-07-28"
+SERVER = [sys.executable, str(SERVERS / "measured.py")]
+REVISIONS = LEGACY, MODERN_REVISION = "2025-11-25", "2026-07-28"
 _HELLO = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+_PROSE = "The quick brown fox, 42 years old, jumps over the lazy dog.\n" * 1700
 _numbers = count()
 
 
 class Client:
     def __init__(self, reader, writer, revision):
         self.reader, self.writer, self.revision = reader, writer, revision
+        self.calls = 0
 
     async def greet(self):
         if self.revision == LEGACY:
             await self.exchange({"id": "hello", "method": "initialize", "params": _HELLO})
             await self.exchange({"method": "notifications/initialized"})
+        await self.ask("tools/list", {})
         return self
 
-    async def call(self, tool="double", **arguments):
-        params = {"name": tool, "arguments": arguments or {"n": next(_numbers)}}
+    async def send(self, kind):
+        if kind == "failing":
+            return await self.call("find", customer=f"Customer {next(_numbers)}")
+        if kind == "small":
+            return await self.call("double", n=next(_numbers))
+        return await self.call("echo", text=f"{next(_numbers)} {_PROSE}")
+
+    async def call(self, tool, **arguments):
+        self.calls += 1
+        reply = await self.ask("tools/call", {"name": tool, "arguments": arguments})
+        assert (b'"isError":true' if tool == "find" else b'"isError":false') in reply, reply
+        return reply
+
+    async def ask(self, method, params):
         if self.revision != LEGACY:
             params["_meta"] = MODERN | {"io.modelcontextprotocol/clientCapabilities": {}}
-        reply = await self.exchange({"id": next(_numbers), "method": "tools/call", "params": params})
-        assert b'"isError":false' in reply, reply
+        return await self.exchange({"id": next(_numbers), "method": method, "params": params})
 
 
 class StdioClient(Client):
@@ -45,7 +59,7 @@ class HttpClient(Client):
 
     @classmethod
     async def connect(cls, port, revision):
-        return await cls(*await asyncio.open_connection("127.0.0.1", port), revision).greet()
+        return await cls(*await asyncio.open_connection("127.0.0.1", port, limit=2**24), revision).greet()
 
     async def exchange(self, message):
         body = json.dumps({"jsonrpc": "2.0", **message})
@@ -64,20 +78,12 @@ class HttpClient(Client):
         return await self.reader.readuntil(b"\r\n0\r\n\r\n")
 
 
-class SdkClient:
-    def __init__(self, client):
-        self.client = client
-
-    async def call(self):
-        assert not (await self.client.call_tool("double", {"n": next(_numbers)})).is_error
-
-
-async def timed(clients, calls):
+async def timed(clients, kind, calls):
     """The seconds in which the clients, side by side, make that many calls in all."""
 
     async def work(client):
         for _ in range(calls // len(clients)):
-            await client.call()
+            await client.send(kind)
 
     start = time.perf_counter()
     await asyncio.gather(*map(work, clients))
@@ -85,6 +91,6 @@ async def timed(clients, calls):
 
 
 def check_recorded(home, expected):
-    found = json.loads(mcpsight("report", "--json", home).stdout)["calls"]
+    found = len(recorded(Path(home)).ends())
     if found != expected:
         sys.exit(f"{found:,} calls were recorded, and {expected:,} were made.")

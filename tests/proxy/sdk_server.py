@@ -1,6 +1,5 @@
 """One Python SDK server, served in each way: sdk_server.py KIND [PORT]. `test_` names are the conformance suite's."""
 
-import asyncio
 import os
 import sys
 
@@ -46,7 +45,7 @@ class Name(BaseModel):
     name: str
 
 
-meetings, protection = {}, {}
+protection = {}
 if kind == "oauth":
     resource = os.environ.get("PUBLIC_URL", own_url) + "/mcp"
     settings = AuthSettings(issuer_url=own_url, resource_server_url=resource, validate_token_resource=False)
@@ -82,13 +81,6 @@ async def slow() -> str:
     """Outlasts any client."""
     await anyio.sleep(600)
     return "late"
-
-
-@server.tool()
-async def meet(parties: int) -> str:
-    """Answers once that many calls are open."""
-    await meetings.setdefault(parties, asyncio.Barrier(parties)).wait()
-    return "met"
 
 
 @server.tool()

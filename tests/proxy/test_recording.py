@@ -337,8 +337,8 @@ async def test_retries_against_a_dead_gateway_are_a_loop():
         return web.Response(status=502)
 
     async with scripted(server) as proxy:
-        for _ in range(3):
-            await proxy.ask(call("read"))
+        for number in range(3):
+            await proxy.ask(call("read", number))
         events = proxy.stop()
 
     assert events.findings().values("anomaly", "severity") == [("loop", "warning")]

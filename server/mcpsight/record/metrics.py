@@ -75,7 +75,7 @@ class Metrics(Collector):
     def move_in_flight(self, before: Mapping[tuple[str, str], int], now: Mapping[tuple[str, str], int]) -> None:
         """One tap's open calls, by server and tool."""
         for key in {*before, *now}:
-            self.add((IN_FLIGHT, *self._labels(*key)), now.get(key, 0) - before.get(key, 0))
+            self.add((IN_FLIGHT, *self.labels(*key)), now.get(key, 0) - before.get(key, 0))
 
     def count(self, event: Event) -> None:
         if event.history or event.source == "replay":
@@ -93,9 +93,9 @@ class Metrics(Collector):
             self.add((_DROPPED, self._bounded("server", event.server)), max(0, event.dropped))
 
     def labels_of(self, call: CallEvent) -> tuple[str, str]:
-        return self._labels(call.server, call.tool_label or call.tool_name or "")
+        return self.labels(call.server, call.tool_label or call.tool_name or "")
 
-    def _labels(self, server: str, tool: str) -> tuple[str, str]:
+    def labels(self, server: str, tool: str) -> tuple[str, str]:
         if tool not in self._seen["tool"]:
             tool = self._bounded("tool", tool) if _TOOL_LABEL.fullmatch(tool) else OTHER_TOOL
         return self._bounded("server", server), tool
