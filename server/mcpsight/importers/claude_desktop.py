@@ -1,0 +1,86 @@
+"""Claude Desktop's logs: each message on the wire, the client's remarks, and the server's stderr in between."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from mcpsight.events import Sender
+from mcpsight.importers.happenings import Happening, LoggedMessage, LoggedStart, LoggedStop
+from mcpsight.importers.log_file import LogFile
+from mcpsight.record.protocol.framing import Frame
+from mcpsight.record.protocol.messages import decode
+
+_LEVEL = rb"\[(?:debug|info|warn|error)\]"
+# A server's own log has its name first. mcp.log, which is for all servers, has the level first.
+_START = rb"(\d{4}-\S+Z) (?:%b \[([^\]]+)\]|\[([^\]]+)\] %b) " % (_LEVEL, _LEVEL)
+SIGNATURE = re.compile(rb"^%b(?:Message from|Initializing server|Server |Client )" % _START, re.MULTILINE)
+
+_LINE = re.compile(_START + rb"(?:Message from (client|server): )?")
+_CUT = re.compile(rb"\[(\d{1,12}) chars truncated\]")
+_ID = rb'"id":(\d{1,18}|"[\w-]{1,64}")'
+_ID_AT_EITHER_END = re.compile(rb'\{(?:"jsonrpc":"2\.0",)?%b|.*%b\}$' % (_ID, _ID), re.DOTALL)
+_CALL = re.compile(rb'\{"method":"tools/call","params":\{"name":"([^"\\]+)"')
+_STDERR_LINES = 100
+
+
+def read(file: LogFile) -> Iterator[Happening]:
+    stderr: deque[bytes] = deque(maxlen=_STDERR_LINES)
+    closed_first: set[str] = set()
+    """The servers whose end of the pipe has closed. The client then closes its own, which is no goodbye."""
+    for line in file.lines():
+        start = _LINE.match(line)
+        if start is None:
+            stderr.append(line[:2000])
+            continue
+        time = file.time_of(start[1].decode(errors="replace"))
+        server, rest = (start[2] or start[3]).decode(errors="replace"), line[start.end() :].rstrip()
+        if time is None:
+            continue
+        if start[4]:
+            sender: Sender = "client" if start[4] == b"client" else "server"
+            if frame := _frame(file, rest.removesuffix(b" { metadata: undefined }")):
+                yield LoggedMessage(time, server, sender, frame)
+        elif rest.startswith(b"Server transport closed unexpectedly"):
+            yield LoggedStop(time, server, "server", b"".join(stderr).decode(errors="replace"))
+        elif rest.startswith(b"Server transport closed") and b"intentional" not in rest:
+            closed_first.add(server)
+        elif rest.startswith(b"Initializing server"):
+            closed_first.discard(server)
+            stderr.clear()
+            yield LoggedStop(time, server, "client")
+            yield LoggedStart(time, server)
+        elif rest.startswith((b"Client transport closed", b"Shutting down")) and server not in closed_first:
+            yield LoggedStop(time, server, "client")
+
+
+def _frame(file: LogFile, text: bytes) -> Frame | None:
+    if not text.startswith((b"{", b"[")):
+        if b'method="tools/call"' in text:
+            file.skip("call that this version logs without its tool's name")
+        return None
+    cut = _CUT.search(text)
+    frame = Frame(text, len(text) + int(cut[1]), whole=False) if cut else Frame(text, len(text))
+    if decode(frame):
+        return frame
+    if outline := _outline(text):
+        return Frame(outline, frame.size, whole=False)
+    file.skip("message that the log has cut short")
+    return None
+
+
+def _outline(text: bytes) -> bytes | None:
+    """What can still be told of a message that was cut: its id, and its tool or whether it failed."""
+    found, call = _ID_AT_EITHER_END.match(text), _CALL.match(text)
+    if found is None:
+        return None
+    message = {"id": json.loads(found[1] or found[2])}
+    if call:
+        message |= {"method": "tools/call", "params": {"name": call[1].decode(errors="replace")}}
+    elif b'"result":' in text[:100]:
+        message["result"] = {"isError": b'"isError":true' in text[-100:]}
+    elif b'"error":' in text[:100]:
+        message["error"] = {}
+    else:
+        return None
+    return json.dumps(message).encode()

@@ -1,0 +1,174 @@
+"""Gemini CLI's chats. A message is written again each time that one of its calls moves on."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from mcpsight.importers.happenings import (
+    CANCELLED,
+    NO_SUCH_TOOL,
+    REFUSED,
+    LoggedCall,
+    answered,
+    answered_with_text,
+    too_large,
+)
+from mcpsight.importers.log_file import LONGEST_LINE, LogFile
+from mcpsight.log.files import ReadError
+from mcpsight.record.protocol.errors import Ending
+from mcpsight.record.protocol.messages import object_at, parse_leniently
+
+SIGNATURE = re.compile(rb'"projectHash": ?"|"type": ?"gemini"')
+
+_WITHOUT_CALLS = frozenset({"", "info", "warning", "error"})
+_ENDED = frozenset({"success", "error", "cancelled"})
+_DISPLAY_NAME = re.compile(r"(.+) \((.+) MCP Server\)", re.DOTALL)
+_FRAMING = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
+_REFUSAL = re.compile(r"User (?:denied|did not allow)|denied by policy")
+_RPC_ERROR = re.compile(r"MCP error (-\d{1,9}): (.*)", re.DOTALL)
+
+
+class _ToolCall(msgspec.Struct, rename="camel"):
+    id: str = ""
+    name: str = ""
+    display_name: str | None = None
+    status: str = ""
+    timestamp: str | None = None
+    args: msgspec.Raw = msgspec.Raw(b"null")
+    result: msgspec.Raw = msgspec.Raw(b"null")
+    result_display: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Record(msgspec.Struct, rename="camel"):
+    """A message; or the head of a chat, or a change to it, either of which may hold messages."""
+
+    id: str | None = None
+    type: str = ""
+    timestamp: str | None = None
+    session_id: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    messages: "list[_Record] | None" = None
+    change: "_Record | None" = msgspec.field(default=None, name="$set")
+
+
+_RECORD, _ANY = msgspec.json.Decoder(_Record), msgspec.json.Decoder()
+
+
+def read(file: LogFile) -> Iterator[LoggedCall]:
+    return _Chat(file).calls()
+
+
+class _Chat:
+    def __init__(self, file: LogFile) -> None:
+        self._file = file
+        self._conversation = file.path.stem
+        self._task: str | None = None
+        self._servers: set[str] = set()
+        self._open: dict[str, LoggedCall] = {}
+        self._ended: set[str] = set()
+
+    def calls(self) -> Iterator[LoggedCall]:
+        for line in self._records():
+            if record := self._file.decoded(line, _RECORD):
+                self._conversation = record.session_id or self._conversation
+                if messages := (record.change or record).messages:
+                    yield from chain.from_iterable(self._calls_in(message, b"") for message in messages)
+                else:
+                    yield from self._calls_in(record, line)
+        yield from self._open.values()
+
+    def _records(self) -> Iterator[bytes]:
+        lines = self._file.lines()
+        first = next(lines, b"")
+        if first.strip() != b"{":
+            return chain([first], lines)
+        # Older versions write the chat as one indented object.
+        whole = bytearray(first)
+        for line in lines:
+            whole += line
+            if len(whole) > LONGEST_LINE:
+                raise ReadError(f"{self._file.path} is one object of over {LONGEST_LINE >> 20} MiB.")
+        return iter([bytes(whole)])
+
+    def _calls_in(self, message: _Record, line: bytes) -> Iterator[LoggedCall]:
+        if message.type == "user":
+            if b'"functionResponse"' not in line:
+                self._task = message.id
+        elif message.type != "gemini" and message.type not in _WITHOUT_CALLS:
+            self._file.skip("record of unknown type", message.type)
+        for entry in message.tool_calls or ():
+            if entry.id not in self._ended and (call := self._call(message, entry)):
+                if call.ending is None:
+                    self._open[entry.id] = call
+                else:
+                    self._open.pop(entry.id, None)
+                    self._ended.add(entry.id)
+                    yield call
+
+    def _call(self, message: _Record, entry: _ToolCall) -> LoggedCall | None:
+        names = self._server_and_tool(entry)
+        asked = self._file.time_of(message.timestamp) if names else None
+        if not (names and asked):
+            return None
+        arguments = self._file.decoded(entry.args, _ANY)
+        if isinstance(arguments, dict):
+            arguments.pop("wait_for_previous", None)  # The client's own, which it does not send on.
+        return LoggedCall(
+            conversation=self._conversation,
+            call_id=entry.id,
+            server=names[0],
+            tool=names[1],
+            arguments=arguments,
+            asked=asked,
+            ended=max(asked, self._file.time_of(entry.timestamp or message.timestamp) or asked),
+            ending=self._ending(entry) if entry.status in _ENDED else None,
+            turn=message.id,
+            task=self._task,
+        )
+
+    def _server_and_tool(self, entry: _ToolCall) -> tuple[str, str] | None:
+        if shown := _DISPLAY_NAME.fullmatch(entry.display_name or ""):
+            self._servers.add(shown[2])
+            return shown[2], shown[1]
+        # A made-up tool has only its name, mcp_SERVER_TOOL, in which both parts may hold underscores.
+        if (name := entry.name.removeprefix("mcp_")) == entry.name:
+            return None
+        known = [server for server in self._servers if name.startswith(server + "_")]
+        server = max(known, key=len, default=name.partition("_")[0])
+        return server, name[len(server) + 1 :]
+
+    def _ending(self, entry: _ToolCall) -> Ending:
+        parts = self._file.decoded(entry.result, _ANY)
+        response = object_at(parts[0] if isinstance(parts, list) and parts else None, "functionResponse", "response")
+        text = str(response.get("error") or response.get("output") or "")
+        if entry.status != "success" and _REFUSAL.search(text[:200]) and not text.startswith("MCP tool"):
+            return REFUSED
+        if entry.status != "success":
+            return CANCELLED if entry.status == "cancelled" else _error(text)
+        if text.startswith("Output too large."):
+            return too_large(max(len(text), len(str(self._file.decoded(entry.result_display, _ANY)))))
+        return answered_with_text(_FRAMING.sub("", text))
+
+
+def _error(text: str) -> Ending:
+    if re.match(r'Tool ".*?" not found', text):
+        return NO_SUCH_TOOL
+    if text.startswith("params"):
+        return answered_with_text(f"Invalid arguments: {text}", is_error=True)
+    if not text.startswith("MCP tool"):
+        return answered_with_text(text, is_error=True)
+    # The server's reason comes after a copy of all the arguments.
+    try:
+        (part, *_) = parse_leniently(("[{" + text.rpartition("} with response: [{")[2]).encode())
+    except (ValueError, RecursionError):
+        return answered_with_text("", is_error=True)
+    response = object_at(part, "functionResponse", "response")
+    error = object_at(response, "error")
+    if rpc := _RPC_ERROR.match(str(error.get("message"))):
+        return Ending("protocol_error", rpc[2], int(rpc[1]))
+    if "message" in error:
+        return answered_with_text(str(error["message"]), is_error=True)
+    return answered((error or response) | {"isError": True})

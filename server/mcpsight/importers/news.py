@@ -1,0 +1,116 @@
+"""Picks, from the events of one imported file, those that the home does not hold yet."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+
+from mcpsight.events import AboutCall, CallEvent, Event, FindingEvent, RpcEvent, SessionEvent, ToolsEvent
+from mcpsight.importers.happenings import Happening, LoggedCall
+from mcpsight.importers.recorded import Recorded, Sighting
+
+_GIVEN_UP_AFTER = 3600
+"""Until then, a call with no result may be waiting for permission, and a tap may yet record it."""
+_REQUESTS_KEPT = frozenset({"resources/read", "prompts/get"})
+
+
+class Tally(msgspec.Struct):
+    files: int = 0
+    calls: int = 0
+    failed: int = 0
+    already_recorded: int = 0
+
+
+class News:
+    def __init__(self, recorded: Recorded, tally: Tally, now: float) -> None:
+        self._recorded, self._tally, self._now = recorded, tally, now
+        self._new_calls: dict[str | None, Sighting] = {}
+        """By span, while they are open."""
+        self._just_ended: dict[str | None, Sighting] = {}
+        self._context: defaultdict[str | None, list[Event]] = defaultdict(list)
+        """By session: who took part, and the tools. They are worth writing only beside something new."""
+        self._live: dict[str, Sighting] = {}
+        """By server: the last of its calls that a tap recorded."""
+
+    def among(self, events: list[Event], happening: Happening) -> Iterator[Event]:
+        self._just_ended.clear()
+        for event in events:
+            if isinstance(event, ToolsEvent) or (isinstance(event, SessionEvent) and event.phase == "identity"):
+                self._context[event.session_id].append(event)
+            elif self._is_new(event, happening):
+                for earlier in self._context.pop(event.session_id, ()):
+                    if self._is_first_sighting(self._beside_live(earlier)):
+                        yield earlier
+                yield self._beside_live(event)
+
+    def _is_new(self, event: Event, happening: Happening) -> bool:
+        if isinstance(event, CallEvent):
+            return self._starts_anew(event, happening) if event.direction == "request" else self._ends_anew(event)
+        if isinstance(event, FindingEvent) and event.span_id:
+            sighting = self._new_calls.get(event.span_id) or self._just_ended.get(event.span_id)
+            if sighting:
+                _join(event, sighting.start)
+            return sighting is not None
+        if isinstance(event, FindingEvent) or (isinstance(event, RpcEvent) and event.method in _REQUESTS_KEPT):
+            return self._is_first_sighting(self._beside_live(event))
+        return False
+
+    def _starts_anew(self, start: CallEvent, happening: Happening) -> bool:
+        if isinstance(happening, LoggedCall):
+            earliest, latest = happening.asked, happening.ended
+            if happening.ending is None:
+                if self._now - earliest < _GIVEN_UP_AFTER:
+                    return False
+                latest = earliest + _GIVEN_UP_AFTER
+        else:
+            earliest = latest = happening.time
+        sighting = self._recorded.claim(start, earliest, latest, self)
+        if sighting is None:
+            self._new_calls[start.span_id] = sighting = self._recorded.add(_time_of(start), start, self)
+            sighting.start = start
+            return True
+        if sighting.source is None:
+            self._live[start.server] = sighting
+        if sighting.start:
+            self._new_calls[start.span_id] = sighting
+        else:
+            self._tally.already_recorded += 1
+        return False
+
+    def _ends_anew(self, end: CallEvent) -> bool:
+        sighting = self._new_calls.pop(end.span_id, None)
+        if sighting is None:
+            return False
+        self._just_ended[end.span_id] = msgspec.structs.replace(sighting)
+        _join(end, sighting.start)
+        sighting.start = None
+        self._tally.calls += 1
+        self._tally.failed += bool(end.is_error)
+        return True
+
+    def _is_first_sighting(self, event: Event) -> bool:
+        time = _time_of(event)
+        if self._recorded.claim(event, time, time, self):
+            return False
+        self._recorded.add(time, event, self)
+        return True
+
+    def _beside_live(self, event: Event) -> Event:
+        """What only the client saw belongs with the calls around it that a tap recorded."""
+        if live := self._live.get(event.server):
+            event.server = live.server
+            if isinstance(event, AboutCall | SessionEvent):
+                event.agent_id = live.agent_id or event.agent_id
+        return event
+
+
+def _join(event: AboutCall, start: CallEvent | None) -> None:
+    """An earlier import may have written the start, when the call had another place in its chain."""
+    if start:
+        event.trace_id, event.span_id = start.trace_id, start.span_id
+        event.chain_id, event.step = start.chain_id, start.step
+
+
+def _time_of(event: Event) -> float:
+    return datetime.fromisoformat(event.timestamp).timestamp()

@@ -1,0 +1,111 @@
+"""One import: from the clients' files to the home's."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+
+from mcpsight.events import Event, Moment
+from mcpsight.importers.feed import Feed
+from mcpsight.importers.formats import Format, changed_at, format_of
+from mcpsight.importers.happenings import LoggedCall
+from mcpsight.importers.log_file import LogFile
+from mcpsight.importers.news import News, Tally
+from mcpsight.importers.recorded import Recorded
+from mcpsight.log.append import Appender
+from mcpsight.log.files import ReadError
+from mcpsight.log.home import hash_key, locked
+from mcpsight.settings import Settings
+
+_BATCH_EVENTS = 2000
+_TAPS_CATCH_UP_WITHIN = 1.0
+
+
+class CannotImportError(Exception):
+    """The home cannot be written. The message says why, and what to do."""
+
+
+class Summary(msgspec.Struct):
+    """By the client's title."""
+
+    read: defaultdict[str, Tally] = msgspec.field(default_factory=lambda: defaultdict(Tally))
+    not_understood: defaultdict[str, Counter[str]] = msgspec.field(default_factory=lambda: defaultdict(Counter))
+    other_files: list[Path] = []
+    problems: list[str] = []
+
+
+def import_files(
+    files: Sequence[Path],
+    settings: Settings,
+    since: float = 0,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Summary:
+    """Adds the calls that ended after `since`. `progress` is told of bytes as they are read."""
+    try:
+        with locked(settings.home, "import.lock"):
+            return _Import(settings, since, progress).of(files)
+    except OSError as error:
+        raise CannotImportError(f"cannot write to {settings.home}: {error.strerror}. {_NEXT_STEP}") from None
+
+
+_NEXT_STEP = "Mend that and import again, which adds only what is missing; or name another folder with --home."
+
+
+class _Import:
+    def __init__(self, settings: Settings, since: float, progress: Callable[[int], None]) -> None:
+        self._settings, self._progress = settings, progress
+        self._key = hash_key(settings.home)
+        self._now = time.time()
+        self._since = max(since, self._now - settings.keep if settings.keep else 0)
+        self._history_ends = Moment(self._now - settings.alert_window, 0).timestamp
+        self._appender = Appender(settings.home, "mcpsight", self._cannot_write)
+        self._recorded = Recorded(settings.logs, self._write)
+        self._unwritten: list[Event] = []
+        self._summary = Summary()
+
+    def of(self, files: Sequence[Path]) -> Summary:
+        self._wait_for_the_taps(files)
+        for path in files:
+            try:
+                if found := format_of(path):
+                    self._read(LogFile(path, self._progress), found)
+                else:
+                    self._summary.other_files.append(path)
+            except ReadError as problem:
+                self._summary.problems.append(str(problem))
+        self._write()
+        return self._summary
+
+    def _read(self, file: LogFile, found: Format) -> None:
+        tally = self._summary.read[found.title]
+        tally.files += 1
+        feed, news = Feed(found.client, self._settings, self._key), News(self._recorded, tally, self._now)
+        for happening in found.read(file):
+            events = feed.events_of(happening)
+            ended = happening.ended if isinstance(happening, LoggedCall) else happening.time
+            # A call that ended during this import is left to the next, which will see whether a tap recorded it.
+            if self._now < ended < time.time() + _TAPS_CATCH_UP_WITHIN:
+                break
+            if ended >= self._since:
+                self._unwritten += news.among(events, happening)
+            if len(self._unwritten) >= _BATCH_EVENTS:
+                self._write()
+        self._summary.not_understood[found.title].update(file.not_understood)
+
+    def _wait_for_the_taps(self, files: Sequence[Path]) -> None:
+        """A client can write a result a moment before the tap in front of its server does."""
+        age = self._now - max(map(changed_at, files), default=0)
+        if abs(age) < _TAPS_CATCH_UP_WITHIN:
+            time.sleep(_TAPS_CATCH_UP_WITHIN - max(0, age))
+
+    def _write(self) -> None:
+        events, self._unwritten = self._unwritten, []
+        for event in events:
+            event.history = event.timestamp < self._history_ends
+        self._appender.append(sorted(events, key=lambda event: event.timestamp[:10]))
+
+    def _cannot_write(self, _problem: str) -> NoReturn:
+        raise CannotImportError(f"cannot write to {self._settings.logs}. Is the disk full? {_NEXT_STEP}")
