@@ -33,3 +33,15 @@ def anyio_backend():
 def wrap():
     with wrappers() as start:
         yield start
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """A scratch home folder, in which the clients' files are looked for."""
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "APPDATA", "LOCALAPPDATA"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "user"))
+    return tmp_path / "user"
