@@ -1,12 +1,16 @@
 """What holds for each client's format alike."""
 
 import gzip
+import json
 import time
 
 import pytest
 
-from conversation import Talk
-from mcpsight.log.home import hash_key
+from mcpsight.events import Moment
+from mcpsight.record.protocol.framing import Frame
+from mcpsight.record.protocol.session import Origin
+from mcpsight.record.recorder import Recorder
+from mcpsight.settings import Settings
 from programs import answer, everything_in, invoke, recorded
 from transcripts import ALL_CLIENTS, START
 
@@ -63,11 +67,13 @@ def test_a_call_that_a_tap_recorded_counts_once_under_any_server_name(client, us
     for _ in range(3):
         transcript.call("status", {"job": 7}, seconds=1)
     transcript.save()
-    talk = Talk(start=START, server="other name", key=hash_key(home))
-    for _ in range(2):
-        talk.call("status", job=7).returns()
-        talk.wait(4)
-    talk.save(home)
+    recorder = Recorder("other name", Settings(home))
+    session = recorder.open(Origin("live", "wrap", "stdio"), Moment(START, 0))
+    for number in range(2):
+        at, params = Moment(START + 4 * number, 4 * number), {"name": "status", "arguments": {"job": 7}}
+        for sender, body in [("client", {"method": "tools/call", "params": params}), ("server", {"result": {}})]:
+            recorder.receive(session, sender, Frame.of(json.dumps(body | {"id": number}).encode()), at)
+    recorder.flush()
 
     invoke("import")
 
