@@ -72,10 +72,10 @@ def is_listening(port):
 
 
 @contextmanager
-def serving(command, port):
+def serving(command, port, stop="terminate"):
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
         try:
             until(lambda: is_listening(port) or process.poll() is not None)
             yield f"http://127.0.0.1:{port}"
         finally:
-            process.terminate()
+            getattr(process, stop)()

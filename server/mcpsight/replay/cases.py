@@ -10,7 +10,7 @@ from typing import Any, get_args
 import msgspec
 
 from mcpsight.events import Cause, Outcome
-from mcpsight.privacy.masking import is_secret_name, secrets_in
+from mcpsight.privacy.secrets import members, secrets_in
 
 MAX_CASE_BYTES = 64 * 2**20
 ANY_FAILURE = "error"

@@ -8,7 +8,7 @@ from mcpsight.hashing import digest
 from mcpsight.importers.values import values_of
 from mcpsight.log.home import hash_key
 from mcpsight.model.calls import Call
-from mcpsight.privacy.masking import MASK
+from mcpsight.privacy import MASK
 from mcpsight.record.protocol.messages import canonical
 from mcpsight.replay.cases import Case, CaseCall, ReplayError
 from mcpsight.settings import Settings
