@@ -1,6 +1,7 @@
 """Writes made-up transcripts in each client's format."""
 
 import json
+import os
 from itertools import count
 
 from mcpsight.events import Moment
@@ -36,6 +37,7 @@ class Transcript:
     def save(self):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.write_text("".join(line + "\n" for line in self.lines))
+        os.utime(self.path, (self.now, self.now))
         return self.path
 
 

@@ -61,7 +61,7 @@ def test_the_most_specific_threshold_wins(config, saved):
         (b"loop_count = true", "whole number"),
         (b"alert_error_rate = 10", "10%"),
         (b'capture = "all"', "shape, arguments or full"),
-        (b'[servers.a]\nchain_gap = 5', "top of the file"),
+        (b"[servers.a]\nchain_gap = 5", "top of the file"),
         (b"[tools.a.b]\nloop_count = 9", "needs quotes"),
         (b"servers = 3", "one table for each name"),
         ("loop_count = 9".encode("utf-16"), "as UTF-8"),

@@ -78,7 +78,10 @@ def test_a_duration_that_the_client_measured_is_kept(user, imported):
     events = imported(transcript, Codex(user).call("slow", {}, seconds=70, error="timed out awaiting tools/call"))
 
     assert events.ends().values("outcome", "duration_ms") == [("ok", 250), ("cancelled", 70_000)]
-    assert {*events.findings().values("anomaly", "tool_name")} == {("hung_call", "slow"), ("hung_call_resolved", "slow")}
+    assert {*events.findings().values("anomaly", "tool_name")} == {
+        ("hung_call", "slow"),
+        ("hung_call_resolved", "slow"),
+    }
 
 
 def test_only_mcp_calls_are_read_and_each_prompt_begins_a_task(user, imported):
@@ -191,7 +194,9 @@ def test_a_hand_written_log_is_imported_with_its_exception_and_without_its_value
     invoke("import", tmp_path / "mine.log")
     invoke("import", tmp_path / "mine.log")
 
-    assert recorded(home).ends().values("error_type", "error_message", "duration_ms") == [("KeyError", "no key ***", 20)]
+    assert recorded(home).ends().values("error_type", "error_message", "duration_ms") == [
+        ("KeyError", "no key ***", 20)
+    ]
 
 
 def test_a_damaged_file_is_named_and_the_others_are_read(user, home, tmp_path):

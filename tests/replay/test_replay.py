@@ -121,7 +121,10 @@ def test_each_way_of_ending_is_told_and_can_be_expected(tmp_path):
     result = mcpsight("replay", case(tmp_path, *calls), "--json", "--", *FIXED)
 
     assert result.returncode == 0, result.stderr
-    assert [call["outcome"] for call in json.loads(result.stdout)["calls"]][1:] == ["unflagged_error", "transport_error"]
+    assert [call["outcome"] for call in json.loads(result.stdout)["calls"]][1:] == [
+        "unflagged_error",
+        "transport_error",
+    ]
 
 
 def test_by_url_and_a_hang_is_cancelled(tmp_path):
@@ -163,7 +166,9 @@ def test_a_mistake_in_a_case_is_named(tmp_path, text, advice):
     assert (result.exit_code, advice in result.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("target", [["--", "no-such-program"], ["--", "false"], ["--url", "http://127.0.0.1:{}/SECRET"]])
+@pytest.mark.parametrize(
+    "target", [["--", "no-such-program"], ["--", "false"], ["--url", "http://127.0.0.1:{}/SECRET"]]
+)
 def test_a_server_that_is_not_there_gets_one_line(tmp_path, target):
     result = mcpsight("replay", case(tmp_path, {"tool": "a"}), *(word.format(free_port()) for word in target))
 

@@ -53,10 +53,11 @@ def _source(paths: tuple[Path, ...], options: dict[str, Any]) -> list[str]:
 @click.argument("chain_id", required=False, metavar="[ID]")
 @click.option("--from", "paths", multiple=True, type=Path, metavar="PATH", help="A file or folder to read instead.")
 @click.option("--failed", is_flag=True, help="List only the chains in which a call failed.")
+@click.option("--values", is_flag=True, help="Show arguments and results, from the client's transcript if need be.")
 @reading.as_json
 @reading.filters
 @setting_options()
-def chains(chain_id: str | None, paths: tuple[Path, ...], failed: bool, as_json: bool, **options: Any) -> None:
+def chains(chain_id: str | None, paths: tuple[Path, ...], failed: bool, values: bool, as_json: bool, **options: Any) -> None:
     """List chains of calls, or show one step by step.
 
     The first few characters of an id are enough. An agent's id, or a task's, shows its work on all servers.

@@ -82,7 +82,9 @@ def _show(summary: "Summary") -> None:
     for client, tally in summary.read.items():
         failed = f", of which {tally.failed:,} failed" if tally.failed else ""
         known = f" {tally.already_recorded:,} had been recorded already." if tally.already_recorded else ""
-        click.echo(f"{client}: added {counted(tally.calls, 'call')} from {counted(tally.files, 'file')}{failed}.{known}")
+        click.echo(
+            f"{client}: added {counted(tally.calls, 'call')} from {counted(tally.files, 'file')}{failed}.{known}"
+        )
 
 
 def _warn(summary: "Summary", named: tuple[Path, ...], is_limited: bool) -> None:
@@ -90,7 +92,9 @@ def _warn(summary: "Summary", named: tuple[Path, ...], is_limited: bool) -> None
         for what, count in kinds.most_common():
             click.echo(f"{client}, not understood: {what} ({count:,})", err=True)
     for problem in summary.problems:
-        click.echo(printable(f"Error: {problem} What comes before that point, and the other files, were read."), err=True)
+        click.echo(
+            printable(f"Error: {problem} What comes before that point, and the other files, were read."), err=True
+        )
     for file in {file.resolve() for file in named}.intersection(summary.other_files):
         click.echo(
             printable(f"{file} is not a transcript or log of a known client, in UTF-8. ")
@@ -99,7 +103,7 @@ def _warn(summary: "Summary", named: tuple[Path, ...], is_limited: bool) -> None
         )
     if not summary.read and not summary.problems:
         click.echo(
-            f"Found no transcript or log of Claude Code, Codex, Gemini CLI or Claude Desktop{' that new' * is_limited}. "
+            f"Found no {'such recent ' * is_limited}log of Claude Code, Codex, Gemini CLI or Claude Desktop. "
             "If yours are elsewhere, name their folder: mcpsight import FOLDER",
             err=True,
         )

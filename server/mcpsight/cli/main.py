@@ -9,7 +9,11 @@ from mcpsight.cli import ask, demo, importing, install, proxy, prune, record, re
 
 
 @click.group(
-    commands=[command for part in (record, proxy, install, importing, ask, replay, watch, prune, demo) for command in part.COMMANDS],
+    commands=[
+        command
+        for part in (record, proxy, install, importing, ask, replay, watch, prune, demo)
+        for command in part.COMMANDS
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="mcpsight")

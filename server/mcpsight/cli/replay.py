@@ -60,7 +60,9 @@ def replay(sources: tuple[str, ...], save: Path | None, yes: bool, as_json: bool
         if save:
             _save(cases[0], save)
         if target:
-            cases = [with_secrets(case) if _is_file(source) else case for source, case in zip(sources, cases, strict=True)]
+            cases = [
+                with_secrets(case) if _is_file(source) else case for source, case in zip(sources, cases, strict=True)
+            ]
             _send(cases, target, settings, yes, as_json)
     except ReplayError as problem:
         raise Problem(problem) from None
@@ -145,7 +147,9 @@ def _save(case: "Case", path: Path) -> None:
 
     variables = save(case, path)
     secrets = f" Secrets are left out: to run it, set {', '.join(variables)}." if variables else ""
-    saved = f"Saved {counted(len(case.calls), 'call')} to {path}. It holds their arguments: read it before you commit it."
+    saved = (
+        f"Saved {counted(len(case.calls), 'call')} to {path}. It holds their arguments: read it before you share it."
+    )
     click.echo(printable(saved + secrets), err=True)
 
 
@@ -191,7 +195,9 @@ def _show(replayed: "Replayed", width: int) -> None:
     before = f"was {sent.was}, " if sent.was else ""
     verdict = "" if replayed.is_as_expected else f"; expected {sent.expect}"
     mark = "pass" if replayed.is_as_expected else "FAIL"
-    click.echo(printable(f"{mark}  {sent.tool:{width}}  {before}now {ending_of(now)} in {duration(now.duration_ms)}{verdict}"))
+    click.echo(
+        printable(f"{mark}  {sent.tool:{width}}  {before}now {ending_of(now)} in {duration(now.duration_ms)}{verdict}")
+    )
     if now.reason:
         click.echo(printable(f"      {now.reason}"))
 

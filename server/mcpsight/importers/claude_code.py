@@ -23,14 +23,15 @@ from mcpsight.importers.log_file import LogFile
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.messages import object_at
 
-SIGNATURE = re.compile(rb'"(?:parentUuid|leafUuid)": ?["n]|"type": ?"(?:user|assistant)".*"sessionId"|"sessionId".*"uuid"')
+SIGNATURE = re.compile(
+    rb'"(?:parentUuid|leafUuid)": ?["n]|"type": ?"(?:user|assistant)".*"sessionId"|"sessionId".*"uuid"'
+)
 
 _NEWEST_MAJOR = 2
-_WITHOUT_CALLS = frozenset(
-    "agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route api-request-shape "
-    "atis-latch attachment attribution-snapshot call-started content-replacement cost-state custom-title "
-    "file-history-snapshot last-prompt mode permission-mode pr-link queue-operation summary system tag tools-used "
-    "worktree-state".split()
+_WITHOUT_CALLS = re.compile(
+    r"agent-\w+|ai-title|api-request[\w-]*|atis-latch|attachment|\w[\w-]*-snapshot|call-started|content-replacement"
+    r"|cost-state|custom-title|last-prompt|(?:permission-)?mode|pr-link|queue-operation|summary|system|tag|tools-used"
+    r"|worktree-state"
 )
 _TOOL_NAME = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
 _TOO_LARGE = re.compile(
@@ -115,7 +116,7 @@ class _Transcript:
             elif record.type == "progress":
                 if b"elapsedTimeMs" in line:
                     self._take_duration(line)
-            elif record.type not in _WITHOUT_CALLS:
+            elif not _WITHOUT_CALLS.fullmatch(record.type):
                 self._file.skip("record of unknown type", record.type)
         yield from self._open.values()
 

@@ -1,4 +1,4 @@
-"""Codex's rollouts. A call leaves the model's request, an event with the whole MCP result, and the model's copy of it."""
+"""Codex's rollouts. A call leaves the model's request, an event with the MCP result, and a copy for the model."""
 
 import re
 from collections.abc import Iterator

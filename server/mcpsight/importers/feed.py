@@ -7,7 +7,7 @@ import msgspec
 from mcpsight.events import CallEvent, Event, Moment, SessionEvent
 from mcpsight.hashing import digest
 from mcpsight.importers.happenings import Happening, LoggedCall, LoggedMessage, LoggedStart, LoggedStop
-from mcpsight.privacy import Privacy, recorded_name, short_name
+from mcpsight.privacy import Privacy, masked_name, masked_product, recorded_name
 from mcpsight.record.detectors.drift import History, Known
 from mcpsight.record.detectors.registry import AllDetectors
 from mcpsight.record.protocol.calls import Raised
@@ -52,8 +52,9 @@ class Feed:
     def _meet(self, name: str) -> _Peer:
         if len(self._peers) >= _MOST_SERVERS:
             del self._peers[next(iter(self._peers))]
-        privacy = Privacy(self._settings.capture, self._key)
-        self._peers[name] = _Peer(RecordedServer(recorded_name(name), self._settings, privacy, self._events.append))
+        shown = recorded_name(name)
+        privacy = Privacy(self._settings.for_tool(shown, None).capture, self._key)
+        self._peers[name] = _Peer(RecordedServer(shown, self._settings, privacy, self._events.append))
         return self._peers[name]
 
     def _open(self, peer: _Peer, name: str, agent: str | None, at: Moment) -> Session:
@@ -87,7 +88,7 @@ class Feed:
             session.exchange_unread(logged.call_id)
         else:
             call.turn = logged.turn
-            call.raised = Raised(name, "") if (name := short_name(logged.exception)) else None
+            call.raised = Raised(name, "") if (name := masked_name(logged.exception)) else None
             ended = _moment(logged.ended)
             # Without a duration, the time may have been spent waiting for the user.
             if logged.duration is not None:
@@ -96,7 +97,7 @@ class Feed:
         self._add_what_the_client_knows(logged)
 
     def _session_for(self, peer: _Peer, logged: LoggedCall, at: Moment) -> Session:
-        """Each task starts afresh: its first call begins a chain, and repeats nothing that the user asked for before."""
+        """Each task starts afresh: its first call begins a chain, and doing again what the user asks is no loop."""
         task = logged.conversation, logged.subagent, logged.task
         if peer.session and peer.task == task:
             return peer.session
@@ -105,8 +106,8 @@ class Feed:
         for event in self._events:
             if isinstance(event, SessionEvent):
                 event.phase, event.client = "identity", self._client
-                event.client_version = short_name(logged.client_version)
-                event.server_version = short_name(logged.server_version)
+                event.client_version = masked_product(logged.client_version)
+                event.server_version = masked_product(logged.server_version)
         return session
 
     def _add_what_the_client_knows(self, logged: LoggedCall) -> None:
@@ -114,7 +115,7 @@ class Feed:
             if isinstance(event, CallEvent):
                 event.task_id = logged.task and digest(logged.conversation + logged.task)
                 if event.direction != "request":
-                    event.server_version = short_name(logged.server_version)
+                    event.server_version = masked_product(logged.server_version)
                     if logged.duration is None or event.outcome == "refused":
                         event.duration_ms = None
 

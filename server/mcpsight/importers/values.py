@@ -29,7 +29,6 @@ class Values(NamedTuple):
     arguments: Any
     result: Any
     """None if the client did not keep it."""
-    transcript: Path
 
 
 def remember_places(home: Path, paths: Sequence[Path]) -> None:
@@ -46,6 +45,18 @@ def _places(home: Path) -> list[Path]:
         return []
 
 
+def add_values(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path] = ()) -> int:
+    """Fills in what the recording did not capture. Returns how many calls are left with no values at all."""
+    lacking = [call for call in calls if call.result is None or call.truncated]
+    missing = 0
+    for call, values in zip(lacking, values_of(lacking, settings, also_in), strict=True):
+        if values:
+            call.arguments, call.result = values.arguments, values.result or call.result
+        elif call.arguments is None and call.result is None:
+            missing += 1
+    return missing
+
+
 def values_of(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path] = ()) -> list[Values | None]:
     """One answer for each call, in order."""
     found: list[Values | None] = [None] * len(calls)
@@ -59,10 +70,12 @@ def values_of(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path]
     for path in _transcripts(settings.home, also_in, earliest):
         for logged in _calls_between(path, earliest, latest):
             start = next((event for event in feed.events_of(logged) if isinstance(event, CallEvent)), None)
-            keys = [(comparable(start.tool_name), key) for key in (start.client_call_id, start.args_hash)] if start else []
+            keys = (
+                [(comparable(start.tool_name), key) for key in (start.client_call_id, start.args_hash)] if start else []
+            )
             for place in (place for key in keys for place in wanted.get(key, ())):
                 if found[place] is None and logged.asked - SLACK <= calls[place].started <= logged.ended + SLACK:
-                    found[place] = Values(logged.arguments, _result(logged), path)
+                    found[place] = Values(logged.arguments, _result(logged))
                     break
             if None not in found:
                 return found

@@ -1,4 +1,4 @@
-"""A case: the calls to send, and how each should end. Its file is for people to edit and commit, so it has no secret."""
+"""A case: the calls to send, and how each should end. People edit and commit its file, so that has no secret."""
 
 import json
 import os
