@@ -9,9 +9,12 @@ import click
 
 from mcpsight.cli import reading
 from mcpsight.cli.options import ALERTS, Problem, load_settings, require_extra, require_mcp_2, setting_options
-from mcpsight.wording import period
+from mcpsight.settings import Settings
+from mcpsight.wording import counted, period
 
 if TYPE_CHECKING:
+    from mcpsight.model.calls import Call
+    from mcpsight.model.chains import Chain, Task
     from mcpsight.query.recordings import Recordings
 
 
@@ -57,32 +60,50 @@ def _source(paths: tuple[Path, ...], options: dict[str, Any]) -> list[str]:
 @reading.as_json
 @reading.filters
 @setting_options()
-def chains(chain_id: str | None, paths: tuple[Path, ...], failed: bool, values: bool, as_json: bool, **options: Any) -> None:
+def chains(
+    chain_id: str | None, paths: tuple[Path, ...], failed: bool, values: bool, as_json: bool, **options: Any
+) -> None:
     """List chains of calls, or show one step by step.
 
     The first few characters of an id are enough. An agent's id, or a task's, shows its work on all servers.
     """
     selection, settings = reading.take_selection(options), load_settings(options)
+    if values and not chain_id:
+        raise Problem("--values needs a chain's id. List them with: mcpsight chains")
     with reading.opened_index(paths, settings, options, selection) as recordings:
         if chain_id:
-            _show_one(recordings, chain_id, as_json)
+            from mcpsight.query.chains import find
+
+            found = find(recordings, chain_id)
+            if values:
+                _add_values([step.call for step in found.steps], settings, paths)
+            _show_one(found, values, as_json)
         else:
             _show_list(recordings, failed, as_json, _source(paths, options))
 
 
-def _show_one(recordings: "Recordings", prefix: str, as_json: bool) -> None:
+def _add_values(calls: list["Call"], settings: Settings, paths: tuple[Path, ...]) -> None:
+    from mcpsight.importers.values import add_values
+
+    if missing := add_values(calls, settings, paths):
+        click.echo(
+            f"No values were recorded for {counted(missing, 'call')}, and no transcript on this machine has them. "
+            'To record them from now on, put capture = "full" in config.toml.',
+            err=True,
+        )
+
+
+def _show_one(found: "Chain | Task", values: bool, as_json: bool) -> None:
     from mcpsight.model.chains import Chain
     from mcpsight.model.documents import chain_document, task_document
-    from mcpsight.query.chains import find
 
-    found = find(recordings, prefix)
     if as_json:
         reading.print_json(chain_document(found) if isinstance(found, Chain) else task_document(found))
         return
     from mcpsight.views.terminal.chains import show_chain, show_task
 
     with reading.printing():
-        show_chain(found) if isinstance(found, Chain) else show_task(found)
+        show_chain(found, values) if isinstance(found, Chain) else show_task(found, values)
 
 
 def _show_list(recordings: "Recordings", failed: bool, as_json: bool, source: list[str]) -> None:

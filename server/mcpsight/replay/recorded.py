@@ -31,9 +31,7 @@ def case_of(
         else:
             arguments = call.arguments or {}
         if not (call.tool_name and isinstance(arguments, dict)):
-            raise ReplayError(
-                f"step {call.step} is no well-formed call. Choose the others with --step."
-            )
+            raise ReplayError(f"step {call.step} is no well-formed call. Choose the others with --step.")
         case.calls.append(CaseCall(call.tool_name, arguments | (typed or {}), was=ending_of(call)))
     return case
 
