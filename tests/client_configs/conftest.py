@@ -7,7 +7,15 @@ from click.testing import CliRunner
 from mcpsight.cli.main import cli
 
 SAMPLES = Path(__file__).parent / "configs"
-_VARIABLES = ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME", "APPDATA")
+_VARIABLES = (
+    "XDG_CONFIG_HOME",
+    "XDG_CACHE_HOME",
+    "CODEX_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "GEMINI_CLI_HOME",
+    "APPDATA",
+    "COPILOT_HOME",
+)
 
 
 class User:

@@ -12,7 +12,7 @@ from mcpsight.client_configs.document import ConfigError, Span
 from mcpsight.client_configs.editing import Change, Splice
 from mcpsight.client_configs.known import OTHER
 
-INSTALL = plans.Install("/bin/mcpsight", "/recordings")
+INSTALL = plans.Install(["/bin/mcpsight"], "/recordings")
 OURS = ["wrap", "--name", "a", "--home", "/recordings", "--"]
 
 

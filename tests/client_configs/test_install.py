@@ -12,8 +12,9 @@ import pytest
 
 from mcpsight.cli.install import CLIENTS
 from mcpsight.client_configs import config, saving
+from mcpsight.client_configs.entries import AS_MODULE
 from mcpsight.client_configs.known import known_clients
-from programs import MCPSIGHT, program
+from programs import MCPSIGHT, program, recorded
 
 WRAPPED = {
     "claude-desktop": {"filesystem", "github", "날씨"},
@@ -38,18 +39,18 @@ def servers_in(file):
 @pytest.mark.parametrize("form", SAVED_AS)
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_config_survives_byte_for_byte_and_no_secret_is_shown(user, client, form):
-    (place,) = [known.user_files[0] for known in known_clients(user.folder) if known.name == client]
+    (place,) = [known.user_files[0] for known in known_clients(user.folder) if known.name == client][:1]
     original = SAVED_AS[form](user.sample(client)).encode()
     file = user.saves(place, original)
 
     shown = user.runs("install", client, "--yes")
     installed = file.read_bytes()
-    recorded = {name for name, server in user.servers().items() if server["state"] == "recorded"}
+    wrapped = {name for name, server in user.servers().items() if server["state"] == "recorded"}
     shown += user.runs("install", "--yes") + user.runs("status") + user.runs("status", "--json")
     assert file.read_bytes() == installed
     shown += user.runs("uninstall", "--yes")
 
-    assert recorded == WRAPPED[client]
+    assert wrapped == WRAPPED[client]
     assert set(re.findall(rb"\r?\n", installed)) == set(re.findall(rb"\r?\n", original))
     assert file.read_bytes() == original
     assert "hunter2" not in shown
@@ -70,7 +71,7 @@ def test_a_link_its_target_s_mode_and_owner_survive_and_the_backup_is_private(us
     (backup,) = (home / "backups").iterdir()
     after = target.stat()
     assert link.readlink() == Path("../dotfiles/cursor.json")
-    assert servers_in(target)["notes"]["command"] == MCPSIGHT
+    assert servers_in(target)["notes"]["command"] == sys.executable
     assert (after.st_mode, after.st_uid, after.st_gid) == (before.st_mode, before.st_uid, before.st_gid)
     assert list(target.parent.iterdir()) == [target]
     assert backup.read_bytes() == original
@@ -85,7 +86,7 @@ def test_without_a_yes_the_change_is_shown_and_nothing_is_written(user, home, fl
 
     shown = user.runs("install", *flags, answer=answer, status=status)
 
-    assert f"+ {MCPSIGHT} wrap --name notes --home {home} -- node …" in shown
+    assert f"+ {sys.executable} -E -P -m mcpsight wrap --name notes --home {home} -- node …" in shown
     assert servers_in(file) == {"notes": NOTES}
     assert not home.exists()
 
@@ -96,10 +97,10 @@ def test_what_the_client_writes_while_the_user_reads_is_kept(user, monkeypatch):
 
     user.runs("install")
 
-    assert [server["command"] for server in servers_in(file).values()] == ["node", MCPSIGHT]
+    assert [server["command"] for server in servers_in(file).values()] == ["node", sys.executable]
 
 
-@pytest.mark.parametrize(("writes", "status", "command", "backups"), [(1, 0, MCPSIGHT, 1), (100, 1, "node", 0)])
+@pytest.mark.parametrize(("writes", "status", "command", "backups"), [(1, 0, sys.executable, 1), (100, 1, "node", 0)])
 def test_what_the_client_writes_during_the_save_is_kept(user, home, monkeypatch, writes, status, command, backups):
     file = user.configures(notes=NOTES)
     written, copystat = [], saving.shutil.copystat
@@ -175,7 +176,7 @@ def test_a_file_that_cannot_be_parsed_is_left_alone_and_the_others_are_done(user
     assert reason in user.runs("status")
     assert "hunter2" not in shown
     assert bad.read_bytes() == before
-    assert servers_in(good)["notes"]["command"] == MCPSIGHT
+    assert servers_in(good)["notes"]["command"] == sys.executable
 
 
 @pytest.mark.parametrize(
@@ -207,11 +208,10 @@ def test_a_file_with_no_servers_is_no_error(user, content):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"type": "http", "url": "https://a.example", "command": "x"}, "mcpsight proxy"),
+        ({"type": "http", "url": "https://a.example", "command": "x"}, "mcp-remote"),
         ({"command": "npx -y notes"}, "Move them to args"),
         ({"command": f"{sys.executable} notes.py"}, "Move them to args"),
         ({"command": "~/bin/notes"}, "full path"),
-        ({"command": "x", "env": {"PYTHONHOME": "/opt/python"}}, "PYTHONHOME"),
         ({"command": "x", "args": "--all"}, "list"),
         ({"command": "x", "args": ["--port", 80]}, "list"),
         ("npx notes", "neither a command nor a url"),
@@ -236,7 +236,7 @@ def test_clients_servers_and_files_can_be_chosen(user):
     user.runs("install", "--config", elsewhere, "--yes")
 
     commands = [server["command"] for file in (cursor, gemini, elsewhere) for server in servers_in(file).values()]
-    assert commands == [MCPSIGHT, "node", "node", MCPSIGHT]
+    assert commands == [sys.executable, "node", "node", sys.executable]
     assert "no config has a server named z" in user.runs("install", "--server", "z", status=2)
     assert "does not exist" in user.runs("status", "--config", "nowhere.json", status=2)
 
@@ -272,7 +272,7 @@ def test_a_project_file_in_git_needs_a_flag_and_gets_a_warning(user, monkeypatch
     assert "add --shared" in user.runs("install", "--yes")
     assert servers_in(file) == {"notes": NOTES}
     assert "Do not commit" in user.runs("install", "--yes", "--shared")
-    assert servers_in(file)["notes"]["command"] == MCPSIGHT
+    assert servers_in(file)["notes"]["command"] == sys.executable
 
 
 @pytest.mark.parametrize("environment", ["cache/archive-v0/abc", "tagged/abc"])
@@ -301,10 +301,10 @@ def test_install_repairs_a_moved_mcpsight_and_moves_the_home_only_when_asked(use
     assert "Run `mcpsight install` again" in user.runs("status")
 
     user.runs("install", "--yes")
-    assert servers_in(file)["a"] == {"command": MCPSIGHT, "args": arguments}
+    assert servers_in(file)["a"] == {"command": sys.executable, "args": [*AS_MODULE, *arguments]}
 
     user.runs("install", "--yes", "--home", "new")
-    assert servers_in(file)["a"]["args"] == [*arguments[:4], str(user.project / "new"), *arguments[5:]]
+    assert servers_in(file)["a"]["args"] == [*AS_MODULE, *arguments[:4], str(user.project / "new"), *arguments[5:]]
 
 
 @pytest.mark.parametrize(
@@ -315,6 +315,7 @@ def test_install_repairs_a_moved_mcpsight_and_moves_the_home_only_when_asked(use
         ("win32", {}, "AppData/Local/Packages/Claude_x/LocalCache/Roaming/Claude/claude_desktop_config.json"),
         ("linux", {"XDG_CONFIG_HOME": "xdg"}, "xdg/Code/User/profiles/1a2b/mcp.json"),
         ("linux", {"CLAUDE_CONFIG_DIR": "work"}, "work/.claude.json"),
+        ("linux", {"COPILOT_HOME": "work"}, "work/mcp-config.json"),
         ("linux", {"CODEX_HOME": "work"}, "work/config.toml"),
         ("linux", {"GEMINI_CLI_HOME": "work"}, "work/.gemini/settings.json"),
     ],
@@ -324,4 +325,29 @@ def test_configs_are_looked_for_where_the_platform_and_the_variables_say(user, p
     clients = known_clients(user.folder, {name: str(user.folder / to) for name, to in variables.items()}, platform)
 
     assert file in [place for client in clients for place in client.user_files]
-    assert tuple(client.name for client in clients) == CLIENTS
+    assert tuple(dict.fromkeys(client.name for client in clients)) == CLIENTS
+
+
+def test_vs_codes_portable_files_are_found_and_remembered(user, monkeypatch):
+    files = [user.configures(path, notes=NOTES) for path in (".copilot/mcp-config.json", "project/.mcp.json")]
+    originals = [file.read_bytes() for file in files]
+
+    assert "Change 2 servers in 2 files?" in user.runs("install", "vscode", answer="y\n")
+    assert "Recorded: 2 of 2 servers" in user.runs("status")
+    monkeypatch.chdir(user.folder)
+    user.runs("uninstall", "vscode", "--yes")
+
+    assert [file.read_bytes() for file in files] == originals
+
+
+@pytest.mark.parametrize("variable", ["PYTHONHOME", "PYTHONPATH"])
+def test_a_clients_python_variables_reach_an_installed_server_and_not_mcpsight(user, home, variable):
+    theirs = user.saves("theirs/sitecustomize.py", "raise SystemExit('not for mcpsight')").parent
+    file = user.configures(a={"command": "printenv", "args": [variable], "env": {variable: str(theirs)}})
+    user.runs("install", "--yes")
+    entry = servers_in(file)["a"]
+
+    done = subprocess.run([entry["command"], *entry["args"]], env=entry["env"], input=b"", capture_output=True)
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, f"{theirs}\n".encode(), b"")
+    assert recorded(home).where(event="session")

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
+from mcpsight.wording import size
 from programs import MCPSIGHT, program, recorded, until
 
 
@@ -103,3 +104,11 @@ def test_folders_that_cannot_be_read_are_named(user, home):
 
     assert "last seen is unknown" in shown
     assert "It cannot be read: Permission denied" in shown
+
+
+def test_it_says_how_much_disk_the_home_takes(user, home):
+    assert "Nothing is stored" in user.runs("status")
+    user.saves(home / "logs/tools_20260101.jsonl", "\n" * 2000)
+
+    assert json.loads(user.runs("status", "--json"))["disk_bytes"]["recordings"] == 2000
+    assert f"recordings {size(2000)}, chain files" in user.runs("status")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mcpsight.client_configs.config import Source
     from mcpsight.client_configs.plans import Plan, Step
     from mcpsight.client_configs.status import ServerStatus
+    from mcpsight.log.usage import DiskUse
 
 CLIENTS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini")
 _ABOUT_CLIENTS = f"CLIENT is one of {', '.join(CLIENTS)}. Default: all that have a config, here or in your home."
@@ -50,19 +51,23 @@ def install(yes: bool, dry_run: bool, servers: tuple[str, ...], shared: bool, **
     from mcpsight.client_configs import launcher, plans
 
     home, sources = _sources(**where)
-    program = launcher.lasting_launcher()
-    if not program:
+    command = launcher.lasting_launcher()
+    if not command:
         raise Problem(
             "this mcpsight runs from a temporary environment, so the servers would stop working once that is gone. "
             "Install it with `uv tool install` or `pipx install`, and run it from there."
         )
+    program = command[0]
     if not (program + str(home)).isprintable():
         raise Problem(f"a config cannot hold the paths {program} and {home}. Use folders with plainer names.")
-    step = plans.Install(program, str(home), moves_home=bool(where["home"]))
+    step = plans.Install(command, str(home), moves_home=bool(where["home"]))
     drafts = _drafts(sources, step, servers)
     for plan in drafts:
         plans.mind_sharing(plan, shared)
         _show(plan)
+    if any(entry.is_remote for plan in drafts for entry in plan.entries):
+        _explain_remote()
+        _say("")
     if any(plan.changes for plan in drafts):
         _say("Each server's own arguments (…) and env stay as they are.")
         if launcher.is_in_temp_folder(program):
@@ -91,11 +96,13 @@ def status(as_json: bool, **where: Any) -> None:
     import msgspec
 
     from mcpsight.client_configs.status import status_of
+    from mcpsight.log.usage import disk_use
 
     home, sources = _sources(**where)
     configs = status_of(sources, home)
+    disk = disk_use(home)
     if as_json:
-        click.echo(json.dumps({"configs": msgspec.to_builtins(configs)}, indent=2))
+        click.echo(json.dumps(msgspec.to_builtins({"configs": configs, "disk_bytes": disk}), indent=2))
         return
     for config in (config for config in configs if config.servers or config.problems):
         _say(f"{config.client}  {_short(config.path)}", bold=True)
@@ -116,7 +123,24 @@ def status(as_json: bool, **where: Any) -> None:
     if any(server.state == "not recorded" and not server.problems for server in servers):
         _say("`mcpsight install` adds stdio servers.")
     if any(server.state == "remote" for server in servers):
-        _say("`mcpsight proxy` records a remote one.")
+        _explain_remote()
+    _say(_disk_line(home, disk))
+
+
+def _explain_remote() -> None:
+    _say("To record a remote server:")
+    _say("  mcpsight import                         reads the client's own transcripts, and changes no config")
+    _say("  mcpsight proxy URL                      stands in front of a server with a fixed token, or none")
+    _say("  mcpsight wrap -- npx -y mcp-remote URL  is a stdio command for the client, and can log in with OAuth")
+
+
+def _disk_line(home: Path, disk: "DiskUse") -> str:
+    from mcpsight.wording import size
+
+    if not disk.total:
+        return f"Nothing is stored in {_short(home)} yet."
+    parts = f"recordings {size(disk.recordings)}, chain files {size(disk.chain_files)}, index {size(disk.index)}"
+    return f"{_short(home)} holds {size(disk.total)}: {parts}. `mcpsight prune`, or the setting `keep`, bounds that."
 
 
 def _sources(clients: Sequence[str], files: Sequence[Path], home: str | None) -> "tuple[Path, list[Source]]":

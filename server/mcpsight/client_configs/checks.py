@@ -47,8 +47,6 @@ def obstacle(entry: Entry, source: Source) -> str | None:
         return "It runs in the client's sandbox, where mcpsight could not write its recordings."
     if entry.get("experimental_environment") == "remote":
         return "It runs on another machine. Wrap it by hand, with the path that mcpsight has there."
-    if entry.variable("PYTHONHOME"):
-        return "Its env sets PYTHONHOME, which would stop mcpsight's own Python. Set that in a start script."
     return None
 
 

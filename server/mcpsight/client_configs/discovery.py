@@ -70,11 +70,16 @@ def _project_folders() -> list[Path]:
 
 
 def _remembered(home: Path, clients: Sequence[Client]) -> Iterator[Source]:
-    by_name = {client.name: client for client in clients}
     with suppress(OSError):
         for path, (name, project) in _decoded((home / _CHANGED_FILES).read_bytes()).items():
             folder = Path(os.fsdecode(project)) if project else None
-            yield Source(by_name.get(name, OTHER), Path(os.fsdecode(path)), folder)
+            file = Path(os.fsdecode(path))
+            owners = (client for client in clients if client.name == name and _has_file_named(client, file.name))
+            yield Source(next(owners, OTHER), file, folder)
+
+
+def _has_file_named(client: Client, name: str) -> bool:
+    return name in [Path(file).name for file in (*client.user_files, client.project_file or "")]
 
 
 def _decoded(stored: bytes) -> _Changed:

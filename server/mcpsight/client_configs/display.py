@@ -21,4 +21,5 @@ def outline(words: list[str]) -> str:
         return shown_program(words[0]) + " …" * (len(words) > 1)
     options = [f"{name} {short_name(entry.option(name), _LONGEST_SHOWN)}" for name in ("--name", "--home")]
     program, *arguments = entry.server_words
-    return " ".join([shown_program(words[0]), "wrap", *options, "--", shown_program(program)]) + " …" * bool(arguments)
+    launcher = [shown_program(words[0]), *words[1 : entry.wrapping.wrap]]
+    return " ".join([*launcher, "wrap", *options, "--", shown_program(program)]) + " …" * bool(arguments)

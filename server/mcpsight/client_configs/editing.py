@@ -34,9 +34,9 @@ def spliced(text: str, changes: Iterable[Change]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def wrapped(document: Document, entry: Entry, launcher: str, home: str) -> Change:
+def wrapped(document: Document, entry: Entry, launcher: list[str], home: str) -> Change:
     # Clients pass on little or no environment, so the home is always named.
-    ours = ["wrap", "--name", entry.wrap_name, "--home", home, "--"]
+    ours = [*launcher[1:], "wrap", "--name", entry.wrap_name, "--home", home, "--"]
     command = document.fields[*entry.keys, "command"]
     items = ", ".join([*map(_quoted, ours), document[command.value]])
     if "args" not in entry.settings:
@@ -46,13 +46,23 @@ def wrapped(document: Document, entry: Entry, launcher: str, home: str) -> Chang
         addition = _insertion(first, items + "," + (_line_start(document, first) or " "))
     else:
         addition = _insertion(args.value.start + 1, items)
-    return Change(entry, [launcher, *ours, *entry.words], [Splice(command.value, _quoted(launcher)), addition])
+    return Change(entry, [launcher[0], *ours, *entry.words], [Splice(command.value, _quoted(launcher[0])), addition])
 
 
-def reworded(document: Document, entry: Entry, new_words: dict[int, str]) -> Change:
+def redirected(document: Document, entry: Entry, launcher: list[str] | None, home: str | None) -> Change:
+    """An installed entry with another launcher, another home, or both."""
+    assert entry.wrapping
     spans = [document.fields[*entry.keys, "command"].value, *document.fields[*entry.keys, "args"].items]
-    words = [new_words.get(at, word) for at, word in enumerate(entry.words)]
-    return Change(entry, words, [Splice(spans[at], _quoted(word)) for at, word in new_words.items()])
+    words, splices = list(entry.words), []
+    if home:
+        words[entry.wrapping.options["--home"]] = home
+        splices.append(Splice(spans[entry.wrapping.options["--home"]], _quoted(home)))
+    if launcher:
+        words[: entry.wrapping.wrap] = launcher
+        before_wrap = Span(spans[1].start, spans[entry.wrapping.wrap].start)
+        arguments = "".join(f"{_quoted(word)}, " for word in launcher[1:])
+        splices += [Splice(spans[0], _quoted(launcher[0])), Splice(before_wrap, arguments)]
+    return Change(entry, words, splices)
 
 
 def unwrapped(document: Document, entry: Entry) -> Change:

@@ -13,12 +13,15 @@ from mcpsight.privacy import printable
 
 # Only the client knows what these stand for.
 VARIABLE = re.compile(r"\$\{[^${}]*+\}|\$\w|%\w++%")
+AS_MODULE = ["-E", "-P", "-m", "mcpsight"]
+"""Python's arguments to run mcpsight whatever the client's variables and working folder hold."""
 _MCPSIGHT = re.compile(r"(?i)(?:^|[/\\])mcpsight(?:\.exe|(?:@|==)[\w.]+)?$")
 
 
 class Wrapping(NamedTuple):
     """Places in an entry's words, which are its command and then its arguments."""
 
+    wrap: int  # Where the word `wrap` is.
     options: dict[str, int]  # Where the value of each option of `wrap` is.
     server: int  # Where the server's own command is.
     is_installed: bool  # It has the form that `install` writes, as against a user's own.
@@ -85,8 +88,8 @@ class Entry:
             options[option] = at - 1
         server = at + (words[at : at + 1] == ["--"])
         has_both = all(option in options and words[options[option] - 1] == option for option in ("--name", "--home"))
-        starts_with_path = first == 2 and not words[0].startswith("mcpsight")
-        return Wrapping(options, server, starts_with_path and has_both and at < server < len(words))
+        starts_with_path = words[1 : first - 1] in ([], AS_MODULE) and bool(re.search(r"[/\\$%]", words[0]))
+        return Wrapping(first - 1, options, server, starts_with_path and has_both and at < server < len(words))
 
     @property
     def server_words(self) -> list[str]:

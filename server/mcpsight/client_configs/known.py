@@ -30,6 +30,8 @@ OTHER = Client("other", "Config", [*SERVER_TABLES, _CLAUDE_PROJECTS])
 
 
 def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform: str = sys.platform) -> list[Client]:
+    """VS Code is here twice, since it has two formats."""
+
     def folder(variable: str, default: Path) -> Path:
         return Path(os.path.expanduser(environ.get(variable) or default)).absolute()
 
@@ -46,6 +48,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
         desktops, desktop_logs = [apps / "Claude"], [apps / "Claude/logs"]
     editors = [apps / "Code/User", apps / "Code - Insiders/User", user / ".vscode-server/data/User"]
     profiles = [profile for editor in editors for profile in (editor, *_matching(editor, "profiles/*"))]
+    vscode_logs = f"MCP: List Servers, then Show Output, and {apps / 'Code/logs'}"
     codex = folder("CODEX_HOME", user / ".codex")
     return [
         Client(
@@ -79,8 +82,16 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             [("servers",)],
             [profile / "mcp.json" for profile in profiles],
             ".vscode/mcp.json",
-            f"MCP: List Servers, then Show Output, and {apps / 'Code/logs'}",
+            vscode_logs,
             expands_tilde=True,
+        ),
+        Client(
+            "vscode",
+            "VS Code and Copilot",
+            [_MCP_SERVERS],
+            [folder("COPILOT_HOME", user / ".copilot") / "mcp-config.json"],
+            ".mcp.json",
+            vscode_logs,
         ),
         Client("codex", "Codex", [("mcp_servers",)], [codex / "config.toml"], ".codex/config.toml", str(codex / "log")),
         Client(

@@ -30,24 +30,26 @@ class Plan:
 
 @dataclass(frozen=True)
 class Install:
-    launcher: str
+    launcher: list[str]
     home: str
     moves_home: bool = False
 
     def __call__(self, config: Config, entry: Entry) -> Change | str:
         if entry.is_remote:
-            return "It is not a stdio server. Record it with `mcpsight proxy`."
+            return "It is a remote server."
         if entry.wrapping:
-            new_words = {}
-            if entry.wrapping.is_installed and entry.words[0] != self.launcher and checks.launcher_is_gone(entry):
-                new_words[0] = self.launcher
-            if entry.wrapping.is_installed and self.moves_home and entry.option("--home") != self.home:
-                new_words[entry.wrapping.options["--home"]] = self.home
-            return editing.reworded(config.document, entry, new_words) if new_words else "It is recorded already."
+            return (entry.wrapping.is_installed and self._repair(config, entry)) or "It is recorded already."
         if entry.is_disabled:
             return "It is disabled."
+        if entry.variable("PYTHONHOME") and not self.launcher[1:]:
+            return "Its env sets PYTHONHOME, which would stop this mcpsight. Install that with `uv tool install`."
         reason = checks.malformation(entry) or checks.obstacle(entry, config.source)
         return reason or editing.wrapped(config.document, entry, self.launcher, self.home)
+
+    def _repair(self, config: Config, entry: Entry) -> Change | None:
+        launcher = self.launcher if entry.words[0] != self.launcher[0] and checks.launcher_is_gone(entry) else None
+        home = self.home if self.moves_home and entry.option("--home") != self.home else None
+        return editing.redirected(config.document, entry, launcher, home) if launcher or home else None
 
 
 def uninstall(config: Config, entry: Entry) -> Change | str | None:
