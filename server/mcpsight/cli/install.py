@@ -12,6 +12,7 @@ import click
 
 from mcpsight.cli.options import Command, Problem, load_settings, setting_options
 from mcpsight.privacy import printable
+from mcpsight.wording import counted, size
 
 if TYPE_CHECKING:
     from mcpsight.client_configs.config import Source
@@ -119,7 +120,7 @@ def status(as_json: bool, **where: Any) -> None:
     servers = [server for config in configs for server in config.servers]
     recorded = sum(server.state == "recorded" for server in servers)
     if servers or not any(config.problems for config in configs):
-        _say(f"Recorded: {recorded} of {_counted(len(servers), 'server')}." if servers else _NO_SERVERS)
+        _say(f"Recorded: {recorded} of {counted(len(servers), 'server')}." if servers else _NO_SERVERS)
     if any(server.state == "not recorded" and not server.problems for server in servers):
         _say("`mcpsight install` adds stdio servers.")
     if any(server.state == "remote" for server in servers):
@@ -135,8 +136,6 @@ def _explain_remote() -> None:
 
 
 def _disk_line(home: Path, disk: "DiskUse") -> str:
-    from mcpsight.wording import size
-
     if not disk.total:
         return f"Nothing is stored in {_short(home)} yet."
     parts = f"recordings {size(disk.recordings)}, chain files {size(disk.chain_files)}, index {size(disk.index)}"
@@ -194,7 +193,7 @@ def _finish(drafts: "Sequence[Plan]", step: "Step", home: Path, yes: bool, dry_r
 
     pending = [plan for plan in drafts if plan.changes]
     failed = any(plan.failure for plan in drafts)
-    extent = f"{_counted(sum(len(plan.changes) for plan in pending), 'server')} in {_counted(len(pending), 'file')}"
+    extent = f"{counted(sum(len(plan.changes) for plan in pending), 'server')} in {counted(len(pending), 'file')}"
     if not pending:
         _say("Nothing was changed." if failed or any(plan.entries for plan in drafts) else _NO_SERVERS)
     elif dry_run:
@@ -261,10 +260,6 @@ def _aligned(labels: list[str]) -> list[str]:
 def _short(text: object) -> str:
     """With ~ for the user's folder, where a word starts with that."""
     return f" {text}".replace(f" {Path.home()}{os.sep}", f" ~{os.sep}")[1:]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _say(line: str, colour: str | None = None, err: bool = False, **style: bool) -> None:

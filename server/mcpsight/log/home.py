@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedWriter, FileIO
@@ -29,27 +30,51 @@ def replace(home: Path, name: str, content: bytes) -> None:
 @contextmanager
 def locked(home: Path, name: str, wait: bool = True) -> Iterator[FileIO]:
     """Opens `home/name` to read and append, alone. Without `wait`, raises BlockingIOError if another has it."""
-    with _open(home, name, "a+") as file:
-        if sys.platform == "win32":
-            import msvcrt
-
-            # A lock there also bars readers, so it is taken on a byte far past the end.
-            file.seek(2**40)
-            try:
-                msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
-            except PermissionError as error:
-                raise BlockingIOError(*error.args) from None
-        else:
-            import fcntl
-
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            except BlockingIOError:
-                raise
-            except OSError:  # Some network file systems have no locks.
-                pass
+    with _open(home, name, "a+") as file, _lock(file, wait):
         file.seek(0)
         yield file
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    # A lock there also bars readers, so it is taken on a byte far past the end.
+    _LOCKED_BYTE = 2**40
+
+    @contextmanager
+    def _lock(file: FileIO, wait: bool) -> Iterator[None]:
+        file.seek(_LOCKED_BYTE)
+        while True:
+            try:
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+                break
+            except PermissionError as error:
+                if not wait:
+                    raise BlockingIOError(*error.args) from None
+                time.sleep(0.005)  # LK_LOCK tries once a second, and gives up after ten.
+        try:
+            yield
+        finally:
+            file.seek(_LOCKED_BYTE)
+            msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    @contextmanager
+    def _lock(file: FileIO, wait: bool) -> Iterator[None]:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise
+        except OSError:  # Some network file systems have no locks.
+            pass
+        try:
+            yield
+        finally:
+            # Closing is not enough: a child that the host server forked meanwhile shares the descriptor.
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def hash_key(home: Path) -> bytes:
