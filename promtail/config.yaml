@@ -44,6 +44,10 @@ scrape_configs:
             raw_server: tap != 'shipper' && server || null
             server: tap != 'shipper' && 'unknown' || null
             history: history && 'true' || null
+            # Older events have no blame. A replayed call counts nowhere.
+            raw_blame: >-
+              (is_error || direction == 'error') && source != 'replay'
+              && (blame || ((error_type == 'invalid_arguments' || error_type == 'unknown_tool') && 'caller') || 'server')
             raw_tool: tool_label || tool_name
             tool_name: (tool_name || direction) && '_other'
             call_ms: direction && duration_ms
@@ -77,6 +81,9 @@ scrape_configs:
       - regex:
           source: raw_direction
           expression: '^(?P<direction>request|response|error)$'
+      - regex:
+          source: raw_blame
+          expression: '^(?P<blame>caller|server)$'
       - replace:
           source: request_id # The only id that a peer chooses freely.
           expression: '([\p{Cc}\x{FFFD}])'
@@ -108,6 +115,7 @@ scrape_configs:
           filename:
           event:
           direction:
+          blame:
           history:
       - structured_metadata:
           duration_ms:

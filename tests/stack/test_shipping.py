@@ -37,7 +37,7 @@ def test_a_tools_failures_are_one_query_away(month):
 def test_only_bounded_values_are_labels(month):
     labels = http("GET", month.url("loki") + "/loki/api/v1/labels").json()["data"]
 
-    assert set(labels) == {"job", "host", "server", "event", "direction", "tool_name", "filename"}
+    assert set(labels) == {"job", "host", "server", "event", "direction", "tool_name", "filename", "blame"}
 
 
 def test_the_histogram_counts_ended_calls_only(month):
@@ -103,6 +103,26 @@ def test_history_is_a_label_and_a_shippers_heartbeat_lists_no_server(live):
     assert live.stored('event="heartbeat", server=""') == live.stored('server="beating"') == 1
     live.wait_for_lines(2, 'server="marked", history="true"')
     live.wait_for_lines(2, 'server="marked", history=""')
+
+
+def test_every_failure_has_a_blame_but_a_replayed_one(live):
+    traffic = Traffic()
+    traffic.call(100, "blamed", "fine")
+    traffic.call(100, "blamed", "said", "tool_error", blame="caller")
+    traffic.call(100, "blamed", "older", "tool_error")
+    traffic.call(100, "blamed", "older_mistake", "protocol_error", error_type="unknown_tool")
+    rpc = {"method": "resources/read", "sender": "client", "request_id": "9", "outcome": "protocol_error"}
+    for source in (None, "replay"):
+        traffic.add(events.RpcEvent, 100, "blamed", is_error=True, source=source, **rpc)
+    traffic.write(live.logs / "host")
+
+    live.wait_for_lines(10, 'server="blamed"')
+    assert live.logql('sum by (tool_name, blame) (count_over_time({server="blamed", blame=~".+"}[1h]))') == {
+        key(tool_name="said", blame="caller"): 1,
+        key(tool_name="older", blame="server"): 1,
+        key(tool_name="older_mistake", blame="caller"): 1,
+        key(blame="server"): 1,
+    }
 
 
 def test_malformed_names_and_lines_cost_no_other_line(live):
