@@ -1,8 +1,10 @@
 """The reference servers, through `wrap`."""
 
+import shutil
+
 import pytest
 
-from programs import program, recorded
+from programs import ROOT, program, recorded
 from sdk_client import connect, outcome_of, wrapped
 
 pytestmark = pytest.mark.anyio
@@ -19,7 +21,9 @@ async def test_the_sqlite_servers_errors_are_failures_though_it_never_flags_them
         ("write_query", {"query": "INSERT INTO notes VALUES (1, 'again')"}),
         ("read_query", {"query": "DROP TABLE notes"}),
     ]
-    async with connect(wrapped(program("mcp-server-sqlite"), "--db-path", tmp_path / "db"), "legacy") as client:
+    # It needs mcp 1.x.
+    server = shutil.which("mcp-server-sqlite", path=ROOT / ".venv-mcp1" / "bin") or program("mcp-server-sqlite")
+    async with connect(wrapped(server, "--db-path", tmp_path / "db"), "legacy") as client:
         await client.list_tools()
         seen = [await outcome_of(client, *call) for call in calls]
 

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from conversation import Talk, text_result
 
@@ -77,6 +79,7 @@ ERRORS = [
     ("create_order", {"status": "failed", "reason": "boom"}),
     ("create_order", {"statusCode": 503, "body": "down"}),
     ("create_order", {"code": 404, "message": "no such customer"}),
+    ("create_order", {"result": "Failed to create the order: boom"}),
     ("create_order", {"result": {"error": "boom"}}),
     ("create_order", {"code": "rest_invalid_param", "message": "Invalid parameter(s): email", "data": {"status": 400}}),
     ("create_order", {"content": [{"type": "text", "text": "boom"}], "isError": True}),
@@ -201,6 +204,12 @@ def test_of_a_json_error_only_its_sentence_is_stored():
     assert end["error_message"] == "out of stock"
 
 
+def test_what_follows_an_error_is_not_stored():
+    end = ended("click", "Error: the element is not found\n\n### Page state\n- heading: the plan")
+
+    assert end["error_message"] == "Error: the element is not found"
+
+
 def test_a_401_in_the_result_is_the_servers_fault():
     end = ended("search", {"ok": False, "status": 401})
 
@@ -266,3 +275,27 @@ def test_a_hostile_text_is_judged_like_any_other(talk, piece):
         talk.call("work", it=piece).fails(text)
 
     assert len(talk.events.ends()) == 12
+
+
+def test_an_answer_that_nests_very_deeply_still_ends_its_call(talk):
+    for depth in range(300, 1100, 100):
+        talk.call("work").returns('{"error": "boom", "data": %s}' % ("[" * depth + "]" * depth))
+
+    assert len(talk.events.ends()) == 8
+
+
+KEYS = st.sampled_from(
+    ["error", "errors", "status", "code", "ok", "message", "results", "result", "data", "content", "isError", "text"]
+)
+LEAVES = st.sampled_from([None, True, False, 0, 404, 0.5, "", "error", "failed", "Error: boom", "{}", "[]", "\n"])
+JSON = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4))
+
+
+@given(JSON, JSON, st.sampled_from(["work", "read_file", "job_status", "search"]))
+@settings(max_examples=200)
+def test_any_answer_ends_its_call_with_a_cause_exactly_when_it_failed(value, arguments, name):
+    talk = Talk()
+    for result in (value, text_result(json.dumps(value)), {"content": value, "structuredContent": value}):
+        talk.ask("tools/call", {"name": name, "arguments": arguments}).result(result)
+
+    assert [end["is_error"] == ("cause" in end) for end in talk.events.ends()] == [True] * 3

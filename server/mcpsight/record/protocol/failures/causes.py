@@ -12,6 +12,7 @@ _MOST_SENTENCES = 8
 _SECOND_GUESS = re.compile(r"(?<=found|exist),? or [^.\n]*")
 _SENTENCE_END = re.compile(r"(?<!\.)[.!] |\s*\n\s*|。")
 
+# The long patterns here are compiled on first use, which a session without failures never pays for.
 # The ends of exception classes' names, and the system's error codes.
 _NAMES: dict[Meaning, str] = {
     "rate_limited": r"RateLimit\w*|Throttl\w+|TooManyRequests\w*",
@@ -26,18 +27,17 @@ _NAMES: dict[Meaning, str] = {
     "not_found": r"NotFound(?:Error|Exception)?|DoesNotExist|NoSuch[A-Z]\w+|NoResultFound|ENOENT",
     "bad_request": r"(?:IsA|NotA)DirectoryError|(?:IllegalArgument|BadRequest)\w*|EISDIR|ENOTDIR|EINVAL|ENAMETOOLONG",
 }
-_NAME = re.compile("|".join(rf"(?P<{meaning}>(?:{names})\b)" for meaning, names in _NAMES.items()))
+_NAME = "|".join(rf"(?P<{meaning}>(?:{names})\b)" for meaning, names in _NAMES.items())
 # Programs also raise these on purpose, so they mean a bug only where the message says nothing else.
 _LIKELY_BUG = re.compile(
     r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.(?:server.)?error)|^(?:Error[^:]*: )?'\w+'$"
 )
 
-_STATUS = re.compile(
-    r"\b(?:status|status.?code|code|http(?:/[\d.]+)?|\w*error|returned|responded with|response|failed|failed with)"
+_STATUS = (
+    r"(?im)\b(?:status|status.?code|code|http(?:/[\d.]+)?|\w*error|returned|responded with|response|failed|failed with)"
     r"\W{1,4}([45]\d\d)(?![\w-]|\.\d| ?(?:ms|bytes|rows|char|sec))|\(([45]\d\d)\)|(?:^|: )([45]\d\d)(?:$|:| [-{])"
     r"|\b([45]\d\d):? (?:client error|server error|bad |unauth|forbidden|not found|conflict|unproc|too many|internal"
-    r"|service un|gateway|payment|method not|gone)",
-    re.IGNORECASE | re.MULTILINE,
+    r"|service un|gateway|payment|method not|gone)"
 )
 _BY_STATUS: dict[int, Meaning] = {
     401: "credentials",
@@ -120,7 +120,7 @@ def _telling_part(text: str) -> str:
 
 
 def _status_in(text: str) -> int | None:
-    found = _STATUS.search(text)
+    found = re.search(_STATUS, text)
     return int(found[found.lastindex or 0]) if found else None
 
 
@@ -132,7 +132,7 @@ def _of_status(status: int | None, words: str) -> Meaning | None:
 
 
 def _named_by(text: str) -> Meaning | None:
-    found = _NAME.search(text)
+    found = re.search(_NAME, text)
     # Node says ENOENT also of a program that the server needs and cannot start.
     if found is None or (found[0] == "ENOENT" and "spawn " in text):
         return None

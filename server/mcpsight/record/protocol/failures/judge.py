@@ -45,10 +45,14 @@ class Judge:
         texts = texts_in(result) if result else []
         verdict = Verdict("ok", text=texts[0][:_TEXT_KEPT] if texts else "", size=ending.size)
         if result is not None and ending.whole and (size < LONGEST_READ or 0 < sum(map(len, texts)) < LONGEST_READ):
-            kind = kind_of(call.tool_name)
-            if call.thresholds.unflagged_errors and (error := error_in(result, texts, kind, call.arguments)):
+            kind, error = kind_of(call.tool_name), None
+            try:
+                error = error_in(result, texts, kind, call.arguments) if call.thresholds.unflagged_errors else None
+                verdict.empty = is_empty(result, texts, call.arguments)
+            except RecursionError:  # What nests so deeply is data.
+                pass
+            if error:
                 return self._of_failure(call, ending._replace(outcome="unflagged_error", text=error), mask)
-            verdict.empty = is_empty(result, texts, call.arguments)
         # Only a client's own log gives a size with no result, where the client refused the reply for its size.
         was_refused = result is None and size > 0
         if was_refused or size > call.thresholds.large_reply:

@@ -20,7 +20,9 @@ LONGEST_READ = 16_000
 _LONGEST_EMPTY = 300
 _MOST_BLOCKS_OF_AN_ERROR = 3
 _DEEPEST_GATEWAY = 2
-_JSON_HINT = re.compile(r'"(?:[eE]rror|isError|(?:ok|succe\w+)": ?false|\w+": ?"?(?:fail|[45]\d\d\b))')
+_LONGEST_HEADING = 24
+_ENDS = 400
+_JSON_HINT = re.compile(r'rror|k": ?false|succe|"[fF]ail|(?:tatus|ode)": ?"?[45]')
 _COUNTS = re.compile(r"total|count|page|limit|offset|took|time|more|next|cursor|incomplete|success|^ok$|status|size")
 _LISTS = re.compile(r"result|item|data|row|match|hit|record|entr|value|file|content")
 _IN_WORDS = (ascii_letters + " ").encode()
@@ -37,12 +39,24 @@ def error_in(result: Json, texts: list[str], kind: ToolKind, arguments: object, 
     if text.lstrip()[:2].rstrip() in ("{", '{"', "[", "[{"):
         if kind.relays_raw_text and _is_a_files_content(text, structured):
             return None
-        error = _error_in_json_texts(texts, kind, arguments, depth) if _JSON_HINT.search(text) else None
+        error = _error_in_json_texts(texts, kind, arguments, depth) if _may_be_an_error(text) else None
     elif len(texts) <= _MOST_BLOCKS_OF_AN_ERROR and is_error_text(text, kind, arguments):
-        error = None if _is_a_files_content(text, structured) and kind.relays_raw_text else "\n".join(texts)
+        error = None if _is_a_files_content(text, structured) and kind.relays_raw_text else _first_paragraph(text)
     else:
         return None
     return error if len(texts) == len(result["content"]) else None
+
+
+def _may_be_an_error(json_text: str) -> bool:
+    """An error shows near the start or the end of its JSON, so most answers are never parsed."""
+    ends = json_text if len(json_text) < 2 * _ENDS else json_text[:_ENDS] + json_text[-_ENDS:]
+    return _JSON_HINT.search(ends) is not None
+
+
+def _first_paragraph(text: str) -> str:
+    """With its heading, if it has one. What follows an error may be a result, such as the state of a page."""
+    end = text.find("\n\n", _LONGEST_HEADING)
+    return text if end < 0 else text[:end]
 
 
 def _is_a_files_content(text: str, structured: Any) -> bool:
@@ -57,6 +71,8 @@ def _error_in_json_texts(texts: list[str], kind: ToolKind, arguments: object, de
         if inner["isError"] is True:
             return "\n".join(texts_in(inner)) or "The result says that it failed."
         return error_in(inner, texts_in(inner), kind, arguments, depth + 1) if depth < _DEEPEST_GATEWAY else None
+    if len(values) == 1 and len(inner) == 1 and isinstance(text := inner.get("result", inner.get("message")), str):
+        return _first_paragraph(text) if is_error_text(text, kind, arguments) else None
     # The Python SDKs send a list as one block for each item.
     return error_in_json(values[0] if len(values) == 1 else values, kind, arguments)
 
