@@ -46,12 +46,20 @@ def explained_by_list(
         nearest = _nearest(name, tools or server.labels.working)
         return Verdict(ending.outcome, "unknown_tool", cause="not_found", blame="caller", nearest_tool=nearest)
     schema = object_at(tools, name, "inputSchema")
-    fields = invalid_fields(schema, call.arguments, server.privacy.argument_name) if schema and call.whole else {}
+    is_checked = schema and call.whole and not _got_past_its_arguments(reason, text)
+    fields = invalid_fields(schema, call.arguments, server.privacy.argument_name) if is_checked else {}
     if fields or _INVALID_ARGUMENTS.match(text) or (ending.code == INVALID_PARAMS and _ABOUT_ARGUMENTS.search(text)):
         return Verdict(
             ending.outcome, "invalid_arguments", cause="bad_request", blame="caller", invalid_fields=fields or None
         )
     return None
+
+
+def _got_past_its_arguments(reason: Reason, text: str) -> bool:
+    """Many servers accept "5" for 5. If the service behind one is then down, that is not the caller's mistake."""
+    if reason.cause in ("bad_request", "bug", "unknown") or reason.status == 500 or _ABOUT_ARGUMENTS.search(text):
+        return False
+    return reason.blame == "server" or reason.status is not None
 
 
 def _may_be_hidden(name: str, ending: Ending, reason: Reason, catalog: Catalog, server: RecordedServer) -> bool:
