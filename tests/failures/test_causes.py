@@ -131,6 +131,7 @@ MESSAGES = {
         "runtime error: invalid memory address or nil pointer dereference",
         "Object of type datetime is not JSON serializable",
         "Internal server error",
+        "Error executing tool report",
         "spawn ffmpeg ENOENT",
         "Failed to launch the browser process!",
         "'<' not supported between instances of 'str' and 'int'",
@@ -199,6 +200,13 @@ def test_the_schema_comes_before_the_words(talk):
     talk.lists(tool("work", properties={"region": {"enum": ["EU"]}}))
 
     assert failure(talk, "INTERNAL_ERROR", region="Europe")["cause"] == "bad_request"
+
+
+def test_an_outage_behind_a_lenient_server_is_not_blamed_on_the_caller(talk):
+    talk.lists(tool("work", properties={"limit": {"type": "integer"}}))
+
+    assert failure(talk, "HTTP 503", limit="5")["blame"] == "server"
+    assert failure(talk, "timeout is not a valid number", limit="5")["error_type"] == "invalid_arguments"
 
 
 def test_a_call_lost_with_its_server_is_the_servers_failure(talk):

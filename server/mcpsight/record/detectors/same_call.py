@@ -149,7 +149,9 @@ def _is_polling(call: LiveCall, pause: float) -> bool:
 def _why_harmless(is_unchanged: bool, is_all_it_does: bool, others: list[str | None]) -> str:
     if is_all_it_does:
         return "it seems to wait for something, or to move step by step. That needs nothing unless it goes on."
-    why = f"other work came in between ({listed(others)})" if is_unchanged else "its answer changed"
+    why = (
+        f"other work came in between ({listed(list(dict.fromkeys(others)))})" if is_unchanged else "its answer changed"
+    )
     return f"{why}. That looks like polling or a rerun, and needs nothing."
 
 

@@ -30,7 +30,9 @@ _NAMES: dict[Meaning, str] = {
 _NAME = "|".join(rf"(?P<{meaning}>(?:{names})\b)" for meaning, names in _NAMES.items())
 # Programs also raise these on purpose, so they mean a bug only where the message says nothing else.
 _LIKELY_BUG = re.compile(
-    r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.(?:server.)?error)|^(?:Error[^:]*: )?'\w+'$"
+    r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.(?:server.)?error)"
+    # A KeyError's bare message, and what the Python SDK says of an exception that a tool did not handle.
+    r"|^(?:Error[^:]*: )?'\w+'$|^Error executing tool [\w.-]+$"
 )
 
 _STATUS = (
