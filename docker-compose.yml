@@ -1,17 +1,26 @@
 # `docker compose up -d` needs no other step. Settings: .env.example. Manual: docs/stack.md.
 name: mcpsight
 
+# Docker hands its proxy settings to every container, and a proxy cannot reach these names.
+x-environment: &environment
+  NO_PROXY: &no-proxy localhost,127.0.0.1,loki,prometheus,promtail,grafana,alert-sink,audit,server,host.docker.internal,${NO_PROXY:-${no_proxy:-}}
+  no_proxy: *no-proxy
+
 x-service: &service
   restart: unless-stopped
   cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
+  # SELinux would bar the mounted files, and relabelling them would change the user's home.
+  # Not no-new-privileges, and no `init: true`: under snap's Docker, no container starts with those.
+  security_opt: ["label=disable"]
   logging:
-    driver: local # Rotates, unlike the default.
+    driver: json-file # The one that both Docker and Podman have.
+    options: {max-size: 20m, max-file: "5"}
+  environment: *environment
 
 # Built for each service, from one cache. A shared image name could be pulled from a registry instead.
 x-mcpsight: &mcpsight
   <<: *service
-  init: true
+  stop_signal: SIGINT # As process 1, Python would not hear SIGTERM.
   build:
     context: .
     dockerfile: server/Dockerfile
@@ -25,22 +34,29 @@ x-after-init: &after-init
   init:
     condition: service_completed_successfully
 
-x-host-logs: &host-logs ${MCPSIGHT_HOME:-~/.mcpsight}/logs:/var/log/mcpsight/host:ro
+# Under snap's Docker, ~ is a folder of the snap's own.
+x-host-logs: &host-logs ${MCPSIGHT_HOME:-${SNAP_REAL_HOME:-~}/.mcpsight}/logs:/var/log/mcpsight/host:ro
 
 services:
-  # Generates Grafana's secrets, and hands over the home folder if Docker has just created it as root.
+  # Generates Grafana's secrets, makes the configs readable, and hands over the home folder if Docker has just
+  # created it as root.
   init:
     <<: *mcpsight
     restart: "no"
     user: root
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     network_mode: none
-    command: [python, -m, mcpsight.stack, init, --home, /host-home, --owner-of, /checkout-file, --secrets, /secrets]
+    command:
+      [python, -m, mcpsight.stack, init, --home, /host-home, --owner-of, /checkout-file, --secrets, /secrets, --configs, /configs]
     environment:
+      <<: *environment
       GRAFANA_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
     volumes:
-      - ${MCPSIGHT_HOME:-~/.mcpsight}:/host-home
+      - ${MCPSIGHT_HOME:-${SNAP_REAL_HOME:-~}/.mcpsight}:/host-home
       - ./docker-compose.yml:/checkout-file:ro
+      - ./grafana:/configs/grafana
+      - ./loki:/configs/loki
+      - ./prometheus:/configs/prometheus
       - secrets:/secrets
     healthcheck:
       disable: true
@@ -57,13 +73,14 @@ services:
 
   promtail:
     <<: *service
-    image: grafana/promtail:3.6.11
+    image: docker.io/grafana/promtail:3.6.11
     cap_add: [DAC_OVERRIDE] # Recordings are readable by their owner only.
     command: [-config.file=/etc/promtail/config.yaml]
     volumes:
       - ./promtail/config.yaml:/etc/promtail/config.yaml:ro
       - *host-logs
       - server-logs:/var/log/mcpsight/server:ro
+      - audit:/var/log/mcpsight/audit:ro
       - positions:/var/lib/promtail
     depends_on:
       <<: *after-init
@@ -79,35 +96,38 @@ services:
 
   loki:
     <<: *service
-    image: grafana/loki:3.6.11
+    image: docker.io/grafana/loki:3.6.11
     command: [-config.file=/etc/loki/config.yaml, "-store.retention=${MCPSIGHT_RETENTION:-30d}"]
     stop_grace_period: 1m
     volumes:
       - ./loki/config.yaml:/etc/loki/config.yaml:ro
       - loki:/loki
+    depends_on: *after-init
     healthcheck:
       <<: *health
       test: [CMD, /usr/bin/loki, -health, "-health.url=http://127.0.0.1:3100/ready"]
 
   prometheus:
     <<: *service
-    image: prom/prometheus:v3.14.0
+    image: docker.io/prom/prometheus:v3.14.0
     command:
       - --config.file=/etc/prometheus/config.yaml
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=${MCPSIGHT_RETENTION:-30d}
+      - --web.enable-remote-write-receiver # For the roll-ups. Prometheus is not published.
     extra_hosts: ["host.docker.internal:host-gateway"]
     volumes:
       - ./prometheus/config.yaml:/etc/prometheus/config.yaml:ro
       - ./prometheus/targets:/etc/prometheus/targets:ro
       - prometheus:/prometheus
+    depends_on: *after-init
     healthcheck:
       <<: *health
       test: [CMD, promtool, check, ready]
 
   grafana:
     <<: *service
-    image: grafana/grafana:13.3.1
+    image: docker.io/grafana/grafana:13.3.1
     # The image's own script takes an unreadable secret for an empty one, and falls back to a public default.
     entrypoint:
       - sh
@@ -115,6 +135,7 @@ services:
       - grep -q . "$$GF_SECURITY_ADMIN_PASSWORD__FILE" && grep -q . "$$GF_SECURITY_SECRET_KEY__FILE" && exec /run.sh
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
     environment:
+      <<: *environment
       GF_SECURITY_ADMIN_PASSWORD__FILE: /secrets/admin_password
       GF_SECURITY_SECRET_KEY__FILE: /secrets/secret_key
       GF_SECURITY_DISABLE_GRAVATAR: "true"
@@ -127,7 +148,9 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true" # It would download apps. The image has the two datasources.
       GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"
+      GF_UNIFIED_ALERTING_ALERTMANAGER_CONFIG_POLL_INTERVAL: 10s # Until then, the routing is not in force.
       # Grafana will not start on an empty URL, and its own files cannot hold a default.
       SLACK_WEBHOOK_URL: ${SLACK_WEBHOOK_URL:-http://alert-sink:8080}
       SLACK_CRITICAL_WEBHOOK_URL: ${SLACK_CRITICAL_WEBHOOK_URL:-${SLACK_WEBHOOK_URL:-http://alert-sink:8080}}
@@ -152,7 +175,7 @@ services:
       <<: *health
       test: [CMD, python, -m, mcpsight.stack.probe, "http://127.0.0.1:8080/healthz"]
 
-  # Compares the files with Loki every minute. Promtail's own counters miss what a kill loses.
+  # Mends what a killed Promtail has lost or doubled, and keeps the roll-ups behind Trends.
   audit:
     <<: *mcpsight
     user: root
@@ -161,6 +184,7 @@ services:
     volumes:
       - *host-logs
       - server-logs:/var/log/mcpsight/server:ro
+      - audit:/var/log/mcpsight/audit
     depends_on: *after-init
     healthcheck:
       <<: *health
@@ -189,14 +213,13 @@ services:
     entrypoint: [python, -m, mcpsight.stack]
     command: [--help]
     environment:
+      <<: *environment
       GRAFANA_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
     volumes:
       - ./grafana:/checkout/grafana
       - *host-logs
       - server-logs:/var/log/mcpsight/server:ro
       - secrets:/secrets:ro
-      - positions:/var/lib/promtail
-      - loki:/loki
     depends_on: *after-init
     healthcheck:
       disable: true
@@ -204,6 +227,7 @@ services:
 volumes:
   server-home:
   server-logs:
+  audit:
   positions:
   loki:
   prometheus:

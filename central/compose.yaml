@@ -2,14 +2,17 @@
 # Paths are relative to the repository's root.
 services:
   gateway:
-    image: caddy:2.11.2-alpine
+    image: docker.io/library/caddy:2.11.2-alpine
     restart: unless-stopped
     cap_drop: [ALL]
     # The key is readable by its owner only, and the image's binary will not start without the second.
     cap_add: [DAC_OVERRIDE, NET_BIND_SERVICE]
-    security_opt: ["no-new-privileges:true"]
+    # docker-compose.yml gives the reasons for these three.
+    security_opt: ["label=disable"]
     logging:
-      driver: local
+      driver: json-file
+      options: {max-size: 20m, max-file: "5"}
+    environment: {NO_PROXY: "*", no_proxy: "*"}
     command: [caddy, run, --config, /etc/caddy/Caddyfile]
     ports: ["${CENTRAL_PORT:-3443}:3443"]
     volumes:

@@ -50,6 +50,8 @@ ingester:
 
 compactor:
   retention_enabled: true
+  # The audit deletes doubled lines. They stop counting at once, but must have left memory before they are removed.
+  delete_request_cancel_period: 72h
   delete_request_store: s3
 
 # A cached answer would hide lines that arrive late.
@@ -71,7 +73,7 @@ limits_config:
   per_stream_rate_limit: 32MB
   per_stream_rate_limit_burst: 64MB
   max_global_streams_per_user: 200000 # Each tool has about three streams in each daily file.
-  max_query_series: 20000
+  max_query_series: 100000 # The roll-ups ask for up to 188 for each tool.
   max_query_length: 0s
   query_timeout: 2m
   split_queries_by_interval: 24h

@@ -1,7 +1,11 @@
-# Live process metrics and the pipeline's health. Every count of calls comes from Loki.
+# Live process metrics, the pipeline's health, and the audit's roll-ups. Every count of calls comes from Loki.
 
 global:
   scrape_interval: 15s
+
+storage:
+  tsdb:
+    out_of_order_time_window: 10y # A roll-up is written at the time of its calls, however old those are.
 
 scrape_configs:
   - job_name: mcp-servers
@@ -22,6 +26,12 @@ scrape_configs:
   - job_name: promtail
     static_configs:
       - targets: ["promtail:9080"]
+    metric_relabel_configs:
+      # Alloy (alloy/compose.yaml) has the same two counters under other names.
+      - source_labels: [__name__]
+        regex: loki_write_(sent_entries|batch_retries)_total
+        target_label: __name__
+        replacement: promtail_${1}_total
 
   - job_name: loki
     static_configs:

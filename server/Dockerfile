@@ -1,5 +1,5 @@
 # The reference server, and the stack's own small services. The context is the repository's root.
-FROM python:3.11.14-slim-bookworm
+FROM docker.io/library/python:3.11.14-slim-bookworm
 
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./

@@ -4,6 +4,7 @@ Each runs with its command from docker-compose.yml and the repository's own conf
 paths and addresses are replaced, by a temporary folder and free ports on loopback.
 """
 
+import atexit
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -28,17 +30,20 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
 
 
-_handed_out = set()
-
-
 def free_port():
-    """Below the range from which connections draw their ports, so that it stays free across a restart."""
+    """Below the range from which connections draw their ports, so that it stays free across a restart.
+
+    The same number is held as a UDP port until this process ends, so that no other suite hands it out.
+    """
     while True:
         port = 12000 + int.from_bytes(os.urandom(2)) % 18000
-        with socket.socket() as probe:
-            if port not in _handed_out and probe.connect_ex(("127.0.0.1", port)):
-                _handed_out.add(port)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        with socket.socket() as probe, suppress(OSError):
+            claim.bind(("127.0.0.1", port))
+            if probe.connect_ex(("127.0.0.1", port)):
+                atexit.register(claim.close)
                 return port
+        claim.close()
 
 
 def eventually(check, timeout=120):
@@ -117,7 +122,14 @@ class LocalStack(Processes):
         self.environment = environment or {}
         self.ports = {name: free_port() for name in PORTS}
         self.logs = folder / "var/log/mcpsight"
-        for path in ("var/log/mcpsight/host", "var/lib/promtail", "loki", "data/logs", "etc/prometheus/targets"):
+        for path in (
+            "var/log/mcpsight/host",
+            "var/log/mcpsight/audit",
+            "var/lib/promtail",
+            "loki",
+            "data/logs",
+            "etc/prometheus/targets",
+        ):
             (folder / path).mkdir(parents=True)
         (self.logs / "server").symlink_to(folder / "data/logs")
 
@@ -171,10 +183,12 @@ class LocalStack(Processes):
         command = [sys.executable, "-m", *map(self.localized, command), *flags]
         self.spawn("server", command, self.url("server") + "/healthz", {"MCPSIGHT_HOME": f"{self.folder}/data"})
 
-    def start_audit(self):
+    def start_audit(self, every=2):
         command = [sys.executable, *map(self.localized, COMPOSE["services"]["audit"]["command"][1:])]
-        options = ["--logs", self.logs, "--loki", self.url("loki"), "--every", "1"]
-        self.spawn("audit", [*command, *options], self.url("audit") + "/metrics")
+        options = [f"--{name}={self.url(name)}" for name in ("loki", "promtail", "prometheus")]
+        self.spawn(
+            "audit", [*command, *options, f"--logs={self.logs}", f"--every={every}"], self.url("audit") + "/metrics"
+        )
 
     def healthcheck(self, name):
         _, first, *rest = COMPOSE["services"][name]["healthcheck"]["test"]
@@ -208,7 +222,15 @@ class LocalStack(Processes):
         return sum(map(float, re.findall(rf"^{name}(?:{{.*}})? (\S+)$", text, re.M)))
 
     def stored(self, matchers='event=~".+"'):
+        """Without the audit's own heartbeats, unless the matchers name heartbeats."""
+        matchers += "" if "heartbeat" in matchers else ', server!=""'
         return self.logql(f'sum(count_over_time({{job="mcp_debug", {matchers}}}[29d]))').get(key(), 0)
+
+    def wait_for_rollups(self, calls):
+        def rolled_up():
+            assert self.promql("sum(sum_over_time(mcp_rollup_calls[31d]))") == {key(): calls}
+
+        eventually(rolled_up)
 
     def wait_for_lines(self, count, matchers='event=~".+"'):
         def arrived():

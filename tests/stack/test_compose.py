@@ -16,6 +16,8 @@ SETUPS = {
     "stack": (["docker-compose.yml"], {}),
     "central": (["docker-compose.yml", "central/compose.yaml"], {}),
     "shipper": (["shipper/compose.yaml"], SHIPPER),
+    "alloy": (["docker-compose.yml", "alloy/compose.yaml"], {}),
+    "alloy-shipper": (["shipper/compose.yaml", "alloy/compose.yaml"], SHIPPER),
 }
 HOME = "/home/somebody"
 
@@ -74,7 +76,7 @@ def test_every_address_names_a_service_and_the_port_it_listens_on(services):
     dockerfile = (ROOT / "server/Dockerfile").read_text()
     texts = [configuration(service) for service in services.values()]
     if "tools" in services:
-        texts += [run(*STACK_COMMAND, command, "--help").stdout for command in ("verify", "audit", "wipe")]
+        texts += [run(*STACK_COMMAND, command, "--help").stdout for command in ("verify", "audit")]
     addresses = set(re.findall(r"(?<![\w.$-])([a-z][a-z-]+):(\d{4})\b", "\n".join(texts)))
 
     assert ("loki", "3100") in addresses
@@ -101,6 +103,50 @@ def test_whatever_mounts_the_logs_does_so_read_only_and_after_init(services):
                 assert (volume["source"], volume["read_only"]) == (f"{HOME}/.mcpsight/logs", True)
                 assert service["depends_on"]["init"]["condition"] == "service_completed_successfully"
                 assert "DAC_OVERRIDE" in service["cap_add"]
+
+
+def test_nothing_is_asked_of_the_engine_that_podman_snap_or_selinux_refuse(services):
+    for name, service in services.items():
+        assert (service["logging"]["driver"], service["security_opt"]) == ("json-file", ["label=disable"]), name
+        assert service["logging"]["options"].keys() == {"max-size", "max-file"}
+        assert "init" not in service
+        assert service["cap_drop"] == ["ALL"]
+        assert "build" in service or service["image"].startswith("docker.io/")
+
+
+def test_no_service_reaches_another_through_a_proxy_and_the_users_own_exceptions_stay():
+    services = config(*SETUPS["central"][:1], {"no_proxy": "chat.internal"})
+
+    for name, service in services.items():
+        excepted = service["environment"]["NO_PROXY"]
+        assert service["environment"]["no_proxy"] == excepted
+        wanted = {"chat.internal", *re.findall(r"(?://|\s)([a-z-]+):\d{4}", configuration(service))}
+        assert excepted == "*" or wanted <= set(excepted.split(",")), name
+
+
+def test_under_snap_the_home_is_the_users_and_not_the_snaps():
+    services = config(environment={"HOME": f"{HOME}/snap/docker/1", "SNAP_REAL_HOME": HOME})
+
+    assert f"{HOME}/.mcpsight/logs" in [volume["source"] for volume in binds(services["promtail"])]
+
+
+def test_init_opens_every_config_to_a_service_that_is_not_root_before_it_starts():
+    services = config()
+    opened = [Path(volume["source"]) for volume in binds(services["init"]) if volume["target"].startswith("/configs/")]
+
+    for name in ("loki", "prometheus", "grafana"):
+        assert services[name]["depends_on"]["init"]["condition"] == "service_completed_successfully"
+        for volume in binds(services[name]):
+            assert any(Path(volume["source"]).is_relative_to(folder) for folder in opened), volume
+
+
+def test_the_examples_list_of_files_works_as_it_stands(tmp_path):
+    example = tmp_path / "env"
+    example.write_text((ROOT / ".env.example").read_text().replace("#COMPOSE_FILE", "COMPOSE_FILE"))
+
+    done = run(program("docker-compose"), f"--env-file={example}", "config", "--services", cwd=ROOT, env={"HOME": HOME})
+
+    assert "gateway" in done.stdout.split(), done.stderr
 
 
 def published(services):
@@ -137,7 +183,8 @@ def test_the_example_lists_every_setting(example, setup):
     text = "".join((ROOT / file).read_text() for file in SETUPS[setup][0])
 
     listed = set(re.findall(r"^#?([A-Z_]+)=", (ROOT / example).read_text(), re.M))
-    assert listed - {"COMPOSE_FILE"} == set(re.findall(r"\$\{(\w+)", text))
+    from_elsewhere = {"COMPOSE_FILE", "COMPOSE_PATH_SEPARATOR", "SNAP_REAL_HOME", "NO_PROXY", "no_proxy"}
+    assert listed - from_elsewhere == set(re.findall(r"\$\{(\w+)", text)) - from_elsewhere
 
 
 @pytest.mark.parametrize(("password", "starts"), [("secret\n", True), ("\n", False), (None, False)])
@@ -166,17 +213,16 @@ def test_promtails_file_holds_nothing_that_alloy_refuses():
 
 def test_the_workflow_and_the_shell_scripts_pass_their_linters():
     workflows = sorted(ROOT.glob(".github/workflows/*.yml"))
-    scripts = [ROOT / name for name in ("scripts/verify", "scripts/repair", ".ci/stack-tools")]
+    scripts = [ROOT / name for name in ("scripts/verify", ".ci/stack-tools")]
 
     for done in (run(program("actionlint"), *workflows), run(program("shellcheck"), *scripts)):
         assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("script", ["verify", "repair"])
-def test_without_docker_a_script_says_what_it_needs(tmp_path, script):
+def test_without_docker_verify_says_what_it_needs(tmp_path):
     (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
 
-    done = run(ROOT / "scripts" / script, env={"PATH": str(tmp_path)})
+    done = run(ROOT / "scripts/verify", env={"PATH": str(tmp_path)})
 
     assert done.returncode == 2
     assert "needs Docker" in done.stderr

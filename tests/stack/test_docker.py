@@ -37,8 +37,8 @@ def shell(tmp_path):
     shell(*everything, "down", "--volumes", "--rmi=local")
 
 
-@pytest.mark.timeout(1800)
-def test_the_stack_starts_verifies_alerts_and_repairs(shell, tmp_path):
+@pytest.mark.timeout(2700)
+def test_the_stack_starts_verifies_alerts_and_mends_itself(shell, tmp_path):
     shell("docker", "compose", "up", "--detach", "--wait")
     shell(sys.executable, "-m", "mcpsight", "wrap", "--", sys.executable, "-c", "input()", input=PING)
     assert list((tmp_path / "home/logs").iterdir())
@@ -54,4 +54,10 @@ def test_the_stack_starts_verifies_alerts_and_repairs(shell, tmp_path):
     shell("scripts/verify", "--wait", "120", "--slack")
     printed("Test message")
     shell("docker", "compose", "run", "--rm", "-T", "tools", "rules", "--output=/tmp/rules.yaml")
-    shell("scripts/repair", "--yes")
+
+    shell("docker", "compose", "kill", "loki")
+    shell(sys.executable, "-m", "mcpsight", "wrap", "--", sys.executable, "-c", "input()", input=PING)
+    eventually(lambda: "error sending batch" in shell("docker", "compose", "logs", "promtail"))
+    shell("docker", "compose", "kill", "promtail")
+    shell("docker", "compose", "up", "--detach", "--wait")
+    shell("scripts/verify", "--wait", "900")

@@ -14,12 +14,12 @@ USER = 1234
 @pytest.fixture
 def init(tmp_path):
     """Docker has created the home, as root."""
-    for name in ("home", "secrets", "checkout"):
+    for name in ("home", "secrets", "checkout", "configs"):
         (tmp_path / name).mkdir(mode=0o755)
     os.chown(tmp_path / "checkout", USER, USER)
 
     def init(password=""):
-        options = ["--home=home", "--owner-of=checkout", "--secrets=secrets"]
+        options = ["--home=home", "--owner-of=checkout", "--secrets=secrets", "--configs=configs"]
         done = run(
             *STACK_COMMAND, "init", *options, cwd=tmp_path, env=os.environ | {"GRAFANA_ADMIN_PASSWORD": password}
         )
@@ -64,6 +64,19 @@ def test_a_link_is_not_followed(init, tmp_path):
     init()
 
     assert access(tmp_path / "elsewhere") == (0, 0o755)
+
+
+def test_a_clone_made_under_a_strict_umask_becomes_readable_and_a_link_is_not_followed(init, tmp_path):
+    folder = tmp_path / "configs/grafana"
+    folder.mkdir(mode=0o700)
+    for file in (folder / "rules.yaml", tmp_path / "private"):
+        file.touch(mode=0o600)
+    (folder / "link").symlink_to(tmp_path / "private")
+
+    assert "Made 2 config files" in init()
+
+    assert [access(path)[1] for path in (folder, folder / "rules.yaml", tmp_path / "private")] == [0o755, 0o644, 0o600]
+    assert "Made" not in init()
 
 
 def secrets_in(tmp_path):

@@ -1,154 +1,170 @@
-"""Loki killed, Promtail killed, and both: the counts end up exact, by scripts/repair where need be."""
+"""Loki killed, Promtail killed, and both: Loki and the roll-ups become exact by themselves."""
 
-import time
+import gzip
+from collections import Counter
 
 import pytest
 
-from stack.fake_docker import script, tools
-from stack.grafana_files import RULES, firing, query_of, targets
-from stack.local import LocalStack, eventually, http, key
-from stack.traffic import DAY, Traffic, recorded
+from stack.fake_docker import script
+from stack.grafana_files import RULES, firing, query_of
+from stack.local import LocalStack, eventually, key
+from stack.mending import audited, delete_requests, lose, notice_deletes, saved_positions, ship_twice
+from stack.traffic import DAY, Traffic, ended
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     with LocalStack(tmp_path_factory.mktemp("recovery")) as stack:
         stack.traffic = Traffic()
-        stack.start("loki", "promtail", "audit", "prometheus", "server")
-        stack.wait_for_lines(record(stack, 100, ago=3 * DAY))
+        record(stack, 100, ago=3 * DAY)
+        stack.start("loki", "promtail", "prometheus", "audit", "server")
+        becomes_exact(stack)
         yield stack
 
 
-def record(stack, calls, ago=200):
-    """Returns the lines in all files."""
-    stack.traffic.calls(calls, "shop", f"tool_{len(stack.traffic.events)}", ago=ago)
+def record(stack, calls, ago=250):
+    stack.traffic.calls(calls, "shop", f"tool_{len(stack.traffic.events)}", failures=calls // 10, ago=ago)
     stack.traffic.write(stack.logs / "host")
-    return len(recorded(stack.logs / "host"))
 
 
-def saved_positions(stack):
-    """Waits until Promtail has noted that it read everything."""
-    sizes = [f'{path}: "{path.stat().st_size}"' for path in (stack.logs / "host").iterdir()]
-    file = stack.folder / "var/lib/promtail/positions.yaml"
-    eventually(
-        lambda: file.exists() and all(size in " ".join(file.read_text().split()).replace(" :", ":") for size in sizes)
-    )
-    return file
+def becomes_exact(stack):
+    """Against all that was ever recorded, whatever has become of the files since."""
+    events = stack.traffic.events
+    lines = Counter(key(tool_name=event["tool_name"], direction=event["direction"]) for event in events)
+    calls = Counter(key(tool_name=event["tool_name"]) for event in events if ended(event))
 
+    def exact():
+        assert stack.logql('sum by (tool_name, direction) (count_over_time({event="call"}[29d]))') == lines
+        assert stack.promql("sum by (tool_name) (sum_over_time(mcp_rollup_calls[29d]))") == calls
+        assert (audited(stack, "missing"), audited(stack, "extra")) == (0, 0)
 
-def miscount(stack):
-    rule = RULES["mcp-pipeline-miscount"]
-    return firing(rule, stack.promql(query_of(rule)))
+    eventually(exact)
+    assert "bug in mcpsight" not in stack.output("audit")
 
 
 def test_killing_loki_loses_and_doubles_nothing(stack):
-    stack.wait_for_lines(record(stack, 500))
+    record(stack, 500)
+    stack.wait_for_lines(len(stack.traffic.events))
     stack.kill("loki")
-    lines = record(stack, 500)
+    record(stack, 500)
     eventually(lambda: stack.promtail_metric("promtail_batch_retries_total") > 0)
-    retries = targets("prometheus")["pipeline/Shipping/B"]["expr"].replace("$__rate_interval", "1m")
-    eventually(lambda: stack.promql(retries).get(key(), 0) > 0)
 
     stack.start("loki")
 
-    stack.wait_for_lines(lines)
+    becomes_exact(stack)
 
 
-def test_killing_an_idle_promtail_loses_and_doubles_nothing(stack):
+def test_lines_that_wait_for_a_stopped_promtail_are_seen_and_left_to_it(stack, grafana):
     saved_positions(stack)
     stack.kill("promtail")
-    lines = record(stack, 500)
+    record(stack, 500)
+    rule = RULES["mcp-pipeline-miscount"]
 
+    eventually(lambda: list(firing(rule, stack.promql(query_of(rule))).values()) == [1000])
+    assert "1000 missing from Loki" in script(stack, grafana, "verify").stdout
     stack.start("promtail")
 
-    stack.wait_for_lines(lines)
+    becomes_exact(stack)
+    assert "lines again" not in stack.output("audit")
 
 
-def test_killing_both_or_promtail_before_it_saves_is_seen_and_then_repaired(stack, grafana):
-    before = saved_positions(stack).read_text()
-    doubled = record(stack, 3000, ago=2 * DAY)
-    stack.wait_for_lines(doubled)
-    positions = saved_positions(stack)
-    stack.kill("promtail")
-    positions.write_text(before)  # As if the kill had come just before the last save.
-    stack.start("promtail")
-    eventually(lambda: stack.promtail_metric("promtail_sent_entries_total") == 6000)
-    extra = stack.stored() - doubled
-
+def test_what_is_lost_by_killing_both_is_shipped_again_and_nothing_is_deleted(stack):
     stack.kill("loki")
-    lines = record(stack, 100)
+    record(stack, 100)
+    record(stack, 50, ago=3 * DAY)  # As an import appends to an old file.
     saved_positions(stack)
     stack.kill("promtail")
+
     stack.start("loki", "promtail")
 
-    assert extra > 0
-    eventually(lambda: miscount(stack) == {key(state="missing"): 200, key(state="extra"): stack.stored() - doubled})
-    for title, state in (("Lines missing", "missing"), ("Lines counted twice", "extra")):
-        shown = stack.promql(targets("prometheus")[f"pipeline/{title}/A"]["expr"])
-        assert shown == {key(): miscount(stack)[key(state=state)]}
-    found = script(stack, grafana, "verify")
-    assert found.returncode == 1
-    assert "200 missing from Loki" in found.stdout
-
-    repaired = script(stack, grafana, "repair", answer="y\n")
-
-    assert repaired.returncode == 0, repaired.stdout + repaired.stderr
-    assert f"exactly the {lines} lines" in repaired.stdout
-    assert stack.stored() == lines
-    eventually(lambda: miscount(stack) == {})
+    becomes_exact(stack)
+    assert "shipping 100 lines again" in stack.output("audit")
+    assert delete_requests(stack) == []
 
 
-def refusal(stack, grafana, *arguments, answer=""):
-    loki, stored = stack.running["loki"], stack.stored()
+def test_what_a_killed_promtail_sends_twice_counts_once_also_across_a_restart_of_the_audit(stack):
+    with ship_twice(stack):
+        record(stack, 3000, ago=2 * DAY)
+    assert stack.stored() > len(stack.traffic.events)
 
-    done = script(stack, grafana, "repair", *arguments, answer=answer)
+    eventually(lambda: delete_requests(stack) != [])
+    stack.kill("audit")
+    stack.start("audit")
+    for _ in range(5):
+        rounds_end = audited(stack, "at")
+        eventually(lambda rounds_end=rounds_end: audited(stack, "at") != rounds_end)
+    notice_deletes(stack)
 
-    assert done.returncode != 0
-    assert (stack.running["loki"], stack.stored()) == (loki, stored)
-    return done.stderr
-
-
-@pytest.mark.parametrize("answer", ["", "\n", "no\n"])
-def test_repair_asks_first(stack, grafana, answer):
-    assert "Go on? [y/N] Nothing was changed." in refusal(stack, grafana, answer=answer)
-
-
-def test_nothing_is_wiped_under_a_running_loki(stack, grafana):
-    done = tools(stack, grafana, "wipe", "/var/lib/promtail", "/loki")
-
-    assert "loki is still running" in done.stderr
-    assert list((stack.folder / "loki").iterdir())
+    becomes_exact(stack)
+    assert stack.output("audit").count("count twice") == 1
 
 
-def test_repair_refuses_when_a_day_or_part_of_one_is_only_in_loki(stack, grafana):
-    stack.stop("promtail")
-    pruned, cut, *_ = sorted((stack.logs / "host").iterdir())
-    pruned.unlink()
-    cut.write_bytes(b"".join(cut.read_bytes().splitlines(True)[:2]))
+def test_a_late_line_in_a_time_that_was_deleted_still_counts(stack):
+    record(stack, 150, ago=2 * DAY)
 
-    said = refusal(stack, grafana, "--yes")
-
-    assert f"the file {pruned}" in said
-    assert f"a part of {cut}" in said
+    becomes_exact(stack)
 
 
-def test_repair_refuses_when_loki_holds_another_host(stack, grafana):
-    stream = {
-        "stream": {"job": "mcp_debug", "host": "laptop"},
-        "values": [[str(time.time_ns() - 29 * DAY * 10**9), "{}"]],
-    }
-    assert http("POST", stack.url("loki") + "/loki/api/v1/push", json={"streams": [stream]}).ok
+def test_a_lost_line_is_found_though_a_doubled_one_makes_up_for_it(stack):
+    stack.traffic.call(5 * DAY, "shop", "kept")
+    stack.traffic.write(stack.logs / "host")
+    becomes_exact(stack)
+    stack.kill("audit")
+    file = min((stack.logs / "host").iterdir())
+    copy = stack.logs / "audit" / f"{file.stem}.host.1.jsonl"
+    copy.write_bytes(file.read_bytes())
+    stack.wait_for_lines(len(stack.traffic.events) + 2)
+    with lose(stack):
+        stack.traffic.call(5 * DAY, "shop", "lost")
+        stack.traffic.write(stack.logs / "host")
+    assert stack.stored() == len(stack.traffic.events)
 
-    assert "the host laptop" in refusal(stack, grafana, "--yes")
+    stack.start("audit")
+
+    stack.wait_for_lines(2, 'tool_name="lost"')
+    eventually(lambda: any(copy.name in request["query"] for request in delete_requests(stack)))
+    notice_deletes(stack)
+    becomes_exact(stack)
 
 
-def test_verify_compares_only_within_the_retention(stack, grafana):
-    for path in (stack.logs / "host").iterdir():
-        path.unlink()
-    record(stack, 5, ago=31 * DAY)
-    record(stack, 7, ago=29 * DAY)
+def test_lines_lost_from_a_file_that_is_then_compressed_are_shipped_from_that(stack):
+    with lose(stack):
+        record(stack, 20, ago=9 * DAY)
+        file = min((stack.logs / "host").iterdir())
+        file.with_suffix(".jsonl.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
 
-    said = tools(stack, grafana, "verify").stdout
+    becomes_exact(stack)
 
-    assert said.count("missing from Loki") >= 1
-    assert sum(int(part.split()[-1]) for part in said.split(" missing from Loki")[:-1]) == 14
+
+def test_nothing_is_deleted_for_a_file_that_was_pruned_cut_short_or_begun_anew(stack, grafana):
+    for days in (12, 14, 16):
+        record(stack, 200, ago=days * DAY)
+    becomes_exact(stack)
+    before = delete_requests(stack)
+    pruned, cut, anew = sorted((stack.logs / "host").iterdir())[:3]
+
+    with lose(stack):
+        pruned.unlink()
+        cut.write_bytes(b"".join(cut.read_bytes().splitlines(True)[::2]))
+        anew.unlink()
+        record(stack, 10, ago=12 * DAY)
+
+    becomes_exact(stack)
+    assert delete_requests(stack) == before
+    assert "ok      counts" in script(stack, grafana, "verify").stdout
+
+
+def test_a_line_that_loki_refuses_stays_missing_and_is_tried_ever_more_seldom(stack):
+    stack.traffic.call(20 * DAY, "shop", "before")
+    stamp = stack.traffic.events[-1]["timestamp"]
+    stack.traffic.raw(b'{"timestamp":"%s","event":"log","message":"%s"}\n' % (stamp.encode(), b"x" * 300_000), 20 * DAY)
+    stack.traffic.write(stack.logs / "host")
+
+    eventually(lambda: stack.output("audit").count("shipping 1 lines again") >= 3)
+
+    assert audited(stack, "missing") == 1
+    name = min((stack.logs / "host").iterdir()).stem
+    first, second, third, *_ = sorted(int(path.name.split(".")[2]) for path in stack.logs.glob(f"audit/{name}.*.jsonl"))
+    assert (second - first) / 1e9 > 3.9
+    assert (third - second) / 1e9 > 7.9

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stack.fake_docker import script, tools
+from stack.fake_docker import script, verify
 from stack.fake_grafana import LOADED_RULES, PASSWORD, RECEIVERS, STATES
 from stack.grafana_files import RULES, firing, interpolate, query_of, targets
 from stack.http_session import Session
@@ -160,7 +160,7 @@ def test_verify_passes_and_sends_nothing_unasked(running, grafana):
 
 
 def test_verify_sends_one_test_message_through_each_contact_point(running, grafana):
-    assert broken(tools(running, grafana, "verify", "--slack")) == []
+    assert broken(verify(running, grafana, "--slack")) == []
     assert [body["integration"]["uid"] for body in grafana.posted] == ["mcp-slack", "mcp-slack-critical"]
 
 
@@ -187,7 +187,7 @@ def test_verify_names_the_broken_link_in_grafana(running, grafana, path, value, 
         parent = parent[name]
     parent[path[-1]] = value
 
-    done = tools(running, grafana, "verify", "--slack")
+    done = verify(running, grafana, "--slack")
 
     assert broken(done) == [link]
     assert advice in done.stdout
@@ -198,7 +198,7 @@ def test_verify_names_the_broken_link_in_grafana(running, grafana, path, value, 
 def test_verify_takes_a_changed_password_from_the_environment(running, grafana, monkeypatch, variable, links):
     monkeypatch.setenv("GRAFANA_ADMIN_PASSWORD", variable)
 
-    assert broken(tools(running, grafana, "verify", "--password-file=absent")) == links
+    assert broken(verify(running, grafana, "--password-file=absent")) == links
 
 
 @pytest.mark.parametrize(("flags", "links"), [([], []), (["--password-file=absent"], ["grafana"])])
@@ -207,12 +207,12 @@ def test_verify_tries_a_wrong_password_once_since_grafana_locks_the_account(
 ):
     monkeypatch.setenv("GRAFANA_ADMIN_PASSWORD", "stale")
 
-    assert broken(tools(running, grafana, "verify", "--slack", "--wait=20", *flags)) == links
+    assert broken(verify(running, grafana, "--slack", "--wait=20", *flags)) == links
     assert grafana.wrong_passwords == 1
 
 
 def test_verify_names_each_service_that_does_not_answer(stack, grafana):
-    done = tools(stack, grafana, "verify", f"--grafana=http://127.0.0.1:{free_port()}")
+    done = verify(stack, grafana, f"--grafana=http://127.0.0.1:{free_port()}")
 
     assert broken(done) == ["promtail", "loki", "prometheus", "grafana"]
     assert "docker compose logs loki" in done.stdout
@@ -230,7 +230,7 @@ def test_a_server_that_is_down_shows_under_its_address(running, grafana):
 
     assert {labels for labels, value in panel(running, "pipeline/Targets/A").items() if value} == {down}
     assert rule(running, "mcp-server-down") == {down: 1}
-    assert broken(tools(running, grafana, "verify")) == ["prometheus"]
+    assert broken(verify(running, grafana)) == ["prometheus"]
 
 
 def test_lines_that_loki_refuses_show_and_alert(running):

@@ -8,9 +8,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mcpsight import events
-from mcpsight.stack.api import Loki
-from mcpsight.stack.counts import CallLog
-from mcpsight.stack.logql import server_label
+from mcpsight.rules.logql import server_label
+from mcpsight.stack.api import StackError
+from mcpsight.stack.loki import Loki
+from mcpsight.stack.verify import Counts
 from stack.local import LocalStack, eventually, http, key
 from stack.traffic import DAY, Traffic, ended
 
@@ -59,7 +60,7 @@ def test_health_checks_tell_running_from_stopped(month, stack, service):
 
 
 def test_loki_keeps_thirty_days(month):
-    assert Loki(month.url("loki")).retention() == 30 * DAY
+    assert time.time() - Loki(month.url("loki")).reach().kept_after == pytest.approx(30 * DAY, abs=DAY / 10)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,7 @@ def live(tmp_path_factory):
 
 
 def test_the_retention_can_be_changed(live):
-    assert Loki(live.url("loki")).retention() == 400 * DAY
+    assert time.time() - Loki(live.url("loki")).reach().kept_after == pytest.approx(400 * DAY, abs=DAY / 10)
 
 
 def test_appended_lines_arrive_from_the_hosts_and_the_servers_folder(live):
@@ -169,11 +170,15 @@ def test_the_audit_agrees_with_loki_on_identical_lines_and_all_of_the_above(live
     ping = {"v": 1, "timestamp": stamp, "event": "notification", "server": "twice"}
     traffic.raw((json.dumps(ping).encode() + b"\n") * 3, 4 * DAY)
     traffic.write(live.logs / "host")
-    call_log = CallLog(live.logs, Loki(live.url("loki")))
+    live.wait_for_lines(1, 'server="twice"')
+    counts = Counts(live.logs, Loki(live.url("loki")))
 
     def exact():
-        balances = call_log.balances(until=int(time.time()))
-        assert 3 in [balance.lines for balance in balances.values()]
-        assert {path: balance for path, balance in balances.items() if not balance.exact} == {}
+        try:
+            return counts()
+        except StackError as error:
+            raise AssertionError(error) from None
 
-    eventually(exact)
+    assert f"exactly the {live.stored() + 2 + 1} lines" in eventually(
+        exact
+    )  # Two repeats, and the shipper's heartbeat.

@@ -10,11 +10,15 @@ from pathlib import Path
 
 import click
 
+from mcpsight.log.files import ReadError
 from mcpsight.settings import SettingsError
-from mcpsight.stack import audit, prepare, repair, rule_file, verify, verify_grafana
+from mcpsight.stack import prepare, rule_file, verify, verify_grafana
 from mcpsight.stack.alert_sink import AlertSink
-from mcpsight.stack.api import LoginError, Loki, Service, StackError
-from mcpsight.stack.counts import CallLog
+from mcpsight.stack.api import LoginError, Service, StackError
+from mcpsight.stack.audit import service
+from mcpsight.stack.audit.remote import RemoteLedger
+from mcpsight.stack.loki import Loki
+from mcpsight.stack.prometheus import Prometheus
 from mcpsight.stack.text import printable
 
 
@@ -22,7 +26,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except (StackError, SettingsError, OSError) as error:
+        except (StackError, SettingsError, ReadError, OSError) as error:
             raise click.ClickException(printable(str(error))) from None
 
 
@@ -38,6 +42,8 @@ _listen = click.option("--listen", required=True, metavar="HOST:PORT", callback=
 _logs = click.option("--logs", type=_PATH, default="/var/log/mcpsight", help="Promtail's view of the logs.")
 _loki = click.option("--loki", metavar="URL", default="http://loki:3100")
 _promtail = click.option("--promtail", metavar="URL", default="http://promtail:9080")
+_prometheus = click.option("--prometheus", metavar="URL", default="http://prometheus:9090")
+_every = click.option("--every", type=click.FloatRange(0, min_open=True), default=60, metavar="SECONDS")
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True})
@@ -64,7 +70,7 @@ def rules(thresholds: Path, output: Path) -> None:
 @_logs
 @_loki
 @_promtail
-@click.option("--prometheus", metavar="URL", default="http://prometheus:9090")
+@_prometheus
 @click.option("--grafana", metavar="URL", default="http://grafana:3000")
 @click.option("--grafana-files", type=_PATH, default="grafana")
 @click.option("--password-file", type=_PATH, default="/secrets/admin_password")
@@ -80,7 +86,7 @@ def verify_command(
     password_file: Path,
 ) -> None:
     """Check every link from the files to Slack. Exit 1 if one is broken."""
-    deadline, call_log = time.monotonic() + wait, CallLog(logs, Loki(loki))
+    deadline = time.monotonic() + wait
 
     @cache
     def log_in() -> Service:
@@ -90,7 +96,7 @@ def verify_command(
         yield _report("files", lambda: verify.files(logs), deadline)
         yield _report("promtail", lambda: verify.ready(Service("promtail", promtail)), deadline)
         yield _report("loki", lambda: verify.ready(Loki(loki)), deadline) and _report(
-            "counts", lambda: verify.counts(call_log), deadline
+            "counts", verify.Counts(logs, Loki(loki)), deadline
         )
         yield _report("prometheus", lambda: verify.targets(Service("prometheus", prometheus)), deadline)
         if not _report("grafana", lambda: f"logged in at {log_in().url}", deadline):
@@ -111,7 +117,7 @@ def _report(link: str, check: Callable[[], str], deadline: float) -> bool:
             passed, found = True, check()
         except LoginError as error:  # Grafana locks the account after five wrong passwords.
             passed, found, deadline = False, str(error), 0
-        except (StackError, SettingsError) as error:
+        except (StackError, SettingsError, ReadError) as error:
             passed, found = False, str(error)
         except (LookupError, TypeError) as error:
             passed, found = False, f"An answer or file has an unknown form ({error!r}). Check the versions."
@@ -122,30 +128,16 @@ def _report(link: str, check: Callable[[], str], deadline: float) -> bool:
         time.sleep(2)
 
 
-@main.command("check-repair", hidden=True)
-@_logs
-@_loki
-def check_repair(logs: Path, loki: str) -> None:
-    """Fail if wiping Loki would lose anything."""
-    repair.check_nothing_would_be_lost(logs, Loki(loki))
-
-
-@main.command(hidden=True)
-@click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@_loki
-@_promtail
-def wipe(folders: tuple[Path, ...], loki: str, promtail: str) -> None:
-    """Empty Loki's and Promtail's volumes, for scripts/repair."""
-    repair.wipe(list(folders), [Loki(loki), Service("promtail", promtail)])
-
-
 @main.command(hidden=True)
 @click.option("--home", type=_PATH, required=True)
 @click.option("--owner-of", type=_PATH, required=True, help="A file that belongs to the home's user.")
 @click.option("--secrets", type=_PATH, help="The folder for Grafana's secrets.")
-def init(home: Path, owner_of: Path, secrets: Path | None) -> None:
-    """Prepare the home folder and Grafana's secrets."""
+@click.option("--configs", type=_PATH, help="The folder of the files that containers must be able to read.")
+def init(home: Path, owner_of: Path, secrets: Path | None, configs: Path | None) -> None:
+    """Prepare the home folder, the config files and Grafana's secrets."""
     notes = list(prepare.hand_over_home(home, owner_of))
+    if configs:
+        notes += prepare.make_readable(configs)
     if secrets:
         notes += prepare.write_secrets(secrets, os.environ.get("GRAFANA_ADMIN_PASSWORD", ""))
     for note in notes:
@@ -159,14 +151,29 @@ def alert_sink(listen: tuple[str, int]) -> None:
     ThreadingHTTPServer(listen, AlertSink).serve_forever()
 
 
-@main.command("audit", hidden=True)
+@main.command(hidden=True)
 @_listen
 @_logs
 @_loki
-@click.option("--every", type=click.FloatRange(0, min_open=True), default=60, metavar="SECONDS")
-def audit_command(listen: tuple[str, int], logs: Path, loki: str, every: float) -> None:
-    """Keep comparing the files with Loki, for Prometheus."""
-    audit.run(CallLog(logs, Loki(loki)), listen, every)
+@_promtail
+@_prometheus
+@_every
+def audit(listen: tuple[str, int], logs: Path, loki: str, promtail: str, prometheus: str, every: float) -> None:
+    """Keep Loki equal to the files, and the roll-ups equal to Loki."""
+    shipper = service.Shipper(logs, Service("promtail", promtail), every)
+    service.run_central(shipper, Loki(loki), Prometheus(prometheus), listen)
+
+
+@main.command("audit-host", hidden=True)
+@click.option("--host", envvar="MCPSIGHT_HOST", required=True, help="This host's name in the gateway's list.")
+@_logs
+@_loki
+@_promtail
+@_every
+def audit_host(host: str, logs: Path, loki: str, promtail: str, every: float) -> None:
+    """Keep the central Loki equal to a further host's files."""
+    shipper = service.Shipper(logs, Service("promtail", promtail), every)
+    service.run(shipper, host, RemoteLedger(Service("loki", loki)))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
 """Requests to the stack's services, with failures as sentences."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
+import msgspec
 import requests
-import yaml
 from requests.auth import HTTPBasicAuth
 
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+_Answer = TypeVar("_Answer")
 
 
 class StackError(Exception):
@@ -26,14 +27,24 @@ class Service:
     def __init__(self, name: str, url: str, login: HTTPBasicAuth | None = None) -> None:
         self.name, self.url, self._login = name, url.rstrip("/"), login
 
-    def request(self, path: str, *, body: object = None, **params: str) -> requests.Response:
+    def request(
+        self, path: str, *, body: object = None, headers: Mapping[str, str] | None = None, **params: object
+    ) -> requests.Response:
+        """A GET, or with a body a POST. A body that is not bytes is sent as JSON."""
         advice = f"See: docker compose logs {self.name}"
+        if body is not None and not isinstance(body, bytes):
+            body, headers = msgspec.json.encode(body), {"Content-Type": "application/json"}
         with requests.Session() as session:
             session.trust_env = False  # A proxy cannot reach the compose network, and must not see a login.
             try:
-                method = "GET" if body is None else "POST"
                 response = session.request(
-                    method, self.url + path, params=params, json=body, auth=self._login, timeout=(5, 150)
+                    "GET" if body is None else "POST",
+                    self.url + path,
+                    params={name: str(value) for name, value in params.items()},
+                    data=body,
+                    headers=headers,
+                    auth=self._login,
+                    timeout=(5, 150),
                 )
             except requests.RequestException:
                 raise NoAnswerError(f"{self.name} does not answer at {self.url}. {advice}") from None
@@ -46,9 +57,20 @@ class Service:
 
     def json(self, path: str, *, body: object = None, **params: str) -> Any:
         try:
-            return self.request(path, body=body, **params).json()
+            return self.request(path, body=body, headers=None, **params).json()
         except requests.JSONDecodeError:
             raise StackError(f"{self.url}{path} did not answer with JSON. Is it {self.name}?") from None
+
+    def decoded(self, response: requests.Response, kind: type[_Answer]) -> _Answer:
+        try:
+            return msgspec.json.decode(response.content, type=kind, strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise StackError(f"{self.name}'s answer has an unknown form ({error}). Check its version.") from None
+
+    def started(self) -> str:
+        """Changes whenever the program restarts."""
+        found = re.search(r"^process_start_time_seconds (\S+)", self.request("/metrics").text, re.M)
+        return found[1] if found else ""
 
 
 def summarize(error: str) -> str:
@@ -56,22 +78,16 @@ def summarize(error: str) -> str:
     return " ".join(re.sub(r"(https?://[^/\s\"]+)/[^\s\"]+", r"\1/...", error).split())[:300]
 
 
-class Loki(Service):
-    def __init__(self, url: str) -> None:
-        super().__init__("loki", url)
+class Series(msgspec.Struct):
+    """One series of a metric query, as Loki and Prometheus both give it: pairs of seconds and value."""
 
-    def count(self, selector: str, by: str, since: int, until: int) -> list[tuple[dict[str, str], int]]:
-        """The lines after `since`, up to and including `until`, as the dashboards count them."""
-        if until <= since:
-            return []
-        query = f"sum by ({by}) (count_over_time({selector}[{until - since}s]))"
-        answer = self.json("/loki/api/v1/query", query=query, time=f"{until}000000000")
-        return [(row["metric"], int(float(row["value"][1]))) for row in answer["data"]["result"]]
+    metric: dict[str, str]
+    values: list[tuple[float, float]]
 
-    def config(self) -> Any:
-        return yaml.load(self.request("/config").text, yaml.BaseLoader)
 
-    def retention(self) -> float | None:
-        """In seconds, or None if Loki keeps everything."""
-        period = self.config()["limits_config"]["retention_period"]
-        return sum(int(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"(\d+)(ms|\w)", period)) or None
+class _Matrix(msgspec.Struct):
+    result: list[Series]
+
+
+class MatrixAnswer(msgspec.Struct):
+    data: _Matrix

@@ -1,4 +1,4 @@
-"""What must be in place before the first start: Grafana's secrets, and a home that its user can write."""
+"""What must be in place before the first start: secrets, readable configs, and a home that its user can write."""
 
 import os
 import secrets
@@ -37,6 +37,19 @@ def _give(folder: Path, owner: os.stat_result) -> Iterator[str]:
     if owner.st_uid != 0:
         os.chown(folder, owner.st_uid, owner.st_gid)
         yield f"Gave {folder} to user {owner.st_uid}."
+
+
+def make_readable(configs: Path) -> Iterator[str]:
+    """A clone made under umask 077 is closed to the users that Loki, Prometheus and Grafana run as."""
+    opened = 0
+    for path in configs.rglob("*"):
+        mode = path.lstat().st_mode
+        needed = 0o055 if stat.S_ISDIR(mode) else 0o044
+        if not stat.S_ISLNK(mode) and mode & needed != needed:
+            path.chmod(stat.S_IMODE(mode) | needed)
+            opened += 1
+    if opened:
+        yield f"Made {opened} config files and folders readable for the containers."
 
 
 def write_secrets(folder: Path, chosen_password: str) -> Iterator[str]:

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mcpsight.stack.api import Service, StackError, summarize
-from mcpsight.stack.counts import CallLog, recordings
+from mcpsight.stack.audit.auditor import Recordings
+from mcpsight.stack.audit.ledger import LOCAL_HOST, LokiLedger
+from mcpsight.stack.audit.recording import recordings
+from mcpsight.stack.loki import Loki
 
 # Promtail looks for new files every 10 s.
 SHIPPING_SECONDS = 15
@@ -30,20 +33,34 @@ def ready(service: Service) -> str:
     return "ready"
 
 
-def counts(call_log: CallLog) -> str:
-    balances = call_log.balances(until=int(time.time()) - SHIPPING_SECONDS)
-    wrong = [
-        f"{path}: {found.lines} lines, {found.missing} missing from Loki, {found.extra} extra"
-        for path, found in balances.items()
-        if not found.exact
-    ]
-    if wrong:
-        raise StackError(
-            f"Loki differs from the files:{listed(wrong)}"
-            "If the numbers are shrinking, Promtail is catching up. If they stay, run scripts/repair."
-        )
-    lines = sum(found.lines for found in balances.values())
-    return f"Loki holds exactly the {lines} lines that the files have within its retention"
+class Counts:
+    """Compares the files with Loki, and changes neither. A second try compares only what differed or is new."""
+
+    def __init__(self, logs: Path, loki: Loki) -> None:
+        self._ledger = LokiLedger(loki, LOCAL_HOST)
+        self._recordings = Recordings(logs, self._ledger, complain=_fail)
+
+    def __call__(self) -> str:
+        self._recordings.compare(self._ledger.status().horizon, int(time.time()) - SHIPPING_SECONDS)
+        for recording in self._recordings.by_path.values():
+            recording.accept_harmless()
+        balances = {path: recording.balance for path, recording in sorted(self._recordings.by_path.items())}
+        wrong = [
+            f"{path}: {found.recorded} lines, {found.missing} missing from Loki, {found.extra} extra"
+            for path, found in balances.items()
+            if found.missing or found.extra
+        ]
+        if wrong:
+            raise StackError(
+                f"Loki differs from the files:{listed(wrong)}"
+                "The audit mends this within 15 minutes. If it stays, see: docker compose logs audit"
+            )
+        lines = sum(found.recorded for found in balances.values())
+        return f"Loki holds exactly the {lines} lines that the files have within its retention"
+
+
+def _fail(why: str) -> None:
+    raise StackError(why)
 
 
 def targets(prometheus: Service) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 from requests.auth import HTTPBasicAuth
 
+from mcpsight.rules import RULES
 from mcpsight.stack import rule_file
 from mcpsight.stack.api import LoginError, Service, StackError, summarize
-from mcpsight.stack.rules import all_rules
 from mcpsight.stack.verify import listed
 
 _RECEIVERS = "/apis/notifications.alerting.grafana.app/v1beta1/namespaces/default/receivers"
@@ -64,9 +64,9 @@ def _uid_in(path: Path) -> object:
 
 
 def rules(grafana: Service, folder: Path) -> str:
-    wanted = all_rules(rule_file.read_thresholds(folder / rule_file.THRESHOLDS))
+    settings = rule_file.read_thresholds(folder / rule_file.THRESHOLDS)
     loaded = {rule["uid"]: rule for rule in grafana.json("/api/v1/provisioning/alert-rules")}
-    stale = [rule.uid for rule in wanted if rule.query not in _queries(loaded.get(rule.uid))]
+    stale = [rule.id for rule in RULES if rule.query(settings) not in _queries(loaded.get(rule.id))]
     if stale:
         raise StackError(
             f"Grafana lacks these rules, or has them with other thresholds:{listed(stale)}"
@@ -74,11 +74,11 @@ def rules(grafana: Service, folder: Path) -> str:
         )
     groups = grafana.json("/api/prometheus/grafana/api/v1/rules")["data"]["groups"]
     states = {state["name"]: state for group in groups for state in group["rules"]}
-    problems = [f"{rule.uid}: {why}" for rule in wanted if (why := _why_unwell(states.get(rule.title, {})))]
+    problems = [f"{rule.id}: {why}" for rule in RULES if (why := _why_unwell(states.get(rule.title, {})))]
     if problems:
         raise StackError(f"These rules cannot alert:{listed(problems)}See: docker compose logs grafana")
-    firing = sum(states[rule.title]["state"] == "firing" for rule in wanted)
-    return f"{len(wanted)} evaluated, {firing} firing"
+    firing = sum(states[rule.title]["state"] == "firing" for rule in RULES)
+    return f"{len(RULES)} evaluated, {firing} firing"
 
 
 def _queries(rule: Any) -> list[object]:
