@@ -273,3 +273,29 @@ def test_a_cancel_of_an_id_that_two_clients_share_is_for_the_one_that_goes_unans
     talk.send("server", exchange=other, id=1, result={})
 
     assert talk.events.outcomes() == [(quitter, "cancelled"), (other, "ok")]
+
+
+def test_a_call_carries_the_clients_own_id_and_the_servers_version(talk):
+    talk.handshake()
+    for meta in ({"claudecode/toolUseId": "toolu_01A9bC3dE5fG7hJ9kL1mN3pQ"}, {"callId": "call_Ab1Cd2Ef3Gh4Ij5Kl6"}):
+        talk.ask("tools/call", {"name": "a", "_meta": meta}).returns()
+
+        assert talk.events.ends()[-1:].values("client_call_id", "server_version") == [(*meta.values(), "3.1")]
+
+
+def test_a_replayed_call_is_no_call_and_feeds_no_detector(talk):
+    for _ in range(5):
+        talk.ask(
+            "tools/call", {"name": "a", "arguments": {"q": "Lindqvist"}, "_meta": {"mcpsight/replay": True}}
+        ).fails("no Lindqvist")
+
+    assert talk.events.where(event="call") == talk.events.findings() == []
+    replays = talk.events.where(event="rpc").values("source", "outcome", "error_message")
+    assert replays == [("replay", "tool_error", "no ***")] * 5
+
+
+def test_a_call_whose_reply_could_not_be_read_is_no_longer_in_flight(talk):
+    talk.send("client", exchange="post", id=1, method="tools/call", params={"name": "a"})
+    talk.session.exchange_unread("post")
+
+    assert talk.session.open_calls == []

@@ -62,3 +62,35 @@ def test_an_old_exception_is_not_blamed_for_a_kill(talk):
 )
 def test_the_exception_is_found_in_each_languages_last_words(stderr, name):
     assert exception_in(stderr)[0] == name
+
+
+@pytest.mark.parametrize(
+    ("stderr", "kept"),
+    [
+        ("starting\nERROR: you are not logged in\n", "ERROR: you are not logged in"),
+        ("fatal: cannot read /Users/jo/.acme for Lindqvist\nbye\n", "fatal: cannot read *** for ***"),
+        ("Set ACME_API_KEY and run it again\n", "Set ACME_API_KEY and run it again"),
+        ("loaded Vantongeren, 47\n", "loaded ***, ***"),
+    ],
+)
+def test_a_crash_keeps_the_servers_last_words_masked(talk, stderr, kept):
+    talk.call("find", name="Lindqvist").returns()
+    talk.die(1, stderr)
+
+    assert talk.events.findings().only["error_message"] == kept
+
+
+def test_an_older_server_that_exits_on_the_discover_probe_has_not_crashed(talk):
+    talk.ask("server/discover")
+    talk.die(1, "ValidationError: unknown method\n")
+
+    assert talk.events.findings() == []
+    assert not talk.events.where(event="rpc").only["is_error"]
+
+
+def test_a_server_that_exits_on_the_handshake_after_the_probe_has_crashed(talk):
+    talk.ask("server/discover").error(-32601)
+    talk.ask("initialize")
+    talk.die(1)
+
+    assert talk.events.findings().values("anomaly", "severity") == [("crash", "critical")]

@@ -173,3 +173,25 @@ def test_a_large_result_is_shortened_to_a_valid_line(large):
     end = talk.events.ends().only
     assert len(json.dumps(end, ensure_ascii=False, separators=(",", ":")).encode()) < MAX_LINE_BYTES
     assert (end["truncated"], end["outcome"], end["arguments"]["path"]) == (True, "ok", "a")
+
+
+def test_capture_can_differ_by_tool_and_one_tools_values_stay_out_of_anothers_errors():
+    talk = Talk(overrides={(None, "search"): {"capture": "arguments"}, ("shop", "read"): {"capture": "full"}})
+    talk.call("login", user="Lindqvist", db={"password": "hunter2"}).returns("Vantongeren")
+    talk.call("search", city="Oslo").fails("no 'Oslo' for Lindqvist or Vantongeren")
+    talk.call("read", page=1).returns("connected with hunter2")
+
+    login, search, read = talk.events.ends()
+    assert "arguments" not in login
+    assert (search["arguments"], search["error_message"]) == ({"city": "Oslo"}, "no 'Oslo' for *** or ***")
+    assert read["result"]["content"][0]["text"] == "connected with ***"
+
+
+def test_text_that_may_belong_to_a_private_tool_is_not_captured():
+    talk = Talk(capture="full", overrides={(None, "login"): {"capture": "shape"}})
+    call = talk.call("login", user="canary")
+    talk.notify("server", "notifications/message", level="info", data="hello canary")
+    talk.write("server", b"canary\n")
+    call.returns("canary")
+
+    assert "canary" not in stored(talk)

@@ -113,7 +113,7 @@ class Echoes:
     def _is_whole_value(self, at: int) -> bool:
         word, standing = self._words[at], self._standings[at]
         whole = _whole(word.spelling)
-        is_proper = word.text[0].isupper() and len(word.text) > 1 and not self._begins_sentence(at)
+        is_proper = word.text.istitle() and len(word.text) > 1 and not self._begins_sentence(at)
         if word.spelling in (b"null", b"true", b"false"):
             return False
         if len(word.text) < 4 and standing is not Standing.DESCRIBED and not is_proper:

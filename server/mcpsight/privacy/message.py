@@ -8,13 +8,17 @@ from mcpsight.privacy.echoes import Echoes, Standing
 from mcpsight.privacy.memory import Recent
 from mcpsight.privacy.numbers import explaining_numbers, formatted_numbers
 from mcpsight.privacy.places import Places
-from mcpsight.privacy.spans import Span, occurrences_in
+from mcpsight.privacy.spans import Span, matches, occurrences_in
 from mcpsight.privacy.vocabulary import PARTS, Vocabulary, is_common
 from mcpsight.privacy.words import Word, words_of
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*+(?:-[A-Za-z0-9_]++)*+")
 _CONSTANT = re.compile(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+")
 _UNSPACED_WORD = re.compile("|".join(UNSPACED_WORDS))
+# Words that are common only in these phrases.
+_SET_PHRASE = re.compile(
+    r"(?:must be|should be|non-) ?(?:positive|negative)|(?:positive|negative) (?:int|number|value)"
+)
 _FULL_NAME = re.compile(r"[A-Z][a-z]{1,20}(?: [A-Z][a-z]{1,20}){1,3}")
 _CAPITALISED = re.compile(r"(?<=[a-z:,] )[A-Z][a-z]++")
 _SYMBOLS = "!#$%&*+@^~"
@@ -52,8 +56,8 @@ class Message:
 
     def _standings(self, words: list[Word], explaining: bytearray) -> list[Standing]:
         named = self._covered(name.span() for name in _NAME.finditer(self._text) if self._is_name(name[0]))
-        unspaced = self._covered(
-            () if self._text.isascii() else (m.span() for m in _UNSPACED_WORD.finditer(self._text))
+        common = self._covered(
+            matches([_SET_PHRASE] if self._text.isascii() else [_SET_PHRASE, _UNSPACED_WORD], self._text)
         )
 
         def standing(word: Word) -> Standing:
@@ -61,7 +65,7 @@ class Message:
                 return Standing.EXPLAINS
             if named[word.start]:
                 return Standing.NAME
-            if unspaced[word.start] or is_common(word.text) or word.text in self._wording:
+            if common[word.start] or is_common(word.text) or word.text in self._wording:
                 return Standing.COMMON
             plain = word.text.lower()
             is_described = plain in self._vocabulary.words or plain.removesuffix("s") in self._vocabulary.words

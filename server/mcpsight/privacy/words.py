@@ -56,7 +56,8 @@ def spelled(text: str) -> bytes:
 
 def spelled_json(encoded: bytes, *, holds_json: bool) -> bytes:
     """Of compact JSON, with no parsing. With `holds_json`, what a string has in quotes is a whole value too."""
-    data = encoded.replace(b"\\\\", _BACKSLASH).replace(b'\\"', b'"' if holds_json else b" ")
+    data = encoded.replace(b'"type":"text"', b"")  # The protocol's, and in every result.
+    data = data.replace(b"\\\\", _BACKSLASH).replace(b'\\"', b'"' if holds_json else b" ")
     data = data.replace(b"\\n", b" ").replace(b"\\r", b" ").replace(b"\\t", b" ").replace(_BACKSLASH, b"\\")
     # Either an escape in a string within the string, or a Windows path: both readings are kept.
     data = _LINE_BREAK.sub(rb" \1\2 \2", data)

@@ -1,0 +1,179 @@
+import json
+import unicodedata
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from conversation import Talk, tool
+from mcpsight.privacy.vocabulary import is_common
+from mcpsight.record.detectors.registry import AllDetectors
+from mcpsight.record.protocol.session import Session
+
+
+def stored(talk, text, **arguments):
+    talk.call("failing", **arguments).fails(text)
+    return talk.events.ends()[-1]["error_message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ('<input type="password" value="Tr0ub4dor&3"/> intercepts', '<input type="***" value="***"/> intercepts'),
+        ("resolved to <b>Pay Jo</b>", "resolved to <b>***</b>"),
+        ("failed [parameters: ('Jo', 'positive')] again", "failed [parameters: ***] again"),
+        ("DETAIL: Key (name)=(Jo Example) already exists.", "DETAIL: Key (name)=(***) already exists."),
+        ("Failed query: insert Jo\nparams: Jo,positive", "Failed query: ***\nparams: ***"),
+        ("Command '['db', '-pTr0ub4dor']' returned status 1.", "Command '***' returned status 1."),
+        ("cannot open /Users/Jo Example/tax return 2024.pdf for reading", "cannot open *** for reading"),
+        (r"cannot open C:\Users\Jo Example\hiv results.docx: denied", "cannot open ***: denied"),
+        ("/home/jo/x not in /srv/a, ~/b", "*** not in ***, ***"),
+        ("GET api.example.org/users/jo?x=1 failed with 500", "GET *** failed with 500"),
+        ("getaddrinfo ENOTFOUND db.acme-health.com", "getaddrinfo ENOTFOUND ***"),
+        ("connect ECONNREFUSED 10.1.2.3", "connect ECONNREFUSED ***"),
+        ("User[id=5, name=Jo Example, city=Oslo] rejected", "User[id=***, name=***, city=***] rejected"),
+        ("bad row {Jo Example 47} in (1, Amy, null)", "bad row {***} in (***, ***, null)"),
+        ("name: Jo Example, born 3 February 1980", "name: ***, born ***"),
+        ("no user “李明” or «Иван» or `jo`", "no user “***” or «***» or `***`"),
+        ("cannot convert 'O'Brien' here", "cannot convert '***' here"),
+        ("cut short at 'Jo Exam", "cut short at '***"),
+        ('{"error":"No user \'Jo\'","code":404,"name":"Jo"}', '{"error":"No user \'***\'","code":404,"name":"***"}'),
+        ("(1062, \"Duplicate entry 'Jo' for key\")", "(***, \"Duplicate entry '***' for key\")"),
+        ("charged 1,234,567.50 or 1.234,50 or 4 711 or $47", "charged *** or *** or *** or $***"),
+        (
+            'Error: no\n  File "/home/jo/s.py", line 3, in f\n    lookup(jo)\nValueError: no',
+            "Error: no\nValueError: no",
+        ),
+    ],
+)
+def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, text, kept):
+    assert stored(talk, text) == kept
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "'contents' is a required property",
+        "Timeout 5000ms exceeded",
+        "no such table: order_items",
+        "The user's file isn't there, and the users' folder can't be read",
+        "'NoneType' object has no attribute 'get'",
+        "('Connection aborted.', RemoteDisconnected('Remote end closed connection without response'))",
+        "Client error '404 Not Found', [Errno 111] Connection refused",
+        "Invalid token: expired. Missing API key: set ACME_API_KEY",
+        "Use read/write mode and/or application/json over HTTP/1.1",
+        "Element not found on the page: Internal Server Error",
+        "The limit must be positive",
+        "Call 'summon_champion' first, with a 'region' of 'north' or 'south'",
+        "The selected champion is invalid",
+        "查询失败: 文件不存在",
+    ],
+)
+def test_the_servers_words_stay_though_recent_traffic_held_them(talk, text):
+    region = {"enum": ["north", "south"]}
+    talk.lists(tool("summon_champion", properties={"region": region}), tool("failing"))
+    page = "An element of the page was not found: 404. Our champion is positive. 文件 查询 存在 失败. Server error."
+    talk.call("summon_champion").returns(page)
+
+    assert stored(talk, text, sql="CREATE TABLE content (require)", timeout=5000) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "kept"),
+    [
+        ("Tr0ub4dor&3!", "login failed for Tr0ub4dor&3!", "login failed for ***"),
+        ("Amy Wu", "no patient Wu, Amy", "no patient ***, ***"),
+        ("José García", "no JOSE GARCIA, jose_garcia or JoseGarcia", "no ***, *** or ***"),
+        ("Will Page", "cannot charge Will Page now", "cannot charge *** now"),
+        ("请查询李明的病历", "用户李明没有权限", "用户***没有权限"),
+        ("Amy Wu", "找不到用户Amy Wu的记录", "找不到用户***的记录"),
+        ("山田太郎", "山田太郎さんは見つかりません", "***さんは見つかりません"),
+        ("김민수", "김민수님을 찾을 수 없습니다", "***님을 찾을 수 없습니다"),
+        ("Иванов", "Нет доступа к карте Иванова", "Нет доступа к карте ***"),
+        ("राहुल शर्मा", "रोगी राहुल शर्मा नहीं मिला", "रोगी *** नहीं मिला"),
+        ("สมชาย", "ไม่พบผู้ป่วยสมชายในระบบ", "ไม่พบผู้ป่วย***ในระบบ"),
+        (47, "too old at 47", "too old at ***"),
+        (4711, "invalid code 4711", "invalid code ***"),
+        ("open-window-table", "account open-window-table is locked", "account *** is locked"),
+        ("order_items", "no such table: order_items", "no such table: ***"),
+    ],
+)
+@pytest.mark.parametrize("where", ["this call", "an earlier call", "a result", "a resource"])
+def test_a_value_is_masked_wherever_it_was_seen(talk, where, value, text, kept):
+    if where == "an earlier call":
+        talk.call("earlier", deep=[{"value": value}]).returns()
+    elif where == "a result":
+        talk.call("earlier").returns(json.dumps({"value": value}))
+    elif where == "a resource":
+        talk.ask("resources/read", {"uri": "a://b"}).result({"contents": [{"text": json.dumps([{"a": value}])}]})
+
+    assert stored(talk, text, **({"value": value} if where == "this call" else {})) == kept
+
+
+SCRIPTS = ["a-z", "à-öa-z", "\u0430-я", "\u03b1-ω", "א-ת", "\u0627-غ", "क-ह", "ก-ฮ", "ァ-ヶ", "一-龥", "가-힣"]
+WORDS = st.sampled_from(SCRIPTS).flatmap(lambda letters: st.from_regex(f"[{letters}]{{4,9}}", fullmatch=True))
+SPELLINGS = [str, str.upper, str.title, quote, ascii, json.dumps, lambda text: unicodedata.normalize("NFD", text)]
+
+
+@given(
+    words=st.lists(WORDS.filter(lambda word: not is_common(word)), min_size=1, max_size=3),
+    separator=st.sampled_from([" ", "-", "_", ", ", "\n", "/"]),
+    place=st.sampled_from(["argument", "key", "text", "json", "structured"]),
+    spelling=st.sampled_from(SPELLINGS),
+    calls_between=st.integers(0, 5),
+)
+def test_no_planted_value_survives(words, separator, place, spelling, calls_between):
+    talk, value = Talk(), separator.join(words)
+    call = talk.call("plant", **{"argument": {"a": [value]}, "key": {"a": {value: 1}}}.get(place, {}))
+    texts = {"text": f"Found {value} today", "json": json.dumps([{"name": value}])}
+    structured = {"structuredContent": {"name": value}} if place == "structured" else {}
+    call.result({"content": [{"type": "text", "text": texts.get(place, "")}], **structured})
+    for number in range(calls_between):
+        talk.call("other", number=number).fails("no luck") if number % 2 else talk.call("other").returns("x" * 9000)
+
+    echo = spelling(value).strip("'\"")
+    kept = stored(talk, f"Unable to update {echo} because the record is locked")
+
+    start, end = "Unable to update ", " because the record is locked"
+    assert (kept[: len(start)], kept[-len(end) :]) == (start, end)
+    assert [char for char in kept[len(start) : -len(end)] if char.isalnum()] == []
+
+
+def test_a_repeated_error_is_no_value(talk):
+    text = "The frobnicator has not been calibrated since the last restart"
+
+    assert [stored(talk, text) for _ in range(2)] == [text] * 2
+
+
+def test_large_results_push_out_neither_an_argument_nor_a_quiet_sessions_values(talk):
+    talk.call("find", name="Lindqvist").returns("Vantongeren")
+    quiet = talk.session
+    origin = quiet.origin._replace(session_id="busy")
+    talk.session = Session(talk.server, origin, AllDetectors(talk.server, origin, None, talk.on_fault), talk.at)
+    for _ in range(30):
+        talk.call("read").returns("lorem ipsum " * 10_000)
+
+    assert stored(talk, "no Lindqvist, no Vantongeren") == "no ***, no Vantongeren"
+    talk.session = quiet
+    assert stored(talk, "no Lindqvist, no Vantongeren") == "no ***, no ***"
+
+
+def test_after_a_result_too_large_to_remember_only_known_words_are_kept(talk):
+    talk.call("screenshot").result({"content": [{"type": "image", "mimeType": "image/png", "data": "A" * 2_000_000}]})
+    assert stored(talk, "cannot update Lindqvist") == "cannot update Lindqvist"
+
+    talk.call("read").returns("lorem ipsum " * 90_000 + "Lindqvist " + "lorem ipsum " * 90_000)
+    assert stored(talk, "cannot update Lindqvist") == "cannot update ***"
+
+
+def test_a_long_value_leaves_room_for_the_cause(talk):
+    assert stored(talk, f"GET https://h.example/{'a/' * 500} failed: status 503") == "GET *** failed: status 503"
+
+
+def test_an_unflagged_error_is_masked_as_any_other(talk):
+    talk.call("find").returns("Lindqvist")
+    talk.call("update").returns("Error: cannot update Lindqvist in /srv/db")
+
+    end = talk.events.ends()[-1]
+    assert (end["outcome"], end["error_message"]) == ("unflagged_error", "Error: cannot update *** in ***")
