@@ -280,7 +280,7 @@ def test_a_call_carries_the_clients_own_id_and_the_servers_version(talk):
     for meta in ({"claudecode/toolUseId": "toolu_01A9bC3dE5fG7hJ9kL1mN3pQ"}, {"callId": "call_Ab1Cd2Ef3Gh4Ij5Kl6"}):
         talk.ask("tools/call", {"name": "a", "_meta": meta}).returns()
 
-        assert talk.events.ends()[-1:].values("client_call_id", "server_version") == [(*meta.values(), "3.1")]
+        assert talk.events.ends().values("client_call_id", "server_version")[-1] == (*meta.values(), "3.1")
 
 
 def test_a_replayed_call_is_no_call_and_feeds_no_detector(talk):

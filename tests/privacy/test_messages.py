@@ -140,6 +140,11 @@ def test_no_planted_value_survives(words, separator, place, spelling, calls_betw
     assert [char for char in kept[len(start) : -len(end)] if char.isalnum()] == []
 
 
+@pytest.mark.parametrize("table", ["orders", "patients"])
+def test_a_word_of_a_statement_goes_and_its_keywords_stay(talk, table):
+    assert stored(talk, f"no such table: {table}", sql=f"DROP TABLE {table}") == "no such table: ***"
+
+
 def test_a_repeated_error_is_no_value(talk):
     text = "The frobnicator has not been calibrated since the last restart"
 

@@ -9,7 +9,8 @@ from programs import MCPSIGHT, everything_in, free_port, recorded, serving, unti
 from sdk_client import connect, wrapped
 
 CLINIC = [sys.executable, str(Path(__file__).with_name("clinic.py"))]
-VALUES = "josephine vantongeren seropositive hồng 王小 小明 48,213 48213.5 tr0ub4dor dbadmin hookpath xylophone oncology zebra"
+VALUES = "josephine vantongeren seropositive hồng 王小 小明 48,213 48213.5 tr0ub4dor dbadmin "
+VALUES += "hookpath xylophone oncology zebra"
 
 
 @contextmanager

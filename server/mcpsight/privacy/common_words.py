@@ -18,8 +18,8 @@ this those though three through thus to together too toward twice two under unle
 wasn we well were weren what whatever when whenever where whether which while who whole whom whose why will with
 within without won would wouldn yes yet you your became began begun bought broke broken brought built came caught
 chose chosen drawn found frozen gave given gone gotten held hidden hung kept knew known left lost made meant met
-overridden overwritten paid ran said saw seen sent shown sold spent stuck taken thrown told took understood used using went
-written wrote children indices
+overridden overwritten paid ran said saw seen sent shown sold spent stuck taken thrown told took understood used using
+went written wrote children indices
 """
 
 _SOFTWARE = """

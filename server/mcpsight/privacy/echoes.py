@@ -7,6 +7,7 @@ value, or part of a longer stretch that the data holds too. The nearer the data,
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from itertools import dropwhile
 
 from mcpsight.privacy.memory import Recent
 from mcpsight.privacy.vocabulary import COMPLAINT, PARTS, is_common
@@ -122,6 +123,8 @@ class Echoes:
             return True
         if standing is Standing.NAME or COMPLAINT.search(word.text):
             return False
+        if self._stands_alone(word) and self._own.holds(b" %b " % word.spelling):
+            return True
         in_results_too = is_proper or standing is Standing.DESCRIBED
         return any(source.holds(whole) for source in self._sources[1:] if in_results_too or not source.are_results)
 
@@ -151,7 +154,9 @@ class Echoes:
             yield from stretch
             return
         if not seeds.isdisjoint(stretch):
-            yield from (at for at in stretch if not (source.are_results and self._is_plain_wording(at)))
+            # Wording leads up to a value: `table` is in both "DROP TABLE x" and "no such table: x".
+            rest = dropwhile(self._is_plain_wording, stretch)
+            yield from (at for at in rest if not (source.are_results and self._is_plain_wording(at)))
         for start in stretch[:_LONG_IN_RESULTS]:
             for stop in range(start + 2, min(stretch.stop, start + 2 * _LONG_IN_RESULTS) + 1):
                 if self._is_value(range(start, stop), source):
@@ -176,6 +181,10 @@ class Echoes:
 
     def _is_plain_wording(self, at: int) -> bool:
         return self._standings[at] > Standing.UNKNOWN and not self._words[at].text.istitle()
+
+    def _stands_alone(self, word: Word) -> bool:
+        """As `orders` does in "no such table: orders"."""
+        return self._text.endswith(": ", 0, word.start) and self._text[word.end : word.end + 1] in ("", "\n")
 
     def _begins_sentence(self, at: int) -> bool:
         return at == 0 or self._text[self._words[at - 1].end : self._words[at].start] != " "

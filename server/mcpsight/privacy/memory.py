@@ -41,6 +41,8 @@ class Recent:
         self._unread_cost += cost
         while self._unread_cost > self._room:
             self._unread_cost -= len(self._unread.popleft()) + _LEAST_COST
+            if self._text:
+                self._forget(len(self._text))
 
     def holds(self, spelling: bytes) -> bool:
         if self._unread:
@@ -59,10 +61,13 @@ class Recent:
         fresh = spelled_json(b'"'.join(self._unread), holds_json=self.are_results)
         self._unread.clear()
         self._unread_cost = 0
+        self._forget(min(len(self._text), len(self._text) + len(fresh) - self._room))
         self._text += fresh
-        excess = max(0, len(self._text) - max(self._room, len(fresh)))
-        del self._text[:excess]
-        self._forgotten += excess
+
+    def _forget(self, count: int) -> None:
+        if count > 0:
+            del self._text[:count]
+            self._forgotten += count
 
 
 class Memory:

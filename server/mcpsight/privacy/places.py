@@ -62,7 +62,9 @@ _DOUBTFUL = [
     re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=]*)(?![\w=])"),
     re.compile(r"(?:: |[(<])([A-Z][a-z]++(?: [A-Z][a-z]++)++)(?![ \w])"),
 ]
-_PATH_WITH_SPACES = re.compile(r"[/\\][^\s/\\]++((?: [^\s/\\:<>]++){1,5}?)(?:[/\\]|(?<=\.\w{3})|(?<=\.\w{4}))")
+_PATH_WITH_SPACES = re.compile(
+    r"[/\\][^\s/\\]++(?<![,;:])((?: [^\s/\\:<>]++){1,5}?)(?:(?=[/\\])|(?<=\.\w{3})|(?<=\.\w{4}))"
+)
 _JOINS_A_SENTENCE = re.compile(r" (?:and|as|at|does|for|from|in|is|not|of|on|or|to|was|with|-) ")
 
 _QUOTED = re.compile(

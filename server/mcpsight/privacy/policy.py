@@ -1,6 +1,7 @@
 """Applies the capture level to one server's arguments, results and messages."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -145,6 +146,7 @@ class Privacy:
         text = _FRAMES.sub("", _COLOUR.sub("", text[: 16 * _MESSAGE_READ])).strip()[
             : _MESSAGE_READ + _MESSAGE_LOOKAHEAD
         ]
+        text = unicodedata.normalize("NFC", text)
         if text.startswith('"'):
             with suppress(ValueError):  # A message that was encoded as JSON once too often.
                 text, trusted = msgspec.json.decode(text, type=str), False

@@ -15,9 +15,9 @@ from mcpsight.events import LogEvent, Moment
 from mcpsight.privacy import MASK, Context, masked_name
 from mcpsight.record.protocol.calls import Raised, context_of
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.hooks import running_request
 from mcpsight.record.taps.inprocess.link import Running, raised_by
-from mcpsight.record.taps.inprocess.tap import Tap
+from mcpsight.record.taps.inprocess.streams import running_request
+from mcpsight.record.taps.threaded import ThreadedTap
 
 # Below ERROR these repeat whole messages, URLs and headers, and none of it is the server's own word.
 _PLUMBING = frozenset(
@@ -41,7 +41,7 @@ _LONGEST = 64 * 1024
 _MOST_FRAMES = 12
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-_taps: WeakKeyDictionary[Tap, None] = WeakKeyDictionary()
+_taps: WeakKeyDictionary[ThreadedTap, None] = WeakKeyDictionary()
 _attached = False
 
 
@@ -60,7 +60,7 @@ class _Copy(NamedTuple):
     at: Moment
 
 
-def attach(tap: Tap) -> None:
+def attach(tap: ThreadedTap) -> None:
     global _attached
     if not _attached:
         _attached = True
@@ -149,7 +149,7 @@ def _words_of_fragments(code: CodeType) -> frozenset[str]:
     return frozenset(word for text in fragments for word in re.findall(r"[^\W\d_]+", text))
 
 
-def _write(tap: Tap, running: Running | None, copy: _Copy) -> None:
+def _write(tap: ThreadedTap, running: Running | None, copy: _Copy) -> None:
     call, session = (running.call, running.link.session) if running else (None, None)
     recorder = (running.link.recorder if running else None) or tap.latest_recorder
     privacy = recorder.server.privacy
@@ -173,4 +173,8 @@ def _write(tap: Tap, running: Running | None, copy: _Copy) -> None:
         )
     if copy.raised:
         event.error_type, event.error_message = copy.raised.name, privacy.message(copy.raised.message, context)
-    recorder.server.record(call.ids.put_on(event) if call else event)
+    if call and running and running.link.ids_are_recorded:
+        call.ids.put_on(event)
+    elif call:  # A proxy in front records this call, under ids of its own.
+        event.tool_name, event.tool_label = call.tool_name, call.ids.tool_label
+    recorder.server.record(event)
