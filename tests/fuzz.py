@@ -13,8 +13,10 @@ from mcpsight.client_configs.editing import Change
 from mcpsight.client_configs.known import OTHER
 from mcpsight.events import MAX_LINE_BYTES, to_line
 from mcpsight.log.lines import read_line
+from mcpsight.model.assembly import assemble
+from mcpsight.model.chains import chains_of
+from mcpsight.model.documents import chain_document
 from mcpsight.privacy import MESSAGE_LIMIT, Context, Privacy
-from mcpsight.query.story import story
 from mcpsight.record.metrics import Metrics
 from mcpsight.record.protocol.skimmer import Skimmer
 
@@ -40,8 +42,8 @@ def events(data):
     for _, event in entries:
         assert len(to_line(event)) <= MAX_LINE_BYTES
         metrics.count(event)
-    for chain_id in {getattr(event, "chain_id", None) for _, event in entries} - {None}:
-        json.dumps(story(chain_id, sorted(entries, key=lambda entry: entry.time)))
+    for chain in chains_of(assemble(entries)):
+        json.dumps(chain_document(chain))
     list(metrics.collect())
 
 
@@ -75,7 +77,7 @@ def configs(content):
         list(checks.file_problems(config))
         clean = after(plans.uninstall, config)
         if not any(entry.wrapping for entry in clean.entries):
-            installed = after(plans.Install("/bin/mcpsight", "/recordings"), clean)
+            installed = after(plans.Install(["/bin/mcpsight"], "/recordings"), clean)
             assert after(plans.uninstall, installed).content == clean.content
 
 

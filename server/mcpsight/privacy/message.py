@@ -21,6 +21,7 @@ _SET_PHRASE = re.compile(
 )
 _FULL_NAME = re.compile(r"[A-Z][a-z]{1,20}(?: [A-Z][a-z]{1,20}){1,3}")
 _CAPITALISED = re.compile(r"(?<=[a-z:,] )[A-Z][a-z]++")
+_JOINERS = ("_", "-", ".", "/", "'", "\\n", "\\t")
 _SYMBOLS = "!#$%&*+@^~"
 
 
@@ -85,7 +86,7 @@ class Message:
                 start -= 1
             while end < len(text) and text[end] in _SYMBOLS:
                 end += 1
-            if spans and start - spans[-1][1] == 1 and text[start - 1] in "_-./'":
+            if spans and text[spans[-1][1] : start] in _JOINERS:
                 start = spans.pop()[0]
             spans.append((start, end))
             hidden[start:end] = b"\1" * (end - start)

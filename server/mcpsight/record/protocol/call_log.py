@@ -4,7 +4,6 @@ from itertools import islice
 from typing import Any, Literal
 
 from mcpsight.events import ERROR_OUTCOMES, CallEvent, Moment
-from mcpsight.privacy import Memory
 from mcpsight.record.protocol.calls import CallIds, LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
 from mcpsight.record.protocol.chains import Chains, parse_traceparent
@@ -12,18 +11,14 @@ from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.failures.dispatch import tool_called
 from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.identity import Identity, client_call_id
-from mcpsight.record.protocol.messages import Json, canonical, json_type, object_at, outline_of
+from mcpsight.record.protocol.messages import canonical, json_type, object_at
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.pairing import Request
 from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.values import SessionValues
 
 _MAX_SHAPE_NAMES = 64
-_KIB = 1024
-_ALWAYS_HELD = 4 * _KIB
-_MOST_HELD = 8 * _KIB * _KIB
-"""Of the arguments of all open calls to one server, as JSON. Of further ones, only the outline is held."""
 _NOT_THE_ANSWER = ("_meta", "requestState")
-_LARGE_RESULT = 16 * _KIB
 
 
 def milliseconds(start: Moment, end: Moment) -> float:
@@ -41,8 +36,7 @@ class CallLog:
         observer: Observer,
     ) -> None:
         self.open: dict[LiveCall, None] = {}
-        self.memory = Memory(16 * _KIB, 32 * _KIB)
-        """The server has a far larger one, from which other sessions' traffic can push this session's values."""
+        self.values = SessionValues(server)
         self._server = server
         self._session_id = session_id
         self._agent_id = agent_id
@@ -72,7 +66,7 @@ class CallLog:
             args_hash=server.privacy.digest(encoded) if encoded and request.whole else None,
             args_shape=self._shape(arguments),
             whole=request.whole,
-            memory=self.memory,
+            memory=self.values.memory,
             is_listed=server.labels.is_listed(called),
             after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
             parent_span_id=parent,
@@ -80,13 +74,9 @@ class CallLog:
         )
         self.open[call] = None
         self._last = call
-        server.privacy.remember_arguments(arguments, encoded, request.whole and bool(encoded), self.memory)
         if called != name:
             call.hide(called)
-        if call.thresholds.capture != "shape":
-            call.captured = server.privacy.arguments(call.context) or None
-        if len(encoded) > _ALWAYS_HELD:
-            self._hold(call, len(encoded))
+        self.values.call_started(call, encoded)
         server.record(self._event(call, "request", at))
         self._observer.call_started(call)
         return call
@@ -108,7 +98,7 @@ class CallLog:
         if verdict.outcome == "ok":
             encoded = canonical(result)
             call.answer = hash(encoded) if ending.whole else None
-            self.remember_result(result, encoded, ending.whole or ending.result is None)
+            self.values.remember_result(result, encoded, ending.whole or ending.result is None)
         elif failed and call.tool_name:
             is_unknown = verdict.error_type == "unknown_tool"
             call.ids.tool_label = self._server.labels.after_failure(
@@ -130,37 +120,12 @@ class CallLog:
             event.raised_at = call.raised.where if call.raised else None
         self._server.record(event)
         self._observer.call_ended(call, at)
-        if call.bytes_held:
-            self._release(call)
-
-    def hide(self, call: LiveCall, answer: Any) -> None:
-        """What a user answered during the call. No level keeps it."""
-        if answer is not None:
-            call.hide(answer)
-            self._server.privacy.remember_arguments(answer, canonical(answer), True, self.memory)
-
-    def remember_result(self, result: Json, encoded: bytes, whole: bool) -> None:
-        if len(encoded) > _LARGE_RESULT and (b'"data":"' in encoded or b'"blob":"' in encoded):
-            encoded = canonical({key: _without_binary(member) for key, member in result.items()})
-        self._server.privacy.remember_result(encoded, whole, self.memory)
+        self.values.release(call)
 
     def lose_sight_of(self, call: LiveCall) -> None:
         """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
         self.open.pop(call, None)
-        if call.bytes_held:
-            self._release(call)
-
-    def _hold(self, call: LiveCall, size: int) -> None:
-        if self._server.bytes_held + size > _MOST_HELD:
-            call.keep_only(outline_of(call.arguments))
-        else:
-            call.bytes_held = size
-            self._server.bytes_held += size
-
-    def _release(self, call: LiveCall) -> None:
-        self._server.bytes_held -= call.bytes_held
-        call.bytes_held = 0
-        call.keep_only(outline_of(call.arguments))
+        self.values.release(call)
 
     def _event(self, call: LiveCall, direction: Literal["request", "response", "error"], at: Moment) -> CallEvent:
         event = CallEvent(
@@ -177,14 +142,3 @@ class CallLog:
     def _shape(self, arguments: Any) -> dict[str, str] | None:
         members = islice(object_at(arguments).items(), _MAX_SHAPE_NAMES)
         return {self._server.privacy.argument_name(name): json_type(value) for name, value in members} or None
-
-
-def _without_binary(blocks: Any) -> Any:
-    """No message repeats a picture, which would push much text out of memory."""
-    if not isinstance(blocks, list):
-        return blocks
-    return [
-        block
-        for block in blocks
-        if not (isinstance(block, dict) and "mimeType" in block and ("data" in block or "blob" in block))
-    ]

@@ -67,7 +67,7 @@ class Operations:
     def task_asked(self, request: Request) -> None:
         if parked := self._tasks.get(canonical(request.params.get("taskId"))):
             parked.fetching |= request.method == "tasks/result"
-            self._call_log.hide(parked.call, request.params.get("inputResponses"))
+            self._call_log.values.user_answered(parked.call, request.params.get("inputResponses"))
 
     def task_answered(self, request: Request, reply: Message, at: Moment) -> None:
         task_id = request.params.get("taskId")

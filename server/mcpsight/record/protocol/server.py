@@ -1,10 +1,9 @@
 """What all sessions with one server share, and how their events get out."""
 
 from collections.abc import Callable
-from typing import Any
 
 from mcpsight.events import FORMAT, Event, Moment
-from mcpsight.privacy import Context, Privacy
+from mcpsight.privacy import Privacy
 from mcpsight.record.protocol.catalog import Catalog
 from mcpsight.record.protocol.labels import ToolLabels
 from mcpsight.settings import Settings
@@ -21,21 +20,13 @@ class RecordedServer:
         """What any session learned last. A stateless server tells it in one exchange, and is called in another."""
         self.handshakes = 0
         self.labels = ToolLabels()
-        self.working_tools = self.labels.working
-        self.note_success = self.labels.note_success
         self.bytes_held = 0
         """Of the arguments of open calls."""
         self.record = sink
 
-    def recent_context(self) -> Context:
-        return Context()
-
     def stamp(self, at: Moment, session_id: str | None) -> tuple[int, str, str, str | None]:
         """The fields with which every event begins."""
         return FORMAT, at.timestamp, self.name, session_id
-
-    def emit(self, kind: type[Event], at: Moment, session_id: str | None, **fields: Any) -> None:
-        self.record(kind(*self.stamp(at, session_id), **fields))
 
     def learn(self, catalog: Catalog) -> None:
         self.catalog = catalog

@@ -5,37 +5,30 @@ from collections.abc import Hashable
 from typing import Any, Literal, NamedTuple
 
 from mcpsight.events import (
-    ERROR_OUTCOMES,
     GapEvent,
     Moment,
     NotificationEvent,
-    RpcEvent,
     Sender,
     SessionEvent,
     ToolsEvent,
 )
-from mcpsight.privacy import Context, masked_name
-from mcpsight.record.protocol.call_log import CallLog, milliseconds
+from mcpsight.privacy import masked_name
+from mcpsight.record.protocol.call_log import CallLog
 from mcpsight.record.protocol.calls import LiveCall, context_of
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
-from mcpsight.record.protocol.failures.judge import verdict_on_request
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.identity import Identity, is_replay
-from mcpsight.record.protocol.messages import Json, Message, canonical, decode, object_at, outline_of
+from mcpsight.record.protocol.messages import Json, Message, decode, object_at, outline_of
 from mcpsight.record.protocol.observer import Exit, Observer, Rule
 from mcpsight.record.protocol.operations import Operations
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE, OpenRequests, Request, id_text, key_of, with_other_type
+from mcpsight.record.protocol.request_log import RequestLog
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.waiting import Waiting
 
-_OPEN_BY_DESIGN = frozenset({"subscriptions/listen", "tasks/result"})
-_CARRY_VALUES = frozenset(
-    {"resources/read", "prompts/get", "completion/complete", "elicitation/create", "sampling/createMessage"}
-)
 _LARGE_REQUEST = 8 * 1024
 _LIST_CHANGED = re.compile(r"notifications/(tools|prompts|resources)/list_changed")
-_URI_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,31}):")
 _LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 
@@ -63,6 +56,7 @@ class Session:
         self._requests = OpenRequests()
         self._waiting = Waiting(self._requests)
         self._call_log = CallLog(server, origin.session_id, origin.agent_id, self._identity, self._lists, observer)
+        self._request_log = RequestLog(server, origin.session_id, self._call_log.values)
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
@@ -173,19 +167,18 @@ class Session:
             self._notice_newcomers()
             request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
             if "inputResponses" in params or "requestState" in params:
-                self._call_log.hide(request.call, params.get("inputResponses"))
+                self._call_log.values.user_answered(request.call, params.get("inputResponses"))
                 request.call.hide(params.get("requestState"))
-        elif sender == "client" and (request.method in _CARRY_VALUES or request.method == "tools/call"):
-            values = params.get("arguments") or {key: value for key, value in params.items() if key != "_meta"}
-            self._server.privacy.remember_arguments(values, canonical(values), request.whole, self._call_log.memory)
         elif request.method == "tools/list":
             request.announcements = self._lists.announcements
         elif request.method == "initialize":
             self._server.handshakes += 1
         elif sender == "client" and request.method.startswith("tasks/"):
             self._operations.task_asked(request)
+        else:
+            self._request_log.start(request)
         if message.size > _LARGE_REQUEST:  # Thousands may be open at once.
-            request.params, request.whole = outline_of(params), False
+            request.params, request.whole = outline_of(params) | {"_meta": outline_of(params.get("_meta"))}, False
         if exchange is None and self._requests.with_key(key) and not self._missed_some:
             self._observer.rule_broken("id_in_use", b"", request.call, at)
         elif self._requests.was_answered(key) and self._identity.is_known and self._identity.has_handshake:
@@ -222,8 +215,6 @@ class Session:
                 self._record_phase("identity", at)
             if request.method == "tools/list" and message.whole:
                 self._tools_page(request, ending.result, at)
-        if request.method in _CARRY_VALUES and ending.result:
-            self._call_log.remember_result(ending.result, canonical(ending.result), message.whole)
         self._end(request, ending, at)
 
     def _request_answered(self, sender: Sender, reply: Json, at: Moment, exchange: Hashable) -> Request | None:
@@ -253,46 +244,12 @@ class Session:
 
     def _end(self, request: Request, ending: Ending, at: Moment, since: Moment | None = None) -> None:
         self._waiting.request_ended(request, ending.result or {}, at)
-        if request.call and since:
+        if request.call is None:
+            self._request_log.end(request, ending, at, finished=since)
+        elif since:
             self._call_log.end(request.call, ending, at, finished=since)
-            return
-        if request.call:
+        else:
             self._operations.call_answered(request.call, request, ending, at)
-            return
-        failed = ending.outcome in ERROR_OUTCOMES
-        values = {key: value for key, value in request.params.items() if key != "_meta"}
-        scheme = _URI_SCHEME.match(str(values["uri"])) if "uri" in values else None
-        # A replay or a prompt is named by the server. A resource's address is data.
-        names = {masked_name(name) or "" for name in (values.get("name"), *object_at(values, "arguments"))}
-        context = Context(
-            values.get("arguments", values),
-            names=names,
-            whole=request.whole,
-            session=self._call_log.memory,
-            capture="shape",
-        )
-        verdict = verdict_on_request(
-            request.method, values, ending, lambda text: self._server.privacy.message(text, context)
-        )
-        event = RpcEvent(
-            *self._stamp(at),
-            method=masked_name(request.method) or "",
-            sender=request.key[0],
-            request_id=request.id_text,
-            outcome=ending.outcome,
-            is_error=failed,
-            duration_ms=None if request.method in _OPEN_BY_DESIGN else milliseconds(request.started, since or at),
-            uri_scheme=scheme[1] if scheme else None,
-            error_type=verdict.error_type,
-            error_code=ending.code,
-            error_message=verdict.error_message,
-            cause=verdict.cause,
-            blame=verdict.blame,
-            error_group=verdict.error_group,
-        )
-        if is_replay(request.params):
-            event.source = "replay"
-        self._server.record(event)
 
     def _notification(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
         method, params = message.body["method"], object_at(message.body, "params")

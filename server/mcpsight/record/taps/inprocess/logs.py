@@ -91,7 +91,7 @@ def _copy(record: logging.LogRecord) -> _Copy:
     wording = None
     if isinstance(record.msg, Mapping) or record.msg == "":
         # Structured logging: the names of the fields are all that can be said.
-        extra |= record.msg or {}
+        extra |= record.msg if isinstance(record.msg, Mapping) else {}
         text = template = ", ".join(map(str, extra))
         wording = frozenset[str]()
     else:
