@@ -124,6 +124,44 @@ def test_the_agents_calls_to_other_servers_show_in_between(home, shop):
     assert shown(shop).index("git: diff") < shown(shop).index("2 query_db")
 
 
+def test_an_agents_id_shows_its_whole_task_across_servers(home, shop):
+    shop.calls(1).wait(100)
+    Session(home, START + 50, "git").calls(1, "diff", failures=1).save()
+    Session(home, START + 50, "git", agent="another").calls(1, "push").save()
+    shop.calls(1, "search_docs").save()
+
+    task = answer("chains", "agent-1")
+    assert (task["servers"], task["summary"]["steps"], task["summary"]["errors"]) == (["shop", "git"], 3, 1)
+    assert [chain["server"] for chain in task["chains"]] == ["shop", "git", "shop"]
+    text = invoke("chains", "agent-").stdout
+    assert text.index("shop: query_db") < text.index("git: diff") < text.index("shop: search_docs")
+    assert "push" not in text
+
+
+def test_a_calls_span_leads_to_its_chain(shop):
+    span = shop.calls(2).save().events.ends()[-1]["span_id"]
+
+    assert answer("chains", span[:12])["chain_id"] == shop.chain_id
+
+
+def test_other_work_with_the_same_tool_is_no_recovery(shop):
+    shop.call("search_docs", path="/srv/missing.txt").fails("No such file")
+    shop.call("search_docs", path="/etc/motd").returns()
+
+    assert told(shop)["steps"][1]["retry_of"] is None
+    assert "retry" not in shown(shop).lower()
+
+
+def test_a_call_that_was_left_waiting_for_input_has_one_length_in_every_view(shop):
+    call = shop.call("query_db")
+    shop.wait(0.05)
+    call.result({"resultType": "input_required", "inputRequests": {}, "requestState": "s"})
+    shop.wait(3700)
+    shop.leave()
+
+    assert told(shop)["summary"]["total_ms"] == answer("chains")[0]["total_ms"] == 50
+
+
 def test_a_chain_across_midnight_is_whole(home):
     session = Session(home, START + 16 * 3600 - 1).calls(1, seconds=2).calls(1)
 

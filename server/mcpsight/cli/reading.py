@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,12 +59,25 @@ def files_of(named: Sequence[Path], settings: Settings, options: dict[str, Any])
         raise Problem(error) from None
 
 
+@contextmanager
 def opened_index(
     named: Sequence[Path], settings: Settings, options: dict[str, Any], selection: Selection
-) -> AbstractContextManager["Recordings"]:
-    """The files, folders and homes named, or else the home."""
-    is_mistyped = options.get("home") and not settings.home.is_dir()
-    return opened(named or [settings.home] * bool(is_mistyped), selection, settings.home)
+) -> Iterator["Recordings"]:
+    """The files, folders and homes named, which may be a client's transcripts; or else the home."""
+    with ExitStack() as stack:
+        if named:
+            from mcpsight.importers.scratch import as_recordings
+
+            stack.enter_context(tidy_on_term())
+            try:
+                named, summary = stack.enter_context(as_recordings(named, settings))
+            except ReadError as error:
+                raise Problem(error) from None
+            for line in summary.remarks():
+                click.echo(line, err=True)
+        elif options.get("home") and not settings.home.is_dir():
+            named = [settings.home]  # A home that was typed must exist. The usual one need not, yet.
+        yield stack.enter_context(opened(named, selection, settings.home))
 
 
 @contextmanager

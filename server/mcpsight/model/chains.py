@@ -1,14 +1,13 @@
 """A chain, one burst of calls in one session; and a task, one agent's chains on all its servers."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import msgspec
 
 from mcpsight.events import LogEvent
 from mcpsight.model.assembly import Assembly
 from mcpsight.model.calls import CALLERS_MISTAKES, UNENDED, Call
-from mcpsight.model.findings import Finding
+from mcpsight.model.findings import Finding, FindingsByChain
 
 # Two clocks time a call, and may differ by this much.
 _SLACK_SECONDS = 0.001
@@ -38,7 +37,7 @@ class Chain(msgspec.Struct):
     steps: list[Step]
     """In order. There is at least one."""
     findings: list[Finding] = []
-    """Those of its session, near its time, that name none of its calls."""
+    """Those that name none of its calls, such as a change in its session's tools."""
     other_calls: list[Call] = []
     """What the same agent called in other chains meanwhile."""
 
@@ -145,21 +144,15 @@ def chain_in(assembly: Assembly, chain_id: str) -> Chain | None:
     return chain
 
 
-def _attach(assembly: Assembly, chains: Iterable[Chain]) -> None:
-    by_span = {step.call.span_id: step for chain in chains for step in chain.steps if step.call.span_id}
+def _attach(assembly: Assembly, chains: list[Chain]) -> None:
+    steps = {(chain.chain_id, step.call.span_id): step for chain in chains for step in chain.steps if step.call.span_id}
     for _, event in assembly.others:
-        if isinstance(event, LogEvent) and event.span_id in by_span:
-            by_span[event.span_id].logs.append(event)
-    of_session: defaultdict[str | None, list[Finding]] = defaultdict(list)
-    for finding in assembly.findings:
-        if finding.span_id in by_span:
-            by_span[finding.span_id].findings.append(finding)
-        elif not finding.span_id:
-            of_session[finding.session_id].append(finding)
+        if isinstance(event, LogEvent) and (step := steps.get((event.chain_id or "", event.span_id or ""))):
+            step.logs.append(event)
+    findings = FindingsByChain(assembly.findings)
     for chain in chains:
-        if loose := of_session.get(chain.session_id):
-            start, end = chain.started, chain.ended
-            chain.findings = [finding for finding in loose if finding.is_near(start, end)]
+        for finding in findings.of(chain.chain_id, chain.session_id, chain.started, chain.ended):
+            (steps.get((chain.chain_id, finding.span_id or "")) or chain).findings.append(finding)
 
 
 def _mark_retries(steps: list[Step]) -> None:

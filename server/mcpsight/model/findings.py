@@ -1,5 +1,6 @@
 """A finding: a loop, a hang, a crash or another thing that a detector noticed."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
@@ -62,6 +63,22 @@ class Finding(msgspec.Struct):
 
 
 _SHARED = [name for name in Finding.__struct_fields__ if name in FindingEvent.__struct_fields__]
+
+
+class FindingsByChain:
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self._of_chain: defaultdict[str, list[Finding]] = defaultdict(list)
+        self._of_session: defaultdict[str | None, list[Finding]] = defaultdict(list)
+        for finding in findings:
+            if finding.chain_id:
+                self._of_chain[finding.chain_id].append(finding)
+            else:
+                self._of_session[finding.session_id].append(finding)
+
+    def of(self, chain_id: str, session_id: str | None, start: float, end: float) -> list[Finding]:
+        """Those that name the chain, and those near it in its session that name none."""
+        loose = [finding for finding in self._of_session.get(session_id, ()) if finding.is_near(start, end)]
+        return self._of_chain.get(chain_id, []) + loose
 
 
 def finding_of(time: float, event: FindingEvent, diagnoses: Iterable[DiagnosisEvent] = ()) -> Finding:

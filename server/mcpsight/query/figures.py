@@ -3,19 +3,11 @@
 import msgspec
 
 from mcpsight.events import GapEvent, ToolsEvent
-from mcpsight.model.calls import UNENDED
 from mcpsight.model.documents import timestamp
 from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
 
 _OUTLIER = 10
-_ID = "coalesce(nullif({0}.span_id, ''), {0}.request_id)"
-_ENDS_IT = f"""
-    later.method IS NULL AND later.outcome <> '{UNENDED}' AND later.server = start.server
-    AND later.tool_name IS NOT DISTINCT FROM start.tool_name
-    AND {_ID.format("later")} IS NOT DISTINCT FROM {_ID.format("start")}
-    AND (start.span_id <> '' OR later.time >= start.time)
-"""
 
 
 class Totals(msgspec.Struct):
@@ -27,7 +19,7 @@ class Totals(msgspec.Struct):
     first: str | None
     last: str | None
     events: int
-    """How many calls, requests and other events are selected."""
+    """How many calls and other events are selected."""
 
 
 class ToolFigures(msgspec.Struct):
@@ -49,30 +41,32 @@ class ToolFigures(msgspec.Struct):
 
 
 def totals(recordings: Recordings) -> Totals:
-    ((calls, errors, count, first, last),) = recordings.tuples("""
-        SELECT count(*) FILTER (is_call), count(*) FILTER (is_call AND is_error), count(*), min(started), max(time)
+    ((calls, errors, others, first, last),) = recordings.tuples("""
+        SELECT count(*) FILTER (kind = 0), count(*) FILTER (is_error), count(*) FILTER (kind = 1),
+            min(started), max(time)
         FROM (
-            SELECT true AS is_call, is_error, started, time FROM {calls}
-            UNION ALL SELECT false, false, time, time FROM {unpaired}
-            UNION ALL SELECT false, false, time, time FROM {events}
+            SELECT 0 AS kind, is_error, started, time FROM {calls}
+            UNION ALL SELECT 1, false, time, time FROM {events}
+            UNION ALL SELECT 2, false, time, time FROM {unpaired}
         )
     """)
-    gaps = (event.dropped for _, event in events.of_kind(recordings, GapEvent) if isinstance(event, GapEvent))
-    since = timestamp(max(first, recordings.selection.span[0])) if count else None
-    until = timestamp(last) if count else None
-    return Totals(calls, errors, unended(recordings), recordings.skipped_lines(), sum(gaps), since, until, count)
+    dropped = sum(gap.dropped for _, gap in events.of_kind(recordings, GapEvent) if isinstance(gap, GapEvent))
+    since = None if first is None else timestamp(max(first, recordings.selection.span[0]))
+    until = None if last is None else timestamp(last)
+    running = unended(recordings)
+    return Totals(calls, errors, running, recordings.skipped_lines(), dropped, since, until, calls + running + others)
 
 
 def unended(recordings: Recordings) -> int:
     """The calls that began in the selection and have no end, even outside it."""
     # An end that was indexed apart from its start is in `unusual`. That settles nearly all, at little cost.
-    left = f"(FROM {{unpaired}} AS start ANTI JOIN {{every_unusual}} AS later ON {_ENDS_IT})"
+    left = f"(FROM {{unpaired}} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT})"
     if not recordings.tuples(f"FROM {left} LIMIT 1"):
         return 0
     # A start may also be a repeat of one that was paired.
     ((count,),) = recordings.tuples(f"""
-        SELECT count(DISTINCT (server, tool_name, {_ID.format("start")}))
-        FROM {left} AS start ANTI JOIN {{every_call}} AS later ON {_ENDS_IT}
+        SELECT count(DISTINCT (server, tool_name, {sql.call_id("start")}))
+        FROM {left} AS start ANTI JOIN {{every_call}} AS later ON {sql.ENDS_IT}
     """)
     return int(count)
 

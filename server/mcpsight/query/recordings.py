@@ -37,7 +37,8 @@ class Recordings:
         {events}    all other events                 {unpaired}  starts of calls with no end beside them
 
     These hold all of the days that the selection touches: {every_call}, {every_unusual}, {every_event}.
-    `unpaired` and `begun` have a start whose end is in another part as a row of its own: see `unended` in figures.py.
+    {found} has the rows of {every_call} that fit the argument `where`, and is quick if they are few.
+    A start whose end is in another part of the index is a row of its own, which the model's `settled` joins to it.
     """
 
     def __init__(
@@ -83,8 +84,8 @@ class Recordings:
     def skipped_lines(self) -> int:
         return self._patiently(lambda: sum(each.part.skipped_lines for each in self._parts()))
 
-    def tuples(self, query: str) -> list[tuple[Any, ...]]:
-        return self._patiently(lambda: self._run(query).fetchall())
+    def tuples(self, query: str, where: str = "true") -> list[tuple[Any, ...]]:
+        return self._patiently(lambda: self._run(query, where).fetchall())
 
     def rows(self, kind: type[Row], query: str) -> list[Row]:
         """Each row as a Struct whose fields are named as the columns."""
@@ -109,39 +110,27 @@ class Recordings:
                 while rows := cursor.fetchmany(_ROWS_AT_ONCE):
                     yield from map(call_from, rows)
 
-    def calls_where(self, condition: str, most: int | None = None) -> list[Call] | None:
-        """From {every_call}, or None if there are over `most`.
+    def calls_where(self, condition: str, most: int | None = None) -> list[Call]:
+        """Whatever is selected, and in no order."""
+        query = f"SELECT {', '.join(CALL_COLUMNS)} FROM {{found}}" + ("" if most is None else f" LIMIT {most}")
+        return [call_from(row) for row in self.tuples(query, condition)]
 
-        It finds where they lie first, since reading every column of every row would take far longer.
-        """
+    def _run(self, query: str, where: str = "true") -> duckdb.DuckDBPyConnection:
+        return self._store.connection.execute(self._with_tables(query, where))
 
-        def fetch() -> list[Call] | None:
-            where = (
-                f"SELECT filename, min(time), max(time), count(*) FROM {{every_call}} WHERE {condition} GROUP BY ALL"
-            )
-            places = self._run(where).fetchall()
-            if most is not None and sum(count for *_, count in places) > most:
-                return None
-            during = {Path(file): sql.between(first, last) for file, first, last, _ in places}
-            scans = [
-                f"FROM {self._store.table([each], table)} WHERE {during[each.file(table)]}"
-                for each in self._parts()
-                for table in _CALL_TABLES
-                if each.file(table) in during
-            ]
-            calls: list[Call] = []
-            for start in range(0, len(scans), _MOST_STRETCHES):
-                some = " UNION ALL BY NAME ".join(f"({scan})" for scan in scans[start : start + _MOST_STRETCHES])
-                found = self._store.connection.execute(
-                    f"SELECT {', '.join(CALL_COLUMNS)} FROM ({some}) WHERE {condition}"
-                )
-                calls += map(call_from, found.fetchall())
-            return calls
-
-        return self._patiently(fetch)
-
-    def _run(self, query: str) -> duckdb.DuckDBPyConnection:
-        return self._store.connection.execute(self._with_tables(query))
+    def _found(self, condition: str) -> str:
+        """Finds where those calls lie first, since reading every column of every row would take far longer."""
+        where = f"SELECT filename, min(time), max(time) FROM {{every_call}} WHERE {condition} GROUP BY filename"
+        during = {Path(file): sql.between(first, last) for file, first, last in self._run(where).fetchall()}
+        scans = [
+            f"(FROM {self._store.table([each], table)} WHERE {during[each.file(table)]})"
+            for each in self._parts()
+            for table in _CALL_TABLES
+            if each.file(table) in during
+        ]
+        if not 0 < len(scans) <= _MOST_STRETCHES:
+            scans = [self._store.table(self._parts() if scans else [], *_CALL_TABLES)]
+        return f"(FROM ({' UNION ALL BY NAME '.join(scans)}) WHERE {self._with_tables(condition)})"
 
     def _patiently(self, read: Callable[[], Row]) -> Row:
         """A part of the index may have been replaced or deleted just now; failing that, it is damaged."""
@@ -164,7 +153,7 @@ class Recordings:
             each for each in self._parts() if each.part.sizes and each.part.last >= since and each.part.first < until
         ]
 
-    def _with_tables(self, query: str) -> str:
+    def _with_tables(self, query: str, where: str = "true") -> str:
         table, every, parts = self._store.table, self._parts(), self._selected_parts()
 
         def selected(name: Table, condition: str = "true") -> str:
@@ -177,6 +166,7 @@ class Recordings:
             "requests": lambda: selected("unusual", "method IS NOT NULL"),
             "unpaired": lambda: selected("unusual", f"outcome = '{UNENDED}'"),
             "events": lambda: selected("events"),
+            "found": lambda: self._found(where),
             "every_call": lambda: table(every, *_CALL_TABLES),
             "every_unusual": lambda: table(every, "unusual"),
             "every_event": lambda: table(every, "events"),

@@ -8,6 +8,8 @@ from pathlib import Path
 import duckdb
 import msgspec
 
+from mcpsight.model.calls import UNENDED
+
 # Past this, DuckDB works on disk.
 _MEMORY = "1GB"
 MOST_CORES = min(4, os.cpu_count() or 1)  # Each needs its share of that.
@@ -43,6 +45,20 @@ def number(value: float) -> str:
 
 def between(first: float, last: float) -> str:
     return f"time BETWEEN {number(first)} AND {number(last)}"
+
+
+def call_id(table: str) -> str:
+    """With the server and the tool, this is the model's `key_of`."""
+    return f"coalesce(nullif({table}.span_id, ''), {table}.request_id)"
+
+
+ENDS_IT = f"""
+    later.method IS NULL AND later.outcome <> '{UNENDED}' AND later.server = start.server
+    AND later.tool_name IS NOT DISTINCT FROM start.tool_name
+    AND {call_id("later")} IS NOT DISTINCT FROM {call_id("start")}
+    AND (start.span_id <> '' OR later.time >= start.time)
+"""
+"""Joins the `start` of a call to its `later` end, where the two are in different parts of the index."""
 
 
 def path(file: Path) -> str:

@@ -56,9 +56,12 @@ class Store:
             for stored in (each for some in self._parts.values() for each in some):
                 stored.owner.distrust([stored.part])
         self._parts = {}
-        self.files = (
-            recordings_in(self._paths) if self._paths or not self._home else recordings_so_far(self._home / "logs")
-        )
+        if self._paths or not self._home:
+            self.files = recordings_in(self._paths)
+            return
+        self.files = recordings_so_far(self._home / "logs")
+        # Even with nothing left to read, the index must forget the files that have gone.
+        self._index_of((self._home / "logs").resolve()).parts_of([], self._progress)
 
     def parts(self, since: datetime | None, until: datetime | None) -> list[Stored]:
         """Of the files that may hold those times, which are indexed now if need be."""
@@ -80,9 +83,7 @@ class Store:
         found: dict[Path, list[Stored]] = {}
         known = {_content(stored.part) for some in self._parts.values() for stored in some}
         for folder, some in by_folder.items():
-            if folder not in self._indexes:
-                self._indexes[folder] = Index(folder, self._home_of(folder), Path(self._scratch.name))
-            index = self._indexes[folder]
+            index = self._index_of(folder)
             for file, parts in index.parts_of(some, self._progress).items():
                 # A backup's parts are mostly the very same, which spares comparing their rows.
                 found[file] = [Stored(index, part) for part in parts if _content(part) not in known]
@@ -90,6 +91,11 @@ class Store:
         if found:
             self._parts |= found
             self._find_repeats([stored for some in self._parts.values() for stored in some])
+
+    def _index_of(self, folder: Path) -> Index:
+        if folder not in self._indexes:
+            self._indexes[folder] = Index(folder, self._home_of(folder), Path(self._scratch.name))
+        return self._indexes[folder]
 
     def _home_of(self, folder: Path) -> Path | None:
         """Nothing is written beside logs that are not a home's."""

@@ -14,7 +14,8 @@ from pydantic import Field
 from mcpsight.log.files import ReadError
 from mcpsight.model.chains import Chain
 from mcpsight.model.documents import Document, chain_document
-from mcpsight.query.chains import chain_list, find, summary_of
+from mcpsight.query.chain_list import chain_list, summaries
+from mcpsight.query.chains import find
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.report import report
 from mcpsight.query.selection import Selection
@@ -83,7 +84,7 @@ def _overview(recordings: Recordings) -> Document:
 def _chain_or_task(recordings: Recordings, prefix: str, from_step: int | None) -> Document:
     found = find(recordings, prefix)
     if not isinstance(found, Chain):
-        return {"task_id": found.task_id, "chains": [summary_of(chain) for chain in reversed(found.chains)]}
+        return {"task_id": found.task_id, "chains": summaries(recordings, (chain.chain_id for chain in found.chains))}
     if from_step is None:
         from_step = next((call.step or 0 for call in found.failures), 0) - 5
     return chain_document(found, from_step)

@@ -13,7 +13,7 @@ from mcpsight.model.documents import timestamp
 from mcpsight.model.findings import Finding
 from mcpsight.model.notes import notes_on
 from mcpsight.privacy import printable
-from mcpsight.query.chains import ChainSummary
+from mcpsight.query.chain_list import ChainSummary
 from mcpsight.views.terminal.text import (
     HOW_TO_RECORD,
     about_finding,

@@ -9,7 +9,8 @@ import streamlit as st
 from mcpsight.model.chains import Chain, Step, around
 from mcpsight.model.documents import timestamp
 from mcpsight.model.notes import notes_on
-from mcpsight.query.chains import ChainSummary, chain, chain_list, find
+from mcpsight.query.chain_list import ChainSummary, chain_list
+from mcpsight.query.chains import chain, find
 from mcpsight.query.recordings import Recordings
 from mcpsight.views.web import findings
 from mcpsight.views.web.markup import Html, address, chain_link, put, section, table, tag, tone

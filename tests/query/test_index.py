@@ -1,0 +1,285 @@
+"""The index is only a copy: whatever happens to it or to the files, the answer is that of the files."""
+
+import gzip
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from mcpsight.events import CallEvent
+from mcpsight.log.usage import disk_use
+from mcpsight.model.calls import Call
+from mcpsight.query import figures
+from mcpsight.query.index import upkeep, workers
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.selection import Selection
+from programs import MCPSIGHT, answer, invoke, until
+from recordings import Session
+
+START = 1_800_000_000
+DAY = 86400
+
+
+def counts(*paths):
+    found = answer("report", *paths)
+    return found["calls"], found["errors"], found["unended"], found["skipped_lines"]
+
+
+def pack(file, keep=False):
+    Path(f"{file}.gz").write_bytes(gzip.compress(file.read_bytes()))
+    if not keep:
+        file.unlink()
+
+
+def parts(home):
+    return sorted(home.glob("index/*.parquet"))
+
+
+@pytest.fixture
+def day(home):
+    """A day of 50 calls, of which 2 failed, already indexed."""
+    Session(home, START).calls(50, failures=2).save()
+    assert counts() == (50, 2, 0, 0)
+    (file,) = home.glob("logs/*")
+    return file
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(upkeep, "_JOB_BYTES", 4000)
+    monkeypatch.setattr(upkeep, "_ALWAYS_REDONE_BYTES", 0)
+
+
+def test_a_call_has_every_field_of_its_event():
+    assert set(CallEvent.__struct_fields__) - set(Call.__struct_fields__) == {"v", "timestamp", "direction"}
+
+
+def test_files_that_have_not_changed_are_not_read_again(home, day, monkeypatch):
+    monkeypatch.setattr(workers, "write_parts", None)
+
+    assert counts() == counts(home) == counts(day) == (50, 2, 0, 0)
+
+
+def test_a_late_line_in_an_old_file_counts(home, day):
+    Session(home, START + 3 * DAY).calls(1).save()
+    assert counts()[0] == 51
+    Session(home, START - 60).calls(1, failures=1).save()
+
+    assert counts() == (52, 3, 0, 0)
+
+
+def test_a_growing_file_is_read_from_where_it_was_left_and_keeps_few_parts(home, monkeypatch):
+    monkeypatch.setattr(upkeep, "_ALWAYS_REDONE_BYTES", 0)
+    session = Session(home, START).calls(400, seconds=1).save()
+    counts()
+    first = parts(home)
+    for more in range(1, 7):
+        waiting = session.call("slow", n=more)
+        session.save()
+        assert counts() == (399 + more, 0, 1, 0)
+        waiting.returns()
+
+    assert set(first) < set(parts(home))
+    assert len(parts(home)) < 9
+
+
+def test_a_line_that_was_half_written_counts_once_it_is_whole(day):
+    whole = day.read_bytes()
+    day.write_bytes(whole[:-30])
+    assert counts() == (49, 2, 1, 1)
+    with day.open("ab") as file:
+        file.write(whole[-30:])
+
+    assert counts() == (50, 2, 0, 0)
+
+
+@pytest.mark.parametrize("more", [b"", b"\n" * 99])
+def test_a_file_that_was_rewritten_is_read_anew(day, more):
+    day.write_bytes(day.read_bytes().replace(b'"shop"', b'"mall"') + more)
+
+    assert {tool["server"] for tool in answer("report")["tools"]} == {"mall"}
+
+
+def test_a_packed_day_and_a_later_call_of_that_day_both_count(home, day):
+    pack(day)
+    Session(home, START + 60).calls(1).save()
+
+    assert counts() == (51, 2, 0, 0)
+
+
+def test_a_packed_copy_counts_once_also_after_its_file_has_grown(home, day):
+    pack(day, keep=True)
+    assert counts() == (50, 2, 0, 0)
+    Session(home, START + 60).calls(1).save()
+
+    assert counts() == (51, 2, 0, 0)
+
+
+@pytest.mark.parametrize("later_calls", [0, 1])
+def test_a_backup_named_beside_the_home_counts_once(home, tmp_path, later_calls):
+    session = Session(home, START).loops()
+    waiting = session.call("slow")
+    backup = shutil.copytree(session.save().home, tmp_path / "backup")
+    if later_calls:
+        waiting.returns()
+        session.save()
+    both = ["--from", backup, "--from", home]
+
+    assert answer("report", home, backup) == answer("report", backup, home) == answer("report")
+    assert answer("chains", *both) == answer("chains")
+    assert answer("chains", session.chain_id, *both) == answer("chains", session.chain_id)
+
+
+def test_lines_that_come_again_in_a_later_part_count_once(day, small_parts):
+    with day.open("ab") as file:
+        file.write(day.read_bytes()[:9000].rpartition(b"\n")[0] + b"\n" + day.read_bytes())
+
+    assert counts() == (50, 2, 0, 0)
+
+
+@pytest.mark.parametrize("harm", ["delete all", "delete a part", "cut a part", "scramble a part", "scramble contents"])
+def test_a_damaged_index_is_made_again(home, day, harm):
+    part = parts(home)[0]
+    match harm:
+        case "delete all":
+            shutil.rmtree(home / "index")
+        case "delete a part":
+            part.unlink()
+        case "cut a part":
+            part.write_bytes(part.read_bytes()[:100])
+        case "scramble a part":
+            part.write_bytes(b"?" * part.stat().st_size)
+        case "scramble contents":
+            (home / "index" / "contents.json").write_bytes(b'{"maker":\xff')
+
+    assert counts() == (50, 2, 0, 0)
+
+
+def test_an_index_that_is_deleted_in_the_middle_of_an_answer_is_made_again(home, day):
+    with Recordings([], Selection(), home) as recordings:
+        assert figures.totals(recordings).calls == 50
+        shutil.rmtree(home / "index")
+        assert figures.by_tool(recordings)[0].calls == 50
+
+
+def test_another_version_makes_its_own_index(home, day, monkeypatch):
+    before = parts(home)
+    monkeypatch.setattr(upkeep, "_maker", lambda: 7)
+
+    assert counts() == (50, 2, 0, 0)
+    assert not set(before) & set(parts(home))
+
+
+def test_a_home_that_cannot_be_written_still_answers(home, day, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    before = parts(home)
+    monkeypatch.setattr(upkeep, "locked", refuse)  # Root, who runs CI, is refused nothing.
+    Session(home, START + DAY).calls(1).save()
+
+    assert (counts(), parts(home)) == ((51, 2, 0, 0), before)
+
+
+def test_it_is_private_and_is_never_written_beside_other_logs(home, day, tmp_path):
+    assert {stat.S_IMODE(path.stat().st_mode) for path in home.glob("index/*")} == {0o600}
+    assert stat.S_IMODE((home / "index").stat().st_mode) == 0o700
+    logs = shutil.copytree(home / "logs", tmp_path / "project [1]" / "it's" / "logs")
+
+    assert counts(logs) == counts(logs / day.name) == (50, 2, 0, 0)
+    assert list(logs.parent.iterdir()) == [logs]
+
+
+@pytest.mark.parametrize("by", ["prune", "hand"])
+def test_it_keeps_nothing_of_a_day_that_was_deleted(home, by):
+    Session(home, time.time() - 9 * DAY).calls(3, failures=1).save()
+    counts()
+    assert disk_use(home).index > 1000
+    if by == "prune":
+        invoke("prune", "--older-than", "7d")
+    else:
+        next(home.glob("logs/*")).unlink()
+        assert counts() == (0, 0, 0, 0)
+
+    assert parts(home) == []
+
+
+def test_values_that_were_captured_come_back_as_they_were(home):
+    arguments = {"text": 'it\'s\0 "한" {calls}', "deep": {"list": [1, 2.5, None, 2**70]}}
+    session = Session(home, capture="full")
+    session.call("echo", **arguments).returns("fine")
+    (end,) = session.save().events.ends()
+
+    (step,) = answer("chains", session.chain_id)["steps"]
+    assert (step["arguments"], step["result"]) == (end["arguments"], end["result"])
+
+
+def test_workers_give_the_same_index(home, day, small_parts, monkeypatch):
+    expected = answer("report")
+    shutil.rmtree(home / "index")
+    monkeypatch.setattr(workers, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(workers, "MOST_CORES", 2)
+    monkeypatch.setattr(workers, "write_parts", None)
+
+    assert answer("report") == expected
+
+
+@pytest.fixture
+def days(home):
+    for number in range(12):
+        Session(home, START + number * DAY).calls(5, failures=1).save()
+    return 60, 12, 0, 0
+
+
+def test_readers_at_once_agree(days):
+    readers = [subprocess.Popen([MCPSIGHT, "report"], stdout=subprocess.PIPE, text=True) for _ in range(3)]
+
+    assert [reader.communicate()[0][:19] for reader in readers] == ["60 calls, 12 failed"] * 3
+
+
+def test_a_reader_that_is_killed_leaves_nothing_wrong(home, days, tmp_path):
+    with subprocess.Popen([MCPSIGHT, "report"], env=os.environ | {"TMPDIR": str(tmp_path)}) as reader:
+        until(lambda: parts(home))
+        reader.kill()
+
+    assert counts() == days
+    assert (len(parts(home)), list(home.glob("index/*.draft"))) == (3 * 12, [])
+
+
+def test_term_leaves_no_scratch_files(home, days, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    logs = (home / "logs").rename(tmp_path / "elsewhere")
+    command = [MCPSIGHT, "report", logs]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE) as reader:
+        until(lambda: list(scratch.glob("*/*")))
+        reader.send_signal(signal.SIGTERM)
+        assert b"Traceback" not in reader.stderr.read()
+
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+@pytest.mark.parametrize("command", [["report"], ["chains", "--json"]])
+def test_a_full_disk_under_stdout_gets_one_line(day, command):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([MCPSIGHT, *command], stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+
+    assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize("fault", [MemoryError, duckdb.OutOfMemoryException])
+def test_too_little_memory_gets_one_line(home, monkeypatch, fault):
+    def fail(_):
+        raise fault
+
+    Session(home).calls(1).save()
+    monkeypatch.setattr(workers, "write_parts", fail)
+    done = invoke("report")
+
+    assert (done.exit_code, done.stderr.count("\n"), "too little memory" in done.stderr) == (2, 1, True)
