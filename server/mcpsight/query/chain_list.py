@@ -52,9 +52,6 @@ class ChainSummary(msgspec.Struct):
     first_error_type: str | None
     first_cause: str | None
 
-    def __getitem__(self, name: str) -> str:
-        return str(getattr(self, name))
-
 
 def chain_list(recordings: Recordings, failed: bool = False, limit: int | None = None) -> list[ChainSummary]:
     """The chains that have a selected call, newest first. Each one's figures cover all of it."""
