@@ -88,9 +88,8 @@ def _show(summary: "Summary") -> None:
 
 
 def _warn(summary: "Summary", named: tuple[Path, ...], is_limited: bool) -> None:
-    for client, kinds in summary.not_understood.items():
-        for what, count in kinds.most_common():
-            click.echo(f"{client}, not understood: {what} ({count:,})", err=True)
+    for remark in summary.remarks():
+        click.echo(remark, err=True)
     for problem in summary.problems:
         click.echo(
             printable(f"Error: {problem} What comes before that point, and the other files, were read."), err=True

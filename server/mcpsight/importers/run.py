@@ -36,6 +36,10 @@ class Summary(msgspec.Struct):
     other_files: list[Path] = []
     problems: list[str] = []
 
+    def remarks(self) -> list[str]:
+        kinds = ((client, *kind) for client, counts in self.not_understood.items() for kind in counts.most_common())
+        return [f"{client}, not understood: {what} ({count:,})" for client, what, count in kinds]
+
 
 def import_files(
     files: Sequence[Path],

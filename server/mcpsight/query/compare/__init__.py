@@ -1,0 +1,1 @@
+"""Did the release make it worse? `sides` picks the calls, `samples` counts them, and `verdicts` judges."""

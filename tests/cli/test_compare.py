@@ -1,0 +1,123 @@
+import random
+import time
+
+import pytest
+
+from conversation import tool
+from mcpsight.query.compare.sides import pairs_in
+from mcpsight.query.compare.verdicts import compare
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.selection import Selection
+from programs import answer, invoke
+from recordings import Session
+
+LAST_WEEK, YESTERDAY = time.time() - 7 * 86400, time.time() - 86400
+EXCEPTION = "TypeError: unsupported operand type(s) for +"
+
+
+def release(home, version, start, seed=0, *, calls=50, slower=1, reply=200, errors=None, tools=("search",), **options):
+    """`errors` gives, for each text, the share of calls that fail with it, or else their number."""
+    rng, session = random.Random(f"{version} {seed}"), Session(home, start, server=options.get("server", "shop"))
+    hello = {"protocolVersion": "2025-11-25", "serverInfo": {"version": version}}
+    session.ask("initialize", hello).result(hello)
+    session.lists(*(tool(name, options.get("description", "")) for name in tools))
+    for number in range(calls):
+        for name in tools:
+            call = session.call(name, n=number)
+            session.now += rng.lognormvariate(-3, options.get("spread", 0.8)) * slower
+            failures = [
+                text for text, rate in (errors or {}).items() if (rng.random() < rate if rate < 1 else number < rate)
+            ]
+            call.fails(failures[0]) if failures else call.returns("x" * int(reply * rng.lognormvariate(0, 0.5)))
+            session.now += rng.choice([1, 1, 1, 60])
+    return session.save()
+
+
+def regressions(*arguments):
+    return [(each["server"], each["tool_name"], each["what"]) for each in answer("compare", *arguments)["regressions"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        ({}, []),
+        ({"slower": 5}, ["latency"]),
+        ({"slower": 0.2}, []),
+        ({"reply": 8000}, ["reply_size"]),
+        ({"errors": {EXCEPTION: 4}}, ["new_error"]),
+        ({"errors": {EXCEPTION: 1}}, []),
+        ({"errors": {"No such order": 5}}, []),
+        ({"errors": {"No such order": 25}}, ["error_rate"]),
+    ],
+)
+def test_only_what_is_worse_and_no_noise_is_a_regression(home, change, found):
+    release(home, "1.0", LAST_WEEK - 86400, slower=0.01)
+    release(home, "1.9", LAST_WEEK)
+    release(home, "1.10", YESTERDAY, **change)
+
+    assert regressions() == [("shop", "search", what) for what in found]
+    assert invoke("compare").exit_code == len(found)
+
+
+def test_a_large_change_in_a_few_calls_is_too_few_to_tell(home):
+    release(home, "1", LAST_WEEK, calls=3)
+    release(home, "2", YESTERDAY, calls=3, slower=50)
+
+    assert regressions() == []
+    assert "too few calls to tell" in invoke("compare").stdout
+
+
+def test_versions_periods_folders_and_tool_lists_give_the_same_answer(home, tmp_path):
+    for folder, versions in ((home, "12"), (tmp_path / "unversioned", "11")):
+        release(folder, versions[0], LAST_WEEK, errors={"No such order": 3})
+        release(folder, versions[1], YESTERDAY, slower=5, description="New")
+    release(tmp_path / "old", "1", LAST_WEEK)
+    release(tmp_path / "new", "1", YESTERDAY, slower=5)
+
+    ways = [["1", "2"], ["--at", "3d"], ["8d..6d", "2d.."], [tmp_path / "old", tmp_path / "new"]]
+    for way in [*ways, ["--from", tmp_path / "unversioned"]]:
+        assert regressions(*way) == [("shop", "search", "latency")], way
+    shown = invoke("compare").stdout
+    for words in ("version 1 > version 2", "not_found 3 > 0", "Gone (3 calls", "Definition changed: description"):
+        assert words in shown
+
+
+def test_a_recording_with_the_version_only_on_its_session_is_compared(home):
+    release(home, "1", LAST_WEEK)
+    release(home, "2", YESTERDAY, slower=5)
+    for file in home.glob("logs/*"):
+        lines = file.read_text().splitlines(True)
+        file.write_text("".join(line.replace("server_version", "x") if "direction" in line else line for line in lines))
+
+    assert regressions() == [("shop", "search", "latency")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "advice"),
+    [([], 0, "--at"), (["1", "7"], 2, "shop: 1"), (["1"], 2, "give two"), (["--at", "lunch"], 2, "no period")],
+)
+def test_with_nothing_to_compare_it_says_what_to_do(home, arguments, status, advice):
+    release(home, "1", LAST_WEEK)
+
+    result = invoke("compare", *arguments)
+
+    assert (result.exit_code, advice in result.stderr) == (status, True)
+
+
+def raised_in_100(home, before, after, **both):
+    for seed in range(100):
+        release(home, "1", LAST_WEEK, seed, server=f"s{seed}", **both, **before)
+        release(home, "2", YESTERDAY, seed, server=f"s{seed}", **both, **after)
+    with Recordings([], Selection(), home) as recordings:
+        each = (recordings.narrowed(Selection(server=f"s{seed}")) for seed in range(100))
+        return sum(bool(compare(pairs_in(one, ["1", "2"])).regressions) for one in each)
+
+
+def test_an_unchanged_workload_raises_at_most_2_in_100(home):
+    errors = {EXCEPTION: 0.02, "The upstream service answered 503": 0.04, "No such order": 0.1}
+
+    assert raised_in_100(home, {}, {}, errors=errors, tools=("a", "b", "c"), spread=1.2) <= 2
+
+
+def test_a_fivefold_slowdown_over_50_calls_is_always_found(home):
+    assert raised_in_100(home, {}, {"slower": 5}, spread=1.2) == 100
