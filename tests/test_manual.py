@@ -32,7 +32,6 @@ ELSEWHERE = {
     "scripts/test": "cli/test_demo.py",
     "python3 -m venv .venv && .venv/bin/pip install .": "cli/test_demo.py",
     "scripts/verify": "stack/test_running.py",
-    "scripts/repair": "stack/test_recovery.py",
     "openssl req": "stack/test_beyond_one_machine.py",
     "docker volume rm": "test_manual.py",
     ".venv/bin/pip install atheris && .venv/bin/python tests/fuzz.py": "test_fuzz_targets.py",

@@ -107,7 +107,7 @@ def _show_one(found: "Chain | Task", values: bool, as_json: bool) -> None:
 
 
 def _show_list(recordings: "Recordings", failed: bool, as_json: bool, source: list[str]) -> None:
-    from mcpsight.query.chains import chain_list
+    from mcpsight.query.chain_list import chain_list
 
     if as_json:
         reading.print_json(chain_list(recordings, failed))

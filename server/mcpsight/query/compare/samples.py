@@ -85,7 +85,9 @@ def _bucket(value: str) -> str:
 
 def definitions_of(side: Side) -> dict[str, dict[str, ToolEntry]]:
     """By server, the list that was in force at the side's last call."""
-    last_calls = f"SELECT server, max(time) AS last, arg_max(session_id, time) AS session FROM {side.calls} GROUP BY ALL"
+    last_calls = (
+        f"SELECT server, max(time) AS last, arg_max(session_id, time) AS session FROM {side.calls} GROUP BY ALL"
+    )
     found: dict[str, dict[str, ToolEntry]] = {}
     for server, last, session in side.recordings.tuples(last_calls):
         in_force = f"(coalesce(session_id = {sql.text(session or '')}, false), time)"

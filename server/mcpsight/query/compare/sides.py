@@ -12,7 +12,8 @@ from mcpsight.query.selection import Selection
 # Older recordings have the version only on their session's events.
 _BY_VERSION = """(
     SELECT calls.*, coalesce(calls.server_version, told.version) AS release FROM {calls} AS calls LEFT JOIN (
-        SELECT session_id, max(line->>'server_version') AS version FROM {every_event} WHERE event = 'session' GROUP BY ALL
+        SELECT session_id, max(line->>'server_version') AS version FROM {every_event}
+        WHERE event = 'session' GROUP BY ALL
     ) AS told USING (session_id)
 )"""
 # A long-lived server records its list once, for all the sessions that follow.
@@ -76,7 +77,8 @@ def _last_releases(recordings: Recordings) -> list[Pair]:
     versions = versions_of(recordings)
     pairs = [_pair(recordings, _BY_VERSION, versions, "version {}")]
     lists = recordings.tuples("""
-        SELECT server FROM {every_event} WHERE event = 'tools' GROUP BY ALL HAVING count(DISTINCT line->>'list_hash') > 1
+        SELECT server FROM {every_event} WHERE event = 'tools'
+        GROUP BY ALL HAVING count(DISTINCT line->>'list_hash') > 1
     """)
     if unversioned := [server for (server,) in lists if len(versions.get(server, ())) < 2]:
         calls = _BY_TOOL_LIST.replace("SERVERS", sql.texts(unversioned))

@@ -108,10 +108,15 @@ def _only_in(sample: Sample, other: Sample) -> list[ErrorGroup]:
 def _changes(before: dict[str, ToolEntry] | None, after: dict[str, ToolEntry] | None) -> dict[str, list[str]]:
     if before is None or after is None:
         return {}
-    changes = {name: ["added"] for name in after.keys() - before} | {name: ["removed"] for name in before.keys() - after}
+    changes = {name: ["added"] for name in after.keys() - before} | {
+        name: ["removed"] for name in before.keys() - after
+    }
     for name in before.keys() & after.keys():
         old, new = before[name], after[name]
-        parts = {"description": old.description_hash != new.description_hash, "schema": old.schema_hash != new.schema_hash}
+        parts = {
+            "description": old.description_hash != new.description_hash,
+            "schema": old.schema_hash != new.schema_hash,
+        }
         if old.hash != new.hash:
             changes[name] = [part for part, differs in parts.items() if differs] or ["other"]
     return changes
@@ -136,7 +141,9 @@ class _Judge:
         if self._fails_more(before, after):
             rates = f"{share(new.errors, new.calls)} of calls fail, where {share(old.errors, old.calls)} did"
             leading = after.errors[0]
-            yield Regression(*tool, "error_rate", f"{rates}; the leading cause is {next(iter(new.causes))}", leading.chain_id)
+            yield Regression(
+                *tool, "error_rate", f"{rates}; the leading cause is {next(iter(new.causes))}", leading.chain_id
+            )
         for group in _only_in(after, before):
             if self._is_new(group, before, after):
                 summary = f"a new error, {group.error_type} ({group.cause}), in {group.count:,} of {new.calls:,} calls"
@@ -182,7 +189,9 @@ class _Judge:
         old, new = _typical(before.sizes), _typical(after.sizes)
         # The replies of one chain are about one task, and so alike. A script may make all its calls in one.
         by_chain = min(before.chains, after.chains) >= _MANY_CHAINS
-        one, other = (min(sum(each.sizes.values()), each.chains if by_chain else each.figures.calls) for each in (before, after))
+        one, other = (
+            min(sum(each.sizes.values()), each.chains if by_chain else each.figures.calls) for each in (before, after)
+        )
         is_large = new >= max(2 * old, old + 1000)
         return is_large and chance.of_larger_values(before.sizes, after.sizes, (one, other)) <= self._by_chance
 
@@ -190,7 +199,12 @@ class _Judge:
 def _counts(before: Sample, old: list[ErrorGroup], after: Sample, new: list[ErrorGroup]) -> tuple[int, int, int, int]:
     """Failures and calls on each side: without an agent's repeats, unless repeats are nearly all that there is."""
     if min(before.attempts, after.attempts) < _MANY_ATTEMPTS:
-        return sum(each.count for each in old), before.figures.calls, sum(each.count for each in new), after.figures.calls
+        return (
+            sum(each.count for each in old),
+            before.figures.calls,
+            sum(each.count for each in new),
+            after.figures.calls,
+        )
     failed_before, failed_after = (sum(each.attempts for each in groups) for groups in (old, new))
     return min(failed_before, before.attempts), before.attempts, min(failed_after, after.attempts), after.attempts
 

@@ -44,7 +44,9 @@ def _headline(comparison: Comparison) -> Text:
 
 def _show_regression(console: Console, regression: Regression) -> None:
     chain = f" (chain {short_id(regression.chain_id)})" if regression.chain_id else ""
-    console.print(Text.assemble("  ", subject(regression.server, regression.tool_name), plain(f": {regression.summary}{chain}")))
+    console.print(
+        Text.assemble("  ", subject(regression.server, regression.tool_name), plain(f": {regression.summary}{chain}"))
+    )
 
 
 def _show_server(console: Console, server: ServerComparison) -> None:
