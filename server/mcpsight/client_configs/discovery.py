@@ -79,7 +79,7 @@ def _remembered(home: Path, clients: Sequence[Client]) -> Iterator[Source]:
 
 
 def _has_file_named(client: Client, name: str) -> bool:
-    return name in [Path(file).name for file in (*client.user_files, client.project_file or "")]
+    return name == Path(client.project_file or "").name or any(name == file.name for file in client.user_files)
 
 
 def _decoded(stored: bytes) -> _Changed:

@@ -17,11 +17,15 @@ _UV_CACHE_FOLDER = re.compile(r"(archive|environments|builds)-v\d+")
 def lasting_launcher() -> list[str] | None:
     """Python with the module where that works: the script would die of a client's PYTHONHOME before it began."""
     script = _lasting_script()
-    if script is None:
+    if script and not any(os.path.samefile(script, own) for own in _own_scripts()):
+        python = str(Path(os.path.realpath(script)).with_name("python"))
+    elif script or not _own_scripts():
+        python = sys.executable
+    else:
         return None
-    is_own = any(os.path.samefile(script, own) for own in _own_scripts())
-    python = sys.executable if is_own else str(Path(os.path.realpath(script)).with_name("python"))
-    return [python, *AS_MODULE] if _finds_mcpsight(python) else [script]
+    if not is_in_cache(python) and _finds_mcpsight(python):
+        return [python, *AS_MODULE]
+    return [script] if script else None
 
 
 def _finds_mcpsight(python: str) -> bool:
