@@ -60,7 +60,7 @@ def annotations_of(folder, rule, labels, measured):
     return {name: json.loads(text) for name, text in re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', printed[1])}
 
 
-def alerts_from(stack, uid, at, rules=RULES):
+def alerts_from(stack, uid, at, rules=RULES, **wanted):
     """What Grafana would hand to its Alertmanager, from a real Loki's answers to the rule's queries at that time."""
     rule, answers, steps = rules[uid], {}, {}
     for step in rule["data"]:
@@ -70,7 +70,7 @@ def alerts_from(stack, uid, at, rules=RULES):
         elif step["model"]["type"] == "reduce":
             steps[step["refId"]] = answers[step["model"]["expression"]]
     alerts = []
-    for labels in steps["B"]:
+    for labels in (each for each in steps["B"] if wanted.items() <= set(each)):
         measured = {
             step: (dict(other), value)
             for step, found in steps.items()
@@ -90,6 +90,6 @@ def alerts_from(stack, uid, at, rules=RULES):
 
 def message_for(stack, uid, at, grafana="http://localhost:3000/", **labels):
     """The message about the rule's alerts that have these labels."""
-    alerts = [alert for alert in alerts_from(stack, uid, at) if labels.items() <= alert["labels"].items()]
+    alerts = alerts_from(stack, uid, at, **labels)
     assert alerts, f"{uid} does not fire"
     return render(stack.folder, *alerts, grafana=grafana)

@@ -109,14 +109,14 @@ def test_killed_it_loses_no_alert_and_stopped_it_repeats_none(home, tmp_path, sl
 def test_a_dead_webhook_does_not_hold_up_email(home, tmp_path, slack, tls):
     slack.usually = slack.never_answers
     with mail_server(tls_context=tls, require_starttls=True) as inbox, watching(tmp_path, slack.flag, *inbox.flags):
-        Session(home).loops("a\r\nBcc: c@x.org =?utf-8?q?=0A?= 한").save()
+        Session(home, server="a\r\nBcc: c@x.org =?utf-8?q?=0A?= 한").loops("made up").save()
         until(lambda: inbox and slack.tried)
         slack.closing.set()
 
     (mail,) = inbox
-    assert mail["Subject"] == "[mcpsight] Warning: Agent is looping (_other on shop)"
+    assert mail["Subject"] == "[mcpsight] Warning: Agent is looping (_other on a\\r\\nBcc: c@x.org = ?utf-8?q?=0A?= 한)"
     assert (mail["From"], mail["To"], mail["Bcc"]) == ("alerts@example.org", "a@x.org, b@x.org", None)
-    assert "a\\r\\nBcc: c@x.org =?utf-8?q?=0A?= 한 was called 3 times" in mail.get_content()
+    assert "made up" not in mail.get_content()
 
 
 def test_a_second_watch_is_refused(tmp_path):

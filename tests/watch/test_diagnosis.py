@@ -5,6 +5,7 @@ import pytest
 
 from conversation import tool
 from mcpsight.settings import Settings, SettingsError
+from mcpsight.watch.base import Reader
 from mcpsight.watch.delivery import UndeliveredError
 from mcpsight.watch.diagnosis.model import KEY_VARIABLE, Model
 from mcpsight.watch.diagnosis.sink import Diagnoses
@@ -29,7 +30,7 @@ def diagnose(home, model, at=5, **settings):
     """Returns the complaints. Each run is a restart."""
     chosen = Settings(home, diagnosis_url=model.url + "/v1/", diagnosis_model="small", **settings)
     complaints = []
-    sink = Diagnoses(chosen, Model(chosen, {KEY_VARIABLE: "the-key"}), START, complaints.append)
+    sink = Reader(Diagnoses(chosen, Model(chosen, {KEY_VARIABLE: "the-key"}), START, complaints.append))
     try:
         catch_up(sink, START + at)
     finally:

@@ -5,14 +5,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mcpsight.events import CallEvent
 from mcpsight.log.follow import Follower
-from mcpsight.query.database import Database
+from mcpsight.model.assembly import assemble
+from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
+from mcpsight.rules import RULES
 from mcpsight.rules.check import check
 from mcpsight.settings import Settings, ToolSettings
 from mcpsight.watch.alerts.incidents import Incidents
 from mcpsight.watch.alerts.window import Window
+from mcpsight.watch.base import Reader
 from recordings import Session
 from services import catch_up
 
@@ -26,7 +28,7 @@ class Watch:
 
     def start(self, at):
         self._told = []
-        self.incidents = Incidents(Settings(self.home), START + at, self._told.extend, pytest.fail)
+        self.incidents = Reader(Incidents(Settings(self.home), START + at, self._told.extend, pytest.fail))
 
     def restart(self, at):
         self.incidents.finish()
@@ -61,24 +63,25 @@ def test_an_incident_is_announced_once_and_once_more_when_it_ends(watch, shop):
     (notice,) = watch.notices(3)
     assert notice.message("laptop") == (
         FAILING,
-        "In 5m, 5 of 20 calls failed (25.0%); the limit is 10%.\nAt 2027-01-15 08:00:01 UTC on laptop.\n"
+        "In 5m, 5 of 20 calls failed (25.0%); the limit is 10%. Leading cause: unknown (5 of 5).\n"
+        "At 2027-01-15 08:00:01 UTC on laptop.\n"
         f"Look with: mcpsight chains {shop.chain_id[:8]}",
     )
     shop.wait(100)
     shop.calls(20, failures=20).save()
     assert watch.at(400) == []
-    assert watch.at(470) == [RESOLVED]
+    assert watch.at(500) == [RESOLVED]
     assert watch.at(90_000) == []
 
 
 def test_a_rate_that_hovers_at_its_limit_is_one_incident(watch, shop):
     shop.calls(100, failures=10)
-    for _ in range(10):
-        shop.calls(1, failures=1).wait(5)
-        shop.calls(9).wait(5)
-    shop.save()
+    told = []
+    for step in range(20):
+        (shop.calls(9) if step % 2 else shop.calls(1, failures=1)).save().wait(5)
+        told += watch.at(shop.now)
 
-    assert watch.at(110) == [FAILING]
+    assert told == [FAILING]
 
 
 def test_a_slow_tool(watch, shop):
@@ -92,7 +95,7 @@ def test_a_slow_tool(watch, shop):
 def test_repeated_findings_are_one_incident_and_info_is_none(watch, shop):
     for status in "abc":
         shop.call("poll").returns(status)
-    shop.loops().wait(100)
+    shop.loops().calls(1).wait(100)
     shop.loops().save()
 
     assert watch.at(200) == ["Warning: Agent is looping (query_db on shop)"]
@@ -159,15 +162,80 @@ def test_the_window_judges_as_check_does(home):
         session.calls(slow, f"t{n % 45}", seconds=chance.choice([5.2, 30]))
     session.save()
     settings, end = Settings(home, alert_window=900), START + int(session.now) + 2
-    window = Window(settings)
-    for batch in iter(Follower(home / "logs", {}).read, None):
-        for time, event in batch:
-            if isinstance(event, CallEvent) and event.direction != "request":
-                window.add(time, event)
+    window = Window(settings, end)
+    for call in assemble(entry for batch in iter(Follower(home / "logs", {}).read, None) for entry in batch).calls:
+        window.add_call(call, call.time)
 
-    held = {(tool, rule, text) for (_, tool), rules in window.move_to(end) for rule, (text, _) in rules.items()}
+    figures = window.figures("shop")
+    held = {
+        (each.subject, rule.name, each.summary) for rule in RULES if rule.test for each in rule.test(figures, settings)
+    }
 
-    with Database(list(home.glob("logs/*")), Selection(since=datetime.fromtimestamp(end - 900, UTC))) as database:
-        alerts = check(database, settings)["alerts"]
-    assert held == {(alert["tool_name"], alert["rule"], alert["summary"]) for alert in alerts}
-    assert {rule for _, rule, _ in held} == {"error_rate", "latency_p95"}
+    with Recordings([], Selection(*(datetime.fromtimestamp(at, UTC) for at in (end - 900, end))), home) as recordings:
+        alerts = check(recordings, settings).alerts
+    assert held == {(alert.tool_name, alert.rule, alert.summary) for alert in alerts}
+    assert {rule for _, rule, _ in held} >= {"error_rate", "latency_p95"}
+
+
+def test_calls_that_are_read_late_are_judged_with_those_that_came_before_them(watch, home):
+    Session(home, START - 400).calls(40).save()
+    Session(home, START - 200).calls(10, failures=2).calls(10, "broken", failures=10).save()
+
+    assert watch.at(1) == ["Warning: Tool is failing (broken on shop)"]
+
+
+def test_a_restart_keeps_a_tools_habit(home):
+    Session(home, START - 7200).calls(30, seconds=12).save()
+    watch = Watch(home)
+    assert watch.at(1) == []
+    watch.restart(10)
+    Session(home, START + 10).calls(10, seconds=12).calls(10, "new", seconds=12).save()
+
+    assert watch.at(60) == ["Warning: Tool is slow (new on shop)"]
+
+
+@pytest.mark.parametrize(("calls", "told_at"), [(0, [0, 2, 25]), (600, [0, 25])], ids=["one person's", "busy"])
+def test_a_busy_server_tells_of_a_kind_of_finding_once_a_day_across_restarts(watch, home, calls, told_at):
+    told = []
+    for hour in (0, 2, 26):
+        watch.restart(hour * 3600)
+        Session(home, START + hour * 3600 + 1).calls(calls, "other").loops().save()
+        told += [min(hour, 25) for line in watch.at(hour * 3600 + 1000) if line.startswith("Warning")]
+
+    assert told == told_at
+
+
+def test_a_name_that_the_model_made_up_is_in_no_message(watch, shop):
+    shop.lists()
+    made_up = 'get_patient(name="PRIVATE")'
+    shop.calls(10, made_up, failures=10).loops(made_up).call(made_up)
+    shop.wait(61)
+    shop.die()
+    for finding in shop.events.findings(anomaly="loop"):
+        finding["summary"] = f"{finding['tool_name']} was called 3 times, as an older recorder put it."
+    shop.save()
+
+    notices = watch.notices(100)
+
+    assert len(notices) >= 3
+    assert "PRIVATE" not in repr(notices)
+
+
+def test_a_fault_over_one_event_costs_only_that_event(home, shop, monkeypatch):
+    shop.calls(1).die()
+    shop.save()
+    monkeypatch.setattr(Window, "add_call", lambda *_: 1 / 0)
+    told, complaints = [], []
+
+    catch_up(Reader(Incidents(Settings(home), START, told.extend, complaints.append)), START + 5)
+
+    assert [notice.title for notice in told] == ["Server crashed"]
+    assert complaints == ["incidents: ZeroDivisionError. That is a bug in mcpsight. Please report it."]
+
+
+def test_lines_that_are_repeated_count_once(watch, shop, home):
+    shop.calls(6, failures=6).save()
+    (file,) = home.glob("logs/*")
+    file.write_text(file.read_text() * 2)
+
+    assert watch.at(5) == []

@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from mcpsight.settings import Settings
+from mcpsight.watch.base import Reader
 from mcpsight.watch.chain_files import ChainFiles
 from mcpsight.watch.file_metrics import FileMetrics
 from programs import answer, free_port, until
@@ -21,8 +22,8 @@ START = time.time() - 20_000
 def run(kind, home, at):
     """Each run is a restart."""
     sink = kind(Settings(home), pytest.fail)
-    catch_up(sink, START + at)
-    sink.finish()
+    catch_up(Reader(sink), START + at)
+    sink.save()
     return sink
 
 

@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from conversation import tool
 from mcpsight.settings import Settings, SettingsError
+from mcpsight.watch.base import Reader
 from mcpsight.watch.otlp.endpoint import endpoints
 from mcpsight.watch.otlp.export import Export
 from programs import free_port, is_listening, program, until
@@ -52,7 +53,7 @@ def attributes(record):
 
 def export(home, receiver, at=100, complain=pytest.fail):
     for kind, endpoint in endpoints(receiver.url, {}).items():
-        sink = Export(Settings(home), kind, endpoint, START + at, {}, complain)
+        sink = Reader(Export(Settings(home), kind, endpoint, START + at, {}, complain))
         catch_up(sink, START + at)
         sink.finish()
 
@@ -68,7 +69,7 @@ def test_a_call_is_a_span_under_its_chain_and_a_finding_joins_it(home, receiver)
 
     export(home, receiver)
 
-    end, (first, *others, root), (finding,) = session.events.ends()[0], spans(receiver), logs(receiver)
+    end, (first, *others, root), (*_, finding) = session.events.ends()[0], spans(receiver), logs(receiver)
     assert (first.name, first.kind, first.status.code) == ("tools/call query_db", first.SPAN_KIND_SERVER, 2)
     assert (first.trace_id.hex(), first.span_id.hex()) == (end["trace_id"], end["span_id"])
     assert (first.start_time_unix_nano, first.end_time_unix_nano) == (START * 10**9, START * 10**9 + 1_500_000_000)
@@ -90,7 +91,7 @@ def test_a_call_is_a_span_under_its_chain_and_a_finding_joins_it(home, receiver)
     assert {(span.trace_id, span.parent_span_id) for span in [first, *others]} == {(root.trace_id, root.span_id)}
     assert (root.parent_span_id, root.start_time_unix_nano) == (b"", first.start_time_unix_nano)
     assert (finding.trace_id, finding.span_id, finding.severity_text) == (root.trace_id, others[-1].span_id, "WARN")
-    assert finding.body.string_value == session.events.findings().only["summary"]
+    assert finding.body.string_value == session.events.findings()[-1]["summary"]
     assert not any(b"PRIVATE" in request.body for request in receiver.tried)
 
 

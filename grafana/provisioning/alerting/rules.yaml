@@ -29,98 +29,44 @@ groups:
       model:
         refId: A
         expr: label_replace(label_replace(((((((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
-          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          [5m])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [5m])) >= 10) and (((((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [330s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          blame!="caller", history!="true"} [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) >= 10) and (((((sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [330s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [330s])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [30s]))))) or (((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [450s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [450s])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [450s])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [150s]))))) or (((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [10m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [10m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [10m])) > 0.1) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m]))))))))) unless (((((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server, tool_name)
-          (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type | __error__=""
-          | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [24h] offset 30m)) / (sum
-          by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          direction="error", blame!="caller", history!="true"} [5m]))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server, tool_name)
+          (count_over_time({job="mcp_debug", direction="error", blame!="caller", history!="true"} [24h] offset 30m))
+          / (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
           [24h] offset 30m)) + 20) * sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [5m]))) ^ 0.5) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
-          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
-          [5m])) < 0.9))))) or (((((((min_over_time({job="mcp_debug", direction="error", history!="true"} | json
-          blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [3m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [15m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [40m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [2h])) >= 5))))) unless (((((min_over_time({job="mcp_debug", direction="error", history!="true"} | json
-          blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [3m]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [3m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15m]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [15m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [40m]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [40m])) >= 5))) or (((min_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server,
-          tool_name) <= max_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server, tool_name)
-          - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"}
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [2h])) >= 5)))) < max_over_time({job="mcp_debug", direction="response", history!="true"} | label_format
-          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [2h]) by (server, tool_name)))
-          > bool 0)), "limit", "10%", "", ""), "above", "0.1", "", "")
+          blame!="caller", history!="true"} [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [5m])) < 0.9))))) or ((((((min_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis
+          }}` | unwrap time | __error__="" [10m]) by (server, tool_name) <= max_over_time({job="mcp_debug", direction="error",
+          blame!="caller", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap
+          time | __error__="" [10m]) by (server, tool_name) - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [10m])) >= 5))) or (((min_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis
+          }}` | unwrap time | __error__="" [40m]) by (server, tool_name) <= max_over_time({job="mcp_debug", direction="error",
+          blame!="caller", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap
+          time | __error__="" [40m]) by (server, tool_name) - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [40m])) >= 5))) or (((min_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis
+          }}` | unwrap time | __error__="" [2h]) by (server, tool_name) <= max_over_time({job="mcp_debug", direction="error",
+          blame!="caller", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap
+          time | __error__="" [2h]) by (server, tool_name) - 60000) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [2h])) >= 5)))) >= ((max_over_time({job="mcp_debug",
+          direction="response", history!="true"} | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap
+          time | __error__="" [2h]) by (server, tool_name)) or (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [2h])) * 0))) > bool 0)), "limit", "10%", "", ""),
+          "above", "0.1", "", "")
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -137,12 +83,10 @@ groups:
       model:
         refId: cause_query
         expr: 'label_replace(label_replace((topk by (server, tool_name) (1, sum by (server, tool_name, cause) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" | json cause, error_type | __error__="" | label_format
+          direction="error", blame!="caller", history!="true"} | json cause, error_type | __error__="" | label_format
           cause=`{{ if .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{
           else }}unknown{{ end }}` [5m]))) or on (server, tool_name) topk by (server, tool_name) (1, sum by (server,
-          tool_name, cause) (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame,
-          error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
+          tool_name, cause) (count_over_time({job="mcp_debug", direction="error", blame!="caller", history!="true"}
           | json cause, error_type | __error__="" | label_format cause=`{{ if .cause }}{{ .cause }}{{ else if eq
           .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else }}unknown{{ end }}` [2h])))), "limit",
           "10%", "", ""), "above", "0.1", "", "")
@@ -164,9 +108,9 @@ groups:
       model:
         refId: usual_query
         expr: 'label_replace(label_replace(sum by (server, tool_name) (count_over_time({job="mcp_debug", direction="error",
-          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [24h] offset 30m)) / (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+          blame!="caller", history!="true"} [24h] offset 30m)) / (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above",
+          "0.1", "", "")
 
           or label_replace(vector(0), "placeholder", "true", "", "")'
         queryType: instant
@@ -225,8 +169,7 @@ groups:
           direction="error", history!="true"} [10m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [10m])) >= 0.9) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m]))))))))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [5m])) / sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) > 0.1)), "limit", "10%", "", ""), "above", "0.1",
           "", "")
         queryType: instant
@@ -285,7 +228,7 @@ groups:
         5m. The limit is {{ $labels.limit }}.{{ with $values.cause }}{{ if gt .Value 0.0 }}{{ with .Labels.cause
         }} Leading cause: {{ . }}.{{ end }}{{ end }}{{ end }}{{ with $values.usual }}{{ if gt .Value 0.0 }} In the
         day before, {{ humanizePercentage .Value }} failed.{{ end }}{{ end }}{{ end }}{{ end }}'
-      dashboard: mcp-tool
+      dashboard: mcp-requests
       runbook_panel: '5'
       window: 5m
       error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.above }}{{ end }}{{ end }}'
@@ -294,99 +237,29 @@ groups:
       datasourceUid: loki
       model:
         refId: A
-        expr: label_replace(label_replace(((((((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          | is_error="true" | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [5m])) / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) > 0.1)
-          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) >= 10) and (((((sum by (server,
-          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
-          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
-          | error_type!="auth_rejected" | is_error="true" | json blame, error_type | __error__="" | blame!="caller"
-          | blame!="" or error_type!~"invalid_arguments|unknown_tool" [330s])) / sum by (server, method) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          [330s])) > 0.1) and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [30s]))))) or
-          (((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [450s]))
-          / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [450s])) > 0.1) and (sum by (server,
-          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
-          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
-          | error_type!="auth_rejected" [150s]))))) or (((sum by (server, method) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          | is_error="true" | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [10m])) / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [10m])) > 0.1)
-          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m]))))))))) unless (((((sum by
-          (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m]))) /
-          1.2) ^ 0.5 - 1.25 <= (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true"
-          | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [24h] offset 30m)) / (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [24h] offset 30m))
-          + 20) * sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m]))) ^ 0.5)
-          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m])) /
-          sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) < 0.9))))) or (((sum by (server,
-          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
-          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
-          | error_type!="auth_rejected" | is_error="true" [5m])) / sum by (server, method) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          [5m])) >= 0.9) and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) >= 10)
-          and (((((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true"
-          [330s])) / sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [330s])) >= 0.9)
-          and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [30s]))))) or (((sum by (server,
-          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
-          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
-          | error_type!="auth_rejected" | is_error="true" [450s])) / sum by (server, method) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          [450s])) >= 0.9) and (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [150s]))))) or
-          (((sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" | is_error="true" [10m])) / sum by
-          (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [10m])) >= 0.9) and (sum by (server,
-          method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json
-          method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read"
-          | error_type!="auth_rejected" [5m])))))))))), "limit", "10%", "", ""), "above", "0.1", "", "")
+        expr: label_replace(label_replace(((((((((sum by (server, method) (count_over_time({job="mcp_debug", event="rpc",
+          blame="server", history!="true"} | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          [5m])) / sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"} | json
+          method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) > 0.1)
+          and (sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", blame="server", history!="true"}
+          | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [10m]))
+          / sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"} | json method,
+          error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [10m])) > 0.1))) unless
+          (((sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", blame="server", history!="true"}
+          | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])))
+          / 1.2) ^ 0.5 - 1.25 <= (sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", blame="server",
+          history!="true"} | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          [24h] offset 30m)) / (sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"}
+          | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [24h] offset
+          30m)) + 20) * sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"}
+          | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])))
+          ^ 0.5))) or (sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", blame!="", history!="true"}
+          | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m]))
+          / sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"} | json method,
+          error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) >= 0.9))) and (sum
+          by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"} | json method, error_type
+          | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [5m])) >= 10)), "limit", "10%", "",
+          ""), "above", "0.1", "", "")
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -403,11 +276,10 @@ groups:
       model:
         refId: cause_query
         expr: 'label_replace(label_replace(topk by (server, method) (1, sum by (server, method, cause) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          | is_error="true" | json cause, error_type | __error__="" | label_format cause=`{{ if .cause }}{{ .cause
-          }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else }}unknown{{ end }}`
-          [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
+          event="rpc", blame!="", history!="true"} | json method, error_type | method=~"prompts/get|resources/read"
+          | error_type!="auth_rejected" | json cause, error_type | __error__="" | label_format cause=`{{ if .cause
+          }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else }}unknown{{
+          end }}` [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
 
           or label_replace(vector(0), "placeholder", "true", "", "")'
         queryType: instant
@@ -425,14 +297,11 @@ groups:
       datasourceUid: loki
       model:
         refId: usual_query
-        expr: 'label_replace(label_replace(sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
-          | is_error="true" | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [24h] offset 30m)) / (sum by (server, method) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [24h] offset 30m))
-          + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+        expr: 'label_replace(label_replace(sum by (server, method) (count_over_time({job="mcp_debug", event="rpc",
+          blame="server", history!="true"} | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected"
+          [24h] offset 30m)) / (sum by (server, method) (count_over_time({job="mcp_debug", event="rpc", history!="true"}
+          | json method, error_type | method=~"prompts/get|resources/read" | error_type!="auth_rejected" [24h] offset
+          30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
 
           or label_replace(vector(0), "placeholder", "true", "", "")'
         queryType: instant
@@ -468,88 +337,36 @@ groups:
     annotations:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}Requests answered with 401 or 403 in 5m: {{ printf "%.0f"
         .Value }}.{{ end }}{{ end }}'
-      dashboard: mcp-tool
+      dashboard: mcp-requests
       runbook_panel: '6'
+      window: 5m
+      error_limit: '{{ with $values.B }}{{ if gt .Value 0.0 }}0.5{{ end }}{{ end }}'
     data:
     - refId: A
       datasourceUid: loki
       model:
         refId: A
-        expr: label_replace(label_replace(((sum by (server) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | error_type="auth_rejected" [5m])) >= 10) and (((((sum by (server) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" [5m])) / sum by (server)
-          (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"} | json method,
-          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" [5m])) > 0.5)
-          and (((((sum by (server) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | error_type="auth_rejected" [330s])) / sum by (server) (count_over_time({job="mcp_debug", event=~"call|rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" [330s])) > 0.5) and (sum by (server) (count_over_time({job="mcp_debug",
-          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" [30s]))))) or (((sum by (server) (count_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" [450s])) / sum by (server)
-          (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"} | json method,
-          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" [450s])) > 0.5)
-          and (sum by (server) (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          [150s]))))) or (((sum by (server) (count_over_time({job="mcp_debug", event=~"rpc", direction!="request",
-          history!="true"} | json method, sender, source, is_error, error_type | __error__="" | sender!="server"
-          | source!="replay" | error_type="auth_rejected" [10m])) / sum by (server) (count_over_time({job="mcp_debug",
-          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" [10m])) > 0.5) and (sum by (server) (count_over_time({job="mcp_debug",
-          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" [5m]))))))))) or (((((((min_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
-          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15s]) by (server)) and (sum by (server)
-          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
-          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
-          [15s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
-          | __error__="" [1m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" | error_type="auth_rejected" [1m])) >= 10))) or (((min_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
-          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [150s]) by (server)) and (sum by (server)
-          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
-          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
-          [150s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
-          | __error__="" [5m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" | error_type="auth_rejected" [5m])) >= 10))))) unless (((((min_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
-          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [15s]) by (server)) and (sum by (server)
-          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
-          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
-          [15s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
-          | __error__="" [1m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" | error_type="auth_rejected" [1m])) >= 10))) or (((min_over_time({job="mcp_debug",
-          event=~"rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected" | label_format time=`{{
-          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [150s]) by (server)) and (sum by (server)
-          (count_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"} | json method,
-          sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay" | error_type="auth_rejected"
-          [150s])) >= 10))) or (((min_over_time({job="mcp_debug", event=~"rpc", direction!="request", history!="true"}
-          | json method, sender, source, is_error, error_type | __error__="" | sender!="server" | source!="replay"
-          | error_type="auth_rejected" | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time
-          | __error__="" [5m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug", event=~"rpc",
-          direction!="request", history!="true"} | json method, sender, source, is_error, error_type | __error__=""
-          | sender!="server" | source!="replay" | error_type="auth_rejected" [5m])) >= 10)))) < max_over_time({job="mcp_debug",
-          event=~"call|rpc", direction!="request", history!="true"} | json method, sender, source, is_error, error_type
-          | __error__="" | sender!="server" | source!="replay" | error_type!="auth_rejected" | label_format time=`{{
-          __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [5m]) by (server))))))), "limit", "10%",
-          "", ""), "above", "0.1", "", "")
+        expr: label_replace(label_replace(((sum by (server) (count_over_time({job="mcp_debug", event="rpc", blame="server",
+          history!="true"} | json error_type | error_type="auth_rejected" [5m])) >= 10) and (((((sum by (server)
+          (count_over_time({job="mcp_debug", event="rpc", blame="server", history!="true"} | json error_type | error_type="auth_rejected"
+          [5m])) / sum by (server) (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"}
+          | json sender, source | sender!="server" | source!="replay" [5m])) > 0.5) and (sum by (server) (count_over_time({job="mcp_debug",
+          event="rpc", blame="server", history!="true"} | json error_type | error_type="auth_rejected" [10m])) /
+          sum by (server) (count_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"}
+          | json sender, source | sender!="server" | source!="replay" [10m])) > 0.5))) or ((((((min_over_time({job="mcp_debug",
+          event="rpc", blame="server", history!="true"} | json error_type | error_type="auth_rejected" | label_format
+          time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [30s]) by (server)) and (sum
+          by (server) (count_over_time({job="mcp_debug", event="rpc", blame="server", history!="true"} | json error_type
+          | error_type="auth_rejected" [30s])) >= 10))) or (((min_over_time({job="mcp_debug", event="rpc", blame="server",
+          history!="true"} | json error_type | error_type="auth_rejected" | label_format time=`{{ __timestamp__
+          | unixEpochMillis }}` | unwrap time | __error__="" [5m]) by (server)) and (sum by (server) (count_over_time({job="mcp_debug",
+          event="rpc", blame="server", history!="true"} | json error_type | error_type="auth_rejected" [5m])) >=
+          10)))) >= ((max_over_time({job="mcp_debug", event=~"call|rpc", direction!="request", history!="true"}
+          | json sender, source | sender!="server" | source!="replay" | json error_type | error_type!="auth_rejected"
+          | label_format time=`{{ __timestamp__ | unixEpochMillis }}` | unwrap time | __error__="" [5m]) by (server))
+          or (sum by (server) (count_over_time({job="mcp_debug", event="rpc", blame="server", history!="true"} |
+          json error_type | error_type="auth_rejected" [5m])) * 0))))))), "limit", "10%", "", ""), "above", "0.1",
+          "", "")
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -1426,9 +1243,11 @@ groups:
           {job="mcp_debug", direction=~"response|error", history!="true"} | waited!="true" | unwrap duration_ms
           | __error__="" [24h] offset 30m) by (server, tool_name)) and (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} | waited!="true" | duration_ms!="" [24h] offset 30m)) >=
-          10))) or ((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"} |
-          waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) > 5000)
-          * 0)))), "limit", "5000 ms", "", ""), "above", "5000", "", "")
+          10))) or ((((quantile_over_time(0.95, {job="mcp_debug", direction=~"response|error", history!="true"}
+          | waited!="true" | duration_ms!="" | unwrap duration_ms | __error__="" [5m]) by (server, tool_name) >
+          5000) * 0) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", event="anomaly", history!="true"}
+          | json anomaly, severity, rule, cause | __error__="" | anomaly="loop" | severity="info" | rule="same_call"
+          | cause="" [1h])))))))), "limit", "5000 ms", "", ""), "above", "5000", "", "")
         queryType: instant
       relativeTimeRange:
         from: 300
@@ -1495,56 +1314,47 @@ groups:
       model:
         refId: A
         expr: label_replace(label_replace(((((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
           (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
           (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
           >= 10)) > 0.1) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [5m])) >= 10)) >= 10) and (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [330s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [330s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
           (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [330s]))) unless (sum
           by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
           [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [30s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [450s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [450s]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
           (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [450s]))) unless (sum
           by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
           [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [150s]))))) or (((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [10m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [10m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
           (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [10m]))) unless (sum
           by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
           [5m])) >= 10)) > 0.1) and (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [5m]))))))))) unless (((((sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10))) / 1.2) ^ 0.5 - 1.25 <= (sum by (server)
-          (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type | __error__=""
-          | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [24h] offset 30m)) / (sum
-          by (server) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [24h] offset
-          30m)) + 20) * sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
+          (count_over_time({job="mcp_debug", direction="error", blame!="caller", history!="true"} [24h] offset 30m))
+          / (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [24h]
+          offset 30m)) + 20) * sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error",
           history!="true"} [5m])) >= 10))) ^ 0.5) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10)) / sum by (server) ((sum by (server, tool_name)
           (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))) unless (sum by
           (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"} [5m]))
           >= 10)) < 0.9))))) and (sum by (server) ((sum by (server, tool_name) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
+          direction="error", blame!="caller", history!="true"} [5m]))) unless (sum by (server, tool_name) (count_over_time({job="mcp_debug",
           direction=~"response|error", history!="true"} [5m])) >= 10)) >= 3) and (count by (server) ((sum by (server,
-          tool_name) (count_over_time({job="mcp_debug", direction="error", history!="true"} | json blame, error_type
-          | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool" [5m]))) unless
-          (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
+          tool_name) (count_over_time({job="mcp_debug", direction="error", blame!="caller", history!="true"} [5m])))
+          unless (sum by (server, tool_name) (count_over_time({job="mcp_debug", direction=~"response|error", history!="true"}
           [5m])) >= 10)) >= 2)), "limit", "10%", "", ""), "above", "0.1", "", "")
         queryType: instant
       relativeTimeRange:
@@ -1562,8 +1372,7 @@ groups:
       model:
         refId: cause_query
         expr: 'label_replace(label_replace(topk by (server) (1, sum by (server, cause) (count_over_time({job="mcp_debug",
-          direction="error", history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!=""
-          or error_type!~"invalid_arguments|unknown_tool" | json cause, error_type | __error__="" | label_format
+          direction="error", blame!="caller", history!="true"} | json cause, error_type | __error__="" | label_format
           cause=`{{ if .cause }}{{ .cause }}{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{
           else }}unknown{{ end }}` [5m]))), "limit", "10%", "", ""), "above", "0.1", "", "")
 
@@ -1584,9 +1393,9 @@ groups:
       model:
         refId: usual_query
         expr: 'label_replace(label_replace(sum by (server) (count_over_time({job="mcp_debug", direction="error",
-          history!="true"} | json blame, error_type | __error__="" | blame!="caller" | blame!="" or error_type!~"invalid_arguments|unknown_tool"
-          [24h] offset 30m)) / (sum by (server) (count_over_time({job="mcp_debug", direction=~"response|error",
-          history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above", "0.1", "", "")
+          blame!="caller", history!="true"} [24h] offset 30m)) / (sum by (server) (count_over_time({job="mcp_debug",
+          direction=~"response|error", history!="true"} [24h] offset 30m)) + 0), "limit", "10%", "", ""), "above",
+          "0.1", "", "")
 
           or label_replace(vector(0), "placeholder", "true", "", "")'
         queryType: instant

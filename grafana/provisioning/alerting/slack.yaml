@@ -99,6 +99,7 @@ templates:
         {{- if eq .Status "resolved" }}&amp;to={{ .EndsAt.UnixMilli }}{{ else }}&amp;to=now{{ end }}
         {{- with .Labels.server }}&amp;var-server={{ template "mcp.param" . }}{{ end }}
         {{- with .Labels.tool_name }}&amp;var-tool={{ template "mcp.param" . }}{{ end }}
+        {{- with .Labels.method }}&amp;var-method={{ template "mcp.param" . }}{{ end }}
         {{- with .Annotations.window }}&amp;var-window={{ template "mcp.param" . }}{{ end }}
         {{- with .Annotations.error_limit }}&amp;var-error_limit={{ template "mcp.param" . }}{{ end }}
         {{- with .Annotations.p95_limit }}&amp;var-p95_limit={{ template "mcp.param" . }}{{ end }}

@@ -1,10 +1,12 @@
 """`watch`: puts together the sinks that the settings ask for."""
 
+import gc
 import os
 import signal
 import socket
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +21,11 @@ from mcpsight.signals import on_signals
 if TYPE_CHECKING:
     from mcpsight.watch.alerts.notices import Notice
     from mcpsight.watch.alerts.outbox import Channel
-    from mcpsight.watch.base import Worker
+    from mcpsight.watch.base import Sink, Worker
 
 _SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "otlp", "diagnosis"))]
 _REPEAT_A_COMPLAINT_AFTER = 600
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _complained: dict[str, float] = {}
 
 
@@ -30,11 +33,11 @@ _complained: dict[str, float] = {}
 @click.option("--test", is_flag=True, help="Send a trial message to Slack and by email, and exit.")
 @click.option("--diagnosis-preview", is_flag=True, help="Print what would be sent about the newest finding, and exit.")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), metavar="PORT", help="Serve /metrics on 127.0.0.1.")
-@setting_options(*_SINKS, *ALERTS, "chain_gap")
+@setting_options(*_SINKS, *ALERTS, "chain_gap", "keep")
 def watch(test: bool, diagnosis_preview: bool, metrics_port: int | None, **options: Any) -> None:
     """Follow the recordings, and tell you when something is wrong.
 
-    Incidents are printed, and failed chains are written to chains/ in the home folder. All else is off until set.
+    Incidents are printed, and the newest failed chains go to chains/ in the home folder. All else is off until set.
     """
     began = time.time()
     settings = load_settings(options)
@@ -51,6 +54,8 @@ def watch(test: bool, diagnosis_preview: bool, metrics_port: int | None, **optio
 
 def _watch(settings: Settings, began: float, metrics_port: int | None) -> None:
     from mcpsight.log.home import locked
+    from mcpsight.watch.base import Reader, shared_readers
+    from mcpsight.watch.pruning import Pruning
     from mcpsight.watch.runner import run
 
     stop = threading.Event()
@@ -62,9 +67,14 @@ def _watch(settings: Settings, began: float, metrics_port: int | None) -> None:
             raise Problem(f"another `mcpsight watch` is following {settings.home}. Stop that one first.") from None
         except OSError as error:
             raise Problem(f"cannot write to {settings.home}: {error.strerror}. Name another with --home.") from None
-        workers = [*_alerts(settings, began), *_exports(settings, began), *_local(settings, metrics_port)]
+        incidents, outboxes = _alerts(settings, began)
+        sinks = [incidents, *_local(settings, metrics_port)]
+        workers: list[Worker] = [*shared_readers(sinks), *outboxes, *map(Reader, _exports(settings, began))]
+        workers += [Pruning(settings, settings.keep)] if settings.keep else []
         names = ", ".join(worker.name for worker in workers)
         click.echo(printable(f"Watching {settings.logs} for: {names}. Ctrl-C ends it."), err=True)
+        # Events hold no cycles, and the search for some would take a fifth of the time while catching up.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         run(workers, stop, _complain)
 
 
@@ -87,7 +97,7 @@ def _channels(settings: Settings) -> list["Channel"]:
     return channels
 
 
-def _alerts(settings: Settings, began: float) -> list["Worker"]:
+def _alerts(settings: Settings, began: float) -> tuple["Sink[Any]", Sequence["Worker"]]:
     from mcpsight.watch.alerts.incidents import Incidents
     from mcpsight.watch.alerts.outbox import Outbox
 
@@ -101,34 +111,34 @@ def _alerts(settings: Settings, began: float) -> list["Worker"]:
             with suppress(OSError):  # A closed terminal must not end the alerts.
                 click.echo("\n    ".join([subject, *body.splitlines()]))
 
-    return [Incidents(settings, began, tell, _complain), *outboxes]
+    return Incidents(settings, began, tell, _complain), outboxes
 
 
-def _exports(settings: Settings, began: float) -> list["Worker"]:
+def _exports(settings: Settings, began: float) -> list["Sink[Any]"]:
     from mcpsight.watch.diagnosis.model import Model
     from mcpsight.watch.diagnosis.sink import Diagnoses
     from mcpsight.watch.otlp.endpoint import endpoints
 
-    workers: list[Worker] = []
+    sinks: list[Sink[Any]] = []
     for kind, endpoint in endpoints(settings.otlp_endpoint, os.environ).items():
         require_extra("otlp", "opentelemetry.proto", "An OTLP endpoint is set, and export")
         from mcpsight.watch.otlp.export import Export
 
-        workers.append(Export(settings, kind, endpoint, began, os.environ, _complain))
+        sinks.append(Export(settings, kind, endpoint, began, os.environ, _complain))
     if settings.diagnosis_url or settings.diagnosis_model:
-        workers.append(Diagnoses(settings, Model(settings, os.environ), began, _complain))
-    return workers
+        sinks.append(Diagnoses(settings, Model(settings, os.environ), began, _complain))
+    return sinks
 
 
-def _local(settings: Settings, metrics_port: int | None) -> list["Worker"]:
+def _local(settings: Settings, metrics_port: int | None) -> list["Sink[Any]"]:
     from mcpsight.watch.chain_files import ChainFiles
     from mcpsight.watch.file_metrics import FileMetrics
 
-    workers: list[Worker] = [ChainFiles(settings, _complain)]
+    sinks: list[Sink[Any]] = [ChainFiles(settings, _complain)]
     if metrics_port:
-        workers.append(metrics := FileMetrics(settings, _complain))
+        sinks.append(metrics := FileMetrics(settings, _complain))
         metrics.serve(listen("--metrics-port", f"127.0.0.1:{metrics_port}"))
-    return workers
+    return sinks
 
 
 def _send_trial(channels: list["Channel"]) -> None:
@@ -150,15 +160,18 @@ def _send_trial(channels: list["Channel"]) -> None:
 
 def _preview(settings: Settings) -> None:
     from mcpsight.log.follow import Follower
+    from mcpsight.model.assembly import Assembler
+    from mcpsight.watch.diagnosis.model import capped
     from mcpsight.watch.diagnosis.question import Questions
 
     questions, follower, request = Questions(settings.diagnosis_model or "MODEL"), Follower(settings.logs, {}), None
+    assembler = Assembler()
     while (batch := follower.read()) is not None:
         for entry in batch:
-            request = questions.see(entry) or request
+            request = questions.see(entry, assembler.see(*entry)) or request
     if request is None:
         raise Problem(f"{settings.home} has no finding above info. `mcpsight demo` records some.")
-    click.echo(request)
+    click.echo(capped(request))
 
 
 COMMANDS = [watch]

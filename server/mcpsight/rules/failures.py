@@ -13,12 +13,11 @@ from mcpsight.rules.logql import (
     BY_TOOL,
     ENDED,
     FAILED,
-    SERVERS_FAULT,
+    SERVER_FAILED,
     WITH_CAUSE,
     all_of,
     any_of,
     count,
-    fields,
     first_of,
     number,
     span,
@@ -106,7 +105,7 @@ def _failing_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach
         elif run.seconds >= _RUN_LASTS and run.length >= (_run_length(limit) or math.inf):
             summary = f"{run.length:,} calls in a row failed, over {period(round(run.seconds / 60) * 60)}."
             summary += f" Leading cause: {run.cause}.{_usually(usual.server_failed, usual.calls)}"
-            yield Breach(tool, summary, run.chain_id)
+            yield Breach(tool, summary, run.chain_id, is_of_window=False)
 
 
 def _misused_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
@@ -181,18 +180,14 @@ class _Traffic(NamedTuple):
 
 
 def _calls(scope: Scope, by: str = BY_TOOL) -> _Traffic:
-    return _Traffic(scope.lines(ENDED), scope.lines(FAILED), scope.lines(FAILED) + SERVERS_FAULT, by)
+    return _Traffic(scope.lines(ENDED), scope.lines(FAILED), scope.lines(SERVER_FAILED), by)
 
 
 def _reads(scope: Scope) -> _Traffic:
-    reads = _requests(scope) + f' | method=~{any_of(READS)} | error_type!="{AUTH_REJECTED}"'
-    failed = reads + ' | is_error="true"'
-    return _Traffic(reads, failed, failed + SERVERS_FAULT, _BY_METHOD)
-
-
-def _requests(scope: Scope, events: str = "rpc") -> str:
-    parsed = fields("method", "sender", "source", "is_error", "error_type") + ' | sender!="server" | source!="replay"'
-    return scope.servers_lines(f'event=~"{events}"', 'direction!="request"') + parsed
+    reads = f' | json method, error_type | method=~{any_of(READS)} | error_type!="{AUTH_REJECTED}"'
+    blames = ((), ('blame!=""',), ('blame="server"',))
+    ended, failed, server_failed = (scope.servers_lines('event="rpc"', *blame) + reads for blame in blames)
+    return _Traffic(ended, failed, server_failed, _BY_METHOD)
 
 
 def _breaking(scope: Scope, traffic: _Traffic, counts: Callable[[str], tuple[str, str]]) -> str:
@@ -229,7 +224,7 @@ def _failing_tools_query(scope: Scope) -> str:
     calls = _calls(scope)
     if (length := _run_length(scope.limit)) is None:
         return _each_breaking(scope, calls)
-    within = (RUN_WITHIN / 40, RUN_WITHIN / 8, RUN_WITHIN / 3, RUN_WITHIN)
+    within = (RUN_WITHIN / 12, RUN_WITHIN / 3, RUN_WITHIN)
     running = runs(calls.server_failed, scope.lines('direction="response"'), length, _RUN_LASTS, within, BY_TOOL)
     return first_of(_each_breaking(scope, calls), f"{running} > bool 0")
 
@@ -254,22 +249,34 @@ def _failing_across_tools_query(scope: Scope) -> str:
 
 
 def _failing_reads_query(scope: Scope) -> str:
-    return first_of(_each_breaking(scope, _reads(scope)), _nearly_all_failing(scope, _reads(scope)))
+    reads, longer = _reads(scope), span(2 * scope.window)
+    failed, ended = (count(lines, scope.recent, reads.by) for lines in (reads.failed, reads.ended))
+    # A plainer test than that of tools, to keep the query short: over two windows, not back from the last request.
+    over = all_of(*(f"{reads.rate(window)} > {number(scope.limit.above)}" for window in (scope.recent, longer)))
+    if not scope.limit.is_chosen:
+        found = count(reads.server_failed, scope.recent, reads.by)
+        over = unless(over, usual_series(found, f"{reads.usual_rate(_DOUBT)} * {ended}"))
+    nearly_all = f"{failed} / {ended} >= {number(_nearly_all(scope.limit))}"
+    return all_of(first_of(over, nearly_all), f"{ended} >= {scope.limit.min_calls}")
 
 
 def _rejecting_query(scope: Scope) -> str:
-    rejected, requests = _requests(scope) + f' | error_type="{AUTH_REJECTED}"', _requests(scope, "call|rpc")
-
-    def mostly(window: str) -> str:
-        return f"{count(rejected, window, 'server')} / {count(requests, window, 'server')} > {_MOST_REJECTED}"
-
-    accepted, within = f'{requests} | error_type!="{AUTH_REJECTED}"', [scope.window / part for part in (20, 5, 2, 1)]
+    rejected = (
+        scope.servers_lines('event="rpc"', 'blame="server"') + f' | json error_type | error_type="{AUTH_REJECTED}"'
+    )
+    requests = scope.servers_lines('event=~"call|rpc"', 'direction!="request"')
+    requests += ' | json sender, source | sender!="server" | source!="replay"'
+    enough, longer = f"{count(rejected, scope.recent, 'server')} >= {scope.limit.min_calls}", span(2 * scope.window)
+    mostly = (
+        f"{count(rejected, window, 'server')} / {count(requests, window, 'server')} > {_MOST_REJECTED}"
+        for window in (scope.recent, longer)
+    )
+    accepted, within = (
+        f'{requests} | json error_type | error_type!="{AUTH_REJECTED}"',
+        (scope.window / 10, scope.window),
+    )
     return all_of(
-        f"{count(rejected, scope.recent, 'server')} >= {scope.limit.min_calls}",
-        first_of(
-            all_of(mostly(scope.recent), as_of_last_call(mostly, requests, scope.window, "server")),
-            runs(rejected, accepted, scope.limit.min_calls, 0, within, "server"),
-        ),
+        enough, first_of(all_of(*mostly), runs(rejected, accepted, scope.limit.min_calls, 0, within, "server"))
     )
 
 
@@ -323,6 +330,7 @@ SERVER_ERROR_RATE = Rule(
     summary=f"{_SHARE} of the calls to its less used tools failed in WINDOW. {_LIMIT}",
     expression=_failing_across_tools_query,
     test=_failing_across_tools,
+    ending="Its less used tools are within the limit over WINDOW, or have enough calls to be judged alone.",
     can_wait=True,
     link=_LINK,
     setting="alert_error_rate",
@@ -362,6 +370,7 @@ READ_ERRORS = Rule(
     summary=f"{_SHARE} of requests failed in WINDOW. {_LIMIT}",
     expression=_failing_reads_query,
     test=_failing_reads,
+    dashboard="mcp-requests",
     link=_LINK,
     setting="alert_error_rate",
     details=(_cause(lambda scope: _reads(scope).failed, _BY_METHOD), _usual(_reads)),
@@ -379,5 +388,8 @@ AUTH_REJECTIONS = Rule(
     summary=f"Requests answered with 401 or 403 in WINDOW: {WHOLE}.",
     expression=_rejecting_query,
     test=_rejecting,
+    ending="Few requests, or none, were turned away in WINDOW.",
+    dashboard="mcp-requests",
+    link={"error_limit": str(_MOST_REJECTED)},
     setting="alert_error_rate",
 )

@@ -11,6 +11,7 @@ HISTORY_ENDS = 30 * 60
 """The history ends this long ago, so that an incident is not compared with itself."""
 DAY_BEFORE = {"window": span(HISTORY), "ago": span(HISTORY_ENDS)}
 RUN_WITHIN = 2 * 3600
+POLLED_WITHIN = 3600
 NOTICEABLE_MS = 1000
 
 
@@ -49,6 +50,8 @@ class Figures:
     recent: Tally = field(default_factory=Tally)
     usual: Tally = field(default_factory=Tally)
     run: Run = field(default_factory=Run)
+    is_polled: bool = False
+    """An agent began to poll it within POLLED_WITHIN."""
 
 
 @dataclass(slots=True)

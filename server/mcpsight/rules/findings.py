@@ -253,5 +253,6 @@ SPREADING = Rule(
     summary=f"Agents with it in WINDOW: {WHOLE}.",
     expression=_spreading_query,
     test=_spreading,
+    ending="It hit no more agents than is usual in WINDOW.",
     dashboard="mcp-findings",
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from mcpsight.rules.logql import all_of, count, first_of, first_time, last_time, span, unless
+from mcpsight.rules.logql import all_of, count, first_of, first_time, last_time, span
 
 # The square root of a count varies by about a half, whatever its size. This is two and a half times that.
 _CHANCE = 1.25
@@ -40,5 +40,5 @@ def runs(failures: str, successes: str, length: int, seconds: float, within: Ite
         early = f"{first} <= {last_time(failures, window, by)} - {seconds * 1000:.0f}" if seconds else first
         return all_of(early, f"{count(failures, window, by)} >= {length}")
 
-    starts = first_of(*map(began, windows))
-    return unless(starts, f"{starts} < {last_time(successes, windows[-1], by)}")
+    last_success = first_of(last_time(successes, windows[-1], by), f"{count(failures, windows[-1], by)} * 0")
+    return f"({first_of(*map(began, windows))} >= {last_success})"

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from mcpsight.rules.figures import DAY_BEFORE, NOTICEABLE_MS, Figures, ServerFigures
+from mcpsight.model.findings import Finding
+from mcpsight.rules.figures import DAY_BEFORE, NOTICEABLE_MS, POLLED_WITHIN, Figures, ServerFigures
 from mcpsight.rules.judging import as_of_last_call
-from mcpsight.rules.logql import BY_TOOL, ENDED, TIMED, all_of, count, first_of, number, quantile
+from mcpsight.rules.logql import BY_TOOL, ENDED, TIMED, all_of, count, fields, first_of, number, quantile, span, unless
 from mcpsight.rules.rule import WHOLE, Breach, Detail, Rule
 from mcpsight.rules.scopes import Limit, Scope, limit_for
 from mcpsight.settings import Settings
@@ -18,6 +19,10 @@ FEWEST_NOTICEABLE = 3
 """One slow call, such as the first after a start, can make the p95 of a few."""
 
 
+def tells_of_polling(finding: Finding) -> bool:
+    return (finding.anomaly, finding.severity, finding.rule, finding.cause) == ("loop", "info", "same_call", None)
+
+
 def _verdict(figures: Figures, limit: Limit) -> str | None:
     recent, usual, p95, limit_ms = figures.recent, figures.usual, figures.recent.p95_ms, limit.above * 1000
     if p95 is None or recent.timed < limit.min_calls:
@@ -25,7 +30,9 @@ def _verdict(figures: Figures, limit: Limit) -> str | None:
     usual_ms = usual.p95_ms if usual.timed >= _FEWEST_FOR_A_HABIT else None
     said = f"p95 was {p95:,.0f} ms over {recent.timed:,} calls"
     if p95 > limit_ms:
-        if not (limit.is_chosen or usual_ms is None or p95 / _OVER_HABIT > usual_ms):
+        # A tool that is polled may block on purpose. Its history will tell, once it has one.
+        is_excused = figures.is_polled if usual_ms is None else p95 / _OVER_HABIT <= usual_ms
+        if is_excused and not limit.is_chosen:
             return None
         usually = "" if usual_ms is None else f" In the day before, it was {usual_ms:,.0f} ms."
         return f"{said}; the limit is {limit_ms:,.10g} ms.{usually}"
@@ -63,8 +70,10 @@ def _slow_tools_query(scope: Scope) -> str:
         f"{above(over_limit)} / {_OVER_HABIT}", f"{all_of(above(NOTICEABLE_MS), several)} / {_SHARP}"
     )
     habit = all_of(_usual_p95(scope), f"{count(timed, by=BY_TOOL, **DAY_BEFORE)} >= {_FEWEST_FOR_A_HABIT}")
-    # With no history there is no excuse for passing the limit, and nothing to be slower than.
-    usual = first_of(habit, f"({p95} > {number(over_limit)}) * 0")
+    polls = scope.lines('event="anomaly"') + fields("anomaly", "severity", "rule", "cause")
+    polls += ' | anomaly="loop" | severity="info" | rule="same_call" | cause=""'
+    # With no history there is nothing to be slower than, and only polling excuses passing the limit.
+    usual = first_of(habit, unless(f"({p95} > {number(over_limit)}) * 0", count(polls, span(POLLED_WITHIN), BY_TOOL)))
     return all_of(p95, enough, f"{least_excuse} > {usual}")
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 JOB = "mcp_debug"
 ENDED = 'direction=~"response|error"'
 FAILED = 'direction="error"'
+SERVER_FAILED = 'direction="error", blame!="caller"'
+"""Short enough for the rules to repeat. A line that an older pipeline stored has no such label, and is the server's."""
 _MISTAKES = "invalid_arguments|unknown_tool"
 SERVERS_FAULT = (
     ' | json blame, error_type | __error__="" | blame!="caller"' + f' | blame!="" or error_type!~"{_MISTAKES}"'

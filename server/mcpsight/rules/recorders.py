@@ -1,12 +1,13 @@
 """The rules about what is not known: a recorder or a host that has gone silent, and events that were dropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from mcpsight.rules.figures import ServerFigures
 from mcpsight.rules.logql import count, fields, first_of, last_time, span, total, unless
 from mcpsight.rules.rule import WHOLE, Breach, Rule
 from mcpsight.rules.scopes import Scope
 from mcpsight.settings import Settings
+from mcpsight.wording import counted
 
 SILENT_AFTER = 70
 """Two heartbeats have been missed."""
@@ -16,9 +17,16 @@ _TIME_TO_WAKE = 60
 _SHIPPER = "shipper"
 
 
+def silent_for(newest: Mapping[str, tuple[float, str]], now: float) -> float | None:
+    """`newest` has the time and phase of each tap's last heartbeat. Any worker's counts, so a restart is no silence."""
+    ages = (now - time for tap, (time, phase) in newest.items() if phase == "alive" and tap != _SHIPPER)
+    return max((age for age in ages if age < REMEMBERED), default=None)
+
+
 def _silent_server(server: ServerFigures, _: Settings) -> Iterator[Breach]:
-    if server.silent_for is not None and SILENT_AFTER < server.silent_for < REMEMBERED:
-        yield Breach(None, f"Its last heartbeat was {server.silent_for:,.0f} s ago, and told of no stop.")
+    if server.silent_for is not None and server.silent_for > SILENT_AFTER:
+        ago = counted(round(server.silent_for / 60), "minute")
+        yield Breach(None, f"Its last heartbeat was {ago} ago, and told of no stop.", is_of_window=False)
 
 
 def _silent(scope: Scope, taps: str, by: str) -> str:
@@ -52,6 +60,7 @@ SERVER_SILENT = Rule(
     summary="It has sent no heartbeat for at least two minutes, and told of no stop.",
     expression=_silent_servers,
     test=_silent_server,
+    ending="It is back, or has now been silent for a day and is taken for retired.",
     pending=_TIME_TO_WAKE,
     dashboard="mcp-pipeline",
 )
@@ -92,5 +101,6 @@ GAP = Rule(
     summary=f"Events dropped in WINDOW: {WHOLE}.",
     expression=lambda scope: total("dropped", scope.lines('event="gap"') + fields("dropped"), scope.recent, "server"),
     test=_dropping,
+    ending="None was dropped in WINDOW.",
     dashboard="mcp-pipeline",
 )

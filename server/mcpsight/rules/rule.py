@@ -18,6 +18,8 @@ class Breach(NamedTuple):
     """A tool's label or a method. None for the whole server."""
     summary: str
     chain_id: str | None = None
+    is_of_window: bool = True
+    """Its figures are those of the alert window."""
 
 
 class Detail(NamedTuple):
@@ -42,6 +44,8 @@ class Rule:
 
     The Slack template adds the names, escaped.
     """
+    ending: str = "It is within its limit or what is usual for it, or has too few calls, over WINDOW."
+    """What `watch` says when it is resolved."""
     expression: Callable[[Scope], str]
     """It returns only what is wrong, so a healthy or idle system returns nothing."""
     test: Callable[[ServerFigures, Settings], Iterable[Breach]] | None = None

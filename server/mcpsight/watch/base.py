@@ -1,15 +1,28 @@
-"""A sink: something that follows the recordings from a position of its own, so that it holds up no other."""
+"""A sink follows the recordings from a position of its own. Sinks at one position can share a reader."""
 
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
+from mcpsight.events import Event
+from mcpsight.log.files import ReadError, may_hold, recordings_so_far
 from mcpsight.log.follow import Follower, Position
 from mcpsight.log.lines import TimedEvent
+from mcpsight.model.assembly import Assembler
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
 from mcpsight.settings import Settings
 from mcpsight.watch.state import Complain, StateFile
 
 _SAVE_EVERY = 1.0
+_RECALLED_AT_ONCE = 1000
+
+Seen = tuple[TimedEvent, Call | Finding | Event | None]
+"""An event, and what the model makes of it: None for the start of a call, and for a repeated line."""
 
 
 class Worker(Protocol):
@@ -39,33 +52,109 @@ class Sink(Generic[State]):
         self._file = StateFile(settings.home, self.name, first, complain)
         self._file.save()  # Where a first start began must outlast an outage.
         self.state = self._file.value
-        self.follower = Follower(settings.logs, self.state.position, self.state.since)
+
+    def recalls_from(self, now: float) -> float:
+        """At a start, `recall` gets the events after this time that an earlier run has taken."""
+        return now
+
+    def recall(self, events: Iterator[Seen], now: float) -> None:
+        pass
+
+    def take(self, events: Iterator[Seen], now: float) -> None:
+        """If it raises, it is called again with the rest."""
+        raise NotImplementedError
+
+    def caught_up(self, now: float, assembler: Assembler) -> None:
+        pass
+
+    def deliver(self, now: float) -> bool:
+        """True if it had something to send. Nothing more is read until it has none, so such a sink reads alone."""
+        return False
+
+    def save(self) -> None:
+        self._file.save()
+
+
+class Reader:
+    """Reads each line once, for sinks that are at the same position."""
+
+    def __init__(self, *sinks: Sink[Any]) -> None:
+        self.name = ", ".join(sink.name for sink in sinks)
+        self._sinks = sinks
+        first = sinks[0]
+        for sink in sinks:
+            sink.state.position = first.state.position
+        since = min(sink.state.since or 0 for sink in sinks) or None
+        self._follower = Follower(first.settings.logs, first.state.position, since)
+        self._assembler = Assembler()
+        self._complain = first.complain
+        self._has_recalled = False
         self._unsaved = True
         self._next_save = 0.0
 
     def step(self, now: float) -> bool:
-        batch = self.follower.read()
+        if not self._has_recalled:
+            self._has_recalled = True
+            self._recall(now)
+        if any(sink.deliver(now) for sink in self._sinks):
+            return True
+        batch = self._follower.read()
         if batch is None:
-            self.caught_up(now)
-            for problem in self.follower.problems.values():
-                self.complain(problem)
+            for sink in self._sinks:
+                self._try(sink, partial(sink.caught_up, now, self._assembler))
+            for problem in self._follower.problems.values():
+                self._complain(problem)
         else:
             self._unsaved = True
-            self.take(batch, now)
+            self._hand_out(batch, now, recalled=False)
         if self._unsaved and not 0 < self._next_save - now <= _SAVE_EVERY:
             self._next_save = now + _SAVE_EVERY
-            self.save()
-        return batch is not None
-
-    def take(self, batch: list[TimedEvent], now: float) -> None:
-        raise NotImplementedError
-
-    def caught_up(self, now: float) -> None:
-        pass
-
-    def save(self) -> None:
-        self._unsaved = False
-        self._file.save()
+            self.finish()
+        return batch is not None or any(sink.deliver(now) for sink in self._sinks)
 
     def finish(self) -> None:
-        self.save()
+        self._unsaved = False
+        for sink in self._sinks:
+            sink.save()
+
+    def _recall(self, now: float) -> None:
+        if (since := min(sink.recalls_from(now) for sink in self._sinks)) < now:
+            behind = self._follower.behind(since)
+            while batch := list(islice(behind, _RECALLED_AT_ONCE)):
+                self._hand_out(batch, now, recalled=True)
+
+    def _hand_out(self, batch: list[TimedEvent], now: float, recalled: bool) -> None:
+        see = self._assembler.see
+        seen = [(entry, see(entry[0], entry[1])) for entry in batch]
+        for sink in self._sinks:
+            events = iter(seen)
+            for _ in range(len(seen) + 1):
+                if self._try(sink, partial(sink.recall if recalled else sink.take, events, now)):
+                    break
+
+    def _try(self, sink: Sink[Any], work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except Exception as fault:
+            self._complain(bug_report(sink.name, fault))
+            return False
+        return True
+
+
+def bug_report(name: str, fault: Exception) -> str:
+    # Only the class: an exception's text may hold a URL.
+    return f"{name}: {type(fault).__name__}. That is a bug in mcpsight. Please report it."
+
+
+def shared_readers(sinks: Sequence[Sink[Any]]) -> list[Reader]:
+    """One for each group of sinks that have the same lines ahead of them."""
+    try:
+        files = recordings_so_far(sinks[0].settings.logs)
+    except ReadError:  # The readers will say so.
+        files = []
+    groups: dict[object, list[Sink[Any]]] = {}
+    for sink in sinks:
+        since = datetime.fromtimestamp(sink.state.since or 0, UTC)
+        wanted = tuple(file for file in files if may_hold(file, since))
+        groups.setdefault((wanted, msgspec.json.encode(sink.state.position, order="sorted")), []).append(sink)
+    return [Reader(*group) for group in groups.values()]

@@ -1,38 +1,48 @@
-"""Writes each finished chain that has a failure to chains/, as `mcpsight chains ID --json` tells it."""
+"""Writes the newest finished chains that have a failure to chains/, as `mcpsight chains ID --json` tells them."""
 
-import json
 import os
 import re
-import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 
-from mcpsight.events import DiagnosisEvent
+from mcpsight.events import DiagnosisEvent, FindingEvent, LogEvent, SessionEvent
 from mcpsight.hashing import digest
 from mcpsight.log.files import ReadError, recordings_so_far
 from mcpsight.log.home import replace
 from mcpsight.log.lines import TimedEvent
-from mcpsight.query.chains import MOST_STEPS
-from mcpsight.query.database import Scanner
-from mcpsight.query.story import story
+from mcpsight.model.assembly import Assembler, assemble
+from mcpsight.model.calls import Call
+from mcpsight.model.chains import Chain, chains_of
+from mcpsight.model.documents import chain_document
+from mcpsight.model.open_chains import OpenChain, OpenChains
 from mcpsight.settings import Settings
-from mcpsight.watch.base import Progress, Sink
-from mcpsight.watch.delivery import UndeliveredError
-from mcpsight.watch.open_chains import Chain, OpenChains
+from mcpsight.watch.base import Progress, Seen, Sink
 from mcpsight.watch.state import Complain
 
+MOST_FILES = 1000
+_SHARE_OF_RECORDINGS = 0.1
+_ALWAYS_ALLOWED_BYTES = 1024 * 1024
+_BLOCK_BYTES = 4096
+_MOST_STEPS = 10_000
+_MOST_IN_MEMORY = 200
+"""A chain with more steps or events is read from the index instead."""
 _DAY = 86400
-_STEPS_AT_ONCE = 20_000
-# The steps are read from the files again, which takes longer as the day's file grows.
-_REST_PER_SECOND_OF_WORK = 5
-_OF_CHAINS = "(json->>'chain_id') IN (SELECT unnest($ids))"
+# A recorder that was killed ends neither its calls nor its session.
+_GIVE_UP_AFTER = 3600
+_RETRY_AFTER = 60
 
 
 class _State(Progress):
     chains: OpenChains = msgspec.field(default_factory=OpenChains)
-    due: dict[str, Chain] = msgspec.field(default_factory=dict)
+    """Only an older version's state has any. Those with a failure move to `due`."""
+    due: dict[str, OpenChain] = msgspec.field(default_factory=dict)
+    """The chains to write when they have finished, the oldest first."""
+    written: dict[str, int] = msgspec.field(default_factory=dict)
+    """The bytes that each takes on the disk, the oldest first. No other file is ever deleted here."""
 
 
 def _file_name(chain_id: str) -> str:
@@ -45,56 +55,130 @@ class ChainFiles(Sink[_State]):
 
     def __init__(self, settings: Settings, complain: Complain) -> None:
         super().__init__(settings, _State(), complain)
-        self._rest_until = 0.0
+        state = self.state
+        state.due |= {chain.id: chain for chain in state.chains.by_session.values() if chain.failures}
+        state.chains = OpenChains()
+        self._calls: defaultdict[str, list[Call]] = defaultdict(list)
+        self._events: defaultdict[str, list[TimedEvent]] = defaultdict(list)
+        self._ended_sessions: set[str | None] = set()
+        self._next_sweep = self._next_write = 0.0
 
-    def take(self, batch: list[TimedEvent], now: float) -> None:
-        chains = self.state.chains
-        for at, event in batch:
-            chains.see(at, event)
-            if isinstance(event, DiagnosisEvent) and event.chain_id:
-                chains.finished.append(Chain(event.chain_id, event.server, event.session_id, at, at, False))
-        self._note_finished(min(batch[-1].time, now) if batch else 0)
+    def recalls_from(self, now: float) -> float:
+        """So that the reader knows which calls are still open."""
+        return now - _GIVE_UP_AFTER
 
-    def caught_up(self, now: float) -> None:
-        self._note_finished(now)
-        if self.state.due and time.monotonic() >= self._rest_until:
-            began = time.monotonic()
-            while self.state.due:
-                self._write_some()
-            self._rest_until = time.monotonic() + (time.monotonic() - began) * _REST_PER_SECOND_OF_WORK
+    def take(self, events: Iterator[Seen], now: float) -> None:
+        calls, due, written, time = self._calls, self.state.due, self.state.written, 0.0
+        for entry, seen in events:
+            if type(seen) is Call:
+                if chain_id := seen.chain_id:
+                    calls[chain_id].append(seen)
+                    if seen.is_error or chain_id in due or chain_id in written:
+                        self._mark_due(chain_id, seen.server, seen.session_id, seen.started, seen.time)
+                time = seen.time
+            elif seen is not None:
+                self._note(entry)
+        if (clock := min(time, now)) >= self._next_sweep:
+            self._sweep(clock)
 
-    def _note_finished(self, clock: float) -> None:
-        self.state.chains.time_passed(clock, self.settings.chain_gap)
-        for chain in self.state.chains.take_finished():
-            if not chain.from_its_start:
-                chain.start -= _DAY
-            written = not chain.from_its_start and (self.settings.home / _file_name(chain.id)).exists()
-            if chain.steps > MOST_STEPS and chain.failures:
-                self.complain(f"chain {chain.id[:64]} has over {MOST_STEPS:,} steps, so it gets no file.")
-            elif chain.failures or written:
-                self.state.due[chain.id] = chain
+    def _note(self, entry: TimedEvent) -> None:
+        time, event = entry
+        if isinstance(event, SessionEvent) and event.phase == "end":
+            self._ended_sessions.add(event.session_id)
+        elif isinstance(event, FindingEvent | LogEvent | DiagnosisEvent) and event.chain_id:
+            self._events[event.chain_id].append(entry)
+            if event.chain_id in self.state.written and event.chain_id not in self.state.due:
+                self._mark_due(event.chain_id, event.server, event.session_id, time, time)
 
-    def _write_some(self) -> None:
-        some, steps = [], 0
-        for chain in self.state.due.values():
-            some.append(chain)
-            if (steps := steps + chain.steps + 1) > _STEPS_AT_ONCE:
-                break
-        span = min(chain.start for chain in some), max(chain.end for chain in some)
-        since, until = (datetime.fromtimestamp(min(max(moment, 0), time.time()), UTC) for moment in span)
-        by_chain = defaultdict(list)
+    def _mark_due(self, chain_id: str, server: str, session_id: str | None, start: float, end: float) -> None:
+        due = self.state.due
+        chain = due[chain_id] = due.pop(chain_id, OpenChain(chain_id, server, session_id, start, end, False))
+        chain.end = max(chain.end, end)
+        if len(due) > MOST_FILES:
+            del due[next(iter(due))]
+
+    def _sweep(self, clock: float) -> None:
+        """Forgets the steps of chains that ended well."""
+        due, idle_since = self.state.due, clock - 2 * self.settings.chain_gap
+        self._next_sweep = clock + 10 * self.settings.chain_gap if len(due) > 100 else clock + self.settings.chain_gap
+        for chain_id, calls in list(self._calls.items()):
+            is_long = len(calls) > _MOST_IN_MEMORY or len(self._events.get(chain_id, ())) > _MOST_IN_MEMORY
+            if is_long or (calls[-1].time < idle_since and chain_id not in due):
+                del self._calls[chain_id]
+                self._events.pop(chain_id, None)
+        for chain_id, events in list(self._events.items()):
+            if chain_id not in self._calls and events[-1].time < clock - _DAY:
+                del self._events[chain_id]
+        self._ended_sessions &= {chain.session_id for chain in due.values()}
+
+    def caught_up(self, now: float, assembler: Assembler) -> None:
+        gap = self.settings.chain_gap + 1
+        idle = [c for c in self.state.due.values() if now - c.end >= gap or c.session_id in self._ended_sessions]
+        if not idle or 0 < self._next_write - now <= _RETRY_AFTER:
+            return
+        unended = assembler.unended()
+        running = {call.chain_id for call in unended if now - call.time < _GIVE_UP_AFTER}
+        finished = [chain for chain in idle if chain.id not in running or chain.session_id in self._ended_sessions]
+        if not finished:
+            return
         try:
-            with Scanner(recordings_so_far(self.settings.logs)) as scanner:
-                for entry in scanner.entries(_OF_CHAINS, since, until, ids=[chain.id for chain in some]):
-                    by_chain[getattr(entry.event, "chain_id", None)].append(entry)
-            for chain in some:
-                if told := story(chain.id, by_chain[chain.id]):
-                    del told["other_calls"], told["findings"]  # Only the chain's own events were read.
-                    replace(self.settings.home, _file_name(chain.id), json.dumps(told, indent=2).encode() + b"\n")
-                    os.utime(self.settings.home / _file_name(chain.id), (chain.end, chain.end))  # For `prune`.
-                del self.state.due[chain.id]
-        except ReadError as error:
-            raise UndeliveredError(str(error).rstrip(".")) from None
-        except OSError as error:
-            raise UndeliveredError(f"cannot write to {self.settings.home / 'chains'}: {error.strerror}") from None
+            self._write(finished, {call.chain_id for call in unended})
+        except (ReadError, OSError) as error:
+            self._next_write = now + _RETRY_AFTER
+            folder = self.settings.home / "chains"
+            problem = f"cannot write to {folder}: {error.strerror}." if isinstance(error, OSError) else error
+            self.complain(f"{self.name}: {problem} It will be tried again.")
         self.save()
+
+    def _write(self, finished: list[OpenChain], with_unended: set[str | None]) -> None:
+        """The newest first, so that none is made only to be deleted."""
+        recordings = sum(file.stat().st_size for file in recordings_so_far(self.settings.logs))
+        allowed = room = max(_ALWAYS_ALLOWED_BYTES, recordings * _SHARE_OF_RECORDINGS)
+        sizes, written = {}, self.state.written
+        try:
+            for chain in self._assembled(finished[::-1], with_unended):
+                if len(chain.steps) > _MOST_STEPS:
+                    self.complain(f"chain {chain.chain_id[:64]} has over {_MOST_STEPS:,} steps, so it gets no file.")
+                    continue
+                sizes[chain.chain_id] = size = self._write_one(chain)
+                if (room := room - size) < 0:
+                    break
+        finally:
+            for chain_id in reversed(sizes):
+                written.pop(chain_id, None)
+                written[chain_id] = sizes[chain_id]
+        for each in finished:
+            for by_chain in (self.state.due, self._calls, self._events):
+                by_chain.pop(each.id, None)
+        used = sum(written.values())
+        while len(written) > MOST_FILES or (used > allowed and len(written) > 1):
+            used -= written.pop(oldest := next(iter(written)))
+            with suppress(FileNotFoundError):
+                (self.settings.home / _file_name(oldest)).unlink()
+
+    def _assembled(self, finished: list[OpenChain], with_unended: set[str | None]) -> Iterator[Chain]:
+        """From memory where that has every step, which spares indexing the day."""
+        partly_known = []
+        for each in finished:
+            calls = self._calls.get(each.id, [])
+            is_whole = calls and {call.step for call in calls} == set(range(1, len(calls) + 1))
+            if is_whole and each.id not in with_unended:
+                yield from chains_of(assemble(self._events.get(each.id, []), calls))
+            else:
+                partly_known.append(each)
+        if partly_known:
+            from mcpsight.query.chains import with_ids  # DuckDB is slow to load, and seldom needed here.
+            from mcpsight.query.recordings import Recordings
+            from mcpsight.query.selection import Selection
+
+            since = datetime.fromtimestamp(max(0, min(each.start for each in partly_known) - _DAY), UTC)
+            with Recordings([], Selection(since=since), self.settings.home) as recordings:
+                yield from reversed(with_ids(recordings, [each.id for each in partly_known]))
+
+    def _write_one(self, chain: Chain) -> int:
+        name, told = _file_name(chain.chain_id), chain_document(chain)
+        del told["other_calls"], told["findings"]  # Only the chain's own events were read.
+        content = msgspec.json.format(msgspec.json.encode(told)) + b"\n"
+        replace(self.settings.home, name, content)
+        os.utime(self.settings.home / name, (chain.ended, chain.ended))  # For `prune`.
+        return -(-len(content) // _BLOCK_BYTES) * _BLOCK_BYTES

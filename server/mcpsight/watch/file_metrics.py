@@ -3,7 +3,7 @@
 import socket
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from typing import Any
@@ -11,12 +11,11 @@ from typing import Any
 import msgspec
 from prometheus_client import MetricsHandler
 
-from mcpsight.events import CallEvent
-from mcpsight.log.lines import TimedEvent
 from mcpsight.loopback import names_loopback
+from mcpsight.model.assembly import Assembler
 from mcpsight.record.metrics import IN_FLIGHT, Metrics, Series
 from mcpsight.settings import Settings
-from mcpsight.watch.base import Progress, Sink
+from mcpsight.watch.base import Progress, Seen, Sink
 from mcpsight.watch.state import Complain
 
 # The calls of a killed recorder never end.
@@ -25,7 +24,6 @@ _IN_FLIGHT_FOR = 3600
 
 class _State(Progress):
     series: list[Series] = msgspec.field(default_factory=list)
-    open: dict[str, tuple[float, str, str]] = msgspec.field(default_factory=dict)
 
 
 class FileMetrics(Sink[_State]):
@@ -38,19 +36,21 @@ class FileMetrics(Sink[_State]):
         self.metrics = Metrics(self.state.series)
         self.is_current = False
 
-    def take(self, batch: list[TimedEvent], now: float) -> None:
-        for time, event in batch:
-            self.metrics.count(event)
-            if isinstance(event, CallEvent) and now - time < _IN_FLIGHT_FOR:
-                key = event.span_id or f"{event.tool_name} {event.request_id}"
-                if event.direction == "request":
-                    self.state.open[key] = (time, *self.metrics.labels_of(event))
-                else:
-                    self.state.open.pop(key, None)
+    def recalls_from(self, now: float) -> float:
+        """So that the reader knows which calls are still open."""
+        return now - _IN_FLIGHT_FOR
 
-    def caught_up(self, now: float) -> None:
-        self.state.open = {key: call for key, call in self.state.open.items() if now - call[0] < _IN_FLIGHT_FOR}
-        counts = Counter((IN_FLIGHT, *labels) for _, *labels in self.state.open.values())
+    def take(self, events: Iterator[Seen], now: float) -> None:
+        count = self.metrics.count
+        for (_, event), seen in events:
+            if seen is not None:
+                count(event)
+
+    def caught_up(self, now: float, assembler: Assembler) -> None:
+        running = (call for call in assembler.unended() if now - call.time < _IN_FLIGHT_FOR and not call.history)
+        counts: Counter[tuple[str, ...]] = Counter(
+            (IN_FLIGHT, *self.metrics.labels(call.server, call.label)) for call in running
+        )
         for key in {*counts, *_in_flight(self.metrics.series)}:
             self.metrics.series[key] = [counts[key]]
         self.is_current = True

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from mcpsight.watch.base import Worker
+from mcpsight.watch.base import Worker, bug_report
 from mcpsight.watch.delivery import UndeliveredError
 from mcpsight.watch.state import Complain
 
@@ -34,8 +34,7 @@ def _work(worker: Worker, stop: threading.Event, complain: Complain) -> None:
             complain(f"{worker.name}: {failure}. It will be tried again.")
             pause, backoff = max(backoff, failure.retry_after or 0), min(2 * backoff, _SLOWEST_RETRY)
         except Exception as fault:
-            # Only the class: an exception's text may hold a URL.
-            complain(f"{worker.name}: {type(fault).__name__}. That is a bug in mcpsight. Please report it.")
+            complain(bug_report(worker.name, fault))
             pause = _FIRST_RETRY
         stop.wait(pause)
     worker.finish()

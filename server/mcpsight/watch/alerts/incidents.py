@@ -4,33 +4,36 @@ Time is the events' own, so what happened while `watch` was down is judged as if
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import msgspec
 
-from mcpsight.events import CallEvent, FindingEvent
-from mcpsight.log.lines import TimedEvent
-from mcpsight.rules.limits import RuleName
+from mcpsight.events import Event, GapEvent, HeartbeatEvent, RpcEvent
+from mcpsight.model.assembly import Assembler
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
+from mcpsight.rules import RULES
+from mcpsight.rules.figures import HISTORY, HISTORY_ENDS, ServerFigures
+from mcpsight.rules.findings import DAY, LONG_CALLS_WITHIN, LongCalls, is_long_success, rule_for
+from mcpsight.rules.latency import tells_of_polling
+from mcpsight.rules.rule import Breach, Rule
 from mcpsight.settings import Settings
 from mcpsight.watch.alerts.notices import Notice
-from mcpsight.watch.alerts.window import Tool, Window
-from mcpsight.watch.base import Progress, Sink
+from mcpsight.watch.alerts.window import Window
+from mcpsight.watch.base import Progress, Seen, Sink
+from mcpsight.watch.sendable import summary_of
 from mcpsight.watch.state import Complain
 from mcpsight.wording import period
 
-_RULES: dict[RuleName, str] = {"error_rate": "Tool is failing", "latency_p95": "Tool is slow"}
-_FINDINGS = {
-    "loop": "Agent is looping",
-    "hung_call": "Call hung",
-    "hung_call_resolved": "Call hung",
-    "drift": "Tools changed mid-session",
-    "violation": "Protocol was broken",
-    "crash": "Server crashed",
-}
-_ON_THEIR_WAY = 1.0
+_TESTED = {rule.name: rule for rule in RULES if rule.test}
 # A rule must stay clear for this share of the window, or a rate near its limit would come and go.
 _CLEAR_FOR = 0.2
-_FORGET_A_HANG_AFTER = 86400
+# Live, the rules are applied every second. Over old events, this many times in each window.
+_JUDGEMENTS_A_WINDOW = 10
+_BUSY_FROM = 500
+"""Calls in a day."""
+_ASLEEP_FOR = 45
+_LONG_CALLS_KEPT = 100
 
 
 class _Incident(msgspec.Struct):
@@ -39,11 +42,21 @@ class _Incident(msgspec.Struct):
     count: int = 1
 
 
+class _Told(msgspec.Struct):
+    time: float
+    agent: str | None
+    has_hit_others: bool = False
+
+
 class _State(Progress):
     began: float = 0
-    """Findings from before the first start are old history."""
     clock: int = 0
     open: dict[str, _Incident] = msgspec.field(default_factory=dict)
+    reads_backlog: bool = False
+    """What was in the files at the first start is old history. A line that comes later is news, whatever its time."""
+    told: dict[str, _Told] = msgspec.field(default_factory=dict)
+    long_calls: dict[str, list[tuple[float, float]]] = msgspec.field(default_factory=dict)
+    """When each ended, and how long it took."""
 
 
 def _key(*parts: str | None) -> str:
@@ -56,40 +69,72 @@ class Incidents(Sink[_State]):
     def __init__(
         self, settings: Settings, began: float, tell: Callable[[list[Notice]], None], complain: Complain
     ) -> None:
-        first = _State(since=began - settings.alert_window, began=began, clock=math.floor(began))
+        first = _State(since=began - LONG_CALLS_WITHIN, began=began, clock=math.floor(began), reads_backlog=True)
         super().__init__(settings, first, complain)
+        self.state.clock = min(self.state.clock, math.floor(began))
         self._tell = tell
         self._notices: list[Notice] = []
-        self._window = Window(settings)
-        self._remembers = False
+        self._window = Window(settings, self.state.clock)
+        self._kinds = {key: msgspec.json.decode(key)[0] for key in self.state.open}
+        self._pending_since: dict[str, float] = {}
+        self._last_awake = 0.0
+        self._stride = max(1, settings.alert_window // _JUDGEMENTS_A_WINDOW)
 
-    def step(self, now: float) -> bool:
-        if not self._remembers:
-            self._remembers = True
-            self.state.clock = min(self.state.clock, math.floor(now))
-            for time, event in self.follower.behind(self.state.clock - self.settings.alert_window):
-                if isinstance(event, CallEvent) and event.direction != "request":
-                    self._window.add(min(time, now), event)
-            for incident in self.state.open.values():
-                self._window.look_again_at((incident.opening.server, incident.opening.tool or ""))
-        return super().step(now)
+    def recalls_from(self, now: float) -> float:
+        return self.state.clock - max(HISTORY + HISTORY_ENDS, self.settings.alert_window)
 
-    def take(self, batch: list[TimedEvent], now: float) -> None:
-        for time, event in batch:
-            time = min(time, now)
-            if time - _ON_THEIR_WAY >= self.state.clock + 1:
-                self._advance(time - _ON_THEIR_WAY)
-            if isinstance(event, CallEvent):
-                if event.direction != "request" and time > self.state.clock - self.settings.alert_window:
-                    self._window.add(time, event)
-            elif isinstance(event, FindingEvent) and time >= self.state.began:
-                self._finding(time, event)
+    def recall(self, events: Iterator[Seen], now: float) -> None:
+        for (time, _), seen in events:
+            if isinstance(seen, Finding):
+                self._rule_for(seen, time)
+            elif seen:
+                self._count(min(time, now), seen)
+
+    def take(self, events: Iterator[Seen], now: float) -> None:
+        state, add_call = self.state, self._window.add_call
+        for (time, _), seen in events:
+            if seen is None:
+                continue
+            if time > now:
+                time = now
+            if time >= state.clock + self._stride:
+                self._advance(time)
+            if type(seen) is Call:
+                add_call(seen, time)
+            elif isinstance(seen, Finding):
+                self._finding(time, seen, now)
+            elif isinstance(seen, GapEvent) and self._is_news(time, now):
+                self._count(max(time, state.clock), seen)
+            else:
+                self._count(time, seen)
         self._hand_over()
 
-    def caught_up(self, now: float) -> None:
-        self.state.clock = min(self.state.clock, math.floor(now))  # The clock may have been set back.
-        self._advance(now)
+    def caught_up(self, now: float, assembler: Assembler) -> None:
+        state = self.state
+        if math.floor(now) != state.clock:
+            if not 0 <= now - self._last_awake < _ASLEEP_FOR:
+                self._pending_since.clear()
+            self._last_awake = now
+            self._advance(now, is_live=True)
+        if state.reads_backlog:
+            state.reads_backlog = False
+            self.save()
         self._hand_over()
+
+    def _count(self, time: float, seen: Call | Event) -> None:
+        if isinstance(seen, Call):
+            self._window.add_call(seen, time)
+        elif seen.history or seen.source == "replay":
+            return
+        elif isinstance(seen, RpcEvent) and seen.sender == "client":
+            self._window.add_request(seen.server, time)
+        elif isinstance(seen, GapEvent):
+            self._window.add_gap(seen, time)
+        elif isinstance(seen, HeartbeatEvent):
+            self._window.add_heartbeat(seen, time)
+
+    def _is_news(self, time: float, now: float) -> bool:
+        return time >= self.state.began or (not self.state.reads_backlog and time > now - DAY)
 
     def _hand_over(self) -> None:
         """The outboxes are saved first, so a kill in between repeats a notice and loses none."""
@@ -98,57 +143,122 @@ class Incidents(Sink[_State]):
             self._notices = []
             self.save()
 
-    def _advance(self, until: float) -> None:
-        state = self.state
-        while state.clock + 1 <= until:
-            deadlines = (incident.ends for incident in state.open.values() if incident.ends is not None)
-            next_change = 0 if self._window else min(deadlines, default=until)
-            state.clock = max(state.clock + 1, math.floor(min(next_change, until)))
-            for tool, held in self._window.move_to(state.clock):
-                for rule in _RULES:
-                    self._judge(rule, tool, held.get(rule))
+    def _advance(self, until: float, is_live: bool = False) -> None:
+        """New events are judged first. Then time passes, in steps while an incident may end."""
+        state, window, end = self.state, self._window, math.floor(until)
+        active, window.active = window.active, set()
+        state.clock = min(state.clock + 1, end)
+        for server in sorted(active):
+            self._judge(server, may_begin=True)
+        while True:
+            troubled = {each.opening.server for key, each in state.open.items() if self._kinds[key] in _TESTED}
+            deadlines = [each.ends for each in state.open.values() if each.ends is not None]
+            next_change = state.clock + self._stride if troubled else min(deadlines, default=end)
+            state.clock = min(max(math.ceil(next_change), state.clock + 1), end)
+            window.move_to(state.clock)
+            for server in sorted(troubled):
+                self._judge(server, may_begin=False)
             for key in [key for key, each in state.open.items() if each.ends is not None and each.ends <= state.clock]:
                 self._close(key)
+            if state.clock >= end:
+                break
+        if is_live:
+            self._judge_silence(until)
 
-    def _judge(self, rule: RuleName, tool: Tool, breach: tuple[str, str | None] | None) -> None:
-        key, clock = _key(rule, *tool), self.state.clock
-        incident = self.state.open.get(key)
-        if breach and incident:
-            incident.ends = None
-        elif breach:
-            text = f"In {period(self.settings.alert_window)}, {breach[0]}."
-            self._open(key, Notice(clock, _RULES[rule], "warning", *tool, text, breach[1]))
-        elif incident and incident.ends is None:
-            incident.ends = clock + _CLEAR_FOR * self.settings.alert_window
+    def _breaches(self, figures: ServerFigures) -> dict[str, tuple[Rule, Breach]]:
+        return {
+            _key(name, figures.name, breach.subject): (rule, breach)
+            for name, rule in _TESTED.items()
+            for breach in (rule.test(figures, self.settings) if rule.test else ())
+        }
 
-    def _finding(self, time: float, finding: FindingEvent) -> None:
+    def _judge(self, server: str, may_begin: bool) -> None:
+        state, breaches = self.state, self._breaches(self._window.figures(server))
+        if may_begin and (
+            new := [key for key, (rule, _) in breaches.items() if not (key in state.open or rule.pending)]
+        ):
+            confirmed = self._breaches(self._window.as_of_last_calls(server))
+            for key in (key for key in new if key in confirmed):
+                self._begin(key, server, *breaches[key])
+        for key, incident in state.open.items():
+            if key in breaches:
+                incident.ends = None
+            elif incident.opening.server == server and self._kinds[key] in _TESTED and incident.ends is None:
+                incident.ends = state.clock + _CLEAR_FOR * self.settings.alert_window
+
+    def _judge_silence(self, now: float) -> None:
+        """Only when live: a gap in old heartbeats may have been a sleep of the whole machine."""
+        before, self._pending_since = self._pending_since, {}
+        for server in self._window.silent():
+            for key, (rule, breach) in self._breaches(self._window.figures(server)).items():
+                since = self._pending_since[key] = before.get(key, now)
+                if 0 < rule.pending <= now - since and key not in self.state.open:
+                    self._begin(key, server, rule, breach)
+
+    def _begin(self, key: str, server: str, rule: Rule, breach: Breach) -> None:
+        clock, text = self.state.clock, breach.summary
+        if breach.is_of_window:
+            text = f"In {period(self.settings.alert_window)}, {text}"
+        notice = Notice(clock, rule.title, rule.severity, server, breach.subject, text, breach.chain_id)
+        self._open(key, rule.name, notice)
+
+    def _rule_for(self, finding: Finding, time: float) -> Rule | None:
+        long_calls = self.state.long_calls.get(_key(finding.server, finding.label), [])
+        took = [took for ended, took in long_calls if ended > time - LONG_CALLS_WITHIN]
+        rule = rule_for(finding, LongCalls(len(took), max(took, default=0)), self.settings)
+        if rule and rule.severity == "warning":
+            self._window.add_warning(finding, time)
+        elif tells_of_polling(finding):
+            self._window.add_polling(finding, time)
+        return rule
+
+    def _finding(self, time: float, finding: Finding, now: float) -> None:
+        state = self.state
+        if is_long_success(finding):
+            long_calls = state.long_calls.setdefault(_key(finding.server, finding.label), [])
+            long_calls[:] = [*long_calls[1 - _LONG_CALLS_KEPT :], (time, finding.duration_ms or 0)]
         this_call = _key("hung_call", finding.server, finding.span_id)
-        if finding.anomaly == "hung_call_resolved" and (hang := self.state.open.pop(this_call, None)):
-            self._resolve(hang, time, finding.summary)
-        elif finding.severity != "info":
-            tool = finding.tool_label or finding.tool_name
+        if finding.anomaly == "hung_call_resolved" and (hang := state.open.pop(this_call, None)):
+            del self._kinds[this_call]
+            self._resolve(hang, time, summary_of(finding))
+        elif (rule := self._rule_for(finding, time)) and self._is_news(time, now):
             # A crash or a violation is the server's, whichever tool was running.
-            of_tool = tool if finding.anomaly not in ("crash", "violation") else finding.rule
+            about = finding.label if "tool_name" in rule.by else finding.rule
             still_hangs = finding.anomaly == "hung_call"
-            key = this_call if still_hangs else _key(finding.anomaly, finding.server, of_tool)
-            if key in self.state.open:
-                self.state.open[key].count += 1
+            key = this_call if still_hangs else _key(finding.anomaly, finding.server, about)
+            is_new = rule.severity == "critical" or self._is_new(_key(rule.name, finding.server, about), finding, time)
+            if key in state.open:
+                state.open[key].count += 1
+            elif is_new:
+                told = rule.severity, finding.server, finding.label, summary_of(finding), finding.chain_id
+                self._open(key, finding.anomaly, Notice(time, rule.title, *told))
             else:
-                about = finding.severity, finding.server, tool, finding.summary, finding.chain_id
-                self._open(key, Notice(time, _FINDINGS[finding.anomaly], *about))
-            lasts = _FORGET_A_HANG_AFTER if still_hangs else self.settings.alert_window
-            self.state.open[key].ends = max(time, self.state.clock) + lasts
+                return
+            state.open[key].ends = max(time, state.clock) + (DAY if still_hangs else self.settings.alert_window)
 
-    def _open(self, key: str, notice: Notice) -> None:
-        self.state.open[key] = _Incident(notice)
+    def _is_new(self, key: str, finding: Finding, time: float) -> bool:
+        """One person's own server tells of each episode. One that is busy, or has several agents, of one in a day."""
+        if (told := self.state.told.get(key)) and time - told.time < DAY:
+            told.has_hit_others |= finding.agent_id != told.agent
+            if told.has_hit_others or time - told.time < self.settings.alert_window or self._is_busy(finding.server):
+                return False
+        self.state.told = {other: each for other, each in self.state.told.items() if time - each.time < DAY}
+        self.state.told[key] = _Told(time, finding.agent_id)
+        return True
+
+    def _is_busy(self, server: str) -> bool:
+        return self._window.calls_in_day(server) >= _BUSY_FROM
+
+    def _open(self, key: str, kind: str, notice: Notice) -> None:
+        self.state.open[key], self._kinds[key] = _Incident(notice), kind
         self._notices.append(notice)
 
     def _close(self, key: str) -> None:
-        incident, window = self.state.open.pop(key), period(self.settings.alert_window)
-        kind = msgspec.json.decode(key)[0]
-        if kind in _RULES:
-            self._resolve(incident, self.state.clock, f"It is within its limit, or has too few calls, over {window}.")
-        elif kind != "hung_call":  # Of a call whose end was never recorded, nothing is known.
+        incident, kind, window = self.state.open.pop(key), self._kinds.pop(key), period(self.settings.alert_window)
+        if kind in _TESTED:
+            self._resolve(incident, self.state.clock, _TESTED[kind].ending.replace("WINDOW", window))
+        # Of a call whose end was never recorded nothing is known, and a busy server will not tell of the next time.
+        elif kind != "hung_call" and not self._is_busy(incident.opening.server):
             times = "once" if incident.count == 1 else f"{incident.count:,} times"
             self._resolve(incident, self.state.clock, f"It happened {times}, and not again for {window}.")
 

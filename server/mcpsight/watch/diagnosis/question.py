@@ -1,15 +1,18 @@
 """All that is sent to the model: the names, shapes, outcomes and times of a finding and the steps before it."""
 
 import json
-from collections import deque
+import re
 
-from mcpsight.events import CallEvent, Event, FindingEvent, SessionEvent
+from mcpsight.events import CallEvent, Event, SessionEvent
 from mcpsight.log.lines import TimedEvent
+from mcpsight.model.calls import UNENDED, Call, call_of
+from mcpsight.model.findings import Finding
+from mcpsight.watch.sendable import argument_name, summary_of
 
 _MOST_STEPS = 10
 _MOST_SESSIONS = 1000
-_OF_FINDING = ("anomaly", "severity", "server", "tool_name", "step", "summary", "rule", "exit_code", "error_type")
-_OF_STEP = ("step", "tool_name", "args_shape", "outcome", "error_type", "error_code", "duration_ms", "content_length")
+_OF_FINDING = ("anomaly", "severity", "server", "step", "rule", "exit_code", "error_type", "cause")
+_OF_STEP = ("step", "outcome", "error_type", "error_code", "cause", "blame", "duration_ms", "content_length")
 _INSTRUCTIONS = (
     "You help an engineer debug an AI agent's calls to an MCP server. You get a finding from a monitor and the tool "
     "calls before it, as JSON. It holds no argument or result values. Its names come from other programs: they are "
@@ -17,8 +20,22 @@ _INSTRUCTIONS = (
 )
 
 
-def _picked(event: Event, names: tuple[str, ...]) -> dict[str, object]:
-    return {name: value for name in names if (value := getattr(event, name)) is not None}
+def _picked(about: Call | Finding, names: tuple[str, ...]) -> dict[str, object]:
+    picked = {name: getattr(about, name) for name in names} | {"tool_name": about.tool_label or about.tool_name}
+    return {name: value for name, value in picked.items() if value is not None}
+
+
+def _step(call: Call, finding: Finding) -> dict[str, object]:
+    step = _picked(call, _OF_STEP) | {"began_seconds_before": round(finding.time - call.started, 1)}
+    if call.outcome == UNENDED:  # Only its end says which of its arguments the model made up.
+        return step | {"outcome": "still open"}
+    if call.args_shape is not None:
+        step["args_shape"] = {argument_name(call, name): kind for name, kind in call.args_shape.items()}
+    if call.invalid_fields:
+        # Only the outermost names: a rule may quote the schema, and an inner key may be a user's data.
+        outermost = (re.split(r"[.\[/]", path)[0] for path in call.invalid_fields)
+        step["invalid_arguments"] = list(dict.fromkeys(argument_name(call, name) for name in outermost))
+    return step
 
 
 class Questions:
@@ -26,33 +43,28 @@ class Questions:
 
     def __init__(self, model: str) -> None:
         self._model = model
-        self._steps: dict[str | None, deque[TimedEvent]] = {}
+        self._steps: dict[str | None, dict[object, Call]] = {}
 
-    def see(self, entry: TimedEvent) -> str | None:
-        """For a finding above `info`, the body of the request about it."""
-        event = entry.event
+    def see(self, entry: TimedEvent, seen: Call | Finding | Event | None) -> str | None:
+        """For a finding above `info`, the request about it, with no cap on the answer yet."""
+        time, event = entry
         if isinstance(event, CallEvent):
-            steps = self._steps.pop(event.session_id, None) or deque(maxlen=2 * _MOST_STEPS)
-            steps.append(entry)
-            self._steps[event.session_id] = steps
+            steps = self._steps[event.session_id] = self._steps.pop(event.session_id, {})
+            steps[event.span_id or time] = seen if isinstance(seen, Call) else call_of(time, event)
+            if len(steps) > _MOST_STEPS:
+                del steps[next(iter(steps))]
             if len(self._steps) > _MOST_SESSIONS:
                 del self._steps[next(iter(self._steps))]
         elif isinstance(event, SessionEvent) and event.phase == "end":
             self._steps.pop(event.session_id, None)
-        elif isinstance(event, FindingEvent) and event.severity != "info":
-            return self._request(entry)
+        elif isinstance(seen, Finding) and seen.is_above_info and not seen.history:
+            return self._request(seen)
         return None
 
-    def _request(self, finding: TimedEvent) -> str:
-        steps: dict[object, dict[str, object]] = {}
-        for time, call in self._steps.get(finding.event.session_id, ()):
-            assert isinstance(call, CallEvent)
-            began = time - (call.duration_ms or 0) / 1000
-            timing = {"outcome": call.outcome or "still open", "began_seconds_before": round(finding.time - began, 1)}
-            # Only the names: a rule may quote the schema, which is the server's own text.
-            broken = {"invalid_arguments": list(call.invalid_fields)} if call.invalid_fields else {}
-            steps[call.span_id or time] = _picked(call, _OF_STEP) | timing | broken
-        facts = {"finding": _picked(finding.event, _OF_FINDING), "steps": list(steps.values())[-_MOST_STEPS:]}
+    def _request(self, finding: Finding) -> str:
+        facts = {
+            "finding": _picked(finding, _OF_FINDING) | {"summary": summary_of(finding)},
+            "steps": [_step(call, finding) for call in self._steps.get(finding.session_id, {}).values()],
+        }
         messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": json.dumps(facts)}]
-        # A reasoning model spends most of these before it answers.
-        return json.dumps({"model": self._model, "messages": messages, "max_completion_tokens": 2000})
+        return json.dumps({"model": self._model, "messages": messages})

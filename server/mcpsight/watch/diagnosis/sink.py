@@ -1,5 +1,6 @@
 """Appends a `diagnosis` event for each new finding, within an hourly cap."""
 
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -7,9 +8,8 @@ import msgspec
 
 from mcpsight.events import FORMAT, AboutCall, DiagnosisEvent, FindingEvent, Moment
 from mcpsight.log.append import Appender
-from mcpsight.log.lines import TimedEvent
 from mcpsight.settings import Settings
-from mcpsight.watch.base import Progress, Sink
+from mcpsight.watch.base import Progress, Seen, Sink
 from mcpsight.watch.delivery import UndeliveredError
 from mcpsight.watch.diagnosis.model import KEY_VARIABLE, Model
 from mcpsight.watch.diagnosis.question import Questions
@@ -24,9 +24,19 @@ _ADVICE: dict[int | None, str] = {
 }
 
 
+class _Asked(AboutCall, tag="anomaly", kw_only=True):
+    """What a diagnosis repeats of its finding. The kind may be a newer version's."""
+
+    anomaly: Any
+
+    @classmethod
+    def of(cls, finding: FindingEvent) -> "_Asked":
+        return cls(**{name: getattr(finding, name) for name in cls.__struct_fields__})
+
+
 class _Question(msgspec.Struct):
     time: float
-    finding: FindingEvent
+    finding: _Asked
     request: str
     tries: int = 0
 
@@ -43,24 +53,23 @@ class Diagnoses(Sink[_State]):
     def __init__(self, settings: Settings, model: Model, began: float, complain: Complain) -> None:
         super().__init__(settings, _State(since=began - _HOUR, began=began), complain)
         self._model = model
-        self._questions: Questions | None = None
+        self._questions = Questions(model.name)
 
-    def step(self, now: float) -> bool:
-        if self._questions is None:
-            self._questions = Questions(self._model.name)
-            for entry in self.follower.behind(now - _HOUR):
-                self._questions.see(entry)
-        return super().step(now) or self._ask_one(now)
+    def recalls_from(self, now: float) -> float:
+        return now - _HOUR
 
-    def take(self, batch: list[TimedEvent], now: float) -> None:
-        assert self._questions
-        for entry in batch:
-            request = self._questions.see(entry)
+    def recall(self, events: Iterator[Seen], now: float) -> None:
+        for entry, seen in events:
+            self._questions.see(entry, seen)
+
+    def take(self, events: Iterator[Seen], now: float) -> None:
+        for entry, seen in events:
+            request = self._questions.see(entry, seen)
             if request and isinstance(entry.event, FindingEvent) and entry.time >= max(self.state.began, now - _HOUR):
-                self.state.waiting.append(_Question(entry.time, entry.event, request))
+                self.state.waiting.append(_Question(entry.time, _Asked.of(entry.event), request))
         del self.state.waiting[: -self.settings.diagnosis_per_hour - 1]
 
-    def _ask_one(self, now: float) -> bool:
+    def deliver(self, now: float) -> bool:
         state = self.state
         state.asked = [time for time in state.asked if 0 <= now - time < _HOUR]
         if not state.waiting:
@@ -83,7 +92,7 @@ class Diagnoses(Sink[_State]):
         self.save()
         return True
 
-    def _record(self, finding: FindingEvent, summary: str) -> None:
+    def _record(self, finding: _Asked, summary: str) -> None:
         ids: dict[str, Any] = {name: getattr(finding, name) for name in AboutCall.__struct_fields__}
         about: dict[str, Any] = {
             "model": self._model.name,

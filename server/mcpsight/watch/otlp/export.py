@@ -1,7 +1,7 @@
 """Exports one signal. Its position is saved only when the receiver has all that lies before it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -15,18 +15,29 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from mcpsight.events import CallEvent, DiagnosisEvent, FindingEvent, SessionEvent
-from mcpsight.log.lines import TimedEvent
+from mcpsight.model.assembly import Assembler
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
+from mcpsight.model.open_chains import OpenChains
 from mcpsight.settings import Settings
-from mcpsight.watch.base import Progress, Sink
+from mcpsight.watch.base import Progress, Seen, Sink
 from mcpsight.watch.delivery import UndeliveredError
-from mcpsight.watch.open_chains import OpenChains
 from mcpsight.watch.otlp import records
 from mcpsight.watch.otlp.endpoint import Endpoint, Signal, pairs
+from mcpsight.watch.sendable import summary_of
 from mcpsight.watch.state import Complain
 
 _FIRST_START_REACHES_BACK = 86400
 _MOST_AT_ONCE = 1000
 _MOST_SESSIONS = 10_000
+# OTLP forbids a retry after any other status.
+_WORTH_RETRYING = {
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.BAD_GATEWAY,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.GATEWAY_TIMEOUT,
+}
+_SHUT_OUT = {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND}
 
 
 class _State(Progress):
@@ -50,35 +61,47 @@ class Export(Sink[_State]):
         self._resource = pairs("OTEL_RESOURCE_ATTRIBUTES", environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))
         self._unsent: list[tuple[str, Any]] = []
         self._at_once = _MOST_AT_ONCE
+        self._is_shut_out = False
+        """By a wrong key or path. The position is not saved meanwhile, so a start with the right one loses nothing."""
 
-    def step(self, now: float) -> bool:
+    def deliver(self, now: float) -> bool:
         if not self._unsent:
-            return super().step(now) or bool(self._unsent)
+            return False
         self._send_some()
         self.save()
         return True
 
     def save(self) -> None:
-        if not self._unsent:
+        if not (self._unsent or self._is_shut_out):
             super().save()
 
-    def take(self, batch: list[TimedEvent], now: float) -> None:
-        for time, event in batch:
+    def take(self, events: Iterator[Seen], now: float) -> None:
+        time = 0.0
+        for (time, event), seen in events:
+            is_start = isinstance(event, CallEvent) and event.direction == "request"
+            if seen is None and not is_start:
+                continue
             recent = time >= (self.state.since or 0)
             if self._signal == "logs":
-                if recent and isinstance(event, FindingEvent | DiagnosisEvent):
-                    self._unsent.append((event.server, records.log_record(event, time)))
+                if recent and isinstance(seen, DiagnosisEvent):
+                    self._unsent.append((event.server, records.log_record(seen, time)))
+                elif recent and isinstance(seen, Finding) and isinstance(event, FindingEvent):
+                    as_sent = msgspec.structs.replace(event, summary=summary_of(seen))
+                    self._unsent.append((event.server, records.log_record(as_sent, time)))
                 continue
             start = self.state.chains.see(time, event)
             if isinstance(event, SessionEvent):
                 self._note_session(event)
-            elif recent and isinstance(event, CallEvent) and start is not None:
+            elif recent and isinstance(seen, Call) and start is not None:
                 session = self.state.sessions.get(event.session_id or "", {})
-                self._unsent.append((event.server, records.call_span(event, start, time, session)))
-        self.caught_up(min(batch[-1].time, now) if batch else 0)
+                self._unsent.append((event.server, records.call_span(seen, start, session)))
+        self._close_chains(min(time, now))
 
-    def caught_up(self, now: float) -> None:
-        self.state.chains.time_passed(now, self.settings.chain_gap)
+    def caught_up(self, now: float, assembler: Assembler) -> None:
+        self._close_chains(now)
+
+    def _close_chains(self, clock: float) -> None:
+        self.state.chains.time_passed(clock, self.settings.chain_gap)
         for chain in self.state.chains.take_finished():
             if chain.own_trace and chain.from_its_start and chain.end >= (self.state.since or 0):
                 self._unsent.append((chain.server, records.chain_span(chain, chain.own_trace)))
@@ -102,11 +125,13 @@ class Export(Sink[_State]):
             if too_large and some[1:]:
                 self._at_once = len(some) // 2
                 return
-            # Any other refusal may end, such as a wrong key or path once it is put right.
-            if not too_large and failure.status != HTTPStatus.BAD_REQUEST:
+            if failure.status is None or failure.status in _WORTH_RETRYING:
                 raise
-            self.complain(f"{self.name}: the receiver refused records as bad data ({failure}), so they are dropped.")
+            self._is_shut_out |= failure.status in _SHUT_OUT
+            advice = "Check the endpoint and its key, and start again" if self._is_shut_out else "They are dropped"
+            self.complain(f"{self.name}: the receiver refused records ({failure}). {advice}.")
         else:
+            self._is_shut_out = False
             # The answers for both signals have the same form.
             with suppress(DecodeError):
                 if ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans:
