@@ -1,16 +1,15 @@
-"""The commands that answer from the recordings: `report`, `chains`, `check`, `tail`, `mcp` and `ui`."""
+"""The commands that answer from the recordings: `report`, `chains`, `tail`, `mcp` and `ui`."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from mcpsight.cli import reading
-from mcpsight.cli.options import ALERTS, Problem, load_settings, require_extra, require_mcp_2, setting_options
+from mcpsight.cli.options import Problem, load_settings, require_extra, require_mcp_2, setting_options
 from mcpsight.settings import Settings
-from mcpsight.wording import counted, period
+from mcpsight.wording import counted
 
 if TYPE_CHECKING:
     from mcpsight.model.calls import Call
@@ -122,44 +121,6 @@ def _show_list(recordings: "Recordings", failed: bool, as_json: bool, source: li
 
 
 @click.command()
-@reading.paths
-@reading.as_json
-@reading.filters
-@setting_options(*ALERTS)
-def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
-    """A gate for CI or cron.
-
-    It covers all of the files given, else the last alert window. Exit 1 if an alert rule holds or a finding is
-    above info, 0 if not, and 2 if it could not check.
-    """
-    from mcpsight.query.database import Database
-    from mcpsight.rules.check import check
-
-    selection, settings = reading.take_selection(options), load_settings(options)
-    files = reading.files_of(paths, settings, options)
-    over = "over the selected calls"
-    if not paths and selection.since is None:
-        end = selection.until or datetime.now(UTC)
-        selection = selection._replace(since=end - timedelta(seconds=settings.alert_window))
-        over = f"over the last {period(settings.alert_window)}"
-    with Database(files, selection) as database:
-        verdict = check(database, settings)
-        is_timed = selection.since or selection.until
-        (shown,) = database.rows(f"SELECT count(*) AS events FROM {'lines WHERE readable' if is_timed else 'events'}")
-    # An idle home is clean. But a gate that was shown no event at all has checked nothing.
-    if not files or (not shown["events"] and (paths or verdict["skipped_lines"])):
-        where = ", ".join(map(str, paths)) or settings.home
-        filtered = selection.server or selection.tool
-        advice = "Check --server and --tool." if filtered else "Name the recordings, or their folder with --home."
-        raise Problem(f"there is no event to check in {where}. {advice}")
-    if as_json:
-        reading.print_json(verdict)
-    else:
-        click.echo(f"{'OK' if verdict['ok'] else 'FAILED'} {over}")
-    raise SystemExit(0 if verdict["ok"] else 1)
-
-
-@click.command()
 @reading.filters
 @setting_options()
 def tail(**options: Any) -> None:
@@ -204,4 +165,4 @@ def ui(port: int | None, no_browser: bool, **options: Any) -> None:
     open_dashboard(settings.home, port, view, browser=not no_browser)
 
 
-COMMANDS = [report, chains, check, tail, mcp_server, ui]
+COMMANDS = [report, chains, tail, mcp_server, ui]

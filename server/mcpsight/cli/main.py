@@ -5,13 +5,13 @@ import sys
 
 import click
 
-from mcpsight.cli import ask, compare, demo, importing, install, proxy, prune, record, replay, watch
+from mcpsight.cli import ask, check, compare, demo, importing, install, proxy, prune, record, replay, watch
 
 
 @click.group(
     commands=[
         command
-        for part in (record, proxy, install, importing, ask, compare, replay, watch, prune, demo)
+        for part in (record, proxy, install, importing, ask, check, compare, replay, watch, prune, demo)
         for command in part.COMMANDS
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
