@@ -99,7 +99,7 @@ def test_damaged_repeated_and_late_lines_give_the_same_calls_chains_and_findings
             file.unlink()
         if place in pauses:
             followed += [entry for batch in iter(follower.read, None) for entry in batch]
-            assert invoke("report").exit_code == 0
+            assert (done := invoke("report")).exit_code == 0, done.stderr
 
     assembler = Assembler()
     live, whole = [assembler.see(*entry) for entry in followed], assemble(followed)

@@ -10,7 +10,8 @@ from mcpsight.events import AUTH_REJECTED, OTHER_TOOL, CallEvent, RpcEvent
 UNENDED = "unended"
 """The outcome of a call with no end event: it is still running, or its recorder was killed."""
 READS = ("resources/read", "prompts/get")
-CALLERS_MISTAKES = ("invalid_arguments", "unknown_tool")
+CALLERS_MISTAKES = {"invalid_arguments": "bad_request", "unknown_tool": "not_found"}
+"""Each error type, with its cause."""
 _METHOD_NOT_FOUND = -32601
 
 
@@ -135,4 +136,4 @@ def _start(end: float, duration_ms: float | None) -> float:
 def _explain(failure: Call) -> None:
     is_mistake = failure.error_type in CALLERS_MISTAKES
     failure.blame = "caller" if failure.blame == "caller" or (is_mistake and not failure.blame) else "server"
-    failure.cause = failure.cause or ("bad_request" if is_mistake else "unknown")
+    failure.cause = failure.cause or CALLERS_MISTAKES.get(failure.error_type or "", "unknown")

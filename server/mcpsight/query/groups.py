@@ -92,10 +92,10 @@ class FindingGroup(msgspec.Struct):
 
 def failures(recordings: Recordings) -> list[FailureGroup]:
     """The largest first."""
-    sample = ", ".join(f"{name} := {name}" for name in _OF_SAMPLE.split())
+    sample = ", ".join(f'"{name}" := {name}' for name in _OF_SAMPLE.split())
     rows = recordings.tuples(f"""
         SELECT {_GROUP}, count(*) AS count, min(time) AS first, max(time), count_if(outcome = 'unflagged_error'),
-            to_json(arg_max(struct_pack({sample}), time, {_SAMPLES}))
+            to_json(arg_max(struct_pack({sample}), (time, coalesce(step, 0)), {_SAMPLES}))
         FROM {{failures}} GROUP BY ALL ORDER BY count DESC, first, server, tool_name
     """)
     groups, began = {}, {}
