@@ -73,7 +73,7 @@ def opened_index(
                 named, summary = stack.enter_context(as_recordings(named, settings))
             except ReadError as error:
                 raise Problem(error) from None
-            for line in getattr(summary, "remarks", list)():
+            for line in summary.remarks():
                 click.echo(line, err=True)
         elif options.get("home") and not settings.home.is_dir():
             named = [settings.home]  # A home that was typed must exist. The usual one need not, yet.

@@ -9,8 +9,6 @@ from mcpsight.model.documents import timestamp
 from mcpsight.query import events, figures, groups
 from mcpsight.query.figures import ToolFigures, Totals
 from mcpsight.query.groups import FailureGroup, FindingGroup
-from mcpsight.query.old_report import findings as findings
-from mcpsight.query.old_report import totals as totals
 from mcpsight.query.recordings import Recordings
 
 BYTES_PER_TOKEN = 4
