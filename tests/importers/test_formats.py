@@ -225,3 +225,17 @@ def test_what_keep_would_prune_is_not_imported(user, home, imported):
     events = imported(Codex(user, "old").call("old", {}), Codex(user, start=time.time() - 600).call("new", {}))
 
     assert events.outcomes() == [("new", "ok")]
+
+
+def test_several_processes_give_what_one_does(user, home, tmp_path, monkeypatch):
+    for number in range(6):
+        Codex(user, f"n{number}").wait(number * 100).call("a", {}).call("b", {}, "No", is_error=True).save()
+    invoke("import")
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared/hash.key").write_bytes((home / "hash.key").read_bytes())
+    monkeypatch.setattr("mcpsight.importers.playing._WORTH_PROCESSES_BYTES", 0)
+
+    invoke("import", "--home", tmp_path / "shared")
+
+    assert len(recorded(home).ends()) == 12
+    assert recorded(tmp_path / "shared") == recorded(home)

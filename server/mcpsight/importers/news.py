@@ -7,7 +7,7 @@ from datetime import datetime
 import msgspec
 
 from mcpsight.events import AboutCall, CallEvent, Event, FindingEvent, RpcEvent, SessionEvent, ToolsEvent
-from mcpsight.importers.happenings import Happening, LoggedCall
+from mcpsight.importers.playing import Step
 from mcpsight.importers.recorded import Recorded, Sighting
 
 _GIVEN_UP_AFTER = 3600
@@ -33,20 +33,20 @@ class News:
         self._live: dict[str, Sighting] = {}
         """By server: the last of its calls that a tap recorded."""
 
-    def among(self, events: list[Event], happening: Happening) -> Iterator[Event]:
+    def among(self, step: Step) -> Iterator[Event]:
         self._just_ended.clear()
-        for event in events:
+        for event in step.events:
             if isinstance(event, ToolsEvent) or (isinstance(event, SessionEvent) and event.phase == "identity"):
                 self._context[event.session_id].append(event)
-            elif self._is_new(event, happening):
+            elif self._is_new(event, step):
                 for earlier in self._context.pop(event.session_id, ()):
                     if self._is_first_sighting(self._beside_live(earlier)):
                         yield earlier
                 yield self._beside_live(event)
 
-    def _is_new(self, event: Event, happening: Happening) -> bool:
+    def _is_new(self, event: Event, step: Step) -> bool:
         if isinstance(event, CallEvent):
-            return self._starts_anew(event, happening) if event.direction == "request" else self._ends_anew(event)
+            return self._starts_anew(event, step) if event.direction == "request" else self._ends_anew(event)
         if isinstance(event, FindingEvent) and event.span_id:
             sighting = self._new_calls.get(event.span_id) or self._just_ended.get(event.span_id)
             if sighting:
@@ -56,16 +56,11 @@ class News:
             return self._is_first_sighting(self._beside_live(event))
         return False
 
-    def _starts_anew(self, start: CallEvent, happening: Happening) -> bool:
-        if isinstance(happening, LoggedCall):
-            earliest, latest = happening.asked, happening.ended
-            if happening.ending is None:
-                if self._now - earliest < _GIVEN_UP_AFTER:
-                    return False
-                latest = earliest + _GIVEN_UP_AFTER
-        else:
-            earliest = latest = happening.time
-        sighting = self._recorded.claim(start, earliest, latest, self)
+    def _starts_anew(self, start: CallEvent, step: Step) -> bool:
+        if step.is_unended and self._now - step.earliest < _GIVEN_UP_AFTER:
+            return False
+        latest = step.latest + _GIVEN_UP_AFTER * step.is_unended
+        sighting = self._recorded.claim(start, step.earliest, latest, self)
         if sighting is None:
             self._new_calls[start.span_id] = sighting = self._recorded.add(_time_of(start), start, self)
             sighting.start = start

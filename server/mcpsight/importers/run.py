@@ -2,18 +2,16 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
 from mcpsight.events import Event, Moment
-from mcpsight.importers.feed import Feed
-from mcpsight.importers.formats import Format, changed_at, format_of
-from mcpsight.importers.happenings import LoggedCall
-from mcpsight.importers.log_file import LogFile
+from mcpsight.importers.formats import changed_at
 from mcpsight.importers.news import News, Tally
+from mcpsight.importers.playing import Step, play
 from mcpsight.importers.recorded import Recorded
 from mcpsight.log.append import Appender
 from mcpsight.log.files import ReadError
@@ -51,6 +49,8 @@ def import_files(
     try:
         with locked(settings.home, "import.lock"):
             return _Import(settings, since, progress).of(files)
+    except ReadError as error:
+        raise CannotImportError(f"{error} Without it, calls might be added twice. {_NEXT_STEP}") from None
     except OSError as error:
         raise CannotImportError(f"cannot write to {settings.home}: {error.strerror}. {_NEXT_STEP}") from None
 
@@ -61,7 +61,6 @@ _NEXT_STEP = "Mend that and import again, which adds only what is missing; or na
 class _Import:
     def __init__(self, settings: Settings, since: float, progress: Callable[[int], None]) -> None:
         self._settings, self._progress = settings, progress
-        self._key = hash_key(settings.home)
         self._now = time.time()
         self._since = max(since, self._now - settings.keep if settings.keep else 0)
         self._history_ends = Moment(self._now - settings.alert_window, 0).timestamp
@@ -72,32 +71,28 @@ class _Import:
 
     def of(self, files: Sequence[Path]) -> Summary:
         self._wait_for_the_taps(files)
-        for path in files:
-            try:
-                if found := format_of(path):
-                    self._read(LogFile(path, self._progress), found)
-                else:
-                    self._summary.other_files.append(path)
-            except ReadError as problem:
-                self._summary.problems.append(str(problem))
+        for played in play(files, self._settings, hash_key(self._settings.home), self._progress):
+            if played.title:
+                self._take(played.steps, self._summary.read[played.title])
+                self._summary.not_understood[played.title].update(played.not_understood)
+            if played.problem:
+                self._summary.problems.append(played.problem)
+            elif not played.title:
+                self._summary.other_files.append(played.path)
         self._write()
         return self._summary
 
-    def _read(self, file: LogFile, found: Format) -> None:
-        tally = self._summary.read[found.title]
+    def _take(self, steps: Iterable[Step], tally: Tally) -> None:
         tally.files += 1
-        feed, news = Feed(found.client, self._settings, self._key), News(self._recorded, tally, self._now)
-        for happening in found.read(file):
-            events = feed.events_of(happening)
-            ended = happening.ended if isinstance(happening, LoggedCall) else happening.time
+        news = News(self._recorded, tally, self._now)
+        for step in steps:
             # A call that ended during this import is left to the next, which will see whether a tap recorded it.
-            if self._now < ended < time.time() + _TAPS_CATCH_UP_WITHIN:
+            if self._now < step.latest < time.time() + _TAPS_CATCH_UP_WITHIN:
                 break
-            if ended >= self._since:
-                self._unwritten += news.among(events, happening)
+            if step.latest >= self._since:
+                self._unwritten += news.among(step)
             if len(self._unwritten) >= _BATCH_EVENTS:
                 self._write()
-        self._summary.not_understood[found.title].update(file.not_understood)
 
     def _wait_for_the_taps(self, files: Sequence[Path]) -> None:
         """A client can write a result a moment before the tap in front of its server does."""
