@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
@@ -65,8 +66,7 @@ def play(files: Sequence[Path], settings: Settings, key: bytes, progress: Progre
         return _streamed(file, settings, key, progress)
 
     # Forking is not safe beside threads, which `watch` and the progress bar have.
-    context, deaf_to_ctrl_c = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-    with ProcessPoolExecutor(workers, context, signal.signal, deaf_to_ctrl_c) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_the_parent) as pool:
         for file, size in zip(files, sizes, strict=True):
             future = None
             with suppress(BrokenExecutor):
@@ -76,6 +76,16 @@ def play(files: Sequence[Path], settings: Settings, key: bytes, progress: Progre
                 yield oldest()
         while ahead:
             yield oldest()
+
+
+def _end_with_the_parent() -> None:
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _size(file: Path) -> int:
