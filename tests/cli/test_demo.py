@@ -6,7 +6,8 @@ from typing import get_args
 
 import pytest
 
-from mcpsight.events import FindingKind
+from mcpsight.events import Cause, FindingKind
+from mcpsight.shop.traffic import write_history
 from programs import ROOT, mcpsight, python_with_mcp_1, recorded
 
 
@@ -33,8 +34,9 @@ def check_demo(command, folder):
     assert all(kind in done.stdout for kind in get_args(FindingKind))
     assert events.ends().values("step", "is_error")[:5] == [(1, False), (2, False), (3, True), (4, False), (5, False)]
     assert {"unknown_tool", "invalid_arguments"} <= set(events.ends().values("error_type"))
+    assert events.ends().where(outcome="unflagged_error").values("tool_name", "cause") == [("track_parcel", "denied")]
     assert len(set(events.ends().values("agent_id"))) == 1
-    assert "16 calls, 7 failed" in done.stdout
+    assert "18 calls, 8 failed" in done.stdout
     assert "went on without its result, for 2 more steps" in run(*shlex.split(done.stderr.splitlines()[-1])).stdout
 
 
@@ -54,13 +56,34 @@ def test_installed_outside_the_checkout_the_demo_shows_every_finding(source, els
     check_demo(elsewhere / "venv" / "bin" / "mcpsight", elsewhere)
 
 
-def test_demo_traffic_has_a_flaky_tool_and_a_slow_one_and_stops():
-    assert mcpsight("demo-traffic", "--for", "17s").returncode == 0
+def test_demo_traffic_has_a_flaky_tool_and_a_slow_one_in_short_chains_and_stops(tmp_path):
+    assert mcpsight("demo-traffic", "--for", "17s", "--history", "1ms", "--home", tmp_path).returncode == 0
 
-    found = json.loads(mcpsight("report", "--json", "--server", "demo").stdout)
+    found = json.loads(mcpsight("report", "--json", "--server", "demo", "--home", tmp_path).stdout)
     assert [row["tool_name"] for row in found["tools"] if row["errors"] > 0.1 * row["calls"]] == ["charge_card"]
     assert [row["tool_name"] for row in found["tools"] if row["p95_ms"] > 5000] == ["export_orders"]
     assert (found["findings"], found["unended"]) == ([], 0)
+    events = recorded(tmp_path).where(server="demo")
+    assert max(events.ends().values("step")) == 3
+    assert len(set(events.where(phase="identity").values("client"))) == 3
+    assert set(events.where(event="log").values("chain_id", "step")) <= set(events.ends().values("chain_id", "step"))
+
+
+def test_the_demos_history_looks_like_a_teams_and_is_written_once(tmp_path):
+    write_history(tmp_path, 3 * 86400)
+    events = recorded(tmp_path)
+    write_history(tmp_path, 3 * 86400)
+
+    calls = events.ends()
+    assert set(events.values("history")) == {True}
+    assert events.values("timestamp") == sorted(events.values("timestamp"))
+    assert len(calls) == len(events.where(direction="request"))
+    assert max(calls.values("step")) < 20
+    assert len(set(calls.values("server"))) == 4
+    assert set(calls.where(server="demo-tickets").values("server_version")) == {"2.3.1", "2.4.0"}
+    assert set(calls.where(is_error=True).values("cause")) >= set(get_args(Cause)) - {"unknown"}
+    assert set(calls.values("outcome")) == {"ok", "tool_error", "unflagged_error"}
+    assert len(recorded(tmp_path)) < 1.01 * len(events)
 
 
 def test_beside_mcp_1_the_demo_says_what_it_needs():

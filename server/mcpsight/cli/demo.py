@@ -12,8 +12,9 @@ import click
 from mcpsight import settings
 from mcpsight.cli import reading
 from mcpsight.cli.options import Problem, load_settings, require_mcp_2, setting_options
-from mcpsight.log.files import recordings_in
 from mcpsight.query.selection import Selection
+
+_LONGEST_HISTORY_DAYS = 90
 
 
 @click.command()
@@ -24,7 +25,7 @@ def demo(no_ui: bool, home: str | None) -> None:
     require_mcp_2("demo")
     import anyio
 
-    from mcpsight.query.chains import chain_list
+    from mcpsight.query.chain_list import chain_list
     from mcpsight.query.report import report
     from mcpsight.shop.agent import play_story
     from mcpsight.views.terminal.report import show_report
@@ -34,12 +35,12 @@ def demo(no_ui: bool, home: str | None) -> None:
     started = datetime.now(UTC)
     anyio.run(play_story, folder, say)
     say("\nThis is what mcpsight saw.\n")
-    with reading.opened(recordings_in([folder]), Selection(since=started)) as database:
+    with reading.opened([folder], Selection(since=started)) as database:
         found, chains = report(database), chain_list(database, failed=True)
     show_report(found, filtered=False, where=str(folder))
     for first in chains[-1:]:
         why = "The recordings are kept. Next, see the order that failed in the middle"
-        reading.suggest(why, "chains", first["chain_id"][:8], "--home", folder)
+        reading.suggest(why, "chains", first.chain_id[:8], "--home", folder)
     if no_ui or not sys.stdout.isatty():
         return
     if find_spec("streamlit") is None:
@@ -53,24 +54,32 @@ def demo(no_ui: bool, home: str | None) -> None:
 
 @click.command("demo-traffic")
 @click.option("--for", "duration", default="15m", metavar="TIME", help="When to stop. Default: 15m.")
+@click.option("--history", default="7d", metavar="TIME", help="How far back the made-up past goes. Default: 7d.")
 @setting_options()
-def demo_traffic(duration: str, home: str | None) -> None:
-    """Record made-up calls that set off both alerts.
+def demo_traffic(duration: str, history: str, home: str | None) -> None:
+    """Record a made-up team's week, and then calls that set off alerts.
 
-    They go under the server name `demo`. This is what the stack's demo profile runs.
+    They go under the server name `demo`, and names that begin with `demo-`. This is what the stack's demo profile runs.
     """
     require_mcp_2("demo-traffic")
     import anyio
 
-    from mcpsight.shop.agent import make_traffic
+    from mcpsight.shop.traffic import make_traffic, write_history
 
-    try:
-        seconds = settings.parse_duration(duration)
-    except ValueError as expected:
-        raise Problem(f"--for must be {expected}.") from None
+    seconds, past = _seconds("--for", duration), _seconds("--history", history)
+    if past > _LONGEST_HISTORY_DAYS * 86400:
+        raise Problem(f"--history must be {_LONGEST_HISTORY_DAYS}d or less.")
     folder = _writable_home(home)
     click.echo(f"Recording made-up calls in {folder} for {duration}.", err=True)
+    write_history(folder, past)
     anyio.run(make_traffic, folder, seconds)
+
+
+def _seconds(flag: str, text: str) -> float:
+    try:
+        return settings.parse_duration(text)
+    except ValueError as expected:
+        raise Problem(f"{flag} must be {expected}.") from None
 
 
 def _writable_home(home: str | None) -> Path:

@@ -3,8 +3,9 @@
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,17 +17,27 @@ from mcp.types import Implementation
 _SHOP = ["mcpsight", "serve", "--demo"]
 _WAREHOUSE = ["mcpsight.shop.warehouse"]
 # So that the story does not depend on the user's own settings, and a hang shows in seconds.
-_STORY_SETTINGS = ["--hung-after", "1s", "--loop-count", "3", "--loop-window", "60s", "--chain-gap", "2s"]
+_STORY_SETTINGS = {
+    "hung_after": "1s",
+    "loop_count": "3",
+    "loop_window": "60s",
+    "chain_gap": "2s",
+    "large_reply": "25000",
+}
 
 
 @asynccontextmanager
-async def _connect(home: Path, name: str, module: list[str], flags: list[str]) -> AsyncIterator[Client]:
+async def _connect(
+    home: Path, name: str, module: list[str], settings: dict[str, str], client_name: str = "demo-agent"
+) -> AsyncIterator[Client]:
     logging.getLogger("mcp").setLevel(logging.CRITICAL)  # It would report the faults that are staged here.
-    wrap = ["-P", "-m", "mcpsight", "wrap", "--name", name, "--home", str(home), *flags]
+    wrap = ["-P", "-m", "mcpsight", "wrap", "--name", name, "--home", str(home)]
     arguments = [*wrap, "--", sys.executable, "-P", "-m", *module]
-    server = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+    # As variables they reach the shop too, whose log records must be in the same chains as the wrapper's calls.
+    variables = {f"MCPSIGHT_{name.upper()}": value for name, value in settings.items()}
+    server = StdioServerParameters(command=sys.executable, args=arguments, env=os.environ | variables)
     with open(os.devnull, "w") as nowhere:
-        me = Implementation(name="demo-agent", version="1.0")
+        me = Implementation(name=client_name, version="1.0")
         async with Client(stdio_client(server, nowhere), mode="legacy", client_info=me) as client:
             await client.list_tools()
             yield client
@@ -61,6 +72,9 @@ async def play_story(home: Path, say: Callable[[str], None]) -> None:
         for _ in range(3):
             await step(shop, "query_db", sql="SELECT * FROM customers")
         await step(shop, "query_db", sql="SELECT count(*) FROM orders")
+        say("One tool reports its error as a success. Another answers with more than a model can read.")
+        await step(shop, "track_parcel", order_id="A-1002")
+        await step(shop, "order_history")
         say("One export is slow. The next hangs until the agent gives up.")
         await step(shop, "export_orders", seconds=0.4)
         await step(shop, "export_orders", timeout=4.5, seconds=60)
@@ -72,18 +86,36 @@ async def play_story(home: Path, say: Callable[[str], None]) -> None:
         await step(warehouse, "reserve_stock", sku="POT-3")
 
 
-async def make_traffic(home: Path, seconds: float) -> None:
-    """Steady calls in which one tool fails often and one is slow, so that both alert rules hold."""
-    async with _connect(home, "demo", _SHOP, []) as shop, anyio.create_task_group() as calls:
+async def keep_shopping(home: Path, name: str, seconds: float) -> None:
+    """Three agents do short tasks, in which one tool fails often and one is slow, so that both alert rules hold."""
 
-        def start(tool: str, **arguments: Any) -> None:
-            calls.start_soon(lambda: _call(shop, tool, **arguments))
+    async def work(client: str, task: Callable[[Client, int], Awaitable[None]]) -> None:
+        async with _connect(home, name, _SHOP, {"chain_gap": "1s"}, client) as shop:
+            with suppress(TimeoutError), anyio.fail_after(seconds):
+                # The arguments differ every time, or the traffic would be a loop as well.
+                for turn in count():
+                    await task(shop, turn)
+                    await anyio.sleep(2)
 
-        with suppress(TimeoutError), anyio.fail_after(seconds):
-            # The arguments differ every time, or the traffic would be a loop as well.
-            for turn in count():
-                start("check_stock", sku="MUG-1", quantity=1 + turn % 100)
-                start("query_db", sql=f"SELECT id, status FROM orders LIMIT {1 + turn}")
-                start("charge_card", order_id=f"B-{2000 + turn}")
-                start("export_orders", seconds=6 + turn % 100 / 50)
-                await anyio.sleep(1.5)
+    async with anyio.create_task_group() as agents:
+        agents.start_soon(work, "support-agent", _answer_a_customer)
+        agents.start_soon(work, "billing-agent", _take_a_payment)
+        agents.start_soon(work, "report-agent", _export)
+
+
+async def _answer_a_customer(shop: Client, turn: int) -> None:
+    await _call(shop, "query_db", sql=f"SELECT id, status FROM orders LIMIT {1 + turn}")
+    await _call(shop, "check_stock", sku="MUG-1", quantity=1 + turn % 100)
+    await _call(shop, "search_docs", query=f"shipping {turn}")
+
+
+async def _take_a_payment(shop: Client, turn: int) -> None:
+    await _call(shop, "check_stock", sku="TEA-2", quantity=1 + turn % 100)
+    await _call(shop, "charge_card", order_id=f"B-{2000 + turn}")
+    await _call(shop, "query_db", sql=f"SELECT count(*) + {turn} AS paid FROM orders")
+
+
+async def _export(shop: Client, turn: int) -> None:
+    async with anyio.create_task_group() as parts:
+        for part in range(3):
+            parts.start_soon(partial(_call, shop, "export_orders", seconds=6 + (3 * turn + part) % 100 / 50))

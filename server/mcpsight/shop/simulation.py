@@ -1,0 +1,126 @@
+"""The made-up team's traffic. It goes through the real core, on a clock of its own, so a week takes seconds."""
+
+import random
+from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mcpsight.events import Event, Moment, Sender
+from mcpsight.privacy import Privacy
+from mcpsight.record.detectors.drift import History
+from mcpsight.record.detectors.registry import AllDetectors
+from mcpsight.record.protocol.framing import Frame
+from mcpsight.record.protocol.observer import Exit
+from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.session import Origin, Session
+from mcpsight.settings import Settings
+from mcpsight.shop.team import CLIENTS, DAY, HOUR, SERVERS, SHOP, Client, Release, Tool
+
+# Dashboards open on the last hour, so that one is busy enough to draw.
+_BUSY_FROM = -1.25 * HOUR
+_SESSIONS_AN_HOUR, _SESSIONS_IN_A_BUSY_HOUR = 20, 300
+
+
+def sessions(now: float, since: float, until: float) -> Iterator[list[Event]]:
+    """The events of each session between those times, in the order of their starts. `now` is the demo's start."""
+    chance, at = random.Random(int(now)), since
+    while at < until:
+        if at - now >= _BUSY_FROM:
+            at += chance.expovariate(_SESSIONS_IN_A_BUSY_HOUR / HOUR)
+        else:
+            in_office_hours = 8 * HOUR <= at % DAY < 19 * HOUR
+            pause = chance.expovariate(_SESSIONS_AN_HOUR / HOUR) * (0.5 if in_office_hours else 2)
+            at = min(at + pause, now + _BUSY_FROM + 1)
+        server = chance.choice([*SERVERS, SHOP])
+        release = [each for each in SERVERS[server] if now - each.age <= at][-1]
+        visit = _Visit(server, release, at, chance)
+        visit.play(chance.choice(CLIENTS))
+        if visit.at < (min(now, until) if server == SHOP else until):
+            yield visit.events
+
+
+class _Visit:
+    """One agent's session with one server."""
+
+    def __init__(self, name: str, release: Release, at: float, chance: random.Random) -> None:
+        self.events: list[Event] = []
+        self.at, self._release, self._chance, self._ids = at, release, chance, count(1)
+        settings = Settings(Path())
+        server = RecordedServer(name, settings, Privacy(settings.capture, b"demo"), self.events.append)
+        origin = Origin(f"{chance.getrandbits(64):016x}", "wrap", "stdio", f"{chance.getrandbits(48):012x}")
+        detectors = AllDetectors(server, origin, History(lambda: nullcontext({})), _raise)
+        self._session = Session(server, origin, detectors, self._moment)
+
+    @property
+    def _moment(self) -> Moment:
+        return Moment(self.at, self.at)
+
+    def play(self, client: Client) -> None:
+        self._greet(client)
+        tools = list(self._release.tools.items())
+        for _ in range(self._chance.randint(2, 8)):
+            name, tool = self._chance.choice(tools)
+            arguments = {tool.argument: f"A-{self._chance.randrange(1000, 9999)}"}
+            luck = self._chance.random()
+            if luck < 0.005:
+                self._call(name, {"id": arguments[tool.argument]}, 2, f"{tool.argument}: Field required", True)
+            result = self._result(tool, arguments[tool.argument])
+            # Now and then an agent is stuck, and asks the same again and again.
+            for _ in range(4 if luck > 0.998 else 1):
+                self._call(name, arguments, tool.usual_ms * self._chance.lognormvariate(0, 0.5), *result)
+        if self._release.resource:
+            self._read(self._release.resource)
+        self._session.client_left()
+        self._session.close(Exit(0), self._moment)
+
+    def _greet(self, client: Client) -> None:
+        both = {"protocolVersion": client.protocol, "capabilities": {}}
+        self._ask(
+            "initialize",
+            both | {"clientInfo": {"name": client.name, "version": client.version}},
+            both | {"serverInfo": {"name": "demo", "version": self._release.version}},
+        )
+        self._send("client", method="notifications/initialized")
+        listed = [
+            {"name": name, "inputSchema": {"type": "object", "required": [tool.argument]}}
+            for name, tool in self._release.tools.items()
+        ]
+        self._ask("tools/list", {}, {"tools": listed})
+
+    def _read(self, uri: str) -> None:
+        request_id = next(self._ids)
+        self._send("client", id=request_id, method="resources/read", params={"uri": uri})
+        self.at += 0.02
+        if self._chance.random() < 0.04:
+            self._send("server", id=request_id, error={"code": -32603, "message": "The index server timed out"})
+        else:
+            self._send("server", id=request_id, result={"contents": [{"uri": uri, "text": "A list of pages."}]})
+
+    def _result(self, tool: Tool, value: str) -> tuple[str, bool]:
+        """A reply's text, and its `isError`."""
+        for fault in tool.faults:
+            if self._chance.random() < fault.share:
+                return fault.text.format(value), fault.flagged
+        return f"{value}: " + "x" * int(tool.usual_bytes * self._chance.lognormvariate(0, 0.6)), False
+
+    def _call(self, name: str, arguments: dict[str, str], ms: float, text: str, is_error: bool) -> None:
+        result = {"content": [{"type": "text", "text": text}], "isError": is_error}
+        self._ask("tools/call", {"name": name, "arguments": arguments}, result, ms)
+        self.at += self._chance.uniform(0.5, 4)
+
+    def _ask(self, method: str, params: dict[str, Any], result: dict[str, Any], ms: float = 5) -> None:
+        request_id = next(self._ids)
+        self._send("client", id=request_id, method=method, params=params)
+        self.at += ms / 1000
+        self._send("server", id=request_id, result=result)
+
+    def _send(self, sender: Sender, **message: Any) -> None:
+        self._session.receive(sender, Frame.of(msgspec.json.encode({"jsonrpc": "2.0", **message})), self._moment)
+
+
+def _raise(_: str, fault: Exception) -> None:
+    raise fault
