@@ -19,13 +19,17 @@ def dashboard(home):
 
 
 @contextmanager
+def chromium():
+    path = program("chromium")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=_OFFLINE) as browser:
+        yield browser
+
+
+@contextmanager
 def page_at(url):
     """Fails if the page asks anything of another address, or shows an exception."""
-    chromium, asked = program("chromium"), []
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=_OFFLINE) as browser,
-    ):
+    asked = []
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 1000})
         page.set_default_timeout(60_000)
         page.on("request", lambda request: asked.append(request.url))
