@@ -3,15 +3,14 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from . import chain, findings, overview, pipeline, runbooks, tool
+from . import chain, findings, overview, pipeline, requests, runbooks, tool, trends
 
 ROOT = Path(__file__).parents[2]
 
 
 def render() -> dict[str, str]:
     """Each dashboard's file name and text."""
-    boards = [page.build() for page in (overview, tool, chain, findings, pipeline)]
-    boards.append(runbooks.build((ROOT / "docs/runbooks.md").read_text(encoding="utf-8")))
+    boards = [page.build() for page in (overview, tool, chain, findings, requests, trends, pipeline, runbooks)]
     return {
         f"{str(board.uid).removeprefix('mcp-')}.json": json.dumps(board, cls=JSONEncoder, indent=2) + "\n"
         for board in boards

@@ -1,60 +1,59 @@
-"""What all dashboards share: filters, links, annotations and columns that lead onward."""
+"""What all dashboards share: filters, links between them, and annotations."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models.dashboard import (
     Dashboard,
     DashboardCursorSync,
     DashboardLinkType,
     VariableHide,
+    VariableModel,
     VariableOption,
     VariableRefresh,
     VariableSort,
 )
 
-from mcpsight.stack.logql import fields, stream
+from mcpsight.rules.logql import fields, stream
 
-from .panels import AnyPanel, Column
+from .panels import AnyPanel
 from .queries import LOKI, SERVER
 
-PAGES = ("Overview", "Tool", "Chain", "Findings", "Pipeline")
+PAGES = ("Overview", "Tool", "Chain", "Findings", "Requests", "Trends", "Pipeline")
+ALL = VariableOption(selected=True, text=["All"], value=["$__all"])
 _LABEL_VALUES = 1  # The Loki datasource's number for this kind of variable query.
-_KEEP = "${__url_time_range}&${server:queryparam}&${tool:queryparam}"
-
-SERVER_COLUMN = Column("server", "Server")
-TOOL_COLUMN = Column(
-    "tool_name",
-    "Tool",
-    link="/d/mcp-tool?${__url_time_range}&var-server=${__data.fields.server:percentencode}"
-    "&var-tool=${__value.raw:percentencode}",
-)
 
 
-def id_column(field: str, heading: str) -> Column:
-    return Column(field, heading, link=f"/d/mcp-chain?{_KEEP}&var-id=${{__value.raw:percentencode}}")
-
-
-CHAIN_COLUMN = id_column("chain_id", "Chain")
-
-
-def _filter(name: str, label: str, within: str) -> dashboard.QueryVariable:
+def a_filter(name: str) -> dashboard.QueryVariable:
+    variable = dashboard.QueryVariable(name).label(name.title()).sort(VariableSort.ALPHABETICAL_ASC)
     return (
-        dashboard.QueryVariable(name)
-        .label(name.title())
-        .datasource(LOKI)
-        .query({"refId": name, "type": _LABEL_VALUES, "label": label, "stream": within})
-        .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
-        .sort(VariableSort.ALPHABETICAL_ASC)
+        variable.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
         .multi(True)
         .include_all(True)
         .all_value(".*")
-        .current(VariableOption(selected=True, text=["All"], value=["$__all"]))
+        .current(ALL)
     )
 
 
-def _tool_list_changes() -> dashboard.AnnotationQuery:
+def _by_label(name: str, label: str, within: str) -> dashboard.QueryVariable:
+    return (
+        a_filter(name).datasource(LOKI).query({"refId": name, "type": _LABEL_VALUES, "label": label, "stream": within})
+    )
+
+
+BY_SERVER = _by_label("server", "server", stream())
+BY_TOOL_NAME = _by_label("tool", "tool_name", stream(SERVER))
+
+
+def text_box(name: str, label: str, default: str = "", *, hidden: bool = False) -> dashboard.TextBoxVariable:
+    box = dashboard.TextBoxVariable(name).label(label).default_value(default)
+    box.current(VariableOption(text=default, value=default))
+    return box.hide(VariableHide.HIDE_VARIABLE if hidden else VariableHide.DONT_HIDE)
+
+
+def tool_list_changes() -> dashboard.AnnotationQuery:
     return (
         dashboard.AnnotationQuery()
         .name("Tool list changes")
@@ -69,35 +68,36 @@ def _tool_list_changes() -> dashboard.AnnotationQuery:
     )
 
 
-def frame(page: str, question: str) -> dashboard.Dashboard:
+def frame(page: str, question: str, *variables: Builder[VariableModel]) -> dashboard.Dashboard:
     built = dashboard.Dashboard(f"MCP {page}").uid(f"mcp-{page.lower()}").description(question)
     for other in PAGES:
         if other != page:
             link = dashboard.DashboardLink(other).type(DashboardLinkType.LINK).icon("dashboard")
-            built.link(link.url(f"/d/mcp-{other.lower()}").keep_time(True).include_vars(True))
-    return built.tags(["mcpsight"]).readonly()
+            # An hour is too short for Trends, and its month too costly for the others.
+            built.link(link.url(f"/d/mcp-{other.lower()}").keep_time("Trends" not in (page, other)).include_vars(True))
+    for variable in variables:
+        built.with_variable(variable)
+    return (
+        built.tags(["mcpsight"]).readonly().time("now-1h", "now").refresh("1m").tooltip(DashboardCursorSync.CROSSHAIR)
+    )
 
 
-def finish(built: dashboard.Dashboard, panels: Sequence[AnyPanel]) -> Dashboard:
-    for place, panel in enumerate(panels, 1):
-        panel.build().id_val = place
+def finish(
+    built: dashboard.Dashboard, panels: Sequence[AnyPanel], folded: tuple[str, list[AnyPanel]] | None = None
+) -> Dashboard:
+    """`folded` is a title and its panels, which ask nothing until somebody opens them."""
+    title, hidden = folded or ("", [])
+    for place, panel in enumerate([*panels, *hidden], 1):
+        panel.build().id_val = panel.build().id_val or place
+    for panel in panels:
         built.with_panel(panel)
+    if hidden:
+        row = dashboard.Row(title).id(len(panels) + len(hidden) + 1)
+        for panel in hidden:
+            row.with_panel(panel)
+        built.with_row(row)
     finished = built.build()
     controls: list[Any] = [*(finished.links or []), *(finished.annotations.list_val or [])]
     for control in controls:
         control.placement = None  # The SDK's only value hides it in a menu.
     return finished
-
-
-def board(
-    page: str,
-    question: str,
-    panels: Sequence[AnyPanel],
-    own_variable: dashboard.TextBoxVariable | None = None,
-) -> Dashboard:
-    built = frame(page, question).time("now-1h", "now").refresh("1m").tooltip(DashboardCursorSync.CROSSHAIR)
-    if own_variable:
-        built.with_variable(own_variable.hide(VariableHide.DONT_HIDE))
-    built.with_variable(_filter("server", "server", stream()))
-    built.with_variable(_filter("tool", "tool_name", stream(SERVER)))
-    return finish(built.annotation(_tool_list_changes()), panels)

@@ -1,79 +1,107 @@
-from grafana_foundation_sdk.builders import dashboard
-from grafana_foundation_sdk.models.common import LogsSortOrder
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from mcpsight.stack.logql import ENDED, FAILED, fields, stream
+from mcpsight.rules.logql import ENDED, FAILED, count, fields, stream
 
-from .board import CHAIN_COLUMN, SERVER_COLUMN, TOOL_COLUMN, board, id_column
-from .panels import AnyPanel, events, lines, number
-from .queries import SERVER, TOOL, count_or_zero, in_range, newest_lines
+from . import colours, columns, tables
+from .board import finish, frame, text_box
+from .findings import FINDING_FIELDS, FINDING_TEXT
+from .panels import AnyPanel, tile
+from .queries import AUTO, ERROR_TEXT, formatted, in_range, newest_lines, or_else
+from .tables import Column
 
-# An absent id equals "", so without the second test an empty box would select nearly everything.
-_HAS_THE_ID = " | " + " or ".join(
-    f'({name}=`${{id:percentencode}}` and {name}!="")' for name in ("chain_id", "trace_id", "agent_id", "session_id")
+_BEFORE, _AFTER = 5, 100
+_STEP = '"${step:percentencode}"'
+# An absent label equals "", so the last of these makes an empty box select everything.
+_IDS = ("chain_id", "trace_id", "agent_id", "session_id", "no_id")
+_HAS_THE_ID = " | " + " or ".join(f"{name}=`${{id:percentencode}}`" for name in _IDS)
+# The chosen step is near the top of its table, and so in view, however long the chain is.
+_NEAR_THE_STEP = (
+    fields("step")
+    + formatted(after=f"{{{{ if {_STEP} }}}}{{{{ sub (int .step) (int {_STEP}) }}}}{{{{ else }}}}0{{{{ end }}}}")
+    + f" | after >= -{_BEFORE} and after <= {_AFTER}"
 )
 
-_SHOWN = (
-    "step",
-    "outcome",
-    "error_type",
-    "error_message",
-    "anomaly",
-    "severity",
-    "summary",
-    "level",
-    "message",
-)
-# Text from a peer goes through %q, which turns line breaks and terminal escapes into plain characters.
-_LINE = (
-    "{{if .step}}#{{.step}} {{end}}{{.server}}{{if .tool_name}} {{.tool_name}}{{end}}: "
-    '{{if eq .direction "request"}}called'
-    "{{else if .direction}}{{or .outcome .direction}} after {{.duration_ms}} ms"
-    '{{else if eq .event "log"}}log {{.level}} {{printf "%q" .message}}'
-    '{{else if eq .event "diagnosis"}}a model\'s guess {{printf "%q" .summary}}'
-    '{{else}}{{or .anomaly .event}} {{printf "%q" .summary}}{{end}}'
-    '{{if .error_type}} {{printf "%q" .error_type}}{{end}}'
-    '{{if .error_message}} {{printf "%q" .error_message}}{{end}}'
-)
-# Grafana colours a line by its `level`.
-_LEVEL = '{{if eq .direction "error"}}error{{else}}{{or .severity .level "info" | lower}}{{end}}'
+
+def _steps() -> AnyPanel:
+    lines = stream('event=~"call|anomaly|log"') + _HAS_THE_ID + _NEAR_THE_STEP
+    lines += fields("outcome", "cause", "error_type", "error_message", "anomaly") + ' | event!="log" or error_type!=""'
+    lines += formatted(
+        call="{{ or .span_id .request_id (__timestamp__ | unixEpochNanos) }}",
+        rank='{{ if eq .event "log" }}1{{ else if .anomaly }}2'
+        '{{ else if eq .direction "request" }}3{{ else }}4{{ end }}',
+        mark=f"{{{{ if and {_STEP} (eq .step {_STEP}) }}}}▶{{{{ end }}}}",
+        outcome='{{ if eq .direction "request" }}no end yet{{ else }}{{ or .outcome .direction }}{{ end }}',
+        message=ERROR_TEXT,
+        note='{{ if eq .event "log" }}{{ .message }}{{ else }}{{ .anomaly }}{{ end }}',
+    )
+    return tables.calls(
+        "Steps",
+        f"With a step, the {_BEFORE} before it and the {_AFTER} after; click a chain's id to move there. "
+        "Without one, the newest 500 calls with this id, across servers. A note is a finding or a logged exception.",
+        [
+            Column("mark", " ", 36, words=[colours.by_value({"▶": "#3d4a73"})], marks_row=True),
+            columns.STEP,
+            columns.TIME,
+            columns.SERVER,
+            columns.TOOL,
+            Column("outcome", "Outcome", 130, words=[colours.by_value(colours.OUTCOME)]),
+            columns.a_duration("duration_ms", "Took"),
+            Column("message", "Message"),
+            Column("note", "Note"),
+            columns.CHAIN_AT_STEP,
+        ],
+        newest_lines(lines + ' | drop note=""', 1000),
+        "Time",
+    ).height(13)
+
+
+def _around() -> AnyPanel:
+    lines = stream('event=~"anomaly|diagnosis|log"') + _HAS_THE_ID + _NEAR_THE_STEP
+    lines += fields(*FINDING_FIELDS, "level", "message") + formatted(
+        kind='{{ or .severity (lower .level) "guess" }}',
+        text=f'{{{{ if eq .event "log" }}}}{{{{ .message }}}}\n{ERROR_TEXT}{{{{ else }}}}{FINDING_TEXT}{{{{ end }}}}',
+    )
+    levels = colours.by_value(colours.SEVERITY | {"error": colours.BAD})
+    return tables.events(
+        "Findings and server logs",
+        "The newest 1,000 with this id, around the same step.",
+        [
+            columns.TIME,
+            columns.STEP,
+            columns.SERVER,
+            Column("kind", "Level", 90, words=[levels]),
+            Column("text", "What happened"),
+        ],
+        newest_lines(lines, 1000),
+        "Time",
+    ).height(6)
+
+
+def _chains() -> AnyPanel:
+    first_steps = stream('direction="request"') + _HAS_THE_ID + fields("step") + ' | step="1"'
+    ids = [columns.an_id(f"{name.lower()}_id", name) for name in ("Chain", "Trace", "Agent", "Session")]
+    return tables.events(
+        "Chains",
+        "The first steps of the newest 100 chains with this id. A trace or an agent joins chains on all servers.",
+        [columns.TIME, *ids, columns.SERVER._replace(width=None), columns.TOOL._replace(width=None)],
+        newest_lines(first_steps, 100),
+    ).height(6)
 
 
 def build() -> Dashboard:
-    steps = stream('event=~"call|anomaly|diagnosis|log"') + _HAS_THE_ID + fields(*_SHOWN)
-    first_steps = stream('direction="request"', SERVER, TOOL) + fields("step") + ' | step="1"'
+    def counted(title: str, description: str, matcher: str, colour: str) -> AnyPanel:
+        target = in_range(or_else(count(stream(matcher) + _HAS_THE_ID, AUTO)))
+        return tile(
+            title, f"{description} with this id, in the time range.", "locale", target, width=8, levels=[(1, colour)]
+        )
 
-    def tile(title: str, description: str, *matchers: str) -> AnyPanel:
-        target = in_range(count_or_zero(stream(*matchers) + _HAS_THE_ID))
-        return number(title, f"{description} with this id, in the time range.", "locale", target, width=8)
-
-    return board(
-        "Chain",
-        "What did the agent do?",
-        [
-            tile("Calls", "Ended calls", ENDED),
-            tile("Failures", "Failed calls", FAILED),
-            tile("Findings", "Findings of any severity", 'event="anomaly"'),
-            lines(
-                "Steps: enter an id above, or pick one below",
-                "Calls, findings, diagnoses and server logs with this id, in order and across servers, "
-                "whatever the filters; at most the newest 5,000. If step 1 is absent, widen the time range. "
-                "Open a line for links to its trace and agent.",
-                newest_lines(f"{steps} | line_format `{_LINE}` | label_format level=`{_LEVEL}`", 5000),
-                order=LogsSortOrder.ASCENDING,
-            ),
-            events(
-                "Recent chains",
-                "The first steps of the newest 100 chains. An agent's id joins its chains on all servers.",
-                [
-                    CHAIN_COLUMN,
-                    id_column("trace_id", "Trace"),
-                    id_column("agent_id", "Agent"),
-                    SERVER_COLUMN,
-                    TOOL_COLUMN,
-                ],
-                newest_lines(first_steps, 100),
-            ),
-        ],
-        dashboard.TextBoxVariable("id").label("Chain, trace, agent or session id").default_value(""),
-    )
+    boxes = text_box("id", "Chain, trace, agent or session id"), text_box("step", "Around step")
+    panels = [
+        counted("Calls", "Ended calls", ENDED, colours.PLAIN),
+        counted("Failures", "Failed calls", FAILED, colours.BAD),
+        counted("Findings", "Findings of any severity", 'event="anomaly"', colours.DOUBTFUL),
+        _steps(),
+        _around(),
+        _chains(),
+    ]
+    return finish(frame("Chain", "What did the agent do?", *boxes), panels)

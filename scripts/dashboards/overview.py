@@ -1,19 +1,129 @@
-from grafana_foundation_sdk.builders import dashboard
-from grafana_foundation_sdk.models.dashboard import Dashboard
+from grafana_foundation_sdk.builders import dashboard, stat
+from grafana_foundation_sdk.models.dashboard import Dashboard, DynamicConfigValue
 
-from mcpsight.stack.logql import BY_TOOL, count, fields, quantile, stream
+from mcpsight.rules.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, quantile, stream
 
-from . import calls
-from .board import SERVER_COLUMN, TOOL_COLUMN, board
-from .panels import AnyPanel, Column, bars, graph, totals
-from .queries import AUTO, CALLS, SERVER, TOOL, error_rate, errors, in_range, metric, over_time
-
-HOW_TO_GET_DATA = (
-    "No calls in this time range. Record a server with: mcpsight wrap -- COMMAND. "
-    "For sample traffic: docker compose --profile demo up -d"
+from . import colours, columns, failures, steps, tables
+from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
+from .limits import NO_CALLS, WINDOW_BOX
+from .panels import AnyPanel, bars, graph, named, tile
+from .queries import (
+    AUTO,
+    CALLS,
+    EXPLAINED,
+    FAILURES,
+    FINDINGS,
+    SERVER,
+    WINDOW,
+    answers_of,
+    count_by_step,
+    in_range,
+    or_else,
+    over_time,
+    quantile_by_step,
 )
-COVERAGE = "From Prometheus, so only for the shop and the servers listed in prometheus/targets/."
-SESSIONS = stream('event="session"', SERVER)
+from .tables import Column
+
+_SESSIONS = stream('event="session"', SERVER)
+# The tiles add up this table's answers, which saves reading every call once for each of them.
+_TOOLS_ID = 100
+_CALLS, _SERVERS, _CALLERS, _P95 = (f"Value #{query}" for query in "ABCD")
+_TO_FINDINGS = {"title": "Findings", "url": "/d/mcp-findings?${__url_time_range}&${__all_variables}"}
+_OVER_THE_LIMIT = [(columns.ERROR_LIMIT + 1e-9, colours.BAD)]
+
+
+def _tools() -> AnyPanel:
+    return (
+        tables.totals(
+            "Tools",
+            "Every tool called in the time range. Its name leads to the Tool dashboard. "
+            "_other stands for unknown and malformed names.",
+            [
+                columns.SERVER,
+                columns.TOOL._replace(width=None),
+                columns.a_count(_CALLS, "Calls"),
+                columns.a_count("failures", "Failures", 95),
+                columns.a_share("servers", "Server's failures", "server", 150),
+                columns.a_share("callers", "Caller's mistakes", "caller", 150),
+                columns.a_duration(_P95, "p95"),
+            ],
+            in_range(or_else(count(CALLS, AUTO, BY_TOOL))),
+            in_range(or_else(count(FAILURES + SERVERS_FAULT, AUTO, BY_TOOL))),
+            in_range(or_else(count(FAILURES + EXPLAINED + ' | blame="caller"', AUTO, BY_TOOL))),
+            in_range(quantile(0.95, CALLS, AUTO, BY_TOOL)),
+            sort="-Failures",
+            then=[
+                steps.rows_where(_CALLS, "greater", 0),
+                steps.add_up("failures", _SERVERS, _CALLERS),
+                steps.add_up("by servers", _SERVERS),
+                steps.add_up("by callers", _CALLERS),
+                steps.ratio("servers", "by servers", _CALLS),
+                steps.ratio("callers", "by callers", _CALLS),
+            ],
+        )
+        .id(_TOOLS_ID)
+        .span(16)
+        .height(10)
+    )
+
+
+def _share_tile(title: str, description: str, part: str, levels: list[tuple[float, str]]) -> stat.Panel:
+    words = [colours.if_missing("No calls", colours.QUIET, "nan")]
+    panel = tile(title, description, "percentunit", answers_of(_TOOLS_ID), levels=levels, words=words)
+    added_up = [steps.keep(_CALLS, part), steps.reduce("sum"), steps.side_by_side()]
+    return panel.decimals(1).transformations([*added_up, steps.ratio("share", part, _CALLS), steps.keep("share")])
+
+
+def _tiles() -> list[AnyPanel]:
+    failed, ended = count(FAILURES + SERVERS_FAULT, WINDOW, BY_TOOL), count(CALLS, WINDOW, BY_TOOL)
+    failing = f"({failed} / {ended} and topk(1, {failed})) or on () {count(CALLS, WINDOW)} * 0"
+    slowest = f"topk(1, {quantile(0.95, CALLS + TIMED, WINDOW, BY_TOOL)})"
+    return [
+        named(
+            tile(
+                "Failing now",
+                "The tool with the most failures of the server's own in the last $window, and its error rate.",
+                "percentunit",
+                in_range(or_else(f"max by (tool_name) ({failing})", -1)),
+                levels=_OVER_THE_LIMIT,
+                words=[NO_CALLS, colours.worded(0, "None")],
+            )
+        ),
+        named(
+            tile(
+                "Slowest now",
+                "The highest p95 of any tool in the last $window. Calls that waited for the client are left out.",
+                "ms",
+                in_range(or_else(f"max by (tool_name) ({slowest})", -1)),
+                levels=[(columns.P95_LIMIT_MS, colours.DOUBTFUL)],
+                words=[NO_CALLS],
+            )
+        ),
+        tile(
+            "Findings",
+            "Warnings and critical findings in the time range: loops, hangs, crashes and more.",
+            "locale",
+            in_range(or_else(count(FINDINGS + ' | severity!="info"', AUTO))),
+            levels=[(1, colours.DOUBTFUL)],
+        ).override_by_field_type("number", [DynamicConfigValue("links", [_TO_FINDINGS])]),
+        tile(
+            "Calls",
+            "Tool calls that ended in the time range. To record a server: `mcpsight wrap -- COMMAND`. "
+            "If one is recorded and this stays empty, see the Pipeline dashboard.",
+            "locale",
+            answers_of(_TOOLS_ID),
+            words=[colours.worded(0, "None recorded", colours.DOUBTFUL)],
+        ).transformations([steps.keep(_CALLS), steps.reduce("sum")]),
+        _share_tile(
+            "Server's failures",
+            "Calls in the time range that failed for the server's reasons.",
+            _SERVERS,
+            _OVER_THE_LIMIT,
+        ),
+        _share_tile(
+            "Caller's mistakes", "Calls in the time range for which other arguments would have worked.", _CALLERS, []
+        ),
+    ]
 
 
 def _alerts() -> AnyPanel:
@@ -26,80 +136,63 @@ def _alerts() -> AnyPanel:
         .description("Alerts that are firing or about to, now, whatever the time range and filters.")
         .unit("none")
         .span(24)
-        .height(5)
+        .height(4)
         .options({"viewMode": "list", "maxItems": 20, "dashboardAlerts": False, "stateFilter": states})
     )
 
 
-def _tools() -> AnyPanel:
-    return totals(
-        "Tools",
-        "Every tool called in the time range. Its name leads to the Tool dashboard. "
-        "_other stands for unknown and malformed names.",
-        [
-            SERVER_COLUMN,
-            TOOL_COLUMN,
-            Column("Value #A", "Calls", "locale"),
-            Column("Value #B", "Errors", "locale"),
-            Column("Value #C", "Error rate", "percentunit"),
-            Column("Value #D", "p50", "ms"),
-            Column("Value #E", "p95", "ms"),
-            Column("Value #F", "p99", "ms"),
-        ],
-        in_range(count(CALLS, AUTO, BY_TOOL)),
-        in_range(errors(BY_TOOL)),
-        in_range(error_rate(BY_TOOL)),
-        *(in_range(quantile(share, CALLS, AUTO, BY_TOOL)) for share in (0.5, 0.95, 0.99)),
-        sort="Errors",
-        width=24,
+def _clients() -> AnyPanel:
+    by = "client, protocol"
+    identified = count(_SESSIONS + fields("phase", "client", "protocol") + ' | phase="identity"', AUTO, by)
+    return (
+        tables.totals(
+            "Clients",
+            "Sessions that said who they are in the time range, by client and protocol version.",
+            [
+                Column("client", "Client"),
+                Column("protocol", "Protocol", 110),
+                columns.a_count("Value #A", "Sessions", 100),
+            ],
+            in_range(identified),
+            sort="-Sessions",
+        )
+        .span(8)
+        .height(10)
     )
 
 
-def _sessions_by(field: str, heading: str, title: str) -> AnyPanel:
-    each = count(f'{SESSIONS}{fields(field)} | {field}!=""', AUTO, f"{field}, session_id")
-    return totals(
-        title,
-        f"Sessions that identified themselves or ended in the time range, by {heading.lower()}.",
-        [Column(field, heading), Column("Value #A", "Sessions", "locale")],
-        in_range(f"count by ({field}) ({each})"),
-        sort="Sessions",
-        width=12,
-    )
+def _load() -> list[AnyPanel]:
+    started = count_by_step(_SESSIONS + fields("phase") + ' | phase="start"', "server")
+    busy = f'sum by (server) (rate({CALLS} | unwrap duration_ms | __error__="" [{AUTO}] offset -{AUTO})) / 1000'
+    return [
+        graph(
+            "Calls in flight",
+            "How many calls ran at once, on average. A call counts in the step in which it ended.",
+            "short",
+            over_time(busy, "{{server}}"),
+            width=12,
+        ),
+        bars("Sessions started", "For every recorded server.", over_time(started, "{{server}}"), width=12),
+    ]
 
 
 def build() -> Dashboard:
-    rate = over_time(f"sum by (server) (rate({CALLS} [{AUTO}]))", "{{server}}")
-    started = count(SESSIONS + fields("phase") + ' | phase="start"', AUTO, "server")
-    return board(
-        "Overview",
-        "Is anything wrong?",
-        [
-            *calls.headline(),
-            _alerts(),
-            bars("Call rate", "Ended calls per second, by server.", "reqps", rate).no_value(HOW_TO_GET_DATA),
-            graph(
-                "Error rate by server",
-                "Failed calls over all calls that ended in each step.",
-                "percentunit",
-                over_time(error_rate("server"), "{{server}}"),
-            ),
-            calls.latency(),
-            _tools(),
-            calls.failed_calls(),
-            graph(
-                "Calls in flight (scraped servers)",
-                f"Calls that were running at each scrape. {COVERAGE}",
-                "short",
-                metric(f"sum by (server) (mcp_tool_calls_in_flight{{{SERVER}, {TOOL}}})", "{{server}}"),
-            ),
-            graph(
-                "Open sessions (scraped servers)",
-                f"Sessions that were open at each scrape. {COVERAGE}",
-                "short",
-                metric(f"sum by (server) (mcp_sessions_active{{{SERVER}}})", "{{server}}"),
-            ),
-            bars("Sessions started", "For every recorded server.", "short", over_time(started, "{{server}}")),
-            _sessions_by("client", "Client", "Clients"),
-            _sessions_by("protocol", "Protocol version", "Protocol versions"),
-        ],
-    )
+    page = frame("Overview", "Is anything wrong?", BY_SERVER, BY_TOOL_NAME, WINDOW_BOX).annotation(tool_list_changes())
+    calls, p95 = count_by_step(CALLS, "server"), quantile_by_step(0.95, CALLS, "server")
+    panels = [
+        *_tiles(),
+        bars("Calls by server", "Calls that ended in each step.", over_time(calls, "{{server}}")),
+        failures.by_cause(FAILURES),
+        graph(
+            "p95 by server",
+            "95% of the calls that ended in each step took at most this long.",
+            "ms",
+            over_time(p95, "{{server}}"),
+        ),
+        failures.groups().height(10),
+        _alerts(),
+        _tools(),
+        _clients(),
+        failures.newest(),
+    ]
+    return finish(page, panels, folded=("Load", _load()))

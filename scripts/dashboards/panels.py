@@ -1,34 +1,24 @@
-"""The kinds of panel. None can be made without a title, a description and a unit."""
+"""Tiles and graphs. None can be made without a title, a description and a unit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
-from typing import NamedTuple
 
-from grafana_foundation_sdk.builders import common, dashboard, heatmap, logs, stat, table, timeseries
+from grafana_foundation_sdk.builders import common, dashboard, heatmap, stat, table, timeseries
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import common as options
-from grafana_foundation_sdk.models.dashboard import (
-    DataTransformerConfig,
-    DynamicConfigValue,
-    Panel,
-    Threshold,
-    ThresholdsMode,
-)
+from grafana_foundation_sdk.models.dashboard import DynamicConfigValue, FieldColorModeId, Panel, ValueMapping
 
-from .queries import Target
+from . import colours
+from .queries import WINDOW, Target
 
 AnyPanel = Builder[Panel]
 
-
-class Column(NamedTuple):
-    field: str
-    heading: str
-    unit: str | None = None  # None for text.
-    link: str | None = None
+# Grafana shows this text after a failed query too, so it must not read as good news.
+NOTHING = "Nothing to show"
 
 
-def _fill(
-    panel: stat.Panel | timeseries.Panel | table.Panel | logs.Panel | heatmap.Panel,
+def fill(
+    panel: stat.Panel | timeseries.Panel | table.Panel | heatmap.Panel,
     title: str,
     description: str,
     unit: str,
@@ -36,52 +26,83 @@ def _fill(
 ) -> None:
     source = targets[0].build().datasource
     assert source
-    panel.title(title).description(description).unit(unit).datasource(source)
+    panel.title(title).description(description.replace("$window", WINDOW)).unit(unit).datasource(source).no_value(
+        NOTHING
+    )
     for name, target in zip(ascii_uppercase, targets, strict=False):
         panel.with_target(target.ref_id(name))
 
 
-def number(
-    title: str, description: str, unit: str, target: Target, *, width: int, should_be_zero: bool = False
+def tile(
+    title: str,
+    description: str,
+    unit: str,
+    *targets: Target,
+    width: int = 4,
+    levels: Sequence[tuple[float, str]] = (),
+    words: Sequence[ValueMapping] = (),
 ) -> stat.Panel:
-    steps = [Threshold(None, "green"), Threshold(1, "red")] if should_be_zero else [Threshold(None, "text")]
+    """Its queries must always have a value, so that "No answer" means just that."""
     panel = (
         stat.Panel()
         .span(width)
-        .height(4)
+        .height(3)
         .graph_mode(options.BigValueGraphMode.NONE)
+        .justify_mode(options.BigValueJustifyMode.CENTER)
+        .wide_layout(False)
+        .text(common.VizTextDisplayOptions().title_size(13).value_size(26))
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
-        .thresholds(dashboard.ThresholdsConfig().mode(ThresholdsMode.ABSOLUTE).steps(steps))
+        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.THRESHOLDS))
+        .thresholds(colours.rising(*levels))
+        .mappings([*words, colours.if_missing("No answer", colours.DOUBTFUL, "null")])
     )
-    _fill(panel, title, description, unit, [target])
-    return panel
+    fill(panel, title, description, unit, targets)
+    return panel.no_value("No answer")
 
 
-def graph(title: str, description: str, unit: str, *targets: Target, width: int = 8) -> timeseries.Panel:
+def named(panel: stat.Panel) -> stat.Panel:
+    """Shows the labels of its one series above the value."""
+    each_row = common.ReduceDataOptions().values(True).calcs([])
+    return panel.reduce_options(each_row).text_mode(options.BigValueTextMode.VALUE_AND_NAME)
+
+
+def graph(
+    title: str, description: str, unit: str, *targets: Target, width: int = 8, series: Mapping[str, str] | None = None
+) -> timeseries.Panel:
+    """`series` gives colours by name. Any other series gets a shade that says nothing of its health."""
     legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
     panel = (
         timeseries.Panel()
         .span(width)
-        .height(8)
+        .height(7)
         .min(0)
         .interval("15s")
-        .max_data_points(150)
+        .max_data_points(40)
+        .line_width(2)
         # Traffic comes in bursts, and a lone value has no line.
         .show_points(options.VisibilityMode.ALWAYS)
         .point_size(4)
+        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.SHADES).fixed_color(colours.NEUTRAL))
         .legend(legend.display_mode(options.LegendDisplayMode.LIST))
+        .tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI).sort(options.SortOrder.DESCENDING))
     )
-    _fill(panel, title, description, unit, targets)
+    fill(panel, title, description, unit, targets)
+    for name, colour in (series or {}).items():
+        panel.override_by_name(name, [DynamicConfigValue("color", colours.fixed(colour))])
     return panel
 
 
-def bars(title: str, description: str, unit: str, *targets: Target, width: int = 8) -> timeseries.Panel:
+def bars(
+    title: str, description: str, *targets: Target, width: int = 8, series: Mapping[str, str] | None = None
+) -> timeseries.Panel:
     return (
-        graph(title, description, unit, *targets, width=width)
+        graph(title, description, "short", *targets, width=width, series=series)
         .draw_style(options.GraphDrawStyle.BARS)
-        .bar_alignment(options.BarAlignment.BEFORE)  # A value counts the step that ends at its time.
+        .bar_alignment(options.BarAlignment.AFTER)  # A value counts the step that starts at its time.
         .show_points(options.VisibilityMode.NEVER)
-        .fill_opacity(80)
+        .line_width(0)
+        .decimals(0)
+        .fill_opacity(85)
         .stacking(common.StackingConfig().mode(options.StackingMode.NORMAL))
     )
 
@@ -94,73 +115,9 @@ def buckets(title: str, description: str, unit: str, target: Target, *, width: i
         .interval("15s")
         .max_data_points(60)
         .calculate(False)
+        .color(heatmap.HeatmapColorOptions().scheme("Blues").steps(64))
         .rows_frame(heatmap.RowsHeatmapOptions().layout(options.HeatmapCellLayout.LE))
         .y_axis(heatmap.YAxisConfig().unit(unit))
     )
-    _fill(panel, title, description, "short", [target])
-    return panel
-
-
-def _table(
-    title: str,
-    description: str,
-    columns: Sequence[Column],
-    targets: Sequence[Target],
-    first: Sequence[DataTransformerConfig],
-    width: int,
-) -> table.Panel:
-    names = [column.field for column in columns]
-    panel = table.Panel().span(width).height(9).no_value("-")
-    # As "string", an id such as 12e45 is not taken for a number.
-    _fill(panel, title, description, "string", targets)
-    for step in [
-        *first,
-        DataTransformerConfig("filterFieldsByName", options={"include": {"names": names}}),
-        DataTransformerConfig("organize", options={"indexByName": {name: n for n, name in enumerate(names)}}),
-    ]:
-        panel.with_transformation(step)
-    for column in columns:
-        properties = [DynamicConfigValue("displayName", column.heading)]
-        if column.unit:
-            properties.append(DynamicConfigValue("unit", column.unit))
-        if column.link:
-            properties.append(DynamicConfigValue("links", [{"title": column.heading, "url": column.link}]))
-        panel.override_by_name(column.field, properties)
-    return panel
-
-
-def totals(
-    title: str, description: str, columns: Sequence[Column], *targets: Target, sort: str, width: int = 8
-) -> table.Panel:
-    """A row for each series of instant queries. Loki's values arrive as `Value #A`, `Value #B` and so on."""
-    join = [DataTransformerConfig("merge", options={})] if targets[1:] else []
-    panel = _table(title, description, columns, targets, join, width)
-    return panel.sort_by([common.TableSortByFieldState().display_name(sort).desc(True)])
-
-
-def events(title: str, description: str, columns: Sequence[Column], target: Target) -> table.Panel:
-    """A row for each log line, newest first, with its labels as columns."""
-    numeric = [{"targetField": each.field, "destinationType": "number"} for each in columns if each.unit]
-    steps = [
-        DataTransformerConfig("extractFields", options={"source": "labels"}),
-        DataTransformerConfig("convertFieldType", options={"conversions": numeric}),
-    ]
-    # The datasource has either name for the time, depending on a feature toggle.
-    times = [Column(name, "Time", "dateTimeAsIso") for name in ("Time", "timestamp")]
-    panel = _table(title, description, [*times, *columns], [target], steps, 24)
-    return panel.sort_by([common.TableSortByFieldState().display_name("Time").desc(True)])
-
-
-def lines(title: str, description: str, target: Target, *, order: options.LogsSortOrder) -> logs.Panel:
-    panel = (
-        logs.Panel()
-        .span(24)
-        .height(14)
-        .show_time(True)
-        .wrap_log_message(True)
-        .enable_log_details(True)
-        .dedup_strategy(options.LogsDedupStrategy.NONE)
-        .sort_order(order)
-    )
-    _fill(panel, title, description, "none", [target])
+    fill(panel, title, description, "short", [target])
     return panel

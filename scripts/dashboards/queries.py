@@ -1,16 +1,25 @@
-"""Queries under the dashboards' filters, and the targets that carry them."""
+"""Queries under the dashboards' filters, and the targets that carry them.
 
-from grafana_foundation_sdk.builders import loki, prometheus
+Loki's cost is in the calls that a query lets through: all of a day's are one "scan", and its failures are a
+twentieth of that. scripts/bench-dashboards holds Overview and Tool to six scans.
+"""
+
+from grafana_foundation_sdk.builders import datasource, loki, prometheus
 from grafana_foundation_sdk.models.common import DataSourceRef
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from mcpsight.stack.logql import ENDED, FAILED, count, fields, quantile, stream
+from mcpsight.rules.logql import ENDED, FAILED, WITH_CAUSE, count, fields, quantile, stream
 
 LOKI = DataSourceRef(type_val="loki", uid="loki")
 PROMETHEUS = DataSourceRef(type_val="prometheus", uid="prometheus")
+_ANOTHER_PANEL = DataSourceRef(type_val="datasource", uid="-- Dashboard --")
+
+Target = loki.Dataquery | prometheus.Dataquery | datasource.Dataquery
 
 # The step of a graph, and the whole time range of an instant query.
 AUTO = "$__auto"
+# The time that an alert looks back over. Typed text is encoded, so that it cannot change a query's shape.
+WINDOW = "${window:percentencode}"
 
 # Grafana's default format leaves quotes unescaped. No label holds a backtick (promtail/config.yaml).
 SERVER = "server=~`${server:regex}`"
@@ -19,32 +28,53 @@ TOOL = "tool_name=~`${tool:regex}`"
 CALLS = stream(ENDED, SERVER, TOOL)
 FAILURES = stream(FAILED, SERVER, TOOL)
 
+# Gives a failure its `blame` and `cause`. An older event has only `error_type` to go by.
+EXPLAINED = (
+    WITH_CAUSE
+    + fields("blame")
+    + " | label_format blame=`{{ if .blame }}{{ .blame }}"
+    + '{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}caller{{ else }}server{{ end }}`'
+)
 
-def about(event: str) -> str:
+# An error as a sentence. Its type is left out where that says only that the call failed, or is said already.
+ERROR_TEXT = (
+    '{{ if or (hasPrefix .error_type .error_message) (and .error_message (eq .error_type "tool_error" '
+    '"unflagged_error" "protocol_error")) }}{{ .error_message }}'
+    "{{ else }}{{ .error_type }}{{ with .error_message }}: {{ . }}{{ end }}{{ end }}"
+)
+
+
+def about(events: str) -> str:
     """A crash or a changed tool list concerns every tool, so events that name none always pass the filter."""
-    return stream(f'event="{event}"', SERVER, "tool_name=~`${tool:regex}|`")
+    return stream(f'event=~"{events}"', SERVER, "tool_name=~`${tool:regex}|`")
 
 
 FINDINGS = about("anomaly") + fields("anomaly", "severity")
 
-Target = loki.Dataquery | prometheus.Dataquery
+
+def for_one_tool(query: str) -> str:
+    """For what costs too much for all tools. Several names, or All, equal no tool's name."""
+    return query.replace(TOOL, "tool_name=`${tool:raw}`")
 
 
-def count_or_zero(lines: str) -> str:
-    return f"{count(lines, AUTO)} or vector(0)"
+def formatted(**templates: str) -> str:
+    """Stages that make labels from templates, each of which can use those before it."""
+    return "".join(f" | label_format {name}=`{template}`" for name, template in templates.items())
 
 
-def errors(by: str) -> str:
-    """Zero, not nothing, where there were calls and none failed."""
-    return f"({count(FAILURES, AUTO, by)} or {count(CALLS, AUTO, by)} * 0)"
+def or_else(query: str, value: int = 0) -> str:
+    """Tells "nothing happened" from "Loki did not answer", since only the second is then empty."""
+    constant = f"vector({value})" if value >= 0 else f"(vector(0) - {-value})"  # LogQL's vector() takes no sign.
+    return f"({query} or on () {constant})"
 
 
-def error_rate(by: str = "") -> str:
-    return f"{errors(by)} / {count(CALLS, AUTO, by)}"
+def count_by_step(lines: str, by: str) -> str:
+    """Each step is stamped with its start. Stamped with its end, the newest would lie past the graph's edge."""
+    return count(lines, AUTO, by, ago=f"-{AUTO}")
 
 
-def percentiles(of: str = "duration_ms", lines: str = CALLS) -> list[Target]:
-    return [over_time(quantile(p / 100, lines, AUTO, of=of), f"p{p}") for p in (50, 95, 99)]
+def quantile_by_step(share: float, lines: str, by: str = "", of: str = "duration_ms") -> str:
+    return quantile(share, lines, AUTO, by, of, ago=f"-{AUTO}")
 
 
 def over_time(query: str, legend: str) -> loki.Dataquery:
@@ -56,7 +86,14 @@ def in_range(query: str) -> loki.Dataquery:
 
 
 def newest_lines(query: str, limit: int) -> loki.Dataquery:
-    return loki.Dataquery().datasource(LOKI).expr(query).query_type("range").max_lines(limit)
+    """Each has its time in the label `at`, since Grafana's own name for that column depends on a feature toggle."""
+    timed = query + formatted(at="{{ __timestamp__ | unixEpochMillis }}")
+    return loki.Dataquery().datasource(LOKI).expr(timed).query_type("range").max_lines(limit)
+
+
+def answers_of(panel_id: int) -> datasource.Dataquery:
+    """Another panel's answers, at no further cost."""
+    return datasource.Dataquery().datasource(_ANOTHER_PANEL).panel_id(panel_id)
 
 
 def metric(query: str, legend: str) -> prometheus.Dataquery:

@@ -1,30 +1,26 @@
-"""docs/runbooks.md as a dashboard, so that a link in Slack reaches it wherever Grafana is."""
-
-import re
-from pathlib import Path
+"""The rules' runbooks as a dashboard, so that a link in Slack reaches them wherever Grafana is."""
 
 from grafana_foundation_sdk.builders import text
 from grafana_foundation_sdk.models.dashboard import Dashboard
 from grafana_foundation_sdk.models.text import TextMode
 
-from mcpsight.settings import Settings
-from mcpsight.stack.rules import all_rules
+from mcpsight.rules import RULES
+from mcpsight.rules.runbooks import runbook
 
 from .board import finish, frame
 
 
-def build(markdown: str) -> Dashboard:
-    sections = dict(re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", markdown, re.MULTILINE | re.DOTALL))
+def build() -> Dashboard:
     # A rule's link names its panel by the rule's place in the list.
     panels = [
         text.Panel()
         .title(rule.title)
-        .description(f"What to do when {rule.uid} fires.")
+        .description(f"What to do when {rule.id} fires.")
         .unit("none")
         .mode(TextMode.MARKDOWN)
-        .content(sections[rule.title].strip())
+        .content(runbook(rule).strip())
         .span(12)
-        .height(10)
-        for rule in all_rules(Settings(Path()))
+        .height(7)
+        for rule in RULES
     ]
     return finish(frame("Runbooks", "What do I do about this alert?"), panels)

@@ -12,6 +12,12 @@ GRAFANA = ROOT / "grafana"
 DASHBOARDS = {
     (board := json.loads(path.read_text()))["uid"]: board for path in sorted(GRAFANA.glob("dashboards/*.json"))
 }
+TEXT_BOXES = {
+    variable["name"]: variable["query"]
+    for board in DASHBOARDS.values()
+    for variable in board["templating"].get("list", [])
+    if variable["type"] == "textbox"
+}
 PROVISIONING = {path.name: yaml.safe_load(path.read_text()) for path in sorted(GRAFANA.glob("provisioning/*/*.yaml"))}
 
 
@@ -32,27 +38,35 @@ def firing(rule, values):
     return {labels: value for labels, value in values.items() if value > limit}
 
 
+def panels_of(board):
+    """Those in a folded row too."""
+    return [panel for top in board["panels"] for panel in top.get("panels", [top])]
+
+
 def targets(datasource):
     """Every panel's queries of one datasource, as "dashboard/panel/letter"."""
     return {
         f"{uid.removeprefix('mcp-')}/{panel['title']}/{target['refId']}": target
         for uid, board in DASHBOARDS.items()
-        for panel in board["panels"]
+        for panel in panels_of(board)
         for target in panel.get("targets", [])
         if target["datasource"]["uid"] == datasource
     }
 
 
 def interpolate(query, seconds, **variables):
-    """A variable that is not given is All, or an empty text box."""
+    """A variable that is not given is All, or its text box's default."""
+    variables = TEXT_BOXES | variables
 
     def formatted(found):
         name, form = found.groups()
         if form == "percentencode":
-            return quote(variables.get(name, ""), safe="")
+            return quote(variables[name], safe="")
+        if form == "raw":
+            return ",".join(variables.get(name, [".*"]))
         assert form == "regex"
         escaped = [re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value) for value in variables.get(name, [])]
         return f"({'|'.join(escaped)})" if escaped[1:] else "".join(escaped) or ".*"
 
-    query = re.sub(r"\$__auto|\$__rate_interval", f"{seconds}s", query)
+    query = re.sub(r"\$__(auto|rate_interval|interval|range)", f"{seconds}s", query)
     return re.sub(r"\$\{(\w+):(\w+)\}", formatted, query)

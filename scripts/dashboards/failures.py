@@ -1,0 +1,112 @@
+"""Panels about failures that several dashboards show."""
+
+from grafana_foundation_sdk.builders import table
+
+from mcpsight.events import AUTH_REJECTED
+from mcpsight.rules.logql import WITH_CAUSE, count, fields, first_time, last_time, stream
+
+from . import colours, columns, tables
+from .panels import AnyPanel, bars
+from .queries import (
+    AUTO,
+    ERROR_TEXT,
+    EXPLAINED,
+    SERVER,
+    TOOL,
+    count_by_step,
+    formatted,
+    in_range,
+    newest_lines,
+    over_time,
+)
+from .tables import Column
+
+# A replay is no traffic, and neither is a client's probe for a feature.
+REAL_REQUESTS = (
+    fields("method", "sender", "source", "error_type", "error_code")
+    + ' | sender!="server" | source!="replay"'
+    + f' | error_type="{AUTH_REJECTED}" or (error_code!="-32601" and method!="server/discover")'
+)
+NOT_OK = ' != `"is_error":false`'
+
+
+def by_cause(failed: str) -> AnyPanel:
+    return bars(
+        "Failures by cause",
+        "Blue and purple causes are mostly the caller's, and the warm ones mostly the server's.",
+        over_time(count_by_step(failed + WITH_CAUSE, "cause"), "{{cause}}"),
+        series=colours.CAUSE,
+    )
+
+
+def groups() -> table.Panel:
+    failed = stream('event=~"call|rpc"', 'direction!~"request|response"', SERVER, TOOL) + NOT_OK + REAL_REQUESTS
+    failed += EXPLAINED + fields("error_group")
+    failed += formatted(error_group="{{ or .error_group .error_type }}", tool_name="{{ or .tool_name .method }}")
+    by = "server, tool_name, error_group, cause, blame"
+    worded = failed + fields("error_message")
+    worded += formatted(
+        message=ERROR_TEXT,
+        page="{{ if .method }}mcp-requests{{ else }}mcp-tool{{ end }}",
+        filter="{{ if .method }}method{{ else }}tool{{ end }}",
+    )
+    return tables.totals(
+        "Error groups",
+        "Failed calls and requests whose messages differ only in their values, with the commonest message. "
+        "A group is new if it did not occur in the 24 hours before the time range.",
+        [
+            columns.a_count("Value #A", "Failures", 95),
+            Column(
+                "Value #E",
+                "New",
+                60,
+                "none",
+                words=[colours.worded(1, "new", colours.DOUBTFUL), colours.worded(0, " ")],
+            ),
+            columns.SERVER,
+            columns.TOOL_OR_METHOD,
+            columns.CAUSE,
+            columns.BLAME,
+            Column("message", "Message"),
+            columns.a_time("Value #C", "First"),
+            columns.a_time("Value #D", "Last"),
+            Column("page", "page", 0),
+            Column("filter", "filter", 0),
+        ],
+        in_range(count(failed, AUTO, by)),
+        in_range(f"topk by ({by}) (1, {count(worded, AUTO, f'{by}, message, page, filter')})"),
+        in_range(first_time(failed, AUTO, by)),
+        in_range(last_time(failed, AUTO, by)),
+        in_range(f"({count(failed, AUTO, by)} > bool 0) unless {count(failed, '24h', by, ago=AUTO)}"),
+        sort="-Failures",
+    )
+
+
+def newest() -> table.Panel:
+    # An SDK may tell the client only that the tool failed, and log the exception.
+    lines = stream('event=~"call|log"', 'direction!~"request|response"', SERVER, TOOL)
+    lines += fields("error_type", "error_message", "raised_at", "step") + ' | event="call" or error_type!=""'
+    lines += EXPLAINED + formatted(
+        call="{{ or .span_id (__timestamp__ | unixEpochNanos) }}",
+        rank='{{ if eq .event "log" }}1{{ else }}2{{ end }}',
+        message=ERROR_TEXT,
+        note='{{ if eq .event "log" }}{{ .message }}{{ else }}{{ .raised_at }}{{ end }}',
+    )
+    return tables.calls(
+        "Failed calls",
+        "Up to the newest 200. A chain's id leads to the call among the steps around it. "
+        "Raised is the exception that the server logged, or the line that raised it.",
+        [
+            columns.TIME,
+            columns.CHAIN_AT_STEP,
+            columns.STEP,
+            columns.SERVER,
+            columns.TOOL,
+            columns.CAUSE,
+            columns.BLAME,
+            Column("message", "Message"),
+            Column("note", "Raised"),
+        ],
+        newest_lines(lines + ' | drop note=""', 200),
+        "-Time",
+    )

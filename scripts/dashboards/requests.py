@@ -1,0 +1,86 @@
+from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from mcpsight.events import AUTH_REJECTED
+from mcpsight.model.calls import READS
+from mcpsight.rules.logql import any_of, count, fields, stream
+
+from . import colours, columns, failures, limits, tables
+from .board import ALL, BY_SERVER, finish, frame
+from .panels import bars, tile
+from .queries import (
+    AUTO,
+    ERROR_TEXT,
+    EXPLAINED,
+    SERVER,
+    WINDOW,
+    count_by_step,
+    formatted,
+    in_range,
+    newest_lines,
+    or_else,
+    over_time,
+)
+from .tables import Column
+
+_CHOSEN = fields("method", "sender", "source", "is_error", "error_type") + " | method=~`${method:regex}`"
+_REQUESTS = stream('event="rpc"', SERVER) + _CHOSEN + ' | sender!="server" | source!="replay"'
+_READS = f'{_REQUESTS} | method=~{any_of(READS)} | error_type!="{AUTH_REJECTED}"'
+_FAILED_READS = _READS + ' | is_error="true"'
+_FAILED = stream('event="rpc"', SERVER) + failures.NOT_OK + _CHOSEN + failures.REAL_REQUESTS
+_TURNED_AWAY = f'{_FAILED} | error_type="{AUTH_REJECTED}"'
+
+
+def build() -> Dashboard:
+    method = dashboard.CustomVariable("method").label("Method").values(",".join(sorted(READS)))
+    method.multi(True).include_all(True).all_value(".*").current(ALL)
+    question = "Do resources, prompts or logins fail?"
+    page = frame("Requests", question, BY_SERVER, method, limits.WINDOW_BOX, limits.ERROR_LIMIT_BOX)
+    away, red = "Requests that the server's authentication answered with 401 or 403", [(1, colours.DOUBTFUL)]
+    listed = _FAILED + EXPLAINED + fields("error_message") + formatted(message=ERROR_TEXT)
+    panels = [
+        limits.failure_tile(_READS, _FAILED_READS).title("Server's failures: resources and prompts"),
+        limits.leading_cause(_FAILED),
+        tile(
+            "Reads",
+            "Resources and prompts asked for in the time range.",
+            "locale",
+            in_range(or_else(count(_READS, AUTO))),
+        ),
+        tile(
+            "Turned away now",
+            f"{away} in the last $window.",
+            "locale",
+            in_range(or_else(count(_TURNED_AWAY, WINDOW))),
+            levels=red,
+        ),
+        tile(
+            "Turned away",
+            f"{away} in the time range.",
+            "locale",
+            in_range(or_else(count(_TURNED_AWAY, AUTO))),
+            levels=red,
+        ),
+        limits.failure_graph(_READS, _FAILED_READS),
+        failures.by_cause(_FAILED),
+        bars(
+            "Requests by method",
+            "Everything that clients asked, other than tool calls.",
+            over_time(count_by_step(_REQUESTS, "method"), "{{method}}"),
+        ),
+        tables.events(
+            "Failed requests",
+            "The newest 200. A client's probe for a feature that the server lacks is no failure.",
+            [
+                columns.TIME,
+                columns.an_id("session_id", "Session"),
+                columns.SERVER,
+                Column("method", "Method", 170),
+                columns.CAUSE,
+                columns.BLAME,
+                Column("message", "Message"),
+            ],
+            newest_lines(listed, 200),
+        ),
+    ]
+    return finish(page, panels)

@@ -1,0 +1,129 @@
+"""Read from the roll-ups in Prometheus, whose samples are increments: an hour's calls, or six hours' durations."""
+
+from grafana_foundation_sdk.builders import timeseries
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from . import colours, columns, steps, tables
+from .board import a_filter, finish, frame
+from .limits import NO_CALLS
+from .panels import AnyPanel, bars, graph, tile
+from .queries import PROMETHEUS, SERVER, TOOL, metric, metric_now, or_else
+from .tables import Column
+
+_RANGE = "[$__range]"
+# Each step is stamped with its start. Stamped with its end, today would lie past the graph's edge.
+_STEP = "[$__interval] offset -$__interval"
+_ROUGHLY = "Percentiles come from buckets, and are within 10% of the true value."
+_SERVERS, _CALLERS = 'blame="server"', 'blame="caller"'
+
+
+def _calls(window: str, by: str = "", *matchers: str) -> str:
+    return f"sum by ({by}) (sum_over_time(mcp_rollup_calls{{{', '.join([SERVER, TOOL, *matchers])}}}{window}))"
+
+
+def _share(window: str, by: str, matcher: str) -> str:
+    return f"({_calls(window, by, matcher)} or {_calls(window, by)} * 0) / ({_calls(window, by)} > 0)"
+
+
+def _p95(window: str, by: str) -> str:
+    summed = f"sum by ({by}, le) (sum_over_time(mcp_rollup_duration_ms_bucket{{{SERVER}, {TOOL}}}{window}))"
+    return f"histogram_quantile(0.95, {summed}) >= 0"
+
+
+def _by_day(panel: timeseries.Panel) -> timeseries.Panel:
+    return panel.interval("6h").max_data_points(30)
+
+
+def _tiles() -> list[AnyPanel]:
+    def share(title: str, description: str, matcher: str) -> AnyPanel:
+        target = metric_now(or_else(_share(_RANGE, "", matcher), -1))
+        return tile(title, description, "percentunit", target, width=6, words=[NO_CALLS]).decimals(1)
+
+    return [
+        tile(
+            "Calls",
+            "Tool calls that ended in the hours that begin in the time range. The count is exact.",
+            "locale",
+            metric_now(or_else(_calls(_RANGE))),
+            width=6,
+            words=[colours.worded(0, "None recorded", colours.DOUBTFUL)],
+        ),
+        share("Server's failures", "Calls that failed for the server's reasons.", _SERVERS),
+        share("Caller's mistakes", "Calls for which other arguments would have worked.", _CALLERS),
+        tile(
+            "Last update",
+            "Time since these figures were brought up to date from Loki. If it grows, see the audit service's log.",
+            "s",
+            metric_now(or_else("time() - max(mcp_rollup_timestamp_seconds > 0)", -1)),
+            width=6,
+            levels=[(600, colours.BAD)],
+            words=[colours.worded(-1, "Not running", colours.BAD)],
+        )
+        .decimals(0)
+        .time_from("5m")
+        .hide_time_override(True),
+    ]
+
+
+def _table(title: str, description: str, name: Column, sort: str) -> AnyPanel:
+    by = f"server, {name.field}"
+    return (
+        tables.totals(
+            title,
+            f"{description} {_ROUGHLY}",
+            [
+                columns.SERVER,
+                name,
+                columns.a_count("Value #A", "Calls"),
+                columns.a_share("Value #B", "Server's failures", "server", 140),
+                columns.a_duration("Value #C", "p95 ±10%")._replace(width=100),
+            ],
+            metric_now(_calls(_RANGE, by)),
+            metric_now(_share(_RANGE, by, _SERVERS)),
+            metric_now(_p95(_RANGE, by)),
+            sort=sort,
+            then=[steps.rows_where("Value #A", "greater", 0)],
+        )
+        .span(12)
+        .height(9)
+    )
+
+
+def build() -> Dashboard:
+    filters = [
+        a_filter(name).datasource(PROMETHEUS).query(f"label_values(mcp_rollup_calls{within}, {label})")
+        for name, label, within in (("server", "server", ""), ("tool", "tool_name", f"{{{SERVER}}}"))
+    ]
+    page = frame("Trends", "Is it getting better or worse?", *filters).time("now-13d/d", "now/d").refresh("15m")
+    by_version = metric(_calls(_STEP, "server, server_version") + " > 0", "{{server}} {{server_version}}")
+    by_cause = metric(_calls(_STEP, "cause", 'cause!=""') + " > 0", "{{cause}}")
+    graphs = [
+        bars("Calls by version", "Calls that ended in each step, by server and its version.", by_version, width=12),
+        bars(
+            "Failures by cause",
+            "Failed calls in each step, whoever is to blame.",
+            by_cause,
+            width=12,
+            series=colours.CAUSE,
+        ),
+        graph(
+            "Server's failures by server",
+            "The share of calls that failed for the server's reasons.",
+            "percentunit",
+            metric(_share(_STEP, "server", _SERVERS), "{{server}}"),
+            width=12,
+        ),
+        graph("p95 by server (within 10%)", _ROUGHLY, "ms", metric(_p95(_STEP, "server"), "{{server}}"), width=12),
+    ]
+    panels = [
+        *_tiles(),
+        *map(_by_day, graphs),
+        _table("Versions", "Each version that served a call.", Column("server_version", "Version"), "Server"),
+        _table(
+            "Tools",
+            "Every tool that was called.",
+            columns.TOOL._replace(width=None, link=columns.TOOL_IN_THE_LAST_DAY),
+            "-Calls",
+        ),
+    ]
+    return finish(page, panels)
