@@ -1,0 +1,51 @@
+"""Every piece of advice for the selected calls, in order of worth."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mcpsight.query import figures
+from mcpsight.query.advice import arguments, costs, errors, tools
+from mcpsight.query.advice.aftermath import Failures, failures_in
+from mcpsight.query.advice.items import Advice
+from mcpsight.query.recordings import Recordings
+
+
+def advise(recordings: Recordings) -> list[Advice]:
+    """What would save the most calls comes first, and then what would save the most context."""
+    found = [*arguments.ignored_arguments(recordings), *costs.costly_replies(recordings)]
+    whole = recordings.narrowed(recordings.selection._replace(tool=None))
+    sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for (server, tool), size in figures.definition_sizes(whole).items():
+        sizes[server][tool] = size
+    calls: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for server, tool, count in whole.tuples("""
+        SELECT server, tool_name, count(*) FROM {calls}
+        WHERE tool_name IS NOT NULL AND error_type IS DISTINCT FROM 'unknown_tool' GROUP BY ALL
+    """):
+        calls[server][tool] = count
+    for server in sizes:
+        found += costs.costly_definitions(server, sizes[server], calls[server])
+
+    by_tool: defaultdict[tuple[str, str], list[Failures]] = defaultdict(list)
+    made_up: defaultdict[str, list[Failures]] = defaultdict(list)
+    for each in failures_in(recordings):
+        (made_up[each.server] if each.error_type == "unknown_tool" else by_tool[each.server, each.tool_name]).append(
+            each
+        )
+    for server, failures in made_up.items():
+        found += tools.guessed_tools(failures, sizes[server].keys() | calls[server].keys())
+    for failures in by_tool.values():
+        found += _about_one_tool(failures)
+
+    selected = (each for each in found if recordings.selection.tool in (None, each.tool_name))
+    return sorted(selected, key=lambda each: (-each.calls, -each.bytes, each.server, each.tool_name, each.advice))
+
+
+def _about_one_tool(failures: list[Failures]) -> Iterator[Advice]:
+    """A failure is put down to one thing: the choice of tool, or else its arguments, or else the error itself."""
+    mistaken = [each for each in failures if tools.is_for_another_tool(each)]
+    rest = [each for each in failures if not tools.is_for_another_tool(each)]
+    yield from tools.mistaken_tools(mistaken)
+    yield from arguments.about_arguments(rest)
+    yield from errors.about_errors([each for each in rest if not arguments.blamed_arguments(each)])
+    yield from errors.unflagged_errors(failures)

@@ -1,0 +1,80 @@
+"""Tools' names that agents guess, and tools that they mistake for each other."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from mcpsight.events import OTHER_TOOL
+from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_it_said
+from mcpsight.query.advice.items import Advice, is_only_a_name, listed
+from mcpsight.wording import counted
+
+_MOST_GUESSES = 3
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\WA-Z_]+")
+
+
+def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[Advice]:
+    """`failures` are one server's calls to tools that it does not have. Each counts for the tool that was meant."""
+    known = {word for name in real for word in _words(name)}
+    by_guess: defaultdict[str, list[Failures]] = defaultdict(list)
+    for each in failures:
+        by_guess[each.tool_name].append(each)
+    by_meant: defaultdict[str, list[Failures]] = defaultdict(list)
+    safe = set()
+    for guess, some in by_guess.items():
+        by_meant[_meant(guess, some)] += some
+        # Data would show as words that are not the server's, and that no other session thinks of.
+        is_familiar = len(set(_words(guess)[1:]) - known) <= 1 or max(each.sessions for each in some) > 1
+        if guess in real or (is_only_a_name(guess) and is_familiar):
+            safe.add(guess)
+    for meant, some in by_meant.items():
+        guesses = [(name, count) for name, count in commonest(some, lambda each: [each.tool_name]) if name in safe]
+        names = listed((name for name, _ in guesses), "or") or "made-up names"
+        advice = (
+            f"Agents call {names}, which the server does not have. Add it, or list the real tools in the error."
+            if meant == OTHER_TOOL
+            else f"Agents call {names} and seem to want `{meant}`. Add an alias, or suggest it in the error."
+        )
+        evidence = [f"{counted(count, 'call')} to `{name}`." for name, count in guesses[:_MOST_GUESSES]]
+        if withheld := calls_of(each for each in some if each.tool_name not in safe):
+            evidence.append(f"{counted(withheld, 'call')} to names that are not shown, since they may hold data.")
+        if found := calls_of(each for each in some if each.next_tool == meant):
+            evidence.append(f"After {found:,} of them, the next call was to `{meant}`, and it worked.")
+        yield Advice(some[0].server, meant, "guessed_tool", advice, calls_of(some), evidence, example(some))
+
+
+def _meant(guess: str, failures: list[Failures]) -> str:
+    """What the agent did next tells more than the spelling does."""
+
+    def fitting_next(each: Failures) -> list[str]:
+        fits = each.next_tool and (each.next_has_same_names or set(_words(guess)[1:]) & set(_words(each.next_tool)))
+        return [each.next_tool] if each.next_tool and fits else []
+
+    nearest = commonest(failures, lambda each: [each.nearest_tool] if each.nearest_tool else [])
+    return next((name for name, _ in commonest(failures, fitting_next) + nearest), OTHER_TOOL)
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower().removesuffix("s") for word in _WORD.findall(name)]
+
+
+def is_for_another_tool(failures: Failures) -> bool:
+    """The agent gave what this tool refused to another one, which took it."""
+    if not (failures.next_tool and failures.shape) or failures.worked_unchanged:
+        return False
+    if failures.error_type == "invalid_arguments" and failures.next_has_same_names:
+        return not failures.recovered or failures.next_has_same_values
+    return failures.next_has_same_values and (failures.blame == "caller" or failures.cause == "unknown")
+
+
+def mistaken_tools(failures: list[Failures]) -> Iterator[Advice]:
+    """`failures` are of one tool, and each `is_for_another_tool`."""
+    for other, calls in commonest(failures, lambda each: [each.next_tool]):
+        some = [each for each in failures if each.next_tool == other]
+        tool = some[0].tool_name
+        advice = (
+            f"Agents call `{tool}` when they need `{other}`. "
+            "Say in both descriptions, and in this error, when to use which; or merge the two."
+        )
+        evidence = [f"{counted(calls, 'call')} failed, and the same arguments then worked with `{other}`."]
+        yield Advice(some[0].server, tool, "mistaken_tool", advice, calls, evidence + what_it_said(some), example(some))
