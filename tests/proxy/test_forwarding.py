@@ -4,10 +4,12 @@ import asyncio
 import gzip
 import io
 import json
+import re
 import resource
 import socket
 import ssl
 import sys
+from contextlib import suppress
 
 import aiohttp
 import pytest
@@ -64,7 +66,60 @@ async def test_unusual_headers_pass_byte_for_byte_and_none_is_added_to_a_respons
         writer.close()
 
     assert seen[1:5] == [b"now", b"caf\xe9", b"1", b"2"]
-    assert got == b"HTTP/1.0 202 Accepted\r\n" + unusual.replace(b"x-twice", b"X-Twice") + b"\r\nto the end"
+    assert got == b"HTTP/1.0 202 Accepted\r\n" + unusual + b"\r\nto the end"
+
+
+async def test_requests_sent_without_waiting_are_answered_in_order_over_one_connection_to_the_server():
+    ports = set()
+
+    async def server(request):
+        ports.add(request.transport.get_extra_info("peername"))
+        request.transport.write(b"HTTP/1.1 103 Early Hints\r\n\r\n")
+        return web.Response(status=int(request.query["status"]), body=await request.read() or b"none")
+
+    async with scripted(server) as proxy:
+        reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+        writer.write(
+            b"HEAD /?status=200 HTTP/1.1\r\nHost: localhost\r\n\r\n"
+            b"POST /?status=201 HTTP/1.1\r\nHost: evil.test\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"
+            b"PUT /?status=204 HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n\r\nb\r\n"
+            b"PUT /?status=202 HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: 4\r\n\r\nlast"
+        )
+        got = await reader.read()
+        writer.close()
+
+    assert re.findall(rb"HTTP/1.1 (\d+)", got) == [b"200", b"421", b"204", b"202"]
+    assert (got.endswith(b"\r\n\r\nlast"), b"none" in got, len(ports)) == (True, False, 1)
+
+
+async def test_a_client_that_does_not_read_holds_the_server_back():
+    sent, stalled, most = 0, asyncio.Event(), 2**28
+
+    async def server(request):
+        nonlocal sent
+        response = await stream(request)
+        with suppress(TimeoutError):
+            while sent < most:
+                await asyncio.wait_for(response.write(b": " + b"x" * 2**20 + b"\n"), 1)
+                sent += 2**20
+        stalled.set()
+        await forever()
+
+    async with scripted(server) as proxy, proxy.get():
+        await stalled.wait()
+
+    assert sent < most / 4
+
+
+async def test_a_server_that_does_not_speak_http_is_named():
+    async def server(request):
+        request.transport.write(b"-ERR unknown command\r\n")
+        await forever()
+
+    async with scripted(server) as proxy:
+        status, body = await proxy.ask(call())
+
+    assert (status, b"sent something that is not HTTP" in body) == (502, True)
 
 
 async def test_an_upload_that_the_server_refuses_early_gets_its_answer_and_a_gap():
@@ -77,7 +132,7 @@ async def test_an_upload_that_the_server_refuses_early_gets_its_answer_and_a_gap
 
     async with scripted(server) as proxy:
         assert await proxy.ask(unfinished()) == (413, b"")
-        assert proxy.stop().values("reason") == ["could not read a request that was cut short"]
+        assert proxy.stop().where(event="gap").values("reason") == ["could not read a request that was cut short"]
 
 
 @pytest.mark.parametrize("method", ["POST", "GET"])

@@ -62,6 +62,7 @@ async def test_a_request_that_is_refused_for_its_token_or_its_session_is_no_call
         return await answer(request)
 
     async with scripted(server) as proxy:
+        await proxy.until(lambda events: events.where(event="heartbeat"))
         await asyncio.gather(*(proxy.ask(call(request_id=n), "/mcp?expired", SESSION) for n in (1, 2)))
         await proxy.ask(call(), "/mcp?gone", SESSION)
         await proxy.ask({"jsonrpc": "2.0", "id": 1, "method": "initialize"}, "/mcp?no")
@@ -329,7 +330,7 @@ async def test_traffic_that_is_not_mcp_leaves_no_record():
     async with scripted(server, "--capture", "full") as proxy:
         assert json.loads((await proxy.ask(b"grant_type=code", "/token"))[1]) == {"access_token": "canary"}
         assert (await proxy.ask({"client_name": "me"}, "/register"))[0] == 200
-        assert set(proxy.stop().values("event")) == {"heartbeat"}
+        assert set(proxy.stop().values("event")) <= {"heartbeat"}
 
 
 async def test_retries_against_a_dead_gateway_are_a_loop():

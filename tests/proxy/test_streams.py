@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpsight.record.protocol.sse import EventFramer
+from mcpsight.record.taps.http import wire
 from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError, zstd
 from mcpsight.record.taps.http.endpoint import EndpointRewriter
 from mcpsight.record.taps.http.target import without_origin
@@ -100,3 +101,35 @@ def test_a_bomb_comes_out_in_small_pieces_and_only_so_far(coding, monkeypatch):
         sizes.extend(map(len, Decompressor(coding).feed(COMPRESSORS[coding](bytes(2**25)))))
 
     assert max(sizes) <= 2**20
+
+
+@given(CUTS, st.lists(st.binary(min_size=1, max_size=40), max_size=5), st.sampled_from([b"", b"X-Sum: 1\r\n"]))
+def test_a_chunked_body_comes_out_whole_and_ends_where_it_should(places, parts, trailer):
+    framed = b"".join(map(wire.chunk, parts)) + b"0;last=yes\r\n" + trailer + b"\r\n"
+    body, payload, rest = wire.Body(None, is_chunked=True), b"", b""
+
+    for piece in cut(framed + b"GET /next", places):
+        if body.has_ended:
+            rest += piece
+        else:
+            payload += body.feed(piece)
+            rest = body.rest
+
+    assert (payload, rest) == (b"".join(parts), b"GET /next")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        b"Content-Length: 1\r\nContent-Length: 2",
+        b"Content-Length: -1",
+        b"Content-Length: 1\r\nTransfer-Encoding: chunked",
+        b"Transfer-Encoding: gzip",
+        b"Content-Length : 1",
+        b"X-One: 1\rX-Two: 2",
+        b"X-Folded: 1\r\n 2",
+    ],
+)
+def test_a_request_that_two_parsers_might_read_differently_is_refused(fields):
+    with pytest.raises(wire.NotHttpError):
+        wire.request_head(b"POST /mcp HTTP/1.1\r\nHost: localhost\r\n" + fields + b"\r\n\r\n")

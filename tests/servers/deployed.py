@@ -72,10 +72,12 @@ def new_server(name):
     """The server, and the arguments for its app."""
     if "fastmcp" in WORDS:
         from fastmcp import FastMCP
+
+        if "auth" not in WORDS:
+            return FastMCP(name), STATELESS
         from fastmcp.server.auth.providers.jwt import StaticTokenVerifier
 
-        tokens = StaticTokenVerifier({"good": {"client_id": "agent", "scopes": []}})
-        return FastMCP(name, auth=tokens if "auth" in WORDS else None), STATELESS
+        return FastMCP(name, auth=StaticTokenVerifier({"good": {"client_id": "agent", "scopes": []}})), STATELESS
     import mcp.server
     from mcp.server.auth.settings import AuthSettings
 

@@ -25,11 +25,19 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
     from mcpsight.record.taps.http.guard import host_name
     from mcpsight.record.taps.http.serve import serve
     from mcpsight.record.taps.http.target import Target
+    from mcpsight.record.taps.http.upstream import gateway_for
 
     try:
         target = Target(url or "")
     except ValueError as expected:
         raise Problem(f"--target must be {expected}.") from None
+    try:
+        gateway = gateway_for(target)
+    except ValueError:
+        variable = f"{target.url.scheme.upper()}_PROXY"
+        raise Problem(
+            f"{variable} must be an http:// or https:// URL. Mend it, or list the host in NO_PROXY."
+        ) from None
     allowed = [host_name(host) or "" for host in allow_host]
     if not all(allowed):
         raise Problem("--allow-host must be a host's name alone, such as mcp.example.com.")
@@ -43,14 +51,17 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
             address = f"{'127.0.0.1' if interface.version == 4 else '[::1]'}:{port}"
         path = target.harmless_path
         where = f"http://{address}{path}" if path else f"http://{address}, with the target's path"
-        click.echo(f"Recording {target.address} in {chosen.logs}.\nPoint the client at {where}", err=True)
+        through = f", reached through {gateway.address}," if gateway else ""
+        place = f"in {chosen.logs}" if chosen.output == "file" else f"to {chosen.output}"
+        click.echo(f"Recording {target.address}{through} {place}.\nPoint the client at {where}", err=True)
         home = f" --home {shlex.quote(flags['home'])}" if flags["home"] else ""
-        click.echo(f"Then see its calls with: mcpsight report{home}", err=True)
+        if chosen.output == "file":
+            click.echo(f"Then see its calls with: mcpsight report{home}", err=True)
         if not interface.is_loopback:
             click.echo(
                 "Other machines can reach the server through this address, with any credentials in --target.", err=True
             )
-        serve(target, listener, name, [*allowed, host_name(address) or bound], chosen)
+        serve(target, gateway, listener, name, [*allowed, host_name(address) or bound], chosen)
 
 
 COMMANDS: list[click.Command] = [proxy]

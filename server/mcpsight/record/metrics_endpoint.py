@@ -20,8 +20,6 @@ from mcpsight.record.stderr import warn
 from mcpsight.record.taps.worker import LINGER, WORKER
 from mcpsight.settings import Settings
 
-_TIME_TO_CATCH_UP = 1.0
-
 
 class MetricsEndpoint(Collector):
     def __init__(self) -> None:
@@ -87,7 +85,7 @@ class MetricsEndpoint(Collector):
         workers = self._fellow_workers()
         if self._has_forked and self._settings and not self.metrics.series:  # gunicorn's master, with --preload.
             workers = WorkerMetrics(self._settings, os.getpid())
-        WORKER.drain().wait(_TIME_TO_CATCH_UP)
+        WORKER.catch_up()
         if workers:
             time.sleep(3 * LINGER)  # For the others to share the calls that they have answered by now.
             try:

@@ -19,6 +19,7 @@ LINGER = 0.05
 """Recording starts this long after the traffic, so that it runs in batches and not beside each message."""
 _JOB_OVERHEAD = 512
 _FLUSH_SECONDS = 0.1
+_TIME_TO_CATCH_UP = 1.0
 _TIME_FOR_A_LOCK = _TIME_FOR_A_GAP = 0.3
 
 Job = Callable[[], object]
@@ -87,6 +88,10 @@ class Worker:
             self.submit(None, job)
         self._hurry.put(None)
         return done
+
+    def catch_up(self) -> None:
+        """So that a scrape counts every call that was answered before it."""
+        self.drain().wait(_TIME_TO_CATCH_UP)
 
     def finish(self, seconds: float = 5.0) -> None:
         """For a process that is about to end: closes every conversation, and writes the backlog or owns up to it."""

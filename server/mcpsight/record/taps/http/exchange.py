@@ -1,9 +1,8 @@
 """Reads one HTTP request and its response as MCP, on the worker's thread."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from http.client import responses
-from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
 from mcpsight.events import Moment, Sender
@@ -16,10 +15,10 @@ from mcpsight.record.protocol.session import Session
 from mcpsight.record.protocol.sse import EventFramer, StreamEvent
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError
-from mcpsight.record.taps.http.headers import Headers, content_encoding, is_event_stream
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import without_origin
 from mcpsight.record.taps.http.unanswered import CLIENT_LEFT, Post
+from mcpsight.record.taps.http.wire import RequestHead, ResponseHead
 from mcpsight.record.taps.threaded import AUTH_STATUSES, Link, caller_key
 
 # How long a client has to resume a stream; and to follow a redirect, retry a failed resume, or send its cancel.
@@ -30,18 +29,15 @@ def failure(text: str) -> Ending:
     return Ending("transport_error", text)
 
 
-class RequestHead(NamedTuple):
-    method: str
-    path: str
-    """With the query, as the client wrote it."""
-    headers: Headers
-    address: str | None
+@lru_cache(maxsize=128)
+def _credentials_of(head: RequestHead) -> tuple[str, ...]:
+    return credentials_in(head.path, head.headers.items())
 
 
 class Exchange:
-    def __init__(self, tap: HttpTap, head: RequestHead) -> None:
-        self._tap, self._head = tap, head
-        self._session_id = head.headers.get("Mcp-Session-Id")
+    def __init__(self, tap: HttpTap, head: RequestHead, address: str | None) -> None:
+        self._tap, self._head, self._address = tap, head, address
+        self._session_id = head.headers.get("mcp-session-id")
         self._credentials: tuple[str, ...] = ()
         self._link: Link | None = None
         self._post: Post | None = None
@@ -73,9 +69,8 @@ class Exchange:
 
     def on_request(self, at: Moment, body: bytes | None) -> None:
         """`body` is None where it is large, and follows in chunks."""
-        _, path, headers, _ = self._head
-        self._credentials = self._tap.credentials + credentials_in(path, headers.items())
-        self._decompressor = Decompressor(content_encoding(headers))
+        self._credentials = self._tap.credentials + _credentials_of(self._head)
+        self._decompressor = Decompressor(self._head.headers.get("content-encoding", ""))
         self._uploading = True
         if body is not None:
             self.on_request_chunk(at, body)
@@ -93,7 +88,7 @@ class Exchange:
         if self._head.method == "POST":
             self._posted(self._body.take(), at)
             return
-        event_id = self._head.headers.get("Last-Event-ID")
+        event_id = self._head.headers.get("last-event-id")
         if not (self._session_id or event_id) or not self._tap.is_open(link := self._link_for({})):
             return
         session = self._join(link, at)
@@ -102,7 +97,8 @@ class Exchange:
         elif event_id:
             self._post = self._tap.unanswered.resume(session, event_id.encode(errors="surrogateescape"))
 
-    def on_response(self, at: Moment, status: int, headers: Headers) -> None:
+    def on_response(self, at: Moment, head: ResponseHead) -> None:
+        status, headers = head.status, head.headers
         self._status = status
         if self._uploading:
             self._uploading = False
@@ -113,12 +109,12 @@ class Exchange:
             self._turned_away(at)
         self._admit()
         if self._handshake and status not in (307, 308):
-            self._session_id = headers.get("Mcp-Session-Id") if status < 300 else None
+            self._session_id = headers.get("mcp-session-id") if status < 300 else None
             self._send_handshake()
-        if issued := headers.get("Mcp-Session-Id"):
+        if (issued := headers.get("mcp-session-id")) and issued != self._head.headers.get("mcp-session-id"):
             self._credentials += credentials_in("", [("Mcp-Session-Id", issued)])
-        self._decompressor = Decompressor(content_encoding(headers))
-        self._events = EventFramer() if is_event_stream(headers) else None
+        self._decompressor = Decompressor(headers.get("content-encoding", ""))
+        self._events = EventFramer() if head.is_event_stream else None
 
     def on_response_chunk(self, at: Moment, chunk: bytes) -> None:
         if self._post or (self._events and self._head.method == "GET"):
@@ -168,7 +164,7 @@ class Exchange:
         self._method = str(body.get("method"))
         if link is None:
             params = object_at(body, "params")
-            revision = revision_of(params) or self._head.headers.get("MCP-Protocol-Version")
+            revision = revision_of(params) or self._head.headers.get("mcp-protocol-version")
             self._closing_cancels = is_without_handshake(revision)
             if self._method == "initialize" and not self._session_id:
                 self._handshake = frame, params, at
@@ -195,7 +191,7 @@ class Exchange:
         return bool(self._session_id) or "session" in self._head.path.partition("?")[2].lower()
 
     def _turned_away(self, at: Moment) -> None:
-        opens_a_stream = self._head.method == "GET" and "text/event-stream" in self._head.headers.get("Accept", "")
+        opens_a_stream = self._head.method == "GET" and self._head.accepts_events
         # One that was slow to be refused is on record already, and ends as a failure.
         if self._status in AUTH_STATUSES and not self._post and (self._method or opens_a_stream):
             self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
@@ -221,7 +217,7 @@ class Exchange:
     def _link_for(self, params: Json) -> Link:
         if self._session_id:
             return self._tap.session_link(self._session_id)
-        key = caller_key(params, self._head.headers.get("Authorization"), self._head.address)
+        key = caller_key(params, self._head.headers.get("authorization"), self._address)
         return self._tap.link_for(key, "http")
 
     def _join(self, link: Link, at: Moment) -> Session:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from aiohttp import web
-
 from mcpsight.loopback import LOOPBACK
+from mcpsight.record.taps.http.wire import RequestHead
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d+)?")
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://" + _HOST.pattern)
@@ -20,11 +19,11 @@ class Guard:
     def __init__(self, allowed_hosts: Iterable[str]) -> None:
         self._allowed = LOOPBACK.union(allowed_hosts)
 
-    def refusal(self, request: web.BaseRequest) -> tuple[int, str] | None:
-        if not request.raw_path.startswith("/"):
+    def refusal(self, request: RequestHead) -> tuple[int, str] | None:
+        if not request.path.startswith("/"):
             return 421, "it forwards only to its target, and is no general proxy. Ask for a path."
-        if not all(host_name(host) in self._allowed for host in request.headers.getall("Host", [""])):
+        if host_name(request.headers.get("host", "")) not in self._allowed:
             return 421, "this Host is not allowed. If it is yours, start the proxy with --allow-host NAME."
-        if not all(host_name(origin, _ORIGIN) in self._allowed for origin in request.headers.getall("Origin", [])):
+        if "origin" in request.headers and host_name(request.headers["origin"], _ORIGIN) not in self._allowed:
             return 403, "this Origin is not allowed. If it is yours, start the proxy with --allow-host NAME."
         return None

@@ -1,160 +1,333 @@
-"""Forwards one request to the target, and its response back."""
+"""Forwards each request to the target, and its response back. Bytes go on their way first, and are copied second."""
 
 import asyncio
-import re
-import ssl
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from http.client import responses
+from typing import Any, NamedTuple
 
-import aiohttp
-from aiohttp import web
-from multidict import CIMultiDict
-
+from mcpsight.events import Moment
+from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.stderr import warn
+from mcpsight.record.taps.http import refusals, wire
 from mcpsight.record.taps.http.copy import Copy
 from mcpsight.record.taps.http.endpoint import EndpointRewriter
-from mcpsight.record.taps.http.exchange import RequestHead, failure
-from mcpsight.record.taps.http.headers import LIMITS, Passed, content_encoding, end_to_end, is_event_stream
-from mcpsight.record.taps.http.refusals import explain, refuse
+from mcpsight.record.taps.http.exchange import failure
+from mcpsight.record.taps.http.refusals import Answer, refusal
+from mcpsight.record.taps.http.route import Route, may_name_an_endpoint
 from mcpsight.record.taps.http.tap import HttpTap
-from mcpsight.record.taps.http.target import Target, without_origin
 from mcpsight.record.taps.http.unanswered import CLIENT_LEFT
+from mcpsight.record.taps.http.upstream import Connection, Pool
+from mcpsight.record.taps.http.wire import Body, NotHttpError, RequestHead, ResponseHead
 
-_REDIRECTS = (301, 302, 303, 307, 308)
 _SMALL_BODY = 1024 * 1024
-_TIME_TO_CONNECT = 10
-# uvicorn and Node close an idle connection after 5 s, and a POST that meets the close must not be sent again.
-_KEEP_ALIVE = 4
-_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_BROKE = failure("The connection to the server broke before its reply was complete.")
 
 
-class Relay:
-    def __init__(self, target: Target, tap: HttpTap, name: str) -> None:
-        self.stopping = False
-        self._target, self._tap = target, tap
-        self._via = f"1.1 {name}"
-        self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=ssl.create_default_context()),
-            timeout=aiohttp.ClientTimeout(total=None, connect=_TIME_TO_CONNECT),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-            auto_decompress=False,
-            **LIMITS,
-        )
+class Relay(NamedTuple):
+    """What all of the clients' connections share."""
 
-    async def close(self) -> None:
-        await self._client.close()
+    route: Route
+    pool: Pool
+    tap: HttpTap
+    metrics: Callable[[RequestHead], Answer]
+    clients: set["Client"]
 
-    async def forward(self, request: web.BaseRequest) -> web.StreamResponse:
-        if any(self._via in via for via in request.headers.getall("Via", ())):
-            return refuse(508, "--target leads back to this proxy. Give it the server's own URL.")
-        length = request.content_length if request.body_exists else 0
-        body = await request.content.read() if length is not None and length <= _SMALL_BODY else None
-        copy = Copy(self._tap, RequestHead(request.method, request.raw_path, request.headers, request.remote), body)
+
+class Client(asyncio.Protocol):
+    """One connection from a client, which carries one request after another."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, relay: Relay) -> None:
+        self.relay = relay
+        self.passage: Passage | None = None
+        self.is_full = self._must_close = False
+        self._unread = bytearray()
+        self._request: RequestHead | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+        self.address: str | None = (transport.get_extra_info("peername") or [None])[0]
+        self.relay.clients.add(self)
+        with suppress(OSError):
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+
+    def connection_lost(self, _: Exception | None) -> None:
+        self.relay.clients.discard(self)
+        if self.passage:
+            self.passage.break_off(CLIENT_LEFT)
+
+    def pause_writing(self) -> None:
+        self.is_full = True
+        if self.passage and self.passage.server:
+            self.passage.server.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.is_full = False
+        if self.passage and self.passage.server:
+            self.passage.server.transport.resume_reading()
+
+    def data_received(self, data: bytes) -> None:
         try:
-            return await self._exchange(request, body, copy)
-        except asyncio.CancelledError:
-            copy.end(failure("The proxy was stopped.") if self.stopping else CLIENT_LEFT)
-            raise
-        except ConnectionError:
-            copy.end(CLIENT_LEFT)
-            return web.Response()  # It goes nowhere, and spares a line in the log.
-        finally:
-            copy.end(failure("The proxy could not pass the message on."))
+            self._unread += self.passage.upload(data) if self.passage else data
+            if not self.passage:
+                self._begin()
+            elif len(self._unread) > _SMALL_BODY:  # Further requests, sent without waiting for this one's response.
+                self.transport.pause_reading()
+        except NotHttpError:
+            if self.passage:
+                self.passage.break_off(CLIENT_LEFT)
+            else:
+                self.transport.write(_written(refusal(400, "this is no valid HTTP/1.1 request."), "HTTP/1.1", False))
+            self.transport.close()
 
-    async def _exchange(self, request: web.BaseRequest, body: bytes | None, copy: Copy) -> web.StreamResponse:
-        upload = _copied(request.content, copy) if body is None else None
+    def close_when_idle(self) -> None:
+        self._must_close = True
+        if not self.passage:
+            self.transport.close()
+
+    def passage_ended(self, keeps_alive: bool) -> None:
+        self.passage = None
+        if self._must_close or not keeps_alive:
+            self.transport.close()
+            return
+        self.transport.resume_reading()
+        if self._unread:
+            asyncio.get_running_loop().call_soon(self.data_received, b"")
+
+    def _begin(self) -> None:
+        request = self._request or self._take_head()
+        length = (request.length or 0) if request else 0
+        is_small = request is not None and not request.is_chunked and length <= _SMALL_BODY
+        if request is None or (is_small and len(self._unread) < length) or self.transport.is_closing():
+            return
+        body = bytes(self._unread[:length]) if is_small else None
+        del self._unread[: len(body or b"")]
+        self._request, self.passage = None, Passage(self, request, body)
+        self.passage.begin()
+        if body is None:
+            data, self._unread = bytes(self._unread), bytearray()
+            self.data_received(data)
+
+    def _take_head(self) -> RequestHead | None:
+        self._unread = self._unread.lstrip(b"\r\n")
+        if not (size := wire.head_size(self._unread)):
+            return None
+        self._request = request = wire.request_head(bytes(self._unread[:size]))
+        del self._unread[:size]
+        if "expect" in request.headers and request.version == "HTTP/1.1":
+            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return request
+
+
+class Passage:
+    """One request on its way to the target, and its response on the way back."""
+
+    def __init__(self, client: Client, request: RequestHead, body: bytes | None) -> None:
+        """`body` is None where it is large or of unknown size, and follows in parts."""
+        self._client, self._relay, self._request, self._body = client, client.relay, request, body
+        self.server: Connection | None = None
+        self._upload = None if body is not None else Body(request.length, request.is_chunked)
+        self._copy = Copy(self._relay.tap)
+        self._task: asyncio.Task[None] | None = None
+        self._unsent: list[bytes] | None = None
+        """While the connection is being made."""
+        self._after_upload: Callable[[], None] | None = None
+        self._head = b""
+        self._download: Body | None = None
+        self._rewriter: EndpointRewriter | None = None
+        self._sends_chunks = self._server_keeps_alive = False
+
+    def begin(self) -> None:
+        at, plan = Moment.now(), self._relay.route.plan(self._request)
+        if plan is None:
+            self._start(self._serve_metrics())
+        elif isinstance(plan, Answer):
+            self._answer(plan)
+        else:
+            if server := self._relay.pool.take():
+                self._use(server, plan + (self._body or b""))
+            else:
+                self._unsent = [plan, self._body or b""]
+                self._start(self._connect())
+            self._copy.request(at, self._request, self._client.address, self._body)
+
+    def break_off(self, ending: Ending) -> None:
+        """Closing the connection is how the server learns that its client has gone."""
+        self._client.passage = None
+        self._copy.end(Moment.now(), ending)
+        self._let_go(may_keep=False)
+        if self._task:
+            self._task.cancel()
+
+    # The request.
+
+    def upload(self, data: bytes) -> bytes:
+        """Returns what belongs to the next request."""
+        upload = self._upload
+        if upload is None:
+            return data
+        at, payload = Moment.now(), upload.feed(data)
+        self._copy.request_chunk(at, payload)
+        if self._request.is_chunked:
+            payload = wire.chunk(payload) + (wire.LAST_CHUNK if upload.has_ended else b"")
+        if self.server:
+            self.server.transport.write(payload)
+        elif self._unsent is not None:
+            self._unsent.append(payload)
+            self._client.transport.pause_reading()
+        if upload.has_ended:
+            self._upload = None
+            self._copy.request_end(at)
+            if self._after_upload:
+                self._after_upload()
+        return upload.rest
+
+    def server_is_full(self, is_full: bool) -> None:
+        if is_full and self._upload:
+            self._client.transport.pause_reading()
+        else:
+            self._client.transport.resume_reading()
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        self._task = asyncio.create_task(work)
+
+    async def _connect(self) -> None:
+        unsent = self._unsent or []
         try:
-            upstream = await self._client.request(
-                request.method,
-                self._target.url_for(request.raw_path),
-                headers=self._request_headers(request),
-                data=upload or body or None,
-                allow_redirects=False,
-            )
-        except _BROKEN as error:
-            if upload and isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-                async for _ in upload:  # Nothing has read it yet, and it is a call all the same.
-                    pass
-            return self._fail(copy, *explain(error), body)
-        # Leaving this block early closes the connection, which is how the server learns that its client has gone.
-        async with upstream:
-            response = Passed(upstream)
-            if upstream.status in _REDIRECTS and not self._keep_redirect_here(request, response):
-                advice = "redirects to another scheme, host or port. Give that URL as --target."
-                return self._fail(copy, 502, advice, body)
-            copy.response(upstream.status, upstream.headers)
-            await self._pass_body(request, upstream, response, copy)
-            return response
+            server = await self._relay.pool.connect()
+        except (OSError, UnicodeError) as error:
+            status, what_happened = refusals.explain(error)
+            self._unsent = None
+            # It is a call all the same, so all of it is read first.
+            self._once_uploaded(lambda: self._fail(status, what_happened))
+            return
+        self._unsent = None
+        self._client.transport.resume_reading()
+        if server.transport.is_closing():
+            self._fail(502, refusals.NO_ANSWER)
+        else:
+            self._use(server, b"".join(unsent))
 
-    def _request_headers(self, request: web.BaseRequest) -> CIMultiDict[str]:
-        headers = end_to_end(request.headers)
-        for name in ("Host", "Expect"):  # aiohttp sets the one, and has answered the other.
-            headers.popall(name, None)
-        headers["Via"] = ", ".join([*headers.getall("Via", ()), self._via])
-        if self._target.authorization:
-            headers.setdefault("Authorization", self._target.authorization)
-        if _may_name_an_endpoint(request) and "Accept-Encoding" in headers and _accepts_events(request):
-            headers["Accept-Encoding"] = "identity"  # A compressed `endpoint` could not be rewritten.
-        return headers
+    def _use(self, server: Connection, data: bytes) -> None:
+        self.server, server.listener = server, self
+        server.transport.write(data)
+        if self._client.is_full:
+            server.transport.pause_reading()
 
-    def _keep_redirect_here(self, request: web.BaseRequest, response: Passed) -> bool:
-        """False if it would lead an MCP client around the proxy. A browser that is logging in may go where it must."""
-        location = response.headers.get("Location", "")
-        if self._target.owns(location):
-            if location:
-                response.headers["Location"] = without_origin(location)
-            return True
-        is_mcp = self._target.has_path(request.raw_path) or _accepts_events(request)
-        is_mcp |= request.content_type == "application/json"
-        return not is_mcp or bool(re.match(rf"https?://{re.escape(request.host)}(?:[/?#]|$)", location))
+    # The response.
 
-    async def _pass_body(
-        self, request: web.BaseRequest, upstream: aiohttp.ClientResponse, response: Passed, copy: Copy
-    ) -> None:
-        rewriter = None
-        if _may_name_an_endpoint(request) and is_event_stream(upstream.headers):
-            rewriter = EndpointRewriter() if content_encoding(upstream.headers) in ("", "identity") else None
-        if rewriter:
-            response.headers.popall("Content-Length", None)
-        await response.prepare(request)
-        while True:
-            try:
-                chunk = await upstream.content.readany()
-            except _BROKEN:
-                copy.end(failure("The connection to the server broke before its reply was complete."))
-                if request.transport:
-                    request.transport.close()  # With no last chunk, so that the client sees the break too.
+    def server_sent(self, data: bytes) -> None:
+        at = Moment.now()
+        try:
+            if self._download:
+                self._pass_on(at, self._download, data)
+            else:
+                self._take_head(at, self._head + data)
+        except NotHttpError:
+            self._cut_short(refusals.NOT_HTTP)
+
+    def server_left(self, error: Exception | None) -> None:
+        if self._download and self._download.ends_with_connection and error is None:
+            self._download.has_ended = True
+            self._pass_on(Moment.now(), self._download, b"")
+        else:
+            self._cut_short(refusals.NOT_HTTP if self._head else refusals.NO_ANSWER)
+
+    def _take_head(self, at: Moment, data: bytes) -> None:
+        while size := wire.head_size(data):
+            response, data = wire.response_head(data[:size]), data[size:]
+            if response.status >= 200:
+                self._respond(at, response, data)
                 return
-            copy.response_chunk(chunk)
-            if upstream.content.at_eof():
-                break
-            if chunk := rewriter.feed(chunk) if rewriter else chunk:
-                await response.write(chunk)
-        copy.end(None)
-        with suppress(ConnectionError):
-            await response.write_eof(rewriter.feed(chunk) + rewriter.rest() if rewriter else chunk)
+        self._head = data
 
-    def _fail(self, copy: Copy, status: int, what_happened: str, body: bytes | None) -> web.Response:
-        copy.end(failure(f"The server {what_happened}"))
-        message = f"the server at {self._target.address} {what_happened}"
+    def _respond(self, at: Moment, response: ResponseHead, data: bytes) -> None:
+        request, length = self._request, response.length
+        lines = self._relay.route.lines_for_client(request, response)
+        if lines is None:
+            self._fail(502, refusals.REDIRECTS_AWAY)
+            return
+        has_body = request.method != "HEAD" and response.status not in (204, 304)
+        self._download = download = Body(length, response.is_chunked) if has_body else Body(0)
+        self._server_keeps_alive = response.keeps_alive and not download.ends_with_connection
+        is_plain = response.headers.get("content-encoding", "") in ("", "identity")
+        if response.is_event_stream and is_plain and may_name_an_endpoint(request):
+            self._rewriter, length = EndpointRewriter(), None
+        if length is not None:
+            lines += b"Content-Length: %d\r\n" % length
+        elif has_body and request.version == "HTTP/1.1":
+            lines += b"Transfer-Encoding: chunked\r\n"
+            self._sends_chunks = True
+        head = _start(request.version, response.status, response.reason, request.keeps_alive) + lines + b"\r\n"
+        self._pass_on(at, download, data, head, response)
+
+    def _pass_on(
+        self, at: Moment, download: Body, data: bytes, head: bytes = b"", response: ResponseHead | None = None
+    ) -> None:
+        passed = payload = download.feed(data)
+        if self._rewriter:
+            passed = self._rewriter.feed(payload) + (self._rewriter.rest() if download.has_ended else b"")
+        if self._sends_chunks:
+            passed = wire.chunk(passed) + (wire.LAST_CHUNK if download.has_ended else b"")
+        self._client.transport.write(head + passed)
+        self._copy.response(at, response, payload, download.has_ended)
+        if download.has_ended:
+            self._let_go(may_keep=self._server_keeps_alive and not download.rest and not self._upload)
+            self._once_uploaded(self._end)
+
+    # The end.
+
+    def _cut_short(self, what_happened: str) -> None:
+        if self._download is None:
+            self._fail(502, what_happened)
+        else:
+            self.break_off(_BROKE)
+            self._client.transport.close()  # With no last chunk, so that the client sees the break too.
+
+    def _fail(self, status: int, what_happened: str) -> None:
+        self._let_go(may_keep=False)
+        self._copy.end(Moment.now(), failure(f"The server {what_happened}"))
+        message = f"the server at {self._relay.route.target.address} {what_happened}"
         warn(message)
-        return refuse(status, message, body)
+        self._answer(refusal(status, message, self._body))
+
+    async def _serve_metrics(self) -> None:
+        self._answer(await asyncio.to_thread(self._relay.metrics, self._request))
+
+    def _answer(self, answer: Answer) -> None:
+        request = self._request
+        self._client.transport.write(_written(answer, request.version, request.keeps_alive, request.method == "HEAD"))
+        self._once_uploaded(self._end)
+
+    def _once_uploaded(self, step: Callable[[], None]) -> None:
+        """The rest of an upload is read even if it goes nowhere: closing on it could destroy the response."""
+        if self._upload:
+            self._after_upload = step
+            self._client.transport.resume_reading()
+        else:
+            step()
+
+    def _let_go(self, may_keep: bool) -> None:
+        if server := self.server:
+            self.server = server.listener = None
+            if may_keep and not server.transport.get_write_buffer_size():
+                self._relay.pool.keep(server)
+            else:
+                server.transport.abort()
+
+    def _end(self) -> None:
+        self._client.passage_ended(self._request.keeps_alive)
 
 
-async def _copied(body: aiohttp.StreamReader, copy: Copy) -> AsyncIterator[bytes]:
-    while True:
-        copy.request_chunk(chunk := await body.readany())
-        if body.at_eof():
-            break
-        yield chunk
-    copy.request_end()  # Before the last bytes go, or a fast reply could overtake its request.
-    yield chunk
+def _start(version: str, status: int, reason: str, keeps_alive: bool) -> bytes:
+    closing = "" if keeps_alive or version == "HTTP/1.0" else "Connection: close\r\n"
+    return wire.bytes_of(f"{version} {status} {reason}\r\n{closing}")
 
 
-def _may_name_an_endpoint(request: web.BaseRequest) -> bool:
-    return request.method == "GET" and "Mcp-Session-Id" not in request.headers
-
-
-def _accepts_events(request: web.BaseRequest) -> bool:
-    return "text/event-stream" in request.headers.get("Accept", "")
+def _written(answer: Answer, version: str, keeps_alive: bool, only_head: bool = False) -> bytes:
+    fields = f"Server: mcpsight\r\nContent-Type: {answer.content_type}\r\nContent-Length: {len(answer.body)}\r\n\r\n"
+    head = _start(version, answer.status, responses[answer.status], keeps_alive) + fields.encode()
+    return head if only_head else head + answer.body

@@ -5,81 +5,86 @@ import logging
 import signal
 import socket
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
-from aiohttp import web
 from prometheus_client.exposition import choose_encoder
 
 from mcpsight.record.metrics import Metrics
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps.harmless import harmless
+from mcpsight.record.taps.http.exchange import failure
 from mcpsight.record.taps.http.guard import Guard
-from mcpsight.record.taps.http.headers import LIMITS, Passed, keep_bytes_that_are_not_utf8
-from mcpsight.record.taps.http.refusals import refuse
-from mcpsight.record.taps.http.relay import Relay
+from mcpsight.record.taps.http.refusals import Answer
+from mcpsight.record.taps.http.relay import Client, Relay
+from mcpsight.record.taps.http.route import Route
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import Target
-from mcpsight.record.taps.via import Via
+from mcpsight.record.taps.http.upstream import Pool
+from mcpsight.record.taps.http.wire import RequestHead
 from mcpsight.record.taps.worker import WORKER
 from mcpsight.settings import Settings
 
-# aiohttp waits this long twice for the requests that are open.
-_TIME_TO_STOP = 1.0
+_TIME_TO_STOP = 2.0
 _OPEN_FILES = 65536
 
 
 def serve(
-    target: Target, listener: socket.socket, name: str | None, allowed_hosts: Iterable[str], settings: Settings
+    target: Target,
+    gateway: Target | None,
+    listener: socket.socket,
+    name: str | None,
+    allowed_hosts: Iterable[str],
+    settings: Settings,
 ) -> None:
     logging.basicConfig(level=logging.ERROR, handlers=[_ClassOnly()])
     _allow_many_connections()
-    keep_bytes_that_are_not_utf8()
     # The event loop needs the interpreter's lock back after each system call. By default it would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
     metrics = Metrics()
     tap = HttpTap(target, name, settings, metrics)
     with harmless:
         tap.start_heartbeat()
+    route = Route(target, gateway, Guard(allowed_hosts), tap.via.new_name())
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(target, listener, Guard(allowed_hosts), tap, metrics, Via(settings).new_name()))
+        asyncio.run(_serve(listener, Relay(route, Pool(target, gateway), tap, partial(_scrape, metrics), set())))
     WORKER.finish()
 
 
-async def _serve(
-    target: Target, listener: socket.socket, guard: Guard, tap: HttpTap, metrics: Metrics, via: str
-) -> None:
-    relay = Relay(target, tap, via)
+def _scrape(metrics: Metrics, request: RequestHead) -> Answer:
+    WORKER.catch_up()
+    encode, content_type = choose_encoder(request.headers.get("accept", ""))
+    return Answer(200, encode(metrics.registry), content_type)
 
-    async def handle(request: web.Request) -> web.StreamResponse:
-        if refusal := guard.refusal(request):
-            return refuse(*refusal)
-        if request.method == "GET" and request.path == "/metrics" and not target.has_path("/metrics"):
-            encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-            text = await asyncio.to_thread(encode, metrics.registry)
-            return web.Response(body=text, headers={"Content-Type": content_type})
-        return await relay.forward(request)
 
-    app = web.Application(handler_args={"auto_decompress": False, **LIMITS})
-    app.router.add_route("*", r"/{path:[\s\S]*}", handle)
-    app.on_response_prepare.append(Passed.remove_defaults)
-    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_TIME_TO_STOP)
-    await runner.setup()
-    stop = asyncio.Event()
+async def _serve(listener: socket.socket, relay: Relay) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
     with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task instead.
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            loop.add_signal_handler(number, stop.set)
+    server = await loop.create_server(partial(Client, relay), sock=listener, backlog=2048)
     try:
-        await web.SockSite(runner, listener, backlog=2048).start()
         await stop.wait()
     finally:
-        relay.stopping = True
-        await runner.cleanup()
-        await relay.close()
+        server.close()
+        await _let_requests_end(relay.clients)
+
+
+async def _let_requests_end(clients: set[Client]) -> None:
+    deadline = time.monotonic() + _TIME_TO_STOP
+    while clients and time.monotonic() < deadline:
+        for client in clients:
+            client.close_when_idle()
+        await asyncio.sleep(0.01)
+    for client in clients:
+        if client.passage:
+            client.passage.break_off(failure("The proxy was stopped."))
 
 
 class _ClassOnly(logging.Handler):
-    """The libraries' own log lines quote URLs and headers."""
+    """The event loop's own log lines quote what a peer sent."""
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None

@@ -10,7 +10,9 @@ from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.target import Target
 from mcpsight.record.taps.http.unadmitted import Unadmitted
 from mcpsight.record.taps.http.unanswered import CLIENT_LEFT, Unanswered
+from mcpsight.record.taps.http.wire import RequestHead, bytes_of
 from mcpsight.record.taps.threaded import Link, ThreadedTap
+from mcpsight.record.taps.via import Via
 from mcpsight.settings import Settings
 
 _MAX_SESSIONS = 10_000
@@ -24,7 +26,8 @@ class HttpTap(ThreadedTap):
         self._recorder = self._recorders[None] = Recorder(
             name or target.address, settings, command=known_as, known_by_name=bool(name), listener=metrics.observe
         )
-        self.unadmitted = Unadmitted(settings.defaults.hung_after)
+        self.via = Via(settings)
+        self.unadmitted = Unadmitted(settings)
         self.credentials = credentials_in(target.url.raw_path_qs, [("Authorization", target.authorization or "")])
         self.unanswered = Unanswered()
         self.endpoints: dict[str, Link] = {}
@@ -33,6 +36,10 @@ class HttpTap(ThreadedTap):
     @property
     def recorder(self) -> Recorder:
         return self._recorder
+
+    def is_recorded_already(self, request: RequestHead) -> bool:
+        """By another proxy, further out."""
+        return "via" in request.headers and self.via.names_our_proxy(bytes_of(request.headers["via"]))
 
     def session_link(self, session_id: str) -> Link:
         return self.link_for(("session", hash(session_id)), "http")

@@ -1,4 +1,4 @@
-"""The one server that the proxy forwards to. Of its URL, only the host and port may ever be shown."""
+"""A server that the proxy connects to. Of its URL, only the host and port may ever be shown."""
 
 import re
 from base64 import b64encode
@@ -34,14 +34,14 @@ class Target:
     def has_path(self, path_and_query: str) -> bool:
         return path_and_query.partition("?")[0].rstrip("/") == self.url.raw_path.rstrip("/")
 
-    def url_for(self, path_and_query: str) -> URL:
+    def path_for(self, path_and_query: str) -> str:
         """Where a request goes: its own path, to the letter. The target's path gets the target's query too."""
         if self.url.raw_query_string and self.has_path(path_and_query):
             path, _, query = path_and_query.partition("?")
             given = {pair.partition("=")[0] for pair in query.split("&")}
             added = [pair for pair in self.url.raw_query_string.split("&") if pair.partition("=")[0] not in given]
             path_and_query = f"{path}?{'&'.join(filter(None, [*added, query]))}"
-        return URL(self.origin + path_and_query, encoded=True)
+        return path_and_query
 
     def is_at(self, host: str | None, port: int | None) -> bool:
         return port == self.url.port and (host == self.url.host or {host, self.url.host} <= _THIS_MACHINE)

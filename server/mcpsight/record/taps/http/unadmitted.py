@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 from mcpsight.events import Moment
 from mcpsight.record.taps.threaded import Link
+from mcpsight.settings import Settings
 
 _TICK = 0.1
 # A server that answers in plain JSON sends its status only with the result. One that refuses does so long before this.
@@ -11,8 +12,9 @@ _LONGEST_HOLD = 3.0
 
 
 class Unadmitted:
-    def __init__(self, hung_after: float) -> None:
-        self._hold = min(_LONGEST_HOLD, hung_after)
+    def __init__(self, settings: Settings) -> None:
+        limits = [settings.for_tool(*scope).hung_after for scope in [(None, None), *settings.overrides]]
+        self._hold = min(_LONGEST_HOLD, min(limits) / 2)  # A call must be on record before it can be hung.
         self._held: dict[Link, dict[Hashable, tuple[Moment, Callable[[], None]]]] = {}
         self._next_tick = 0.0
 

@@ -1,0 +1,169 @@
+"""Connections to the target: direct or through the network's own proxy, and kept for the next request."""
+
+import asyncio
+import ipaddress
+import ssl
+import time
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Protocol
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
+from mcpsight.loopback import LOOPBACK
+from mcpsight.record.taps.http.target import Target
+from mcpsight.record.taps.http.wire import NotHttpError, head_size, response_head
+
+_TIME_TO_CONNECT = 10
+# uvicorn and Node close an idle connection after 5 s, and a POST that meets the close must not be sent again.
+_KEEP_ALIVE = 4
+
+
+class GatewayError(OSError):
+    """The network's proxy cannot be reached, or refuses. The text is ours, and holds no credentials."""
+
+
+class Listener(Protocol):
+    def server_sent(self, data: bytes) -> None: ...
+    def server_left(self, error: Exception | None) -> None: ...
+    def server_is_full(self, is_full: bool) -> None: ...
+
+
+class Connection(asyncio.Protocol):
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.listener: Listener | None = None
+        self.idle_since = 0.0
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        if self.listener:
+            self.listener.server_sent(data)
+        else:
+            self.transport.abort()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self.listener:
+            self.listener.server_left(error)
+
+    def pause_writing(self) -> None:
+        if self.listener:
+            self.listener.server_is_full(True)
+
+    def resume_writing(self) -> None:
+        if self.listener:
+            self.listener.server_is_full(False)
+
+
+class _Tunnel(asyncio.Protocol):
+    """Reads a proxy's answer to CONNECT."""
+
+    def __init__(self) -> None:
+        self.status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+        self._received = b""
+
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        try:
+            if (size := head_size(self._received)) and not self.status.done():
+                self.status.set_result(response_head(self._received[:size]).status)
+        except NotHttpError:
+            self.connection_lost(None)
+
+    def connection_lost(self, _: Exception | None) -> None:
+        if not self.status.done():
+            self.status.set_result(None)
+
+
+def gateway_for(target: Target) -> Target | None:
+    """The proxy that HTTPS_PROXY or HTTP_PROXY names for it, unless NO_PROXY excepts it. Raises ValueError."""
+    variables, host, is_plain = getproxies_environment(), str(target.url.raw_host), target.url.scheme == "http"
+    named = variables.get(target.url.scheme, "").strip()
+    excepted = proxy_bypass_environment(f"{host}:{target.url.port}", variables)
+    if not named or excepted or _is_in(host, variables.get("no", "")) or (is_plain and host in LOOPBACK):
+        return None
+    gateway = Target(named if "://" in named else f"http://{named}")
+    # A proxy on another machine cannot reach this one's loopback.
+    return None if host in LOOPBACK and gateway.url.raw_host not in LOOPBACK else gateway
+
+
+def _is_in(host: str, networks: str) -> bool:
+    for network in networks.split(","):
+        with suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
+                return True
+    return False
+
+
+class Pool:
+    def __init__(self, target: Target, gateway: Target | None) -> None:
+        self._target, self._gateway = target, gateway
+        self._idle: list[Connection] = []
+        self._sweep: asyncio.TimerHandle | None = None
+
+    def take(self) -> Connection | None:
+        while self._idle:
+            connection = self._idle.pop()
+            if not connection.transport.is_closing() and time.monotonic() - connection.idle_since < _KEEP_ALIVE:
+                return connection
+            connection.transport.abort()
+        return None
+
+    def keep(self, connection: Connection) -> None:
+        connection.idle_since = time.monotonic()
+        connection.transport.resume_reading()
+        self._idle.append(connection)
+        self._sweep = self._sweep or asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._close_idle)
+
+    async def connect(self) -> Connection:
+        """Raises OSError."""
+        async with asyncio.timeout(_TIME_TO_CONNECT):
+            connection = Connection()
+            if self._gateway is None:
+                await self._open(self._target, connection)
+            elif self._target.url.scheme == "http":
+                await self._open_gateway(self._gateway, connection)
+            else:
+                await self._tunnel(self._gateway, connection)
+            return connection
+
+    async def _open(self, peer: Target, protocol: asyncio.Protocol) -> asyncio.Transport:
+        tls = self._tls if peer.url.scheme == "https" else None
+        transport, _ = await asyncio.get_running_loop().create_connection(
+            lambda: protocol, str(peer.url.raw_host), peer.url.port or 0, ssl=tls, happy_eyeballs_delay=0.25
+        )
+        return transport
+
+    async def _open_gateway(self, gateway: Target, protocol: asyncio.Protocol) -> asyncio.Transport:
+        try:
+            return await self._open(gateway, protocol)
+        except OSError:
+            raise GatewayError(f"the proxy at {gateway.address} cannot be reached") from None
+
+    async def _tunnel(self, gateway: Target, connection: Connection) -> None:
+        transport = await self._open_gateway(gateway, tunnel := _Tunnel())
+        try:
+            login = f"Proxy-Authorization: {gateway.authorization}\r\n" if gateway.authorization else ""
+            address = self._target.address
+            transport.write(f"CONNECT {address} HTTP/1.1\r\nHost: {address}\r\n{login}\r\n".encode())
+            if not 200 <= (status := await tunnel.status or 0) < 300:
+                answer = f"refused to connect to it (HTTP {status})" if status else "gave no answer in HTTP"
+                raise GatewayError(f"the proxy at {gateway.address} {answer}")
+            loop, name = asyncio.get_running_loop(), self._target.url.raw_host
+            connection.connection_made(await loop.start_tls(transport, connection, self._tls, server_hostname=name))
+        except BaseException:
+            transport.abort()
+            raise
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+    def _close_idle(self) -> None:
+        now, self._sweep = time.monotonic(), None
+        while self._idle and now - self._idle[0].idle_since >= _KEEP_ALIVE:
+            self._idle.pop(0).transport.close()
+        if self._idle:
+            self._sweep = asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._close_idle)
