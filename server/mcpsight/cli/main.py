@@ -6,9 +6,22 @@ import sys
 import click
 
 from mcpsight.cli import ask, check, compare, demo, importing, install, proxy, prune, record, replay, watch
+from mcpsight.cli.options import Problem
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as missing:
+            raise Problem(
+                f"`mcpsight {ctx.invoked_subcommand}` needs {missing.name}, which an install of the recorder alone "
+                "leaves out. For everything, run this at the top of mcpsight's clone: pip install ."
+            ) from None
 
 
 @click.group(
+    cls=_Commands,
     commands=[
         command
         for part in (record, proxy, install, importing, ask, check, compare, replay, watch, prune, demo)

@@ -1,7 +1,6 @@
 """Options that several commands share, and how their values are read."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
@@ -55,7 +54,9 @@ def load_settings(flags: dict[str, Any], complain: settings.Complain = settings.
 
 
 def require_mcp_2(command: str) -> None:
-    if (installed := version("mcp")).startswith("1."):
+    from importlib.metadata import version
+
+    if find_spec("mcp") and (installed := version("mcp")).startswith("1."):
         raise Problem(
             f"`mcpsight {command}` needs mcp 2.x, and this environment has {installed}. "
             "Install mcpsight in an environment of its own for that; wrap, report and instrument() work here."
