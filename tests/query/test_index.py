@@ -86,7 +86,7 @@ def test_a_growing_file_is_read_from_where_it_was_left_and_keeps_few_parts(home,
         waiting.returns()
 
     assert set(first) < set(parts(home))
-    assert len(parts(home)) < 9
+    assert len(parts(home)) < 12
 
 
 def test_a_line_that_was_half_written_counts_once_it_is_whole(day):
@@ -249,7 +249,7 @@ def test_a_reader_that_is_killed_leaves_nothing_wrong(home, days, tmp_path):
         reader.kill()
 
     assert counts() == days
-    assert (len(parts(home)), list(home.glob("index/*.draft"))) == (3 * 12, [])
+    assert (len(parts(home)), list(home.glob("index/*.draft"))) == (4 * 12, [])
 
 
 def test_term_leaves_no_scratch_files(home, days, tmp_path):

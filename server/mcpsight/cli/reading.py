@@ -65,7 +65,8 @@ def opened_index(
 ) -> Iterator["Recordings"]:
     """The files, folders and homes named, which may be a client's transcripts; or else the home."""
     with ExitStack() as stack:
-        if named:
+        # Homes need no importer, and start sooner without.
+        if not all(next(path.glob("logs/tools_*"), None) for path in named):
             from mcpsight.importers.scratch import as_recordings
 
             stack.enter_context(tidy_on_term())
@@ -75,7 +76,7 @@ def opened_index(
                 raise Problem(error) from None
             for line in summary.remarks():
                 click.echo(line, err=True)
-        elif options.get("home") and not settings.home.is_dir():
+        if not named and options.get("home") and not settings.home.is_dir():
             named = [settings.home]  # A home that was typed must exist. The usual one need not, yet.
         yield stack.enter_context(opened(named, selection, settings.home))
 

@@ -1,9 +1,10 @@
 """A call, as every view and every alert sees it."""
 
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from mcpsight.events import AUTH_REJECTED, OTHER_TOOL, CallEvent, RpcEvent
 
@@ -102,13 +103,15 @@ def broken_rules(invalid_fields: dict[str, str] | None) -> str:
     return "; ".join(f"{name}: {rule}" for name, rule in (invalid_fields or {}).items())
 
 
-_fields_of = attrgetter(*Call.__struct_fields__[Call.__struct_fields__.index("server") :])
+_SHARED = Call.__struct_fields__[Call.__struct_fields__.index("server") :]
+# By place, which is twice as fast as by name.
+_pick_shared = itemgetter(*map(CallEvent.__struct_fields__.index, _SHARED))
 
 
 def call_of(time: float, event: CallEvent, started: float | None = None) -> Call:
     """`started` is the time of its request, if that was seen."""
     start = _start(time, event.duration_ms) if started is None else started
-    call = Call(start, time, started is None, None, *_fields_of(event))
+    call = Call(start, time, started is None, None, *_pick_shared(astuple(event)))
     if event.direction == "request":
         call.outcome, call.is_error, call.duration_ms, call.content_length = UNENDED, False, None, None
     elif call.is_error:

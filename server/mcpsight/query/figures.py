@@ -42,12 +42,10 @@ class ToolFigures(msgspec.Struct):
 
 def totals(recordings: Recordings) -> Totals:
     ((calls, errors, others, first, last),) = recordings.tuples("""
-        SELECT count(*) FILTER (kind = 0), count(*) FILTER (is_error), count(*) FILTER (kind = 1),
-            min(started), max(time)
-        FROM (
-            SELECT 0 AS kind, is_error, started, time FROM {calls}
-            UNION ALL SELECT 1, false, time, time FROM {events}
-            UNION ALL SELECT 2, false, time, time FROM {unpaired}
+        SELECT sum(calls), sum(errors), sum(others), min(first), max(last) FROM (
+            SELECT calls, errors, 0 AS others, first, last FROM {tallies}
+            UNION ALL SELECT 0, 0, count(*), min(time), max(time) FROM {events}
+            UNION ALL SELECT 0, 0, 0, min(time), max(time) FROM {unpaired}
         )
     """)
     dropped = sum(gap.dropped for _, gap in events.of_kind(recordings, GapEvent) if isinstance(gap, GapEvent))
@@ -76,16 +74,21 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
     return recordings.rows(
         ToolFigures,
         f"""
-        SELECT * EXCLUDE (p), round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
-            coalesce(max_ms > 0 AND max_ms >= {_OUTLIER} * round(p[1], 3), false) AS has_outlier
-        FROM (
-            SELECT server, tool_name, count(*) AS calls, count_if(is_error) AS errors, count_if(empty) AS empty,
-                round(avg(duration_ms), 3) AS mean_ms, quantile_cont(duration_ms, [0.50, 0.95, 0.99]) AS p,
-                max(duration_ms) AS max_ms, arg_max(chain_id, duration_ms) AS slowest_chain_id,
-                coalesce(sum(content_length), 0) AS reply_bytes, max(content_length) AS max_reply_bytes,
-                arg_max(chain_id, content_length) AS largest_chain_id
-            FROM {{calls}} GROUP BY server, tool_name
-        ) ORDER BY errors DESC, calls DESC, server, tool_name
+        WITH sums AS (
+            SELECT server, tool_name, sum(calls) AS calls, sum(errors) AS errors, sum(empty) AS empty,
+                round(sum(total_ms) / sum(timed), 3) AS mean_ms,
+                max(max_ms) AS max_ms, arg_max(slowest_chain_id, tally.max_ms) AS slowest_chain_id,
+                coalesce(sum(reply_bytes), 0)::HUGEINT AS reply_bytes, max(max_reply_bytes) AS max_reply_bytes,
+                arg_max(largest_chain_id, tally.max_reply_bytes) AS largest_chain_id
+            FROM {{tallies}} AS tally GROUP BY server, tool_name
+        ), percentiles AS (
+            SELECT server, tool_name, quantile_cont(duration_ms, [0.50, 0.95, 0.99]) AS p FROM {{calls}} GROUP BY ALL
+        )
+        SELECT sums.*, round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
+            coalesce(max_ms > 0 AND max_ms >= {_OUTLIER} * p50_ms, false) AS has_outlier
+        FROM sums JOIN percentiles
+            ON sums.server = percentiles.server AND sums.tool_name IS NOT DISTINCT FROM percentiles.tool_name
+        ORDER BY errors DESC, calls DESC, sums.server, sums.tool_name
         """,
     )
 
@@ -99,7 +102,7 @@ def definition_sizes(recordings: Recordings) -> dict[tuple[str, str], int]:
         QUALIFY time = max(time) OVER (PARTITION BY server)
     """)
     if lists and any(recordings.selection):
-        active = set(recordings.tuples("SELECT server FROM {begun} UNION SELECT server FROM {events}"))
+        active = set(recordings.tuples("SELECT server FROM {tallies} UNION SELECT server FROM {events}"))
         lists = [entry for entry in lists if (entry.event.server,) in active]
     return {
         (event.server, tool.name): tool.size

@@ -144,8 +144,8 @@ def _mark_new(recordings: Recordings, groups: dict[_Key, FailureGroup], began: d
     # Failures from before there were groups may have been of any group of their type.
     ungrouped = {key[:4] for key in seen if key[-1] is None}
     if candidates := [key for key in candidates if key not in seen and key[:4] not in ungrouped]:
-        names = "SELECT server, tool_name, method"
-        called = set(before.tuples(f"{names} FROM {{calls}} UNION {names} FROM {{requests}}"))
+        names = "SELECT server, tool_name, NULL FROM {tallies} UNION SELECT server, tool_name, method FROM {requests}"
+        called = set(before.tuples(names))
         for key in candidates:
             groups[key].is_new = key[:3] in called
 

@@ -14,7 +14,10 @@ def last_seen(logs: Path) -> dict[str, datetime]:
     with Recordings([], Selection(), home=logs.parent) as recordings:
         rows = recordings.tuples(f"""
             SELECT server, max(time)
-            FROM (SELECT server, time FROM {{begun}} UNION ALL SELECT server, time FROM {{events}})
+            FROM (
+                SELECT server, last AS time FROM {{tallies}}
+                UNION ALL SELECT server, time FROM {{unpaired}} UNION ALL SELECT server, time FROM {{events}}
+            )
             WHERE time BETWEEN 0 AND {_LATEST} GROUP BY server
         """)
     return {server: datetime.fromtimestamp(last, UTC) for server, last in rows}

@@ -14,7 +14,7 @@ from mcpsight.log.files import ReadError
 from mcpsight.log.lines import TimedEvent, read_lines
 from mcpsight.model.calls import UNENDED, Call
 from mcpsight.query import sql
-from mcpsight.query.index.tables import CALL_COLUMNS, Table, call_from
+from mcpsight.query.index.tables import CALL_COLUMNS, Table, call_from, tally
 from mcpsight.query.index.upkeep import Progress
 from mcpsight.query.selection import Selection
 from mcpsight.query.store import Store, Stored
@@ -35,6 +35,7 @@ class Recordings:
         {calls}     ended tool calls                 {failures}  failed calls and requests
         {begun}     tool calls, the unended too      {requests}  reads, and other requests that failed
         {events}    all other events                 {unpaired}  starts of calls with no end beside them
+        {tallies}   {calls}, summed up by tool in several rows each
 
     These hold all of the days that the selection touches: {every_call}, {every_unusual}, {every_event}.
     {found} has the rows of {every_call} that fit the argument `where`, and is quick if they are few.
@@ -161,6 +162,7 @@ class Recordings:
 
         tables: dict[str, Callable[[], str]] = {
             "calls": lambda: f"({selected('usual')} UNION ALL BY NAME {selected('unusual', _ENDED_CALL)})",
+            "tallies": lambda: self._tallies(parts, selected("unusual", _ENDED_CALL)),
             "begun": lambda: f"({selected('usual')} UNION ALL BY NAME {selected('unusual', 'method IS NULL')})",
             "failures": lambda: selected("unusual", "is_error"),
             "requests": lambda: selected("unusual", "method IS NOT NULL"),
@@ -173,15 +175,27 @@ class Recordings:
         }
         return re.sub(r"\{(\w+)\}", lambda name: tables[name[1]](), query)
 
+    def _tallies(self, parts: list[Stored], unusual: str) -> str:
+        """Ready-made for the parts that are selected whole, and made now for the rest."""
+        since, until = self.selection.span
+        store, whole, cut = self._store, [], []
+        for each in parts:
+            is_whole = since <= each.part.first and each.part.last < until and store.has_true_tallies(each)
+            (whole if is_whole else cut).append(each)
+        usual = f"(FROM {store.table(cut, 'usual')} WHERE {self._is_selected('usual')})"
+        ready = [f"FROM {store.table(whole, 'tallies')} WHERE {self._is_selected('tallies')}"] if whole else []
+        return f"({' UNION ALL BY NAME '.join(f'({rows})' for rows in [tally(usual), tally(unusual), *ready])})"
+
     def _is_selected(self, table: Table) -> str:
         since, until, server, tool = self.selection
         tests = ["true"]
-        tests += [f"time >= {sql.number(since.timestamp())}"] if since else []
-        tests += [f"time < {sql.number(until.timestamp())}"] if until else []
+        if table != "tallies":
+            tests += [f"time >= {sql.number(since.timestamp())}"] if since else []
+            tests += [f"time < {sql.number(until.timestamp())}"] if until else []
         tests += [f"server = {sql.text(server)}"] if server else []
         if tool:
             # A gap may have swallowed any tool's calls.
-            also = "event = 'gap'" if table == "events" else f"method = {sql.text(tool)}"
+            also = {"events": "event = 'gap'", "unusual": f"method = {sql.text(tool)}"}.get(table, "false")
             tests.append(f"({sql.text(tool)} IN (tool_name, tool_label) OR {also})")
         return " AND ".join(tests)
 

@@ -37,7 +37,7 @@ class Agent(msgspec.Struct):
 
 def calls_over_time(recordings: Recordings) -> tuple[int, list[Bar]]:
     """The seconds in a step, and the steps that have calls. A bar's place is its start."""
-    ((seconds,),) = recordings.tuples("SELECT coalesce(max(time) - min(time), 0) FROM {calls}")
+    ((seconds,),) = recordings.tuples("SELECT coalesce(max(last) - min(first), 0) FROM {tallies}")
     step = next((step for step in _STEPS if seconds / step <= _MOST_BARS), _STEPS[-1])
     return step, _bars(recordings, f"floor(time / {step})::BIGINT * {step}")
 
@@ -53,13 +53,10 @@ def _bars(recordings: Recordings, place: str) -> list[Bar]:
 
 
 def names(recordings: Recordings) -> list[ToolName]:
-    """The busiest servers and tools of the selected days, whichever server and tool are selected."""
-    return recordings.rows(
+    """The busiest servers and tools of the selected time, whichever server and tool are selected."""
+    return recordings.narrowed(recordings.selection._replace(server=None, tool=None)).rows(
         ToolName,
-        f"""
-        SELECT server, tool_name FROM {{every_call}} WHERE method IS NULL
-        GROUP BY server, tool_name ORDER BY count(*) DESC LIMIT {_MOST_NAMES}
-        """,
+        f"SELECT server, tool_name FROM {{tallies}} GROUP BY 1, 2 ORDER BY sum(calls) DESC LIMIT {_MOST_NAMES}",
     )
 
 

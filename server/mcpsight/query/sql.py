@@ -65,6 +65,11 @@ def path(file: Path) -> str:
     return "'" + str(file).replace("'", "''") + "'"
 
 
+def parquet(files: Iterable[Path], numbered: bool = False) -> str:
+    """Their rows, each with its `filename`, and if `numbered` its `file_row_number`."""
+    return f"read_parquet({paths(files)}, hive_partitioning = false, filename = true, file_row_number = {numbered})"
+
+
 def paths(files: Iterable[Path]) -> str:
     """For a function that reads files, and would take their names as patterns."""
     return "[" + ", ".join(path(Path(glob.escape(str(file)))) for file in files) + "]"

@@ -114,7 +114,7 @@ class Store:
         groups: dict[str, list[Table]] = {"calls": ["usual", "unusual"], "events": ["events"]}
         for kind, tables in groups.items():
             if files := [each.file(table) for each in involved for table in tables if table in each.part.sizes]:
-                rows = _scan(files, numbered=True)
+                rows = sql.parquet(files, numbered=True)
                 shared = f"SELECT time FROM {rows} WHERE {during} GROUP BY time HAVING count(*) > 1"
                 run(f"CREATE OR REPLACE TABLE shared AS {shared}")
                 if run("FROM shared LIMIT 1").fetchall():
@@ -129,17 +129,17 @@ class Store:
         files = [each.file(table) for each in parts for table in tables if table in each.part.sizes]
         clean = [file for file in files if str(file) not in self._repeating]
         repeating = [file for file in files if str(file) in self._repeating]
-        selects = [f"FROM {_scan(clean)}"] if clean else []
+        selects = [f"FROM {sql.parquet(clean)}"] if clean else []
         if repeating:
-            rows = f"{_scan(repeating, numbered=True)} ANTI JOIN repeats USING (filename, file_row_number)"
+            rows = f"{sql.parquet(repeating, numbered=True)} ANTI JOIN repeats USING (filename, file_row_number)"
             selects.append(f"SELECT * EXCLUDE (file_row_number) FROM {rows}")
+        if selects:
+            return f"({' UNION ALL BY NAME '.join(f'({select})' for select in selects)})"
         columns = COLUMNS[tables[0]] | {"filename": "VARCHAR"}
-        nothing = f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in columns.items())} WHERE false"
-        return f"({' UNION ALL BY NAME '.join(f'({select})' for select in selects) or nothing})"
+        return f"(SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in columns.items())} WHERE false)"
 
-
-def _scan(files: Sequence[Path], numbered: bool = False) -> str:
-    return f"read_parquet({sql.paths(files)}, hive_partitioning = false, filename = true, file_row_number = {numbered})"
+    def has_true_tallies(self, stored: Stored) -> bool:
+        return "tallies" in stored.part.sizes and str(stored.file("usual")) not in self._repeating
 
 
 def _content(part: Part) -> tuple[int, int, float, float]:

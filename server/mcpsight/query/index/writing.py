@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
+import duckdb
 import msgspec
 
 from mcpsight.events import CallEvent, Event, to_line
@@ -14,11 +15,11 @@ from mcpsight.log.lines import TimedEvent, read_lines
 from mcpsight.model.assembly import REMEMBERED, Assembler
 from mcpsight.model.calls import Call
 from mcpsight.query import sql
-from mcpsight.query.index.tables import COLUMNS, DEFAULTS, EVENT_KEYS, Part, Table
+from mcpsight.query.index.tables import COLUMNS, DEFAULTS, EVENT_KEYS, Part, Table, tally
 
 # The assembler must remember all of a part, and a batch may add some thousands.
 _ROWS_A_PART = REMEMBERED - 10_000
-_ROWS_A_GROUP = 32_768
+_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768, USE_TMP_FILE false"
 _LARGEST_EVENT = 1024 * 1024
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -140,10 +141,15 @@ class _Draft:
         with sql.connect(self._folder, threads=1) as connection:
             for table, draft in self._drafts.items():
                 draft.close()
-                file = self._folder / self._part.file_name(table)
-                file.touch(0o600)
-                connection.execute(_copy(table, self._draft_of(table), file))
-                self._part.sizes[table] = file.stat().st_size
+                self._store(connection, table, _rows_of(table, self._draft_of(table)))
+            if "usual" in self._drafts:
+                self._store(connection, "tallies", tally(sql.parquet([self._folder / self._part.file_name("usual")])))
+
+    def _store(self, connection: duckdb.DuckDBPyConnection, table: Table, rows: str) -> None:
+        file = self._folder / self._part.file_name(table)
+        file.touch(0o600)
+        connection.execute(f"COPY ({rows}) TO {sql.path(file)} ({_PARQUET})")
+        self._part.sizes[table] = file.stat().st_size
 
 
 def _private(name: str, flags: int) -> int:
@@ -155,12 +161,9 @@ def _event_row(time: float, event: Event) -> object:
     return keys | {"time": time, "event": event.__struct_config__.tag, "line": msgspec.json.encode(event).decode()}
 
 
-def _copy(table: Table, draft: Path, file: Path) -> str:
+def _rows_of(table: Table, draft: Path) -> str:
     columns = COLUMNS[table]
     chosen = (f"coalesce({name}, {DEFAULTS[name]}) AS {name}" if name in DEFAULTS else name for name in columns)
     # With ignore_errors, a number that is too large for its column costs only itself.
     rows = f"read_ndjson({sql.paths([draft])}, columns = {columns}, ignore_errors = true, hive_partitioning = false)"
-    return f"""
-        COPY (SELECT {", ".join(chosen)} FROM {rows}) TO {sql.path(file)}
-        (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE {_ROWS_A_GROUP}, USE_TMP_FILE false)
-    """
+    return f"SELECT {', '.join(chosen)} FROM {rows}"
