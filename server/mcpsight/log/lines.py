@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
@@ -32,7 +33,9 @@ _Known = (
 )
 _decode = msgspec.json.Decoder(_Known).decode
 KINDS = {kind.__struct_config__.tag: (kind, msgspec.structs.fields(kind)) for kind in get_args(_Known)}
-MAX_DURATION_MS = _MAX_COUNT = 10**15
+MAX_DURATION_MS = 1e15
+_MAX_BYTES = 10**15
+_EPOCH = datetime.fromtimestamp(0, UTC)
 # An event that lacks a required field still tells of a failure, a finding or a gap. Other text is "unknown".
 _STAND_INS: dict[str, object] = {"summary": "", "severity": "warning", "sender": "client", "request_id": ""}
 _INDISPENSABLE = ("v", "timestamp", "direction")
@@ -43,38 +46,47 @@ class TimedEvent(NamedTuple):
     event: Event
 
 
+_timed_event = partial(tuple.__new__, TimedEvent)  # Three times as fast as calling the class.
+
+
 def read_line(line: bytes) -> TimedEvent | None:
     """None for a line that is no event."""
-    return next(iter(read_lines([line])), None)
+    try:
+        try:
+            event: Event = _decode(line)
+        except msgspec.DecodeError:
+            event = _mended(json.loads(line.decode("utf-8-sig")))
+        moment = datetime.fromisoformat(event.timestamp.removesuffix(" UTC"))
+        time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return TimedEvent(time, event) if _complete([event]) else None
 
 
 def read_lines(lines: list[bytes]) -> list[TimedEvent]:
-    """Leaves out the lines that are no event."""
-    entries = []
-    for line in lines:
-        try:
-            try:
-                event: Event = _decode(line)
-            except msgspec.DecodeError:
-                event = _mended(json.loads(line.decode("utf-8-sig")))
-            moment = datetime.fromisoformat(event.timestamp.removesuffix(" UTC"))
-            time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        except (ValueError, LookupError, TypeError, RecursionError):
-            continue
-        if event.v == FORMAT:
-            if type(event) is CallEvent and event.direction != "request":
-                _complete(event)
-            entries.append(tuple.__new__(TimedEvent, (time, event)))  # Three times as fast as TimedEvent(...).
-    return entries
+    """What `read_line` makes of each. A batch that is all as a recorder writes it takes a quicker way."""
+    with suppress(ValueError, TypeError, RecursionError):
+        found: list[Event] = list(map(_decode, lines))
+        # A time with no zone cannot be subtracted, and raises TypeError.
+        times = [(datetime.fromisoformat(event.timestamp) - _EPOCH).total_seconds() for event in found]
+        if _complete(found):
+            return list(map(_timed_event, zip(times, found, strict=True)))
+    return list(filter(None, map(read_line, lines)))
 
 
-def _complete(end: CallEvent) -> None:
-    end.is_error = end.direction == "error" or bool(end.is_error)
-    end.outcome = end.outcome or ("tool_error" if end.is_error else "ok")
-    if end.duration_ms is not None and not 0 <= end.duration_ms <= MAX_DURATION_MS:
-        end.duration_ms = None
-    if end.content_length is not None and not 0 <= end.content_length <= _MAX_COUNT:
-        end.content_length = None
+def _complete(some: list[Event]) -> bool:
+    """Fills in what the end of a call implies, and drops absurd figures. False if any is of another format."""
+    for event in some:
+        if event.v != FORMAT:
+            return False
+        if type(event) is CallEvent and event.direction != "request":
+            event.is_error = event.direction == "error" or event.is_error is True
+            event.outcome = event.outcome or ("tool_error" if event.is_error else "ok")
+            if event.duration_ms is not None and not 0.0 <= event.duration_ms <= MAX_DURATION_MS:
+                event.duration_ms = None
+            if event.content_length is not None and not 0 <= event.content_length <= _MAX_BYTES:
+                event.content_length = None
+    return True
 
 
 def _mended(fields: Any) -> Event:

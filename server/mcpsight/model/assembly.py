@@ -36,7 +36,9 @@ class Assembler:
         if type(event) is CallEvent:
             key = key_of(event)
             if event.direction == "request":
-                self._begin(key, time, event)
+                self._open[key] = time, event
+                if len(self._open) > 2 * REMEMBERED:
+                    self._open = dict(list(self._open.items())[REMEMBERED:])
                 return None
             started = self._open.pop(key, None)
             # Lines with no id at all cannot be told from other calls that ended in the same second.
@@ -52,11 +54,6 @@ class Assembler:
     def unended(self) -> list[Call]:
         """The calls whose start was seen, and after it no end."""
         return [call_of(time, event, time) for time, event in self._open.values()]
-
-    def _begin(self, key: CallKey, time: float, event: CallEvent) -> None:
-        self._open[key] = time, event
-        if len(self._open) > 2 * REMEMBERED:
-            self._open = dict(list(self._open.items())[REMEMBERED:])
 
     def _is_repeat(self, identity: Hashable) -> bool:
         number = hash(identity)
