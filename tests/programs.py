@@ -43,7 +43,9 @@ def mcpsight(*arguments, **options):
 
 def invoke(*arguments):
     """A command in this process, which is quicker."""
-    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    # Before 8.2, click mixes stderr into stdout unless told not to.
+    runner = CliRunner(mix_stderr=False) if hasattr(CliRunner(), "mix_stderr") else CliRunner()
+    return runner.invoke(cli, list(map(str, arguments)), catch_exceptions=False)
 
 
 def answer(*arguments):

@@ -96,7 +96,7 @@ class _Transcript:
     def __init__(self, file: LogFile) -> None:
         self._file = file
         self._open: dict[str, LoggedCall] = {}
-        self._seen: set[str] = set()
+        self._seen: set[tuple[str, str]] = set()
         self._times = CallTimes(file.path)
         self._task: str | None = None
         self._version: str | None = None
@@ -137,8 +137,8 @@ class _Transcript:
         turn, blocks = self._blocks(record)
         for block in blocks:
             name = _TOOL_NAME.fullmatch(block.name) if block.type == "tool_use" else None
-            if name and block.id not in self._seen and (asked := self._file.time_of(record.timestamp)):
-                self._seen.add(block.id)
+            if name and (block.id, block.name) not in self._seen and (asked := self._file.time_of(record.timestamp)):
+                self._seen.add((block.id, block.name))
                 self._open[block.id] = LoggedCall(
                     conversation=record.sessionId or self._file.path.stem,
                     call_id=block.id,
