@@ -34,6 +34,8 @@ _DAY = 86400
 # A recorder that was killed ends neither its calls nor its session.
 _GIVE_UP_AFTER = 3600
 _RETRY_AFTER = 60
+_CHAINS_SWEPT_A_BATCH = 200
+"""On average. A sweep looks at every chain in memory, so with more of them it comes less often."""
 
 
 class _State(Progress):
@@ -61,7 +63,8 @@ class ChainFiles(Sink[_State]):
         self._calls: defaultdict[str, list[Call]] = defaultdict(list)
         self._events: defaultdict[str, list[TimedEvent]] = defaultdict(list)
         self._ended_sessions: set[str | None] = set()
-        self._next_sweep = self._next_write = 0.0
+        self._batches_since_sweep = 0
+        self._next_write = 0.0
 
     def recalls_from(self, now: float) -> float:
         """So that the reader knows which calls are still open."""
@@ -78,8 +81,10 @@ class ChainFiles(Sink[_State]):
                 time = seen.time
             elif seen is not None:
                 self._note(entry)
-        if (clock := min(time, now)) >= self._next_sweep:
-            self._sweep(clock)
+        self._batches_since_sweep += 1
+        if time and self._batches_since_sweep > len(calls) // _CHAINS_SWEPT_A_BATCH:
+            self._batches_since_sweep = 0
+            self._sweep(min(time, now))
 
     def _note(self, entry: TimedEvent) -> None:
         time, event = entry
@@ -92,7 +97,9 @@ class ChainFiles(Sink[_State]):
 
     def _mark_due(self, chain_id: str, server: str, session_id: str | None, start: float, end: float) -> None:
         due = self.state.due
-        chain = due[chain_id] = due.pop(chain_id, OpenChain(chain_id, server, session_id, start, end, False))
+        chain = due[chain_id] = (
+            due.pop(chain_id) if chain_id in due else OpenChain(chain_id, server, session_id, start, end, False)
+        )
         chain.end = max(chain.end, end)
         if len(due) > MOST_FILES:
             del due[next(iter(due))]
@@ -100,7 +107,6 @@ class ChainFiles(Sink[_State]):
     def _sweep(self, clock: float) -> None:
         """Forgets the steps of chains that ended well."""
         due, idle_since = self.state.due, clock - 2 * self.settings.chain_gap
-        self._next_sweep = clock + 10 * self.settings.chain_gap if len(due) > 100 else clock + self.settings.chain_gap
         for chain_id, calls in list(self._calls.items()):
             is_long = len(calls) > _MOST_IN_MEMORY or len(self._events.get(chain_id, ())) > _MOST_IN_MEMORY
             if is_long or (calls[-1].time < idle_since and chain_id not in due):
