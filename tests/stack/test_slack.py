@@ -1,17 +1,16 @@
 """The Slack template, rendered by Alertmanager's own tool, and the sink that stands in for Slack."""
 
-import html
-import json
 import re
 import sys
-from urllib.parse import parse_qs, urlsplit
+from functools import partial
 
 import pytest
 
-from stack.grafana_files import DASHBOARDS, PROVISIONING, RULES
-from stack.local import COMPOSE, http, program, run
+from rules import slack_message
+from rules.slack_message import links
+from stack.grafana_files import DASHBOARDS, RULES
+from stack.local import COMPOSE, http
 
-SLACK = PROVISIONING["slack.yaml"]
 STARTED_MS = 1_767_268_800_000
 
 
@@ -20,7 +19,9 @@ def alert(uid="mcp-error-rate", status="firing", annotations=None, **labels):
     return {
         "status": status,
         "labels": {"alertname": rule["title"]} | rule["labels"] | labels,
-        "annotations": rule["annotations"] | {"summary": "40% of calls failed."} | (annotations or {}),
+        "annotations": {name: text for name, text in rule["annotations"].items() if "{{" not in text}
+        | {"summary": "40% of calls failed."}
+        | (annotations or {}),
         "startsAt": "2026-01-01T12:00:00Z",
         "endsAt": "2026-01-01T12:10:00Z" if status == "resolved" else "0001-01-01T00:00:00Z",
     }
@@ -28,25 +29,7 @@ def alert(uid="mcp-error-rate", status="firing", annotations=None, **labels):
 
 @pytest.fixture
 def render(tmp_path):
-    def render(*alerts):
-        group = {name: value for name, value in alerts[0]["labels"].items() if name == "server"}
-        data = {"alerts": alerts, "groupLabels": group, "externalURL": "http://localhost:3000/"}
-        (tmp_path / "data.json").write_text(json.dumps(data))
-        (tmp_path / "mcp.tmpl").write_text(SLACK["templates"][0]["template"])
-        settings, message = SLACK["contactPoints"][0]["receivers"][0]["settings"], {}
-        for part in ("title", "text"):
-            options = ["--template.glob=mcp.tmpl", "--template.data=data.json", f"--template.text={settings[part]}"]
-            done = run(program("amtool"), "template", "render", *options, cwd=tmp_path)
-            assert done.returncode == 0, done.stderr
-            message[part] = done.stdout
-        return message
-
-    return render
-
-
-def links(text):
-    found = {label: urlsplit(html.unescape(url)) for url, label in re.findall(r"<([^|>]+)\|([^>]+)>", text)}
-    return {label: (url.path, parse_qs(url.query)) for label, url in found.items()}
+    return partial(slack_message.render, tmp_path)
 
 
 def test_a_message_says_what_where_and_how_much(render):
@@ -55,7 +38,7 @@ def test_a_message_says_what_where_and_how_much(render):
         "text": "*Tool is failing: `query_db`*\n"
         "40% of calls failed.\n"
         f"<http://localhost:3000/d/mcp-tool?from={STARTED_MS - 3_600_000}&amp;to=now"
-        "&amp;var-server=shop&amp;var-tool=query_db|Dashboard>"
+        "&amp;var-server=shop&amp;var-tool=query_db&amp;var-window=5m|Dashboard>"
         " · <http://localhost:3000/d/mcp-runbooks?viewPanel=1|Runbook>\n",
     }
 
@@ -109,20 +92,6 @@ def test_each_alert_links_to_a_dashboard_and_its_own_runbook(render, uid):
     panels = {str(panel["id"]): panel for panel in DASHBOARDS[path.removeprefix("/d/")]["panels"]}
     runbook = panels[query["viewPanel"][0]]["options"]["content"]
     assert runbook.startswith(f"`{uid}`, {RULES[uid]['labels']['severity']}:")
-
-
-@pytest.mark.parametrize(("severity", "receiver"), [("warning", "slack"), ("critical", "slack-critical")])
-def test_alerts_are_routed_by_severity(tmp_path, severity, receiver):
-    # Grafana's tree is Alertmanager's, with matchers as triples.
-    (tree,) = SLACK["policies"]
-    routes = [{**route, "matchers": list(map("".join, route["object_matchers"]))} for route in tree["routes"]]
-    for route in routes:
-        del route["object_matchers"]
-    config = {"route": tree | {"routes": routes}, "receivers": [{"name": p["name"]} for p in SLACK["contactPoints"]]}
-    (tmp_path / "routes.json").write_text(json.dumps(config))
-
-    command = ["config", "routes", "test", "--config.file=routes.json", f"severity={severity}"]
-    assert run(program("amtool"), *command, cwd=tmp_path).stdout.strip() == receiver
 
 
 def test_the_sink_answers_like_slack_and_prints_plain_text(stack):

@@ -148,3 +148,40 @@ def test_an_alert_does_not_wait_for_the_model(home, tmp_path, model):
 def test_a_bad_setting_is_explained(home, url, advice):
     with pytest.raises(SettingsError, match=advice):
         Model(Settings(home, diagnosis_url=url, diagnosis_model="small"), {KEY_VARIABLE: "key"})
+
+
+def test_names_that_the_model_made_up_are_not_sent(home, model):
+    session = Session(home, START + 1)
+    session.lists(tool("find", properties={"filter": {"additionalProperties": False}}, additionalProperties=False))
+    session.call("find", PRIVATE_name=1, filter={"PRIVATE_key": 2}).fails()
+    session.call('get_patient(name="PRIVATE")', PRIVATE_too=1).fails()
+    session.call("find", PRIVATE_open=1)
+    session.wait(61)
+    session.save()
+
+    diagnose(home, model)
+
+    assert b"filter" in model.tried[0].body
+    assert b"PRIVATE" not in model.tried[0].body
+
+
+def test_the_answer_is_capped_by_a_name_that_the_service_takes(home, model):
+    def like_a_reasoning_model(request):
+        return (400, {}, b"") if "max_tokens" in json.loads(request.body) else (200, {}, completion("A lock."))
+
+    Session(home, START + 1).loops("a").loops("b").save()
+    model.usually = like_a_reasoning_model
+
+    assert diagnose(home, model) == []
+
+    caps = [[name for name in json.loads(request.body) if name.startswith("max_")] for request in model.tried]
+    assert caps == [["max_tokens"], ["max_completion_tokens"], ["max_completion_tokens"]]
+
+
+def test_a_model_that_thought_until_the_cap_is_explained(home, model):
+    Session(home, START + 1).loops().save()
+    model.usually = 200, {}, b'{"choices": [{"finish_reason": "length", "message": {"role": "assistant"}}]}'
+
+    (complaint,) = diagnose(home, model)
+
+    assert "used up 4,000 tokens" in complaint

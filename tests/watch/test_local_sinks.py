@@ -115,3 +115,38 @@ def test_metrics_are_served_to_this_machine_only(home, tmp_path):
         until(lambda: requests.get(url).ok)
         assert 'mcp_anomalies_total{anomaly="loop",server="shop",severity="warning"} 1.0' in requests.get(url).text
         assert requests.get(url, headers={"Host": "rebound.example"}).status_code == 421
+
+
+def test_chain_files_take_a_small_share_of_the_disk_and_the_newest_are_kept(home):
+    (home / "chains").mkdir(parents=True)
+    (home / "chains/of-an-older-version.json").write_text("{}")
+    chains = []
+    for at in (0, 5000):
+        chains += [Session(home, START + at + n).calls(5, failures=1).save().chain_id for n in range(150)]
+        kept = written(home, at + 1000).keys() - {"of-an-older-version"}
+
+    assert 20 < len(kept) < 150
+    assert kept == set(chains[-len(kept) :])
+    assert sum(file.stat().st_size for file in home.glob("chains/*")) < 2**20
+    assert (home / "chains/of-an-older-version.json").exists()
+
+
+def test_a_chain_that_was_followed_from_its_start_is_told_alike_with_no_index(home):
+    session = Session(home, START).calls(2).loops().save()
+
+    (told,) = written(home, 100).values()
+
+    assert not (home / "index").exists()
+    assert told.items() < answer("chains", session.chain_id).items()
+    assert told["steps"][-1]["findings"]
+
+
+def test_keep_prunes_what_is_older(home, tmp_path):
+    for days in (9, 1):
+        Session(home, time.time() - days * 86400).calls(1).save()
+    old, recent = sorted(home.glob("logs/*"))
+
+    with watching(tmp_path, "--keep", "7d"):
+        until(lambda: not old.exists())
+
+    assert recent.exists()

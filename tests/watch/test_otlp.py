@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from conversation import tool
 from mcpsight.settings import Settings, SettingsError
 from mcpsight.watch.base import Reader
+from mcpsight.watch.delivery import UndeliveredError
 from mcpsight.watch.otlp.endpoint import endpoints
 from mcpsight.watch.otlp.export import Export
 from programs import free_port, is_listening, program, until
@@ -196,3 +197,63 @@ def test_a_bad_setting_is_explained(url, variables, advice):
         endpoints(url, {f"OTEL_EXPORTER_OTLP_{name}": value for name, value in variables.items()})
 
     assert "s3cr3t" not in str(error.value)
+
+
+@pytest.mark.parametrize("status", [429, 502, 503, 504])
+def test_a_passing_refusal_is_tried_again(home, receiver, status):
+    Session(home, START).calls(2).save()
+    receiver.answers.append((status, {}, b""))
+
+    with pytest.raises(UndeliveredError):
+        export(home, receiver)
+    export(home, receiver)
+
+    assert len(spans(receiver)) == 3
+
+
+@pytest.mark.parametrize("status", [422, 500])
+def test_any_other_refusal_holds_up_no_later_batch(home, receiver, status):
+    Session(home, START).calls(2).save()
+    receiver.answers.append((status, {}, b""))
+    complaints = []
+
+    for _ in range(2):
+        export(home, receiver, complain=complaints.append)
+
+    assert ([span.name for span in spans(receiver)], len(complaints)) == (["mcp chain"], 1)
+
+
+def test_a_start_with_the_right_key_sends_what_the_wrong_one_could_not(home, receiver):
+    Session(home, START).calls(2).save()
+    receiver.usually = 401, {}, b""
+    export(home, receiver, complain=lambda _: None)
+    assert len({request.body for request in receiver.tried}) == len(receiver.tried)
+    receiver.usually = 200, {}, b""
+
+    export(home, receiver)
+
+    assert len(spans(receiver)) == 3
+
+
+@pytest.mark.parametrize("code", [-32700, -32600, -32601, -32602, -32002])
+def test_a_clients_fault_is_no_error_of_the_servers_span(home, receiver, code):
+    session = Session(home, START)
+    session.call("query_db").error(code)
+    session.save()
+
+    export(home, receiver)
+
+    span = spans(receiver)[0]
+    assert (span.status.code, attributes(span)["rpc.status_code"]) == (0, str(code))
+    assert "error.type" not in attributes(span)
+
+
+def test_a_name_that_the_model_made_up_is_not_sent(home, receiver):
+    session = Session(home, START)
+    session.lists()
+    session.loops('get_patient(name="PRIVATE")').save()
+
+    export(home, receiver)
+
+    assert attributes(logs(receiver)[-1])["gen_ai.tool.name"] == "_other"
+    assert not any(b"PRIVATE" in request.body for request in receiver.tried)

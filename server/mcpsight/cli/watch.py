@@ -32,9 +32,10 @@ _complained: dict[str, float] = {}
 @click.command()
 @click.option("--test", is_flag=True, help="Send a trial message to Slack and by email, and exit.")
 @click.option("--diagnosis-preview", is_flag=True, help="Print what would be sent about the newest finding, and exit.")
+@click.option("--import", "importing", is_flag=True, help="Also keep importing the clients' transcripts.")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), metavar="PORT", help="Serve /metrics on 127.0.0.1.")
 @setting_options(*_SINKS, *ALERTS, "chain_gap", "keep")
-def watch(test: bool, diagnosis_preview: bool, metrics_port: int | None, **options: Any) -> None:
+def watch(test: bool, diagnosis_preview: bool, importing: bool, metrics_port: int | None, **options: Any) -> None:
     """Follow the recordings, and tell you when something is wrong.
 
     Incidents are printed, and the newest failed chains go to chains/ in the home folder. All else is off until set.
@@ -47,12 +48,12 @@ def watch(test: bool, diagnosis_preview: bool, metrics_port: int | None, **optio
         elif diagnosis_preview:
             _preview(settings)
         else:
-            _watch(settings, began, metrics_port)
+            _watch(settings, began, metrics_port, importing)
     except SettingsError as error:
         raise Problem(error) from None
 
 
-def _watch(settings: Settings, began: float, metrics_port: int | None) -> None:
+def _watch(settings: Settings, began: float, metrics_port: int | None, importing: bool) -> None:
     from mcpsight.log.home import locked
     from mcpsight.watch.base import Reader, shared_readers
     from mcpsight.watch.pruning import Pruning
@@ -71,6 +72,10 @@ def _watch(settings: Settings, began: float, metrics_port: int | None) -> None:
         sinks = [incidents, *_local(settings, metrics_port)]
         workers: list[Worker] = [*shared_readers(sinks), *outboxes, *map(Reader, _exports(settings, began))]
         workers += [Pruning(settings, settings.keep)] if settings.keep else []
+        if importing:
+            from mcpsight.importers.following import KeepImporting
+
+            workers.append(KeepImporting(settings, _complain))
         names = ", ".join(worker.name for worker in workers)
         click.echo(printable(f"Watching {settings.logs} for: {names}. Ctrl-C ends it."), err=True)
         # Events hold no cycles, and the search for some would take a fifth of the time while catching up.
