@@ -37,14 +37,13 @@ def test_the_latency_alert_picks_slow_tools_and_none_that_waited_for_the_client(
 
 
 FINDINGS = {
-    "mcp-loop": {key(server="shop", tool_name="query_db"): 2},
+    "mcp-loop": {key(server="shop", tool_name="query_db"): 2, key(server="files", tool_name="write"): 1},
     "mcp-hang": {key(server="shop", tool_name="export"): 2},
     "mcp-drift": {key(server="shop"): 1},
     "mcp-violation": {key(server=ODD_SERVER): 1},
-    "mcp-crash": {key(server=ODD_SERVER): 1},
     "mcp-recorder-gap": {key(server="shop"): 12},
 }
-LOKI_RULES = ["mcp-error-rate", "mcp-latency-p95", *FINDINGS]
+LOKI_RULES = ["mcp-error-rate", "mcp-latency-p95", "mcp-crash", *FINDINGS]
 
 
 @pytest.mark.parametrize("uid", FINDINGS)
@@ -52,7 +51,11 @@ def test_a_finding_above_info_alerts(month, uid):
     assert alerts(month, RULES[uid]) == FINDINGS[uid]
 
 
-@pytest.mark.parametrize("ago", [2600, DAY // 2], ids=["healthy", "idle"])
+def test_a_crash_alerts_though_it_is_an_hour_old(month):
+    assert {dict(labels)["server"] for labels in alerts(month, RULES["mcp-crash"])} == {"shop", ODD_SERVER}
+
+
+@pytest.mark.parametrize("ago", [4100, DAY // 2], ids=["healthy", "idle"])
 @pytest.mark.parametrize("uid", LOKI_RULES)
 def test_a_healthy_or_idle_system_is_silent(month, uid, ago):
     assert alerts(month, RULES[uid], ago) == {}
@@ -141,7 +144,7 @@ CASES = [
     ),
     ("mcp-pipeline-discards", "long ago", LOKI_UP | {DISCARDS % AHEAD: "4x20"}, None, None),
     ("mcp-pipeline-discards", "sent again", LOKI_UP | {DISCARDS % "rate_limited": "0+9x20"}, None, None),
-    ("mcp-pipeline-miscount", "lost", {'mcp_audit_lines{state="missing"}': "0x5 462x14"}, {"state": "missing"}, 462),
+    ("mcp-pipeline-miscount", "lost", {'mcp_audit_lines{state="missing"}': "462x20"}, {"state": "missing"}, 462),
     ("mcp-pipeline-miscount", "doubled", {'mcp_audit_lines{state="extra"}': "3x20"}, {"state": "extra"}, 3),
     ("mcp-pipeline-miscount", "catching up", {'mcp_audit_lines{state="missing"}': "0x15 900-9x4"}, None, None),
     ("mcp-pipeline-miscount", "exact", {'mcp_audit_lines{state="recorded"}': "900x20"}, None, None),

@@ -78,7 +78,8 @@ def _watch(settings: Settings, began: float, metrics_port: int | None, importing
             workers.append(KeepImporting(settings, _complain))
         names = ", ".join(worker.name for worker in workers)
         click.echo(printable(f"Watching {settings.logs} for: {names}. Ctrl-C ends it."), err=True)
-        # Events hold no cycles, and the search for some would take a fifth of the time while catching up.
+        # Events hold no cycles, so searching them for some only slows catching up.
+        gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         run(workers, stop, _complain)
 
@@ -91,11 +92,12 @@ def _complain(problem: str) -> None:
 
 
 def _channels(settings: Settings) -> list["Channel"]:
-    from mcpsight.watch.alerts.mail import Mail
     from mcpsight.watch.alerts.slack import Slack
 
     channels: list[Channel] = [Slack(settings.slack_webhook)] if settings.slack_webhook else []
     if settings.smtp_url and settings.email_to:
+        from mcpsight.watch.alerts.mail import Mail
+
         channels.append(Mail(settings.smtp_url, settings.email_to))
     elif settings.smtp_url or settings.email_to:
         raise Problem("email needs both smtp_url and email_to. Set the other, or neither.")

@@ -28,11 +28,15 @@ def read_thresholds(path: Path) -> Settings:
     if not path.is_file():
         raise SettingsError(f"{path} is not a file. Run this in the repository's root, or pass --thresholds.")
     settings = read_config(path)
-    if settings.alert_window < 2 * EVALUATION_SECONDS:
-        raise SettingsError(f"{path}: alert_window must be 1m or more, or calls would fall between checks.")
-    if any(len(rule.query(settings).encode()) >= _MAX_QUERY_BYTES for rule in rules.RULES):
-        raise SettingsError(f"{path} has too many different limits for one query. Let more tools share one.")
+    check_thresholds(settings, path)
     return settings
+
+
+def check_thresholds(settings: Settings, source: object) -> None:
+    if settings.alert_window < 2 * EVALUATION_SECONDS:
+        raise SettingsError(f"{source}: alert_window must be 1m or more, or calls would fall between checks.")
+    if any(len(rule.query(settings).encode()) >= _MAX_QUERY_BYTES for rule in rules.RULES):
+        raise SettingsError(f"{source} has too many different limits for one query. Let more tools share one.")
 
 
 def unused_keys(settings: Settings) -> list[str]:

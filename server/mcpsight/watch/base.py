@@ -19,6 +19,7 @@ from mcpsight.settings import Settings
 from mcpsight.watch.state import Complain, StateFile
 
 _SAVE_EVERY = 1.0
+_BACKLOG_BATCHES = 10
 _RECALLED_AT_ONCE = 1000
 
 Seen = tuple[TimedEvent, Call | Finding | Event | None]
@@ -89,7 +90,7 @@ class Reader:
         self._assembler = Assembler()
         self._complain = first.complain
         self._has_recalled = False
-        self._unsaved = True
+        self._unsaved_batches = 1
         self._next_save = 0.0
 
     def step(self, now: float) -> bool:
@@ -105,15 +106,16 @@ class Reader:
             for problem in self._follower.problems.values():
                 self._complain(problem)
         else:
-            self._unsaved = True
+            self._unsaved_batches += 1
             self._hand_out(batch, now, recalled=False)
-        if self._unsaved and not 0 < self._next_save - now <= _SAVE_EVERY:
+        has_read_a_backlog = batch is None and self._unsaved_batches > _BACKLOG_BATCHES
+        if has_read_a_backlog or (self._unsaved_batches and not 0 < self._next_save - now <= _SAVE_EVERY):
             self._next_save = now + _SAVE_EVERY
             self.finish()
         return batch is not None or any(sink.deliver(now) for sink in self._sinks)
 
     def finish(self) -> None:
-        self._unsaved = False
+        self._unsaved_batches = 0
         for sink in self._sinks:
             sink.save()
 

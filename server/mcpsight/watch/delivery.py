@@ -8,9 +8,6 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-import requests
-import urllib3
-
 from mcpsight.settings import SettingsError
 
 _MOST_BYTES = 1024 * 1024
@@ -39,12 +36,17 @@ def parse_url(setting: str, url: str, schemes: tuple[str, ...], example: str) ->
 
 def post(url: str, body: bytes, headers: Mapping[str, str], time_limit: float, **tls: Any) -> bytes:
     """The answer's body. A redirect is a failure, since it would carry the data somewhere else."""
+    import requests  # They are slow to load, and most homes send nothing.
+    import urllib3
+
     deadline, answer = time.monotonic() + time_limit, b""
     try:
         options = {"timeout": time_limit, "stream": True, "allow_redirects": False, **tls}
         with requests.post(url, body, headers=headers, **options) as response:
             if not HTTPStatus.OK <= (status := response.status_code) < HTTPStatus.MULTIPLE_CHOICES:
-                raise UndeliveredError(f"it answered {status}", status=status, retry_after=_retry_after(response))
+                raise UndeliveredError(
+                    f"it answered {status}", status=status, retry_after=_retry_after(response.headers)
+                )
             while part := response.raw.read1(65536, decode_content=True):
                 answer += part
                 if time.monotonic() > deadline:
@@ -60,8 +62,8 @@ def post(url: str, body: bytes, headers: Mapping[str, str], time_limit: float, *
     return answer
 
 
-def _retry_after(response: requests.Response) -> float | None:
-    header = response.headers.get("Retry-After", "")
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    header = headers.get("Retry-After", "")
     for read in (float, lambda date: parsedate_to_datetime(date).timestamp() - time.time()):
         with suppress(ValueError):
             return max(0.0, min(read(header), _LONGEST_WAIT))
