@@ -1,8 +1,13 @@
+import sys
+
 import pytest
 
 from stack.fake_grafana import fake_grafana
 from stack.local import LocalStack, eventually
 from stack.traffic import a_month_of_everything
+
+# The stack runs in Linux containers, and its tests stand in for those with a Linux machine's paths and programs.
+collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
 
 
 @pytest.fixture(scope="package")

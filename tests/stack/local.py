@@ -167,8 +167,8 @@ class LocalStack(Processes):
         command += [] if config else ["-memberlist.bind-addr=127.0.0.1"]
         self.spawn("loki", [*command, *flags], self.url("loki") + "/ready" if wait else None, self.environment)
 
-    def start_promtail(self):
-        command = [*self._configured("promtail"), *self._on_loopback("promtail"), "-target.sync-period=1s"]
+    def start_promtail(self, config=None):
+        command = [*self._configured("promtail", config), *self._on_loopback("promtail"), "-target.sync-period=1s"]
         self.spawn("promtail", command, self.url("promtail") + "/ready", self.environment)
 
     def start_prometheus(self):

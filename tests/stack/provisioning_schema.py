@@ -45,8 +45,8 @@ class Datasource(Strict, tag_field="type"):
 
 
 class Loki(Datasource, tag="loki"):
-    is_default: bool
-    json_data: LokiOptions
+    is_default: bool = False
+    json_data: LokiOptions | None = None
 
 
 class Prometheus(Datasource, tag="prometheus"):
@@ -66,6 +66,7 @@ class Receiver(Strict):
     uid: Uid
     type: Literal["slack"]
     settings: dict[Literal["url", "title", "text"], str]
+    disable_resolve_message: bool = False
 
 
 class ContactPoint(Strict):
@@ -131,6 +132,14 @@ class Step(Strict):
     relative_time_range: TimeRange | None = None
 
 
+class NotificationSettings(Strict, rename=None):
+    receiver: str
+    group_by: list[str]
+    group_wait: Duration
+    group_interval: Duration
+    repeat_interval: Duration
+
+
 class Rule(Strict):
     uid: Uid
     title: Annotated[str, Meta(max_length=190)]
@@ -141,6 +150,7 @@ class Rule(Strict):
     labels: dict[str, str]
     annotations: dict[str, str]
     data: list[Step]
+    notification_settings: NotificationSettings | None = field(default=None, name="notification_settings")
 
 
 class Group(Strict):
@@ -217,8 +227,9 @@ def _check_rules(whole, dashboards):
 
 
 def _check_notifications(whole):
-    (tree,) = whole.policies
-    for route in [tree, *tree.routes]:
+    own = [rule.notification_settings for group in whole.groups for rule in group.rules if rule.notification_settings]
+    require(all({"alertname", "grafana_folder"} <= set(each.group_by) for each in own), "too few labels in group_by")
+    for route in [*own, *whole.policies, *(route for tree in whole.policies for route in tree.routes)]:
         require(route.receiver in [point.name for point in whole.contact_points], "unknown receiver")
     texts = [template.template for template in whole.templates]
     texts += [text for point in whole.contact_points for each in point.receivers for text in each.settings.values()]
@@ -226,10 +237,16 @@ def _check_notifications(whole):
     require(used <= defined, "unknown template")
 
 
+_NOT_PROVISIONED = {"-- Dashboard --", "-- Grafana --", "-- Mixed --", "${loki}", "${prometheus}"}
+
+
 def _check_references(whole, files, dashboards):
     uids = {source.uid: type(source).__name__.lower() for source in whole.datasources}
     for path, text in strings([files, dashboards]):
-        require(path[-2:] != ("datasource", "uid") or text in uids, f"{path}: unknown datasource")
+        require(
+            path[-2:] != ("datasource", "uid") or text in uids or text in _NOT_PROVISIONED,
+            f"{path}: unknown datasource",
+        )
         require(set(re.findall(r"/d/([\w-]+)", text)) <= set(dashboards), f"{path}: unknown dashboard")
 
 

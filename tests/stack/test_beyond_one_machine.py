@@ -2,6 +2,7 @@
 
 import base64
 import re
+import sys
 from collections import Counter
 
 import pytest
@@ -9,9 +10,10 @@ import yaml
 
 from stack.grafana_files import RULES, firing, query_of
 from stack.local import ROOT, LocalStack, Processes, eventually, free_port, http, key, program, run
+from stack.mending import audited, delete_requests, lose, notice_deletes, ship_twice
 from stack.traffic import DAY, Traffic
 
-SHIPPER = yaml.safe_load((ROOT / "shipper/compose.yaml").read_text())["services"]["loki"]
+SHIPPER = yaml.safe_load((ROOT / "shipper/compose.yaml").read_text())["services"]
 PASSWORD = "pa$$ word"
 S3_KEYS = {"ACCESS_KEY_ID": "loki", "SECRET_ACCESS_KEY": "only-for-this-test"}
 
@@ -45,51 +47,104 @@ def central(stack):
     )
     hashed = run(program("caddy"), "hash-password", input=PASSWORD + "\n", check=True).stdout
     (private / "shippers").write_text(f"laptop {hashed}")
-    stack.start("loki")
+    stack.start("loki", "prometheus", "audit")
     stack.gateway, stack.certificate = f"localhost:{free_port()}", private / "cert.pem"
 
     def local(text):
         text = text.replace(":3443", stack.gateway.removeprefix("localhost")).replace("/etc/gateway", str(private))
-        return text.replace("loki:3100", stack.url("loki").removeprefix("http://"))
+        for address in ("loki:3100", "audit:9081"):
+            text = text.replace(address, stack.localized(address))
+        return text
 
     caddy(stack, "gateway", ROOT / "central/Caddyfile", local, {})
     eventually(lambda: http("GET", f"https://{stack.gateway}/", verify=stack.certificate).status_code == 404)
     return stack
 
 
-def test_a_further_host_ships_over_tls_and_a_wrong_password_loses_nothing(central, tmp_path_factory):
+def relay(laptop, central, password=PASSWORD):
+    def local(text):
+        text = text.replace(":3100", f":{laptop.ports['loki']}")
+        return text.replace("/etc/trusted/central.pem", str(central.certificate))
+
+    settings = {"MCPSIGHT_CENTRAL": central.gateway, "MCPSIGHT_HOST": "laptop", "MCPSIGHT_PASSWORD": password}
+    caddy(laptop, "relay", ROOT / "shipper/Caddyfile", local, settings, SHIPPER["loki"]["command"][-1])
+
+
+@pytest.fixture
+def laptop(tmp_path_factory):
     with LocalStack(tmp_path_factory.mktemp("laptop"), {"MCPSIGHT_HOST": "laptop"}) as laptop:
+        yield laptop
 
-        def relay(password):
-            def local(text):
-                return text.replace(":3100", f":{laptop.ports['loki']}").replace(
-                    "/etc/trusted/central.pem", str(central.certificate)
-                )
 
-            settings = {"MCPSIGHT_CENTRAL": central.gateway, "MCPSIGHT_HOST": "laptop", "MCPSIGHT_PASSWORD": password}
-            caddy(laptop, "relay", ROOT / "shipper/Caddyfile", local, settings, SHIPPER["command"][-1])
+def test_a_further_host_ships_over_tls_and_a_wrong_password_loses_nothing(central, laptop):
+    traffic = Traffic()
+    traffic.calls(50, "shop", "query_db", ago=3 * DAY)
+    traffic.calls(50, "shop", "query_db")
+    traffic.write(laptop.logs / "host")
+    relay(laptop, central, "wrong")
+    laptop.start("promtail")
+    eventually(lambda: "The gateway answered 401" in laptop.output("promtail"))
+    assert central.stored() == 0
+    laptop.kill("relay")
+    relay(laptop, central)
 
-        traffic = Traffic()
-        traffic.calls(50, "shop", "query_db", ago=3 * DAY)
-        traffic.calls(50, "shop", "query_db")
+    central.wait_for_lines(200, 'host="laptop"')
+    central.wait_for_rollups(100)  # Though this host runs no audit, as one from before there was one.
+
+
+def test_a_further_hosts_losses_and_doubles_are_seen_and_mended_and_it_shows_that_it_is_alive(central, laptop):
+    def beats(phase):
+        lines = f'{{event="heartbeat", host="laptop"}} | json | tap="shipper" | phase="{phase}"'
+        return central.logql(f"sum(count_over_time({lines} [1h]))").get(key(), 0)
+
+    traffic = Traffic()
+    relay(laptop, central)
+    laptop.start("promtail")
+    with ship_twice(laptop):
+        traffic.calls(1500, "shop", "doubled", ago=2 * DAY)
         traffic.write(laptop.logs / "host")
-        relay("wrong")
-        laptop.start("promtail")
-        eventually(lambda: "The gateway answered 401" in laptop.output("promtail"))
-        assert central.stored() == 0
-        laptop.kill("relay")
-        relay(PASSWORD)
+    with lose(laptop):
+        traffic.calls(10, "shop", "lost", ago=DAY)
+        traffic.write(laptop.logs / "host")
+        options = [f"--logs={laptop.logs}", *(f"--{name}={laptop.url(name)}" for name in ("loki", "promtail"))]
+        command = [sys.executable, *SHIPPER["audit"]["command"][1:], *options, "--every=2"]
+        laptop.spawn("audit", command, environment=laptop.environment)
+        eventually(lambda: audited(central, "missing", "laptop") == 20)
+        assert audited(central, "extra", "laptop") > 0
 
-        central.wait_for_lines(200, 'host="laptop"')
+    central.wait_for_lines(20, 'host="laptop", tool_name="lost"')
+    eventually(lambda: delete_requests(central) != [])
+    notice_deletes(central)
+
+    central.wait_for_lines(3020, 'host="laptop"')
+    central.wait_for_rollups(1510)
+    eventually(lambda: (audited(central, "missing", "laptop"), audited(central, "extra", "laptop")) == (0, 0))
+    assert beats("alive") > 1
+    laptop.stop("audit")
+    eventually(lambda: beats("stopped") == 1)
 
 
-def test_the_gateway_only_takes_pushes_from_known_hosts(central):
-    def status(method, path, password):
+def test_the_gateway_takes_only_known_hosts_and_tells_each_only_of_its_own_files(central):
+    def ask(method, path, password=PASSWORD, headers=None, **options):
         login = {"Authorization": "Basic " + base64.b64encode(f"laptop:{password}".encode()).decode()}
-        return http(method, f"https://{central.gateway}{path}", headers=login, verify=central.certificate).status_code
+        url = f"https://{central.gateway}{path}"
+        return http(method, url, headers=login | (headers or {}), verify=central.certificate, **options)
 
-    assert status("POST", "/loki/api/v1/push", "wrong") == 401
-    assert status("GET", "/loki/api/v1/labels", PASSWORD) == status("POST", "/flush", PASSWORD) == 404
+    traffic = Traffic()
+    traffic.call(DAY, "shop", "of_another_host")
+    traffic.write(central.logs / "host")
+    central.environment["MCPSIGHT_HOST"] = "desktop"
+    central.start("promtail").wait_for_lines(2, 'host="desktop"')
+    span = [str(next((central.logs / "host").iterdir())), traffic.now - DAY - 60, traffic.now - DAY + 60]
+    as_desktop = {"Mcpsight-Host": "desktop"}
+
+    assert len(http("POST", central.url("audit") + "/audit/v1/inspect", headers=as_desktop, json=span).json()[0]) == 2
+    assert ask("POST", "/audit/v1/inspect", headers=as_desktop, json=span).json() == [[], False]
+    assert ask("POST", "/audit/v1/inspect", json=[span[0], 0, traffic.now]).status_code == 400
+    for path in ("/loki/api/v1/push", "/audit/v1/status"):
+        assert ask("POST", path, "wrong").status_code == 401
+    for method, path in (("GET", "/loki/api/v1/labels"), ("POST", "/loki/api/v1/delete"), ("GET", "/audit/v1/status")):
+        assert ask(method, path).status_code == 404
 
 
 def test_both_loki_files_set_the_same_limits():

@@ -17,7 +17,7 @@ def stack(tmp_path_factory):
     with LocalStack(tmp_path_factory.mktemp("recovery")) as stack:
         stack.traffic = Traffic()
         record(stack, 100, ago=3 * DAY)
-        stack.start("loki", "promtail", "prometheus", "audit", "server")
+        stack.start("loki", "promtail", "prometheus", "audit")
         becomes_exact(stack)
         yield stack
 

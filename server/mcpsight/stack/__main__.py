@@ -65,7 +65,7 @@ def rules(thresholds: Path, output: Path) -> None:
 
 
 @main.command("verify")
-@click.option("--slack", is_flag=True, help="Also send a test message through each contact point.")
+@click.option("--slack", is_flag=True, help="Also send a test message to each Slack channel.")
 @click.option("--wait", type=click.IntRange(0), default=0, metavar="SECONDS", help="Retry for this long.")
 @_logs
 @_loki

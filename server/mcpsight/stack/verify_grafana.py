@@ -94,9 +94,12 @@ def _why_unwell(state: dict[str, Any]) -> str:
 
 
 def slack(grafana: Service, folder: Path) -> str:
-    """Has Grafana send a message through each contact point, with the URL and template that alerts use."""
+    """Has Grafana send a message to each channel, with the URL and template that alerts use."""
     receivers = {item["spec"]["title"]: item for item in grafana.json(_RECEIVERS)["items"]}
-    names = [point["name"] for point in _provisioned(folder, "alerting/slack.yaml")["contactPoints"]]
+    by_url: dict[str, str] = {}
+    for point in _provisioned(folder, "alerting/slack.yaml")["contactPoints"]:
+        by_url.setdefault(point["receivers"][0]["settings"]["url"], point["name"])
+    names = list(by_url.values())
     for name in names:
         if name not in receivers:
             raise StackError(f"Grafana lacks the contact point {name}. Run: {_RESTART}")
