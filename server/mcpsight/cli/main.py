@@ -5,7 +5,21 @@ import sys
 
 import click
 
-from mcpsight.cli import advise, ask, check, compare, demo, importing, install, proxy, prune, record, replay, watch
+from mcpsight.cli import (
+    advise,
+    ask,
+    check,
+    compare,
+    demo,
+    export,
+    importing,
+    install,
+    proxy,
+    prune,
+    record,
+    replay,
+    watch,
+)
 from mcpsight.cli.options import Problem
 
 
@@ -24,7 +38,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         command
-        for part in (record, proxy, install, importing, ask, check, compare, advise, replay, watch, prune, demo)
+        for part in (record, proxy, install, importing, ask, check, compare, advise, replay, watch, export, prune, demo)
         for command in part.COMMANDS
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
