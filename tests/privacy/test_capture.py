@@ -195,3 +195,12 @@ def test_text_that_may_belong_to_a_private_tool_is_not_captured():
     call.returns("canary")
 
     assert "canary" not in stored(talk)
+
+
+def test_one_requests_credentials_are_masked_in_the_error_of_another():
+    talk = Talk(capture="full")
+    talk.server.privacy.remember_credentials(("hunter-one",))
+    talk.server.privacy.remember_credentials(("hunter-two",))
+    talk.call("read").fails("hunter-two replaced hunter-one")
+
+    assert talk.events.ends().only["error_message"] == "*** replaced ***"

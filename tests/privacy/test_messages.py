@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from conversation import Talk, tool
 from mcpsight.privacy.vocabulary import is_common
-from mcpsight.record.detectors.registry import AllDetectors
-from mcpsight.record.protocol.session import Session
+from mcpsight.record.protocol.observer import Observer
+from mcpsight.record.protocol.session import Origin, Session
 
 
 def stored(talk, text, **arguments):
@@ -152,10 +152,10 @@ def test_a_repeated_error_is_no_value(talk):
 
 
 def test_large_results_push_out_neither_an_argument_nor_a_quiet_sessions_values(talk):
+    quiet, busy = (Session(talk.server, Origin(name, "proxy", "http"), Observer(), talk.at) for name in "ab")
+    talk.session = quiet
     talk.call("find", name="Lindqvist").returns("Vantongeren")
-    quiet = talk.session
-    origin = quiet.origin._replace(session_id="busy")
-    talk.session = Session(talk.server, origin, AllDetectors(talk.server, origin, None, talk.on_fault), talk.at)
+    talk.session = busy
     for _ in range(30):
         talk.call("read").returns("lorem ipsum " * 10_000)
 

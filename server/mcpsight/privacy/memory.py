@@ -31,9 +31,9 @@ class Recent:
         return self._total_cost < self._incomplete_until
 
     def add(self, encoded: bytes, whole: bool = True) -> None:
-        if len(encoded) > self._room // 2 or not whole:
-            if len(encoded) > self._room // 2:
-                encoded = b"%b %b" % (encoded[: self._room // 8], encoded[-self._room // 8 :])
+        if len(encoded) > self._room // 2:
+            encoded, whole = b"%b %b" % (encoded[: self._room // 8], encoded[-self._room // 8 :]), False
+        if not whole:
             self._incomplete_until = self._total_cost + self._room
         cost = len(encoded) + _LEAST_COST
         self._unread.append(encoded)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,8 @@ _MIB = 1024 * 1024
 _MESSAGE_READ = 1600
 _MESSAGE_LOOKAHEAD = 400
 _SHORTEST_SECRET = 4
+_MOST_PLAIN_NAMES = 4096
+_MOST_CREDENTIAL_SETS = 16
 _MOST_SECRETS = 256
 _LONGEST_SECRET = 4096
 _MEMBERS_CHECKED_ALWAYS = 256
@@ -87,12 +89,12 @@ class Privacy:
     def __init__(self, capture: Capture, key: bytes, known_secrets: Iterable[str] = ()) -> None:
         self.capture = capture
         """For what belongs to no one tool."""
-        self.credentials: Collection[str] = ()
-        """Those of the HTTP request whose traffic is being recorded."""
         self._key = key
         self._known_secrets = list(known_secrets)
+        self._credentials: dict[tuple[str, ...], None] = {}
         self._earlier_secrets: dict[str, None] = {}
         self._memory = Memory(_MIB, 2 * _MIB)
+        self._plain_names: set[str] = set()
         self._tools: Mapping[str, Any] = {}
         self._vocabulary: Vocabulary | None = None
 
@@ -113,7 +115,11 @@ class Privacy:
 
     def argument_name(self, name: str) -> str:
         """As an event may hold it. A model can use data as a key."""
+        if name in self._plain_names:
+            return name
         masked = masked_name(name, is_suspect=name.isascii() or bool(self._tools)) or ""
+        if masked == name and name.isascii() and len(self._plain_names) < _MOST_PLAIN_NAMES:
+            self._plain_names.add(name)
         return masked if masked == name or name not in self.vocabulary.names else short_name(name) or ""
 
     def remember_arguments(self, arguments: Any, encoded: bytes, whole: bool, session: Memory | None) -> None:
@@ -128,6 +134,13 @@ class Privacy:
         self._memory.results.add(encoded, whole)
         if session:
             session.results.add(encoded)
+
+    def remember_credentials(self, credentials: tuple[str, ...]) -> None:
+        """Those of one HTTP request."""
+        self._credentials.pop(credentials, None)
+        self._credentials[credentials] = None
+        if len(self._credentials) > _MOST_CREDENTIAL_SETS:
+            del self._credentials[next(iter(self._credentials))]
 
     def _remember_secrets(self, secrets: Iterable[str]) -> None:
         """They outlast other values, and are masked at every level."""
@@ -188,4 +201,4 @@ class Privacy:
         return MaskedCopy(self._secrets(context)).of(value) if (context.capture or self.capture) == "full" else None
 
     def _secrets(self, context: Context) -> list[str]:
-        return [*self._known_secrets, *self.credentials, *self._earlier_secrets, *context.secrets]
+        return [*self._known_secrets, *set().union(*self._credentials), *self._earlier_secrets, *context.secrets]

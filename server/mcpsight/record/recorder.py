@@ -1,7 +1,7 @@
 """Joins the pure core to the home folder. Every tap records through one of these."""
 
 import os
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -64,9 +64,9 @@ class Recorder:
     def open_calls(self) -> list[LiveCall]:
         return [call for session in self._busy for call in session.open_calls]
 
-    def mask(self, credentials: Collection[str]) -> None:
-        """Until the next call of this, no event repeats these. They differ from one HTTP request to the next."""
-        self.server.privacy.credentials = credentials
+    def mask(self, credentials: tuple[str, ...]) -> None:
+        """Before each step of an HTTP request, so that no event repeats its credentials."""
+        self.server.privacy.remember_credentials(credentials)
 
     def open(self, origin: Origin, at: Moment) -> Session:
         session = Session(self.server, origin, AllDetectors(self.server, origin, self._history, _warn_of_bug), at)
@@ -82,8 +82,13 @@ class Recorder:
         exchange: Hashable = None,
         traceparent: str | None = None,
     ) -> LiveCall | None:
-        self.advance(at)
-        call: LiveCall | None = self.attempt(session.receive, sender, frame, at, exchange, traceparent)
+        if at.mono >= self._next_tick:
+            self.advance(at)
+        try:  # As `attempt` does, without its cost for each message.
+            call = session.receive(sender, frame, at, exchange, traceparent)
+        except Exception as fault:
+            self._own_up("Session.receive", fault)
+            call = None
         if session.is_busy:
             self._busy[session] = None
         else:
@@ -125,14 +130,19 @@ class Recorder:
         try:
             return step(*arguments)
         except Exception as fault:
-            _warn_of_bug(getattr(step, "__qualname__", "the recorder"), fault)
-            self.gap(1, "a fault in the recorder", Moment.now())
+            self._own_up(getattr(step, "__qualname__", "the recorder"), fault)
             return None
+
+    def _own_up(self, where: str, fault: Exception) -> None:
+        _warn_of_bug(where, fault)
+        self.gap(1, "a fault in the recorder", Moment.now())
 
     def flush(self) -> None:
         events = self._events.copy()
         self._events.clear()
-        self.attempt(self._appender.append, [e for e in events if isinstance(e, LogEvent) or not self._logs_only])
+        self.attempt(
+            self._appender.append, [e for e in events if isinstance(e, LogEvent)] if self._logs_only else events
+        )
         if self._listener:
             for event in events:
                 self.attempt(self._listener, event)

@@ -11,14 +11,13 @@ from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.failures.dispatch import tool_called
 from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.identity import Identity, client_call_id
-from mcpsight.record.protocol.messages import canonical, json_type, object_at
+from mcpsight.record.protocol.messages import canonical, json_type
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.pairing import Request
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.values import SessionValues
 
 _MAX_SHAPE_NAMES = 64
-_NOT_THE_ANSWER = ("_meta", "requestState")
 
 
 def milliseconds(start: Moment, end: Moment) -> float:
@@ -33,10 +32,11 @@ class CallLog:
         agent_id: str | None,
         identity: Identity,
         lists: ToolLists,
+        values: SessionValues,
         observer: Observer,
     ) -> None:
         self.open: dict[LiveCall, None] = {}
-        self.values = SessionValues(server)
+        self.values = values
         self._server = server
         self._session_id = session_id
         self._agent_id = agent_id
@@ -51,9 +51,10 @@ class CallLog:
         server, at = self._server, request.started
         called, arguments = tool_called(request.params)
         name, label = server.labels.name_and_label(called, self._lists.current)
-        meta = object_at(request.params, "_meta")
+        meta = request.meta
         own_trace_id, span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
-        trace_id, parent = parse_traceparent(meta.get("traceparent", traceparent))
+        header = meta.get("traceparent", traceparent)
+        trace_id, parent = parse_traceparent(header) if header else (None, None)
         ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
         encoded = canonical({} if arguments is None else arguments)
         call = LiveCall(
@@ -94,7 +95,9 @@ class CallLog:
         failed = verdict.outcome in ERROR_OUTCOMES
         result = ending.result or {}
         if "_meta" in result or "requestState" in result:
-            result = {key: value for key, value in result.items() if key not in _NOT_THE_ANSWER}
+            result = result.copy()
+            result.pop("_meta", None)
+            result.pop("requestState", None)
         if verdict.outcome == "ok":
             encoded = canonical(result)
             call.answer = hash(encoded) if ending.whole else None
@@ -140,5 +143,7 @@ class CallLog:
         return call.ids.put_on(event)
 
     def _shape(self, arguments: Any) -> dict[str, str] | None:
-        members = islice(object_at(arguments).items(), _MAX_SHAPE_NAMES)
-        return {self._server.privacy.argument_name(name): json_type(value) for name, value in members} or None
+        if not (arguments and isinstance(arguments, dict)):
+            return None
+        masked, members = self._server.privacy.argument_name, islice(arguments.items(), _MAX_SHAPE_NAMES)
+        return {masked(name): json_type(value) for name, value in members}

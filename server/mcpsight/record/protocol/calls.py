@@ -52,7 +52,7 @@ class LiveCall(msgspec.Struct, eq=False):
     args_shape: dict[str, str] | None
     whole: bool
     """False where `arguments` are only an outline of what was sent."""
-    memory: Memory
+    memory: Memory | None
     """Of its session."""
     is_listed: bool
     after: tuple[str | None, Outcome | None] | None

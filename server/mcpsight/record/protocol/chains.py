@@ -1,7 +1,6 @@
 """Groups a session's calls into chains, and gives each call its ids."""
 
 import re
-from typing import NamedTuple
 
 from mcpsight.events import Moment
 from mcpsight.hashing import digest
@@ -15,13 +14,6 @@ def parse_traceparent(header: object) -> tuple[str, str] | tuple[None, None]:
     return (match[1], match[2]) if match else (None, None)
 
 
-class Place(NamedTuple):
-    trace_id: str
-    span_id: str
-    chain_id: str
-    step: int
-
-
 class Chains:
     """Ids are derived, not drawn, so that a wrapper and the instrumented server inside it agree on them."""
 
@@ -33,13 +25,15 @@ class Chains:
         self._trace_id = ""
         self._last_end = float("-inf")
 
-    def place(self, request_id: str, at: Moment, others_in_flight: bool) -> Place:
+    def place(self, request_id: str, at: Moment, others_in_flight: bool) -> tuple[str, str, str, int]:
+        """The next call's trace id, span id, chain id and step."""
         self._calls += 1
         ids = digest(f"{self._session_id} {self._calls} {request_id}", 24)
         if not self._step or (not others_in_flight and at.mono - self._last_end >= self._gap):
             self._step, self._trace_id = 0, ids[16:]
         self._step += 1
-        return Place(self._trace_id, ids[:16], self._trace_id[:16], self._step)
+        return self._trace_id, ids[:16], self._trace_id[:16], self._step
 
     def call_ended(self, at: Moment) -> None:
-        self._last_end = max(self._last_end, at.mono)
+        if at.mono > self._last_end:
+            self._last_end = at.mono

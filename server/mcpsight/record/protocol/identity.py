@@ -9,11 +9,13 @@ REPLAY_KEY = "mcpsight/replay"
 """In the `_meta` of a call that `mcpsight replay` sends."""
 
 _META = "io.modelcontextprotocol/"
+_CLIENT_INFO = _META + "clientInfo"
+_PROTOCOL = _META + "protocolVersion"
 _FIRST_WITHOUT_HANDSHAKE = "2026-07-28"
 
 
 def client_info(params: Json) -> Json:
-    return object_at(params, "_meta", _META + "clientInfo") or object_at(params, "clientInfo")
+    return object_at(params, "_meta", _CLIENT_INFO) or object_at(params, "clientInfo")
 
 
 def conversation_key(params: Json) -> object:
@@ -30,13 +32,10 @@ def conversation_key(params: Json) -> object:
 
 def client_call_id(meta: Json) -> str | None:
     """The id under which Claude Code or Codex has this call in its own transcript."""
-    return masked_id(
-        meta.get("claudecode/toolUseId") or meta.get("callId") or object_at(meta, "_codex_apps").get("call_id")
-    )
-
-
-def is_replay(params: Json) -> bool:
-    return REPLAY_KEY in object_at(params, "_meta")
+    found = meta.get("claudecode/toolUseId") or meta.get("callId")
+    if found is None and "_codex_apps" in meta:
+        found = object_at(meta, "_codex_apps").get("call_id")
+    return None if found is None else masked_id(found)
 
 
 def is_without_handshake(revision: object) -> bool:
@@ -44,7 +43,7 @@ def is_without_handshake(revision: object) -> bool:
 
 
 def revision_of(params: Json) -> object:
-    return object_at(params, "_meta").get(_META + "protocolVersion")
+    return object_at(params, "_meta").get(_PROTOCOL)
 
 
 class Peers(NamedTuple):
@@ -68,10 +67,16 @@ class Identity:
     def has_handshake(self) -> bool:
         return not is_without_handshake(self.peers.protocol)
 
-    def learn(self, method: str, params: Json, result: Json) -> bool:
+    def learn(self, method: str, params: Json, meta: Json, result: Json) -> bool:
         """Takes a request that was answered, so a refused `server/discover` teaches nothing. True on news."""
         if method in ("initialize", "server/discover"):
             self._capabilities = object_at(result, "capabilities")
+        else:
+            # Without a handshake, each message repeats the same.
+            told = meta.get(_PROTOCOL), meta.get(_CLIENT_INFO), result.get("_meta")
+            if told == self._told:
+                return False
+            self._told = told
         if method == "initialize":
             protocol, server = result.get("protocolVersion"), object_at(result, "serverInfo")
         elif protocol := revision_of(params):
@@ -79,11 +84,8 @@ class Identity:
         else:
             return False
         client = client_info(params)
-        told = client.get("name"), client.get("version"), server.get("version"), protocol
-        if told == self._told:
-            return False
-        self._told, before = told, self.peers
-        self.peers = Peers(*(masked_product(new) or old for new, old in zip(told, before, strict=True)))
+        now, before = (client.get("name"), client.get("version"), server.get("version"), protocol), self.peers
+        self.peers = Peers(*(masked_product(new) or old for new, old in zip(now, before, strict=True)))
         return self.peers != before
 
     def promises_no_changes(self, feature: str) -> bool:

@@ -63,11 +63,13 @@ def canonical(value: Any) -> bytes:
         return b""
 
 
-def object_at(value: Any, *path: str) -> Json:
-    """The object at `path`, or an empty one where a peer sent something else."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+def object_at(value: Any, key: str | None = None, inner_key: str | None = None) -> Json:
+    """The object under these keys, or an empty one where a peer sent something else."""
+    if key is not None:
+        value = value.get(key) if type(value) is dict else None
+        if inner_key is not None:
+            value = value.get(inner_key) if type(value) is dict else None
+    return value if type(value) is dict else {}
 
 
 def outline_of(value: Any, depth: int = 2) -> Any:

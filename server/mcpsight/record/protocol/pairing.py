@@ -25,12 +25,14 @@ class Request(msgspec.Struct, eq=False):
     id_text: str
     method: str
     params: Json
+    meta: Json
     started: Moment
     whole: bool
     exchange: Hashable = None
     """What carried it, such as a POST, where requests do not share one stream."""
     call: LiveCall | None = None
     holds_up: list[LiveCall] = []
+    progress_token: Hashable = None
     announcements: int = 0
     """Of a `tools/list`: how many changes the server had announced before it."""
     may_be_cancelled: bool = False
@@ -97,8 +99,8 @@ class OpenRequests:
         return self.give_up(next(iter(self._by_age))) if len(self._by_age) > MAX_OPEN else None
 
     def answer(self, key: Key, exchange: Hashable) -> Request | None:
-        for request in self.with_key(key):
-            if request.goes_with(exchange):
+        for request in self._by_key.get(key, ()):
+            if request.exchange == exchange or exchange is ANY_EXCHANGE:
                 return self._remove(request, self._answered, _REMEMBERED)
         return None
 
@@ -107,11 +109,13 @@ class OpenRequests:
 
     def _remove(self, request: Request, memory: OrderedDict[Key, None], limit: int) -> Request:
         del self._by_age[request]
-        self._by_key[request.key].remove(request)
-        if not self._by_key[request.key]:
-            del self._by_key[request.key]
-        del self._by_exchange[request.exchange][request]
-        if not self._by_exchange[request.exchange]:
+        twins = self._by_key.pop(request.key)
+        if len(twins) > 1:
+            twins.remove(request)
+            self._by_key[request.key] = twins
+        neighbours = self._by_exchange[request.exchange]
+        del neighbours[request]
+        if not neighbours:
             del self._by_exchange[request.exchange]
         if request.exchange is None:
             memory[request.key] = None

@@ -7,7 +7,7 @@ from mcpsight.privacy import Context, masked_name
 from mcpsight.record.protocol.call_log import milliseconds
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.failures.judge import verdict_on_request
-from mcpsight.record.protocol.identity import is_replay
+from mcpsight.record.protocol.identity import REPLAY_KEY
 from mcpsight.record.protocol.messages import Json, canonical, object_at
 from mcpsight.record.protocol.pairing import Request
 from mcpsight.record.protocol.server import RecordedServer
@@ -46,7 +46,7 @@ class RequestLog:
         scheme = _URI_SCHEME.match(str(asked["uri"])) if "uri" in asked else None
         event = RpcEvent(
             *self._server.stamp(at, self._session_id),
-            source="replay" if is_replay(request.params) else None,
+            source="replay" if REPLAY_KEY in request.meta else None,
             method=masked_name(request.method) or "",
             sender=request.key[0],
             request_id=request.id_text,

@@ -18,13 +18,14 @@ from mcpsight.record.protocol.calls import LiveCall, context_of
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
 from mcpsight.record.protocol.framing import Frame
-from mcpsight.record.protocol.identity import Identity, is_replay
+from mcpsight.record.protocol.identity import REPLAY_KEY, Identity
 from mcpsight.record.protocol.messages import Json, Message, decode, object_at, outline_of
 from mcpsight.record.protocol.observer import Exit, Observer, Rule
 from mcpsight.record.protocol.operations import Operations
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE, OpenRequests, Request, id_text, key_of, with_other_type
 from mcpsight.record.protocol.request_log import RequestLog
 from mcpsight.record.protocol.server import RecordedServer
+from mcpsight.record.protocol.values import SessionValues
 from mcpsight.record.protocol.waiting import Waiting
 
 _LARGE_REQUEST = 8 * 1024
@@ -55,8 +56,11 @@ class Session:
         self._lists = ToolLists()
         self._requests = OpenRequests()
         self._waiting = Waiting(self._requests)
-        self._call_log = CallLog(server, origin.session_id, origin.agent_id, self._identity, self._lists, observer)
-        self._request_log = RequestLog(server, origin.session_id, self._call_log.values)
+        self._values = SessionValues(server, shares_server=origin.transport != "stdio")
+        self._call_log = CallLog(
+            server, origin.session_id, origin.agent_id, self._identity, self._lists, self._values, observer
+        )
+        self._request_log = RequestLog(server, origin.session_id, self._values)
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
@@ -162,12 +166,13 @@ class Session:
         body = message.body
         self._only_probed = self._only_probed is not False and body["method"] == "server/discover"
         key, params = key_of(sender, body["id"]), object_at(body, "params")
-        request = Request(key, id_text(body["id"]), body["method"], params, at, message.whole, exchange)
-        if sender == "client" and request.method == "tools/call" and not is_replay(params):
+        meta = object_at(params, "_meta")
+        request = Request(key, id_text(body["id"]), body["method"], params, meta, at, message.whole, exchange)
+        if sender == "client" and request.method == "tools/call" and REPLAY_KEY not in meta:
             self._notice_newcomers()
             request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
             if "inputResponses" in params or "requestState" in params:
-                self._call_log.values.user_answered(request.call, params.get("inputResponses"))
+                self._values.user_answered(request.call, params.get("inputResponses"))
                 request.call.hide(params.get("requestState"))
         elif request.method == "tools/list":
             request.announcements = self._lists.announcements
@@ -178,7 +183,8 @@ class Session:
         else:
             self._request_log.start(request)
         if message.size > _LARGE_REQUEST:  # Thousands may be open at once.
-            request.params, request.whole = outline_of(params) | {"_meta": outline_of(params.get("_meta"))}, False
+            request.meta, request.whole = outline_of(meta), False
+            request.params = outline_of(params) | {"_meta": request.meta}
         if exchange is None and self._requests.with_key(key) and not self._missed_some:
             self._observer.rule_broken("id_in_use", b"", request.call, at)
         elif self._requests.was_answered(key) and self._identity.is_known and self._identity.has_handshake:
@@ -210,7 +216,7 @@ class Session:
         elif sender == "server" and request.method.startswith("tasks/"):
             self._operations.task_answered(request, message, at)
         if sender == "server" and ending.result is not None:
-            if self._identity.learn(request.method, request.params, ending.result):
+            if self._identity.learn(request.method, request.params, request.meta, ending.result):
                 self._server.version = self._identity.peers.server_version or self._server.version
                 self._record_phase("identity", at)
             if request.method == "tools/list" and message.whole:

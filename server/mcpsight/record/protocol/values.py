@@ -15,8 +15,8 @@ _LARGE_RESULT = 16 * _KIB
 
 
 class SessionValues:
-    def __init__(self, server: RecordedServer) -> None:
-        self.memory = Memory(16 * _KIB, 32 * _KIB)
+    def __init__(self, server: RecordedServer, *, shares_server: bool) -> None:
+        self.memory = Memory(16 * _KIB, 32 * _KIB) if shares_server else None
         """The server has a far larger one, from which other sessions' traffic can push this session's values."""
         self._server = server
 

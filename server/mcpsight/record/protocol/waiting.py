@@ -5,16 +5,11 @@ from typing import Any
 
 from mcpsight.events import Moment
 from mcpsight.record.protocol.calls import LiveCall
-from mcpsight.record.protocol.messages import Json, object_at
+from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.pairing import OpenRequests, Request, key_of
 
 _QUESTIONS = frozenset({"elicitation/create", "sampling/createMessage", "roots/list"})
 _MAX_IN_BROWSER = 100
-
-
-def _progress_token(request: Request) -> Hashable:
-    token = object_at(request.params, "_meta").get("progressToken")
-    return None if token is None else key_of("client", token)
 
 
 class Waiting:
@@ -24,8 +19,10 @@ class Waiting:
         self._in_browser: dict[Hashable, list[LiveCall]] = {}
 
     def request_began(self, request: Request) -> None:
-        if request.call and (token := _progress_token(request)):
-            self._by_token.setdefault(token, {})[request] = request.call
+        if request.call:
+            if (token := request.meta.get("progressToken")) is not None:
+                request.progress_token = key_of("client", token)
+                self._by_token.setdefault(request.progress_token, {})[request] = request.call
         elif request.key[0] == "server" and request.method in _QUESTIONS:
             # On one stream nothing says which call is asking, so it may be any that is open.
             request.holds_up = [other.call for other in self._requests.carried_by(request.exchange) if other.call]
@@ -34,9 +31,9 @@ class Waiting:
 
     def request_ended(self, request: Request, result: Json, at: Moment) -> None:
         if request.call:
-            sharing = self._by_token.get(token := _progress_token(request), {})
-            if sharing.pop(request, None) and not sharing:
-                del self._by_token[token]
+            sharing = self._by_token.get(request.progress_token)
+            if sharing and sharing.pop(request, None) and not sharing:
+                del self._by_token[request.progress_token]
         elif request.holds_up and request.params.get("mode") == "url" and result.get("action") == "accept":
             # The user has only agreed to open a page, and is now at work there.
             if len(self._in_browser) >= _MAX_IN_BROWSER:

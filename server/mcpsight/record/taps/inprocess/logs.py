@@ -144,7 +144,7 @@ def _wording_of(record: logging.LogRecord) -> frozenset[str] | None:
 def _words_of_fragments(code: CodeType) -> frozenset[str]:
     """A constant that is made to be joined with something, such as "found " or "{} rows", is wording."""
     fragments = (
-        text for text in code.co_consts if isinstance(text, str) and re.search(r"^[ :,.]|[ :=(]$|\{|%[sdr]", text)
+        text for text in code.co_consts if isinstance(text, str) and re.search(r"^[ :,.]|[ :=(]$|\{\w*\}|%[sdr]", text)
     )
     return frozenset(word for text in fragments for word in re.findall(r"[^\W\d_]+", text))
 
