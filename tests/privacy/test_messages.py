@@ -151,6 +151,13 @@ def test_a_repeated_error_is_no_value(talk):
     assert [stored(talk, text) for _ in range(2)] == [text] * 2
 
 
+def test_what_an_error_quoted_is_masked_in_a_later_one(talk):
+    first = "Frobnicator 'Jo Lindqvist' is no 'frobnicator'"
+
+    assert [stored(talk, first) for _ in range(2)] == ["Frobnicator '***' is no '***'"] * 2
+    assert stored(talk, "Lindqvist is locked") == "*** is locked"
+
+
 def test_large_results_push_out_neither_an_argument_nor_a_quiet_sessions_values(talk):
     quiet, busy = (Session(talk.server, Origin(name, "proxy", "http"), Observer(), talk.at) for name in "ab")
     talk.session = quiet

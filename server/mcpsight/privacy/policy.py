@@ -34,6 +34,7 @@ _MOST_SECRETS = 256
 _LONGEST_SECRET = 4096
 _MEMBERS_CHECKED_ALWAYS = 256
 _MEMBERS_CHECKED_FOR_A_TEXT = 10_000
+_QUOTES = ("'", '"', "“", "«", "「")
 _COLOUR = re.compile(r"(?:\x1b|\\u001b)\[[0-9;]*m")
 # The frames of a Python or JavaScript stack hold source lines and paths, and would use up the room for the cause.
 _FRAMES = re.compile(r"(?m)^ +File \".*\n(?: {4}.*\n)*|\n +at .*(?::\d+\)?|<anonymous>\)?)$")
@@ -166,7 +167,14 @@ class Privacy:
         if not text:
             return None
         spans = secrets_in(text) + occurrences_in(text, self._secrets(context))
-        kept = hide(text, spans + self._data_in(text, context, trusted, wording), _MESSAGE_READ)
+        spans += self._data_in(text, context, trusted, wording)
+        kept = hide(text, spans, _MESSAGE_READ)
+        # An error is not remembered as a result, or its wording would be masked the next time. What it quotes is.
+        quoted = " ".join(text[start:end] for start, end in spans if text[start - 1 : start] in _QUOTES).lower()
+        if words := set(quoted.split()) - set(re.findall(r"\w+", kept.lower())):
+            self.remember_result(
+                msgspec.json.encode(" ".join(sorted(filter(str.isalnum, words)))), True, context.session
+            )
         return kept if len(kept) <= MESSAGE_LIMIT else kept[:MESSAGE_LIMIT] + "…"
 
     def _data_in(self, text: str, context: Context, trusted: bool, wording: Container[str]) -> list[Span]:
