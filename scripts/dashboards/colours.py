@@ -14,10 +14,10 @@ NEUTRAL = "#3d8fa8"
 
 BLAME = {"server": BAD, "caller": CALLERS}
 CAUSE = {
-    "not_found": CALLERS,
-    "bad_request": "semi-dark-blue",
+    "not_found": "#4fb8cc",
+    "bad_request": "blue",
     "conflict": "light-purple",
-    "denied": "#ffb3c7",
+    "denied": "#e88aa8",
     "rate_limited": "semi-dark-yellow",
     "timeout": DOUBTFUL,
     "upstream": BAD,

@@ -69,7 +69,7 @@ def named(panel: stat.Panel) -> stat.Panel:
 def graph(
     title: str, description: str, unit: str, *targets: Target, width: int = 8, series: Mapping[str, str] | None = None
 ) -> timeseries.Panel:
-    """`series` gives colours by name. Any other series gets a shade that says nothing of its health."""
+    """`series` gives colours by name."""
     legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
     panel = (
         timeseries.Panel()
@@ -82,7 +82,7 @@ def graph(
         # Traffic comes in bursts, and a lone value has no line.
         .show_points(options.VisibilityMode.ALWAYS)
         .point_size(4)
-        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.SHADES).fixed_color(colours.NEUTRAL))
+        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
         .legend(legend.display_mode(options.LegendDisplayMode.LIST))
         .tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI).sort(options.SortOrder.DESCENDING))
     )
@@ -96,9 +96,11 @@ def bars(
     title: str, description: str, *targets: Target, width: int = 8, series: Mapping[str, str] | None = None
 ) -> timeseries.Panel:
     return (
-        graph(title, description, "short", *targets, width=width, series=series)
+        graph(title, description, "locale", *targets, width=width, series=series)
+        # A large area of red or green would read as a verdict.
+        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.SHADES).fixed_color(colours.NEUTRAL))
         .draw_style(options.GraphDrawStyle.BARS)
-        .bar_alignment(options.BarAlignment.AFTER)  # A value counts the step that starts at its time.
+        .bar_alignment(options.BarAlignment.CENTER)  # Half of the newest bar is in view, however young its step is.
         .show_points(options.VisibilityMode.NEVER)
         .line_width(0)
         .decimals(0)

@@ -126,11 +126,11 @@ def build() -> Dashboard:
     page = frame("Tool", "What is wrong with this one?", BY_SERVER, BY_TOOL_NAME, *boxes)
     panels = [
         *_headline(),
-        failures.newest(),
-        failures.groups().height(6),
+        failures.newest().height(7),
         _slow_calls(),
         _unusual_endings(),
         _broken_arguments(),
+        failures.groups().height(6),
     ]
     return finish(
         page.annotation(tool_list_changes()), panels, folded=("Latency and reply size in detail", _distributions())

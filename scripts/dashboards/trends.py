@@ -1,7 +1,7 @@
 """Read from the roll-ups in Prometheus, whose samples are increments: an hour's calls, or six hours' durations."""
 
-from grafana_foundation_sdk.builders import timeseries
-from grafana_foundation_sdk.models.dashboard import Dashboard
+from grafana_foundation_sdk.builders import dashboard, timeseries
+from grafana_foundation_sdk.models.dashboard import Dashboard, FieldColorModeId
 
 from . import colours, columns, steps, tables
 from .board import a_filter, finish, frame
@@ -94,11 +94,12 @@ def build() -> Dashboard:
         a_filter(name).datasource(PROMETHEUS).query(f"label_values(mcp_rollup_calls{within}, {label})")
         for name, label, within in (("server", "server", ""), ("tool", "tool_name", f"{{{SERVER}}}"))
     ]
-    page = frame("Trends", "Is it getting better or worse?", *filters).time("now-13d/d", "now/d").refresh("15m")
+    page = frame("Trends", "Is it getting better or worse?", *filters).time("now-7d", "now").refresh("15m")
     by_version = metric(_calls(_STEP, "server, server_version") + " > 0", "{{server}} {{server_version}}")
     by_cause = metric(_calls(_STEP, "cause", 'cause!=""') + " > 0", "{{cause}}")
+    distinct = dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC)
     graphs = [
-        bars("Calls by version", "Calls that ended in each step, by server and its version.", by_version, width=12),
+        bars("Calls by version", "Calls that ended in each step, by server and its version.", by_version, width=12).color_scheme(distinct),
         bars(
             "Failures by cause",
             "Failed calls in each step, whoever is to blame.",

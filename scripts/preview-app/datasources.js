@@ -1,6 +1,6 @@
 // Loki, Prometheus and "-- Dashboard --", answering with frames of the shapes that Grafana's own plugins return.
 // This file also stands in for @grafana/plugin-compat/datasources, through which the scenes library finds them.
-import { createDataFrame, renderLegendFormat } from '@grafana/data';
+import { createDataFrame } from '@grafana/data';
 import { sceneGraph } from '@grafana/scenes';
 import { from, map, startWith } from 'rxjs';
 
@@ -34,7 +34,7 @@ function tableFrames(rows, valueName) {
 
 function seriesFrames(series, target, interval) {
   return series.map(({ metric: labels, values }) => {
-    const config = { displayNameFromDS: renderLegendFormat(target.legendFormat ?? '', labels) };
+    const config = { displayNameFromDS: target.legendFormat.replace(/{{(\w+)}}/g, (_, name) => labels[name] ?? '') };
     return {
       fields: [
         { name: 'Time', type: 'time', config: { interval }, values: values.map(([at]) => at * 1000) },
