@@ -99,7 +99,9 @@ def build() -> Dashboard:
     by_cause = metric(_calls(_STEP, "cause", 'cause!=""') + " > 0", "{{cause}}")
     distinct = dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC)
     graphs = [
-        bars("Calls by version", "Calls that ended in each step, by server and its version.", by_version, width=12).color_scheme(distinct),
+        bars(
+            "Calls by version", "Calls that ended in each step, by server and its version.", by_version, width=12
+        ).color_scheme(distinct),
         bars(
             "Failures by cause",
             "Failed calls in each step, whoever is to blame.",

@@ -1,19 +1,17 @@
 """The stack's dashboards, made fit for a Grafana that has datasources of its own."""
 
 import json
-from pathlib import Path
 from typing import Any
 
-_IN_THE_WHEEL = Path(__file__).parents[1] / "files/grafana/dashboards"
-_IN_A_CHECKOUT = Path(__file__).parents[4] / "grafana/dashboards"
+from mcpsight.stack import bundled
+
 _TRENDS = "mcp-trends"
 
 
 def portable(trends: bool = False) -> dict[str, str]:
     """Each file's name and text. They need only Loki, except Trends, which needs the roll-ups in a Prometheus."""
-    folder = _IN_THE_WHEEL if _IN_THE_WHEEL.is_dir() else _IN_A_CHECKOUT
     files = {}
-    for path in sorted(folder.glob("*.json")):
+    for path in sorted(bundled.FOLDER.glob("grafana/dashboards/*.json")):
         board = json.loads(path.read_bytes())
         if not trends:
             if board["uid"] == _TRENDS:
