@@ -11,8 +11,10 @@ from mcpsight.record.taps.stdio.streams import CHUNK, STDIN, read
 
 _MOST_WAITING_BYTES = 256 * 1024 * 1024
 _BATCH_BYTES = 256 * 1024
-# Pauses let records gather, so that we work in batches and not beside each message.
-_PAUSE_IN_READING, _PAUSE_IN_RECORDING = 0.01, 0.05
+# Records gather in the pipe during a pause, so that each does not wake us. In a burst it would overflow in a long one.
+_LONG_PAUSE, _SHORT_PAUSE = 0.01, 0.002
+# Recording waits for a lull in the traffic, so that it seldom competes with a call for the processor.
+_LULL, _LONGEST_WAIT_FOR_LULL = 0.025, 0.25
 
 # The kind, the wall time, the monotonic time and the body.
 Record = tuple[int, float, float, bytes]
@@ -21,7 +23,8 @@ Record = tuple[int, float, float, bytes]
 class Inbox:
     def __init__(self, on_end: Callable[[], None]) -> None:
         self._changed = threading.Condition()
-        self._waiting: deque[bytes] = deque()
+        self._waiting: deque[tuple[float, bytes]] = deque()
+        self._last_arrival = 0.0
         self._waiting_bytes = 0
         self._begun = b""
         self._ended = threading.Event()
@@ -37,15 +40,21 @@ class Inbox:
             with self._changed:
                 if not self._changed.wait_for(lambda: self._waiting or self._ended.is_set(), timeout):
                     return []
-            self._ended.wait(_PAUSE_IN_RECORDING)
+        self._wait_for_lull()
         chunks, size = [self._begun], 0
         with self._changed:
             while self._waiting and size < _BATCH_BYTES:
-                chunks.append(self._waiting.popleft())
+                chunks.append(self._waiting.popleft()[1])
                 size += len(chunks[-1])
             self._waiting_bytes -= size
             self._changed.notify_all()
         return self._records_in(b"".join(chunks)) if size else None
+
+    def _wait_for_lull(self) -> None:
+        while self._waiting:
+            until = min(self._last_arrival + _LULL, self._waiting[0][0] + _LONGEST_WAIT_FOR_LULL)
+            if (left := until - time.monotonic()) <= 0 or self._ended.wait(left):
+                return
 
     def _records_in(self, data: bytes) -> list[Record]:
         found, start = [], 0
@@ -59,15 +68,18 @@ class Inbox:
         return found
 
     def _receive(self, on_end: Callable[[], None]) -> None:
+        gathered = 0
         while chunk := read(STDIN):
             with self._changed:
-                self._waiting.append(chunk)
+                self._last_arrival = time.monotonic()
+                self._waiting.append((self._last_arrival, chunk))
                 self._waiting_bytes += len(chunk)
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._waiting_bytes < _MOST_WAITING_BYTES)
-            # On Windows a pipe holds only 4 kB.
-            if len(chunk) < CHUNK // 2 and os.name != "nt":
-                time.sleep(_PAUSE_IN_READING)
+            gathered += len(chunk)
+            if len(chunk) < CHUNK // 2 and os.name != "nt":  # On Windows a pipe holds only 4 kB.
+                time.sleep(_SHORT_PAUSE if gathered > CHUNK // 4 else _LONG_PAUSE)
+                gathered = 0
         with self._changed:
             self._ended.set()
             self._changed.notify_all()

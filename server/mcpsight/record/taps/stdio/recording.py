@@ -151,6 +151,9 @@ def _forwarder_was_behind() -> bool:
 
 
 def main() -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):  # It keeps its share of the processor, but never interrupts a call to take it.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     receipts = _Receipts()
     inbox = Inbox(on_end=receipts.report_a_stall)
     batch: list[Record] | None = []
