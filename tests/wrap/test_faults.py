@@ -287,7 +287,7 @@ def test_a_recorder_that_falls_too_far_behind_leaves_a_gap_and_goes_on(wrap, hom
             wrapper.stdout.readline()
     finally:
         recorder.resume()
-    until(lambda: len(recorded(home).ends()) > 3)
+    until(lambda: recorded(home).where(event="gap"))
     wrapper.call("last")
     wrapper.finish()
 

@@ -87,7 +87,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
         ),
         Client(
             "vscode",
-            "VS Code and Copilot",
+            "VS Code or Copilot",
             [_MCP_SERVERS],
             [folder("COPILOT_HOME", user / ".copilot") / "mcp-config.json"],
             ".mcp.json",

@@ -1,11 +1,12 @@
-"""Carries the forwarder's copy of the traffic to its recorder, and replaces a recorder that dies.
+"""Forwards traffic with a copy to the recorder, and replaces a recorder that dies.
 
-A small message is in the recorder's pipe before it is forwarded, so it is recorded even if the client kills us on
-reading it. What does not fit waits here, since traffic never waits for the recorder.
+A small message goes straight into the recorder's pipe, where it survives us. What does not fit
+waits here, since traffic never waits for the recorder.
 """
 
 from __future__ import annotations
 
+import marshal
 import os
 import sys
 import threading
@@ -14,7 +15,8 @@ from time import monotonic, time
 
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.recorder_process import RecorderProcess
-from mcpsight.record.taps.stdio.streams import SharedStderr, shut, write_all
+from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
+from mcpsight.record.taps.stdio.streams import shut, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,18 +25,14 @@ if TYPE_CHECKING:
 _MOST_HELD_BYTES = 256 * 1024 * 1024
 _RECORD_OVERHEAD = 200
 _BATCH_BYTES = 256 * 1024
-_LARGEST_SENT_AT_ONCE = 32 * 1024
 # A large message is forwarded first, and sent to the recorder this much later.
 _LINGER = 0.02
 _SILENT_FOR = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 60.0
 # Before Python 3.12, a write to a full pipe on Windows always waits.
-_CAN_SEND_AT_ONCE = sys.platform != "win32"
+_LARGEST_SENT_AT_ONCE = -1 if sys.platform == "win32" else 32 * 1024
 _SENT_TO_EACH = (records.START, records.RESUME, records.EXIT)
 _pack = records.HEADER.pack
-
-# A record's kind, then its header and traffic, or a whole notice and nothing.
-_Held = tuple[int, bytes, bytes]
 
 
 class Feed:
@@ -42,50 +40,45 @@ class Feed:
         self._stderr, self._about_server = stderr, about_server
         self._lock = threading.Lock()
         self._news, self._closing, self._finished = threading.Event(), threading.Event(), threading.Event()
-        self._held: deque[_Held] = deque()
+        self._in_order: deque[records.Record] = deque()
+        self._held: deque[records.Record] = deque()
         self._held_bytes = 0
         self._first_sent_up_to = 0
         self._is_behind = False
         self._behind_flag = os.pipe()
         self._missed: dict[int, tuple[int, bool]] = {}
         self._last_sent = dict.fromkeys(records.TRAFFIC, b"\n")
-        self._exit = b""
+        self._exit: records.Record | None = None
         self._recorder = self._start_recorder()
-        self._put(self._start(is_replacement=False))
+        self.tell(records.START, False, *about_server)
         threading.Thread(target=self._deliver, daemon=True).start()
 
-    def copy(self, sender: int, chunk: bytes) -> None:
-        header = _pack(sender, time(), monotonic(), len(chunk))
-        with self._lock:
-            if not self._is_behind and len(chunk) <= _LARGEST_SENT_AT_ONCE and _CAN_SEND_AT_ONCE:
-                recorder = self._recorder
-                try:
-                    sent = os.write(recorder.input, header + chunk)
-                except OSError:
-                    sent = 0
-                if sent == len(header) + len(chunk):
-                    recorder.lines_sent += chunk.count(b"\n")
-                    self._last_sent[sender] = chunk
-                    return
-                self._first_sent_up_to = sent
-            if self._held_bytes >= _MOST_HELD_BYTES:
-                self._miss(sender, chunk)
-            else:
-                self._own_up(sender)
-                self._hold(sender, header, chunk)
+    def forward_request(self, target: int, chunk: bytes) -> None:
+        """The copy goes while the server works. It takes its place first, or a fast reply could overtake it."""
+        self._in_order.append((records.FROM_CLIENT, time(), monotonic(), chunk))
+        try:
+            write_all(target, chunk)
+        finally:
+            self._send()
+
+    def forward_reply(self, target: int, chunk: bytes) -> None:
+        """The copy goes first, since a client may kill us as soon as it has read the reply."""
+        self._in_order.append((records.FROM_SERVER, time(), monotonic(), chunk))
+        self._send()
+        write_all(target, chunk)
 
     def tell(self, kind: int, *details: object) -> None:
-        with self._lock:
-            self._tell(kind, *details)
+        self._in_order.append(_notice(kind, *details))
+        self._send()
 
     def close(self, exit_code: int, last_words: bytes, is_hurried: Callable[[], bool] = lambda: False) -> None:
         """Waits until all is recorded. A recorder that has stalled, or that the client will not wait for, goes on."""
+        self._send()
         with self._lock:
-            for sender in records.TRAFFIC:
-                self._own_up(sender)
+            self._own_up(*records.TRAFFIC)
             self._closing.set()
-            self._exit = records.notice(records.EXIT, exit_code, last_words)
-            self._put(self._exit)
+            self._exit = _notice(records.EXIT, exit_code, last_words)
+            self._hold(self._exit)
         self._news.set()
         progress, deadline = (-1, -1), 0.0
         while not self._finished.wait(0.05) and (self._is_behind or not is_hurried()):
@@ -94,26 +87,34 @@ class Feed:
             if monotonic() > deadline:
                 return
 
-    def _tell(self, kind: int, *details: object) -> None:
-        self._put(records.notice(kind, *details))
+    def _send(self) -> None:
+        with self._lock:
+            while self._in_order:
+                kind, wall, mono, body = record = self._in_order.popleft()
+                if not self._is_behind and len(body) <= _LARGEST_SENT_AT_ONCE:
+                    data = _pack(kind, wall, mono, len(body)) + body
+                    try:
+                        sent = os.write(self._recorder.input, data)
+                    except OSError:
+                        sent = 0
+                    if sent == len(data):
+                        self._note_sent(kind, body)
+                        continue
+                    self._first_sent_up_to = sent
+                if kind in records.TRAFFIC and self._held_bytes >= _MOST_HELD_BYTES:
+                    self._miss(kind, body)
+                else:
+                    self._own_up(kind)
+                    self._hold(record)
 
-    def _put(self, notice: bytes) -> None:
-        if not self._is_behind and _CAN_SEND_AT_ONCE:
-            try:
-                sent = os.write(self._recorder.input, notice)
-            except OSError:
-                sent = 0
-            if sent == len(notice):
-                return
-            self._first_sent_up_to = sent
-        self._hold(notice[0], notice, b"")
+    def _note_sent(self, kind: int, body: bytes) -> None:
+        if kind in records.TRAFFIC:
+            self._recorder.lines_sent += records.lines_in(body)
+            self._last_sent[kind] = body
 
-    def _hold(self, kind: int, header: bytes, body: bytes) -> None:
-        self._held.append((kind, header, body))
-        self._held_bytes += len(body) + _RECORD_OVERHEAD
-        self._fall_behind()
-
-    def _fall_behind(self) -> None:
+    def _hold(self, record: records.Record) -> None:
+        self._held.append(record)
+        self._held_bytes += len(record[3]) + _RECORD_OVERHEAD
         if not self._is_behind:
             self._is_behind = True
             os.write(self._behind_flag[1], b"!")
@@ -121,21 +122,21 @@ class Feed:
 
     def _miss(self, sender: int, chunk: bytes) -> None:
         if sender not in self._missed:
-            self._tell(records.MISSED, sender, 0, True)
+            self._hold(_notice(records.MISSED, sender, 0, True))
         lines, _ = self._missed.get(sender, (0, False))
-        self._missed[sender] = lines + chunk.count(b"\n"), not chunk.endswith(b"\n")
+        self._missed[sender] = lines + records.lines_in(chunk), not chunk.endswith(b"\n")
 
-    def _own_up(self, sender: int) -> None:
-        if sender in self._missed:
+    def _own_up(self, *senders: int) -> None:
+        for sender in self._missed.keys() & senders:
             lines, mid_line = self._missed.pop(sender)
-            self._tell(records.MISSED, sender, lines + mid_line, mid_line)
+            self._hold(_notice(records.MISSED, sender, lines + mid_line, mid_line))
 
     def _deliver(self) -> None:
         pause, may_replace = 0.0, True
         while True:
             self._news.wait()
             self._news.clear()
-            if self._is_behind and _CAN_SEND_AT_ONCE:
+            if self._is_behind and sys.platform != "win32":
                 self._closing.wait(_LINGER)
             while self._is_behind and self._send_batch():
                 pass
@@ -161,23 +162,21 @@ class Feed:
         with self._lock:
             for record in self._held:
                 batch.append(record)
-                if (size := size + len(record[2]) + _RECORD_OVERHEAD) >= _BATCH_BYTES:
+                if (size := size + len(record[3]) + _RECORD_OVERHEAD) >= _BATCH_BYTES:
                     break
-        data = b"".join([part for _, *parts in batch for part in parts])
+        data = b"".join([part for *head, body in batch for part in (_pack(*head, len(body)), body)])
         try:
             write_all(self._recorder.input, memoryview(data)[self._first_sent_up_to :])
         except OSError:
             return False
-        traffic = [(sender, chunk) for sender, _, chunk in batch if chunk]
-        # `in` is many times quicker than `count`, and most of a large message has no line end.
-        lines = sum(chunk.count(b"\n") for _, chunk in traffic if b"\n" in chunk)
         with self._lock:
-            for _ in batch:
+            for kind, _, _, body in batch:
                 self._held.popleft()
-            self._last_sent.update(traffic)
-            self._recorder.lines_sent += lines
+                self._note_sent(kind, body)
             self._held_bytes -= size
             self._first_sent_up_to = 0
+            if not self._held:
+                self._own_up(*records.TRAFFIC)
             if not self._held:
                 self._is_behind = False
                 os.read(self._behind_flag[0], 1)
@@ -195,17 +194,15 @@ class Feed:
             mid_line = [not self._last_sent[sender].endswith(b"\n") for sender in records.TRAFFIC]
             # The dead one may have had these, or a part of the first.
             waiting = [record for record in self._held if record[0] not in _SENT_TO_EACH]
-            opening = [
-                self._start(is_replacement=True),
-                records.notice(records.RESUME, successor.inherit(dead), *mid_line),
-            ]
-            self._held = deque([(notice[0], notice, b"") for notice in opening] + waiting)
-            if self._exit:
-                self._held.append((records.EXIT, self._exit, b""))
-            self._held_bytes = sum(len(body) + _RECORD_OVERHEAD for _, _, body in self._held)
-            self._first_sent_up_to = 0
-            self._fall_behind()
+            lost = successor.inherit(dead)
+            self._held.clear()
+            self._held_bytes = self._first_sent_up_to = 0
+            self._hold(_notice(records.START, True, *self._about_server))
+            self._hold(_notice(records.RESUME, lost, *mid_line))
+            for record in [*waiting, self._exit] if self._exit else waiting:
+                self._hold(record)
         self._news.set()
 
-    def _start(self, is_replacement: bool) -> bytes:
-        return records.notice(records.START, is_replacement, *self._about_server)
+
+def _notice(kind: int, *details: object) -> records.Record:
+    return kind, time(), monotonic(), marshal.dumps(details)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from mcpsight.record.taps.stdio.records import HEADER
+from mcpsight.record.taps.stdio.records import HEADER, Record
 from mcpsight.record.taps.stdio.streams import CHUNK, STDIN, read
 
 _MOST_WAITING_BYTES = 256 * 1024 * 1024
@@ -15,9 +15,6 @@ _BATCH_BYTES = 256 * 1024
 _LONG_PAUSE, _SHORT_PAUSE = 0.01, 0.002
 # Recording waits for a lull in the traffic, so that it seldom competes with a call for the processor.
 _LULL, _LONGEST_WAIT_FOR_LULL = 0.025, 0.25
-
-# The kind, the wall time, the monotonic time and the body.
-Record = tuple[int, float, float, bytes]
 
 
 class Inbox:

@@ -14,10 +14,10 @@ from functools import partial
 
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.feed import Feed
-from mcpsight.record.taps.stdio.last_words import LastWords
 from mcpsight.record.taps.stdio.posix_server import PASSED_ON, Server, end_like
 from mcpsight.record.taps.stdio.pump import Pump
-from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, SharedStderr, as_descriptors, shut, write_all
+from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
+from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, as_descriptors, shut
 from mcpsight.record.taps.stdio.witness import Witness
 
 TYPE_CHECKING = False
@@ -35,30 +35,26 @@ class Supervisor:
     """The main thread does everything but the copying, so a signal keeps its place before the end of input."""
 
     def __init__(self, server: Server, feed: Feed, stderr: SharedStderr) -> None:
-        self._server, self._feed = server, feed
+        self._server, self._feed, self._stderr = server, feed, stderr
         self._status: int | None = None
         self._is_told_to_stop = False
         self._seen_by_server: dict[int | None, float] = {}
         self._jobs: deque[Callable[[], None]] = deque()
         self._witness = self._new_witness()
-        self._last_words = LastWords()
         self._input = Pump(
             STDIN,
-            partial(feed.copy, records.FROM_CLIENT),
-            partial(write_all, server.stdin),
+            partial(feed.forward_request, server.stdin),
             partial(self._hand_to_main_thread, self._end_input, records.CLIENT_LEFT),
             partial(self._hand_to_main_thread, self._refuse_input),
         )
         self._output = Pump(
             server.stdout,
-            partial(feed.copy, records.FROM_SERVER),
-            partial(write_all, STDOUT),
+            partial(feed.forward_reply, STDOUT),
             partial(self._hand_to_main_thread, self._end_output, records.ENDING),
             self._refuse_output,
         )
         self._errors = Pump(
             server.stderr,
-            self._last_words.add,
             stderr.pass_on,
             lambda: None,
             partial(self._hand_to_main_thread, partial(self._close, server.stderr)),
@@ -152,7 +148,7 @@ class Supervisor:
 
         for pump, source in ((self._output, self._server.stdout), (self._errors, self._server.stderr)):
             pump.drain(waits_for_reader, partial(_is_readable, source))
-        self._feed.close(code, self._last_words.recent(), lambda: bool(_pending_signals()))
+        self._feed.close(code, self._stderr.last_words(), lambda: bool(_pending_signals()))
         self._leave_pipes_to_children()
         end_like(status)
 

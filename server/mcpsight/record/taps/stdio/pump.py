@@ -1,4 +1,4 @@
-"""Moves one byte stream, and offers a copy on the way."""
+"""Moves one byte stream, on a thread of its own."""
 
 from __future__ import annotations
 
@@ -16,28 +16,24 @@ _LEFT_IN_PIPE = 2 * 1024 * 1024
 
 
 class Pump(threading.Thread):
-    """The copy is taken first, or a fast reply could overtake its request."""
-
     def __init__(
         self,
         source: int,
-        copy: Callable[[bytes], None],
         write: Callable[[bytes], None],
         on_end: Callable[[], None],
         on_refusal: Callable[[], None],
     ) -> None:
         super().__init__(daemon=True)
-        self._source, self._copy, self._write = source, copy, write
+        self._source, self._write = source, write
         self._on_end, self._on_refusal = on_end, on_refusal
         self._moved = 0
         self._is_writing = False
         self.start()
 
     def run(self) -> None:
-        source, copy, write = self._source, self._copy, self._write
+        source, write = self._source, self._write
         while chunk := read(source):
             self._is_writing = True
-            copy(chunk)
             try:
                 write(chunk)
             except OSError:

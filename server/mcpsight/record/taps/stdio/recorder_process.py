@@ -8,7 +8,8 @@ import threading
 import time
 
 from mcpsight.record.taps.stdio import records
-from mcpsight.record.taps.stdio.streams import SharedStderr, as_descriptors, read, widen
+from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
+from mcpsight.record.taps.stdio.streams import as_descriptors, read, widen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn, warn_and_use_default
 from mcpsight.record.taps.agent import agent_id
 from mcpsight.record.taps.stdio import records
-from mcpsight.record.taps.stdio.inbox import Inbox, Record
+from mcpsight.record.taps.stdio.inbox import Inbox
 from mcpsight.record.taps.stdio.naming import server_name
 from mcpsight.record.taps.stdio.streams import STDOUT
 from mcpsight.record.taps.wrapped import session_id_of
@@ -63,7 +63,7 @@ class Recording:
             records.EXIT: self._on_exit,
         }
 
-    def take(self, batch: list[Record]) -> None:
+    def take(self, batch: list[records.Record]) -> None:
         attempt = self.recorder.attempt
         for kind, wall, mono, body in batch:
             if self.is_finished:
@@ -74,8 +74,7 @@ class Recording:
                 attempt(self._handlers[kind], Moment(wall, mono), *marshal.loads(body))
 
     def _on_traffic(self, at: Moment, sender: int, chunk: bytes) -> None:
-        if b"\n" in chunk:
-            self.lines += chunk.count(b"\n")
+        self.lines += records.lines_in(chunk)
         if sender == records.FROM_CLIENT:
             self._is_told_to_stop = False  # The server has outlived the signal, and is still in use.
         for frame in self._framers[sender].feed(chunk):
@@ -156,7 +155,7 @@ def main() -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     receipts = _Receipts()
     inbox = Inbox(on_end=receipts.report_a_stall)
-    batch: list[Record] | None = []
+    batch: list[records.Record] | None = []
     while batch == []:
         batch = inbox.take(None)
     if batch is None:

@@ -4,11 +4,10 @@ The recorder's stdin carries records: a header, then traffic as it was read or m
 recorder answers each batch with a receipt.
 """
 
-import marshal
 import struct
-import time
 
-# The kind, the wall time, the monotonic time and the size of what follows.
+# The kind, the wall time, the monotonic time and the body. A header has the body's size in its place.
+Record = tuple[int, float, float, bytes]
 HEADER = struct.Struct("<BddI")
 FROM_CLIENT, FROM_SERVER, START, RESUME, MISSED, CLIENT_LEFT, TOLD_TO_STOP, ENDING, EXIT = range(9)
 TRAFFIC = (FROM_CLIENT, FROM_SERVER)
@@ -21,6 +20,7 @@ BEHIND_FLAG = 3
 """The recorder's end of a pipe that holds a byte for as long as the forwarder holds records that it has not sent."""
 
 
-def notice(kind: int, *details: object) -> bytes:
-    body = marshal.dumps(details)  # type: ignore[arg-type]
-    return HEADER.pack(kind, time.time(), time.monotonic(), len(body)) + body
+def lines_in(traffic: bytes) -> int:
+    # `find` is many times quicker than `count`, and most chunks have one line end, at the end, or none.
+    first = traffic.find(b"\n")
+    return 0 if first < 0 else traffic.count(b"\n", first)

@@ -3,7 +3,6 @@
 import os
 import select
 import sys
-import threading
 from contextlib import suppress
 
 STDIN, STDOUT, STDERR = 0, 1, 2
@@ -64,33 +63,3 @@ def as_descriptors(*ours: int) -> list[tuple[int, ...]]:
     """For `os.posix_spawn`: these become the new process's 0, 1, 2 and so on."""
     assert sys.platform != "win32"
     return [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(ours)]
-
-
-def _stderr_is_stdout() -> bool:
-    """True after `2>&1`. Windows gives all pipes the inode 0."""
-    errors = os.fstat(STDERR)
-    return errors.st_ino != 0 and not os.isatty(STDERR) and os.path.samestat(errors, os.fstat(STDOUT))
-
-
-class SharedStderr:
-    """Keeps the recorder's lines whole among the server's, which may arrive in pieces."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._is_mid_line = False
-        self.carries_protocol = _stderr_is_stdout()
-
-    def pass_on(self, chunk: bytes) -> None:
-        with self._lock:
-            self._is_mid_line = not chunk.endswith(b"\n")
-            write_all(STDERR, chunk)
-
-    def add_lines(self, lines: bytes) -> None:
-        if self.carries_protocol:
-            return
-        with self._lock:
-            try:
-                write_all(STDERR, b"\n" * self._is_mid_line + lines)
-            except OSError:
-                return
-            self._is_mid_line = False

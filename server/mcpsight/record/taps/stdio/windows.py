@@ -12,9 +12,9 @@ from functools import partial
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.batch_files import command_line
 from mcpsight.record.taps.stdio.feed import Feed
-from mcpsight.record.taps.stdio.last_words import LastWords
 from mcpsight.record.taps.stdio.pump import Pump
-from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, SharedStderr, shut, write_all
+from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
+from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, shut
 
 assert sys.platform == "win32"
 
@@ -48,16 +48,14 @@ class Server:
 
 class Supervisor:
     def __init__(self, server: Server, feed: Feed, stderr: SharedStderr) -> None:
-        self._server, self._feed = server, feed
-        self._last_words = LastWords()
+        self._server, self._feed, self._stderr = server, feed, stderr
         self._is_told_to_stop = False
         for number in (signal.SIGINT, signal.SIGBREAK):
             signal.signal(number, self._note_signal)
-        from_client, from_server = partial(feed.copy, records.FROM_CLIENT), partial(feed.copy, records.FROM_SERVER)
-        Pump(STDIN, from_client, partial(write_all, server.stdin), self._end_input, partial(shut, STDIN))
+        Pump(STDIN, partial(feed.forward_request, server.stdin), self._end_input, partial(shut, STDIN))
         self._outputs = [
-            Pump(server.stdout, from_server, partial(write_all, STDOUT), self._end_output, self._refuse_output),
-            Pump(server.stderr, self._last_words.add, stderr.pass_on, lambda: None, partial(shut, server.stderr)),
+            Pump(server.stdout, partial(feed.forward_reply, STDOUT), self._end_output, self._refuse_output),
+            Pump(server.stderr, stderr.pass_on, lambda: None, partial(shut, server.stderr)),
         ]
 
     def run(self) -> None:
@@ -67,7 +65,7 @@ class Supervisor:
             self._feed.tell(records.TOLD_TO_STOP)
         for pump in self._outputs:
             pump.drain(lambda: not self._is_told_to_stop, lambda: False)
-        self._feed.close(status, self._last_words.recent())
+        self._feed.close(status, self._stderr.last_words())
         os._exit(ctypes.c_int32(status).value)  # A crash's status, such as 0xC0000005, is past a signed integer.
 
     def _note_signal(self, *_: object) -> None:

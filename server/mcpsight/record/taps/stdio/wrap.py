@@ -5,7 +5,8 @@ import sys
 
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps.stdio.feed import Feed
-from mcpsight.record.taps.stdio.streams import SharedStderr, occupy_closed_streams
+from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
+from mcpsight.record.taps.stdio.streams import occupy_closed_streams
 
 if sys.platform == "win32":
     from mcpsight.record.taps.stdio.windows import Server, Supervisor
