@@ -76,7 +76,7 @@ def test_a_crash_is_recorded(start, home):
     wrapper.send("exit", code=3)
 
     assert wrapper.wait(120) == 3
-    assert recorded(home).findings().values("anomaly", "exit_code") == [("crash", 3)]
+    assert until(lambda: recorded(home).findings()).values("anomaly", "exit_code") == [("crash", 3)]
 
 
 def test_a_missing_command_gets_127(run):
@@ -134,6 +134,7 @@ def test_install_records_a_server_and_uninstall_gives_back_the_same_bytes(run, h
     entry = json.loads(file.read_bytes())["mcpServers"]["날씨"]
     run(entry["command"], *entry["args"], given=request(1), PYTHONHOME="Z:\\nowhere\\", status=1)
     run(entry["command"], *entry["args"], given=request(1))
+    until(lambda: len(recorded(home).where(event="session", phase="end")) == 2)
     (server,) = json.loads(run(*MCPSIGHT, "status", "vscode", "--json", **copilot))["configs"][0]["servers"]
     run(*MCPSIGHT, "status", "vscode", **copilot)
     run(*MCPSIGHT, "uninstall", "vscode", "--yes", **copilot)

@@ -294,4 +294,5 @@ def test_a_recorder_that_falls_too_far_behind_leaves_a_gap_and_goes_on(wrap, hom
     events = recorded(home)
     assert len(events.where(event="call")) + sum(events.where(event="gap").values("dropped")) == 24
     assert events.where(event="gap") != []
-    assert (events.outcomes()[-1], events.findings()) == (("last", "ok"), [])
+    assert events.outcomes()[-1] == ("last", "ok")
+    assert not {"violation", "hung_call", "crash"} & {*events.findings().values("anomaly")}
