@@ -80,11 +80,15 @@ class Echoes:
 
     def _is_echoed_number(self, digits: bytes) -> bool:
         if len(digits) > 2:
-            return self._anywhere(b" %b " % digits) or (len(digits) > 3 and self._own.holds(digits))
+            return self._anywhere(b" %b " % digits) or (len(digits) > 3 and self._is_end_of_a_number(digits))
         wholes = _whole(digits), _whole(digits + b" 0")
         if len(digits) == 1:
             return digits > b"1" and any(map(self._own.holds, wholes))
         return self._own.holds(b" %b " % digits) or any(map(self._anywhere, wholes))
+
+    def _is_end_of_a_number(self, digits: bytes) -> bool:
+        """As in "the card ending in 1111"."""
+        return self._own.holds(digits) or self._anywhere(digits + b" ")
 
     def _is_echoed_word(self, word: Word) -> bool:
         spelling, length = word.spelling, len(word.text)

@@ -31,6 +31,7 @@ ABSOLUTE_PATH = re.compile(
 _RELATIVE_PATH = re.compile(
     rf"(?<![\w.@:-])(?:[\w.@:-]++/(?=[\w.?#])|[\w.-]++\\+(?![nrt\\\"']|[ux][0-9a-f]{{2}})){_REST}"
 )
+_DATE_FORMAT = re.compile(r"(?i)[dmy/]+")
 _TWO_WORDS = re.compile(r"([A-Za-z]+)/([A-Za-z]+|\d\.\d)")
 _DATA = [
     EMAIL,
@@ -40,6 +41,7 @@ _DATA = [
         rf"(?<![\w.-])(?!robots\.txt|package\.json|[Nn]ode\.js|console\.log)[\w.-]+\.(?i:{_EXTENSIONS})(?![\w(-])"
     ),
     re.compile(rf"(?<![\w.-])(?:[A-Za-z0-9-]++\.)+(?:{_DOMAINS})(?![\w(-]|\.\w)(?::\d+)?"),
+    re.compile(r"(?<![\w.-])(?:[A-Za-z0-9-]++\.)+[a-z]{2,}+(?::\d{2,5}\b|(?=\?\w+=))"),
     re.compile(r"(?i)(?<![\w:])(?:(?:[0-9a-f]{1,4}:){5,7}|(?:[0-9a-f]{1,4}:){1,6}:(?:[0-9a-f]{1,4}:)*)[0-9a-f]{1,4}\b"),
     re.compile(rf"\b(?:\d\d?(?:st|nd|rd|th)?[ -]{_MONTH},?[ -]\d{{2,4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"),
     # Long, with letters and digits: an id, or a key of a make that we do not know.
@@ -53,7 +55,10 @@ _DATA = [
     ),
     re.compile(r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)|Failed query: (.*)"),
     re.compile(r"(?im)^ *(?:params|parameters|args|values|bindings): (.*)"),
-    re.compile(r"(?s:Command '(.*?)(?:' (?:returned|timed out|died)|\Z))|Command failed(?: with exit code \d+)?: (.*)"),
+    re.compile(
+        r"(?s:Command '(.*?)' (?:returned|timed out|died)|Command '([\[(].*))"
+        r"|Command failed(?: with exit code \d+)?: (.*)"
+    ),
     re.compile(r">([^<>]++)</(?!(?i:title|h\d|p|pre|body|center|code|message|error|reason|faultstring)>)"),
 ]
 # What may be data or wording, such as `(Jo, 47)` and `(expected string, got null)`.
@@ -78,7 +83,7 @@ _QUOTED = re.compile(
     | «([^»]*+)»? | 「([^」]*+)」? | 『([^』]*+)』? | 《([^》]*+)》? | 【([^】]*+)】?
     """
 )
-_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)=(?![=\"'\\\[({<])([^\s,;&)\]}<>]*[^\s,;&)\]}<>.:])")
+_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>]*[^\s,;&)\]}<>.:])")
 _MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"']: ?(-?\d[\d.eE+-]*+)")
 _KEY_BEFORE = re.compile(r"([\w-]+)\\*[\"']?(?:: ?|=)(?:\[\s*)?\\*[\"']\Z")
 _FOLLOWS_KEY = re.compile(r"\\*[\"']\s?:")
@@ -130,6 +135,8 @@ class Places:
 
     def _is_wording(self, path: str) -> bool:
         """Such as `and/or`, `tools/call` or `HTTP/1.1`."""
+        if _DATE_FORMAT.fullmatch(path):
+            return True
         pair = _TWO_WORDS.fullmatch(path)
         return self._is_name(path) or bool(pair and all(is_common(w) or len(w) < 2 or "." in w for w in pair.groups()))
 

@@ -17,6 +17,7 @@ COMPLAINT = re.compile(
 PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 """Of an identifier: `getHTTPStatus2` has four."""
 
+_ALSO_NAMES = frozenset({"Al", "Del", "May", "Von", "Will"})
 _ENDING = re.compile(r"(?:s|es|ed|ing|ings|ly|er|ers|est|able|ies|ied|ily)")
 _CLASS_OF_ERROR = re.compile(r"[A-Z][A-Za-z]*(?:Error|Exception|Warning)")
 _PROSE_WORD = re.compile(r"(?<![\w'\"`/@.-])[a-z]{3,}(?![\w'\"`/@])")
@@ -25,6 +26,8 @@ _MOST_SCHEMA_NODES = 200_000
 
 @lru_cache(maxsize=4096)
 def is_common(word: str) -> bool:
+    if word in _ALSO_NAMES:
+        return False
     plain = word.lower()
     if plain in COMMON_WORDS or _CLASS_OF_ERROR.fullmatch(word):
         return True
