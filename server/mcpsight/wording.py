@@ -21,8 +21,8 @@ def raised(exception: str | None, place: str | None) -> str | None:
 
 def advice_to_set_is_error(count: int) -> str:
     return (
-        f"{counted(count, 'result')} held an error but did not set isError, so clients take them for successes. "
-        "The server should set isError: true on them."
+        f"In {counted(count, 'call')} the result was an error without isError, which clients take for a success. "
+        "The server should set isError: true."
     )
 
 

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -37,6 +38,26 @@ async def test_an_agent_gets_from_the_overview_to_its_failed_step(home):
     assert "a value" not in json.dumps(told)
     assert refused.is_error
     assert "such as 15m" in refused.content[0].text
+
+
+async def test_an_agent_learns_what_got_worse_and_what_to_change(home):
+    Session(home, time.time() - 3 * 86400).calls(60).save()
+    session = Session(home, agent="agent-2")
+    for number in range(60):
+        session.call("query_db", n=number).returns("Database error: no such table: orders")
+        session.wait(40)
+    session.save()
+
+    async with connect([MCPSIGHT, "mcp"]) as client:
+        compared = await ask(client, "compare", before="..1d", after="1d..")
+        advised = await ask(client, "advise")
+        task = await ask(client, "show_chain", chain_id="agent-2")
+        nothing = await client.call_tool("compare", {})
+
+    assert "error_rate" in {each["what"] for each in compared["regressions"]}
+    assert "unflagged_error" in {each["kind"] for each in advised["advice"]}
+    assert task["chains"][0]["chain_id"] == session.chain_id
+    assert (nothing.is_error, "Nothing to compare" in nothing.content[0].text) == (True, True)
 
 
 async def test_answers_stay_short_however_much_went_wrong(home):

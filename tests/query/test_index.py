@@ -257,7 +257,7 @@ def test_term_leaves_no_scratch_files(home, days, tmp_path):
     logs = (home / "logs").rename(tmp_path / "elsewhere")
     command = [MCPSIGHT, "report", logs]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE) as reader:
-        until(lambda: list(scratch.glob("*/*")))
+        until(lambda: list(scratch.glob("*/*/*")))
         reader.send_signal(signal.SIGTERM)
         assert b"Traceback" not in reader.stderr.read()
 

@@ -165,6 +165,13 @@ def print_json(answer: object) -> None:
         click.echo(json.dumps(msgspec.to_builtins(answer), indent=2))
 
 
+def source_flags(paths: Sequence[Path], options: dict[str, Any]) -> list[str]:
+    """What makes a suggested `chains` command read the same recordings."""
+    if paths:
+        return [word for path in paths for word in ("--from", str(path))]
+    return ["--home", options["home"]] if options["home"] else []
+
+
 def suggest(why: str, *arguments: object) -> None:
     """Prints a command that can be pasted, however this one was started."""
     program = ["mcpsight"] if shutil.which("mcpsight") == sys.argv[0] else [sys.argv[0]]

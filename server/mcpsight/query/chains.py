@@ -8,7 +8,6 @@ from mcpsight.model.calls import Call
 from mcpsight.model.chains import Chain, Task, chain_in, chains_of
 from mcpsight.model.findings import NEARBY_SECONDS
 from mcpsight.query import sql
-from mcpsight.query.chain_list import chain_list as chain_list
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
 

@@ -94,7 +94,9 @@ class Store:
 
     def _index_of(self, folder: Path) -> Index:
         if folder not in self._indexes:
-            self._indexes[folder] = Index(folder, self._home_of(folder), Path(self._scratch.name))
+            self._indexes[folder] = Index(
+                folder, self._home_of(folder), Path(self._scratch.name, str(len(self._indexes)))
+            )
         return self._indexes[folder]
 
     def _home_of(self, folder: Path) -> Path | None:

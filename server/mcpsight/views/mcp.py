@@ -14,8 +14,11 @@ from pydantic import Field
 from mcpsight.log.files import ReadError
 from mcpsight.model.chains import Chain
 from mcpsight.model.documents import Document, chain_document
+from mcpsight.query.advice import ranking
 from mcpsight.query.chain_list import chain_list, summaries
 from mcpsight.query.chains import find
+from mcpsight.query.compare import verdicts
+from mcpsight.query.compare.sides import pairs_in
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.report import report
 from mcpsight.query.selection import Selection
@@ -30,6 +33,7 @@ _LEFT_OUT = {"arguments", "result", "changes", "logs", "args_hash", "span_id", "
 
 _Since = Annotated[str | None, Field(description="An age such as 15m or 7d, or an ISO time. Default: all recorded.")]
 _Name = Annotated[str | None, Field(description="Only this one, by its exact name.")]
+_Side = Annotated[str | None, Field(description="A server's version, or a period such as 14d..7d or 7d..")]
 
 
 def create(home: Path) -> MCPServer:
@@ -65,7 +69,28 @@ def create(home: Path) -> MCPServer:
         """One chain step by step: what failed and why, the retries, and what came before and after."""
         return answer(lambda recordings: _chain_or_task(recordings, chain_id, from_step))
 
+    @read_only
+    def compare(before: _Side = None, after: _Side = None, server: _Name = None, tool: _Name = None) -> str:
+        """Whether a release or a later period made a tool worse. By default, each server's last two versions."""
+        if bool(before) != bool(after):
+            raise ToolError("Give both before and after, or neither.")
+        sides = [before, after] if before and after else []
+        return answer(lambda recordings: _comparison(recordings, sides), None, server, tool)
+
+    @read_only
+    def advise(since: _Since = None, server: _Name = None, tool: _Name = None) -> str:
+        """What to change in the tools' definitions and errors, with evidence. What saves most calls comes first."""
+        return answer(lambda recordings: {"advice": ranking.advise(recordings)}, since, server, tool)
+
     return server
+
+
+def _comparison(recordings: Recordings, sides: list[str]) -> verdicts.Comparison:
+    found = verdicts.compare(pairs_in(recordings, sides))
+    if not found.servers:
+        why = "No server has calls on both sides." if sides else verdicts.NO_TWO_RELEASES
+        raise ToolError(f"Nothing to compare. {why} To compare periods, give such as before=..2d and after=2d..")
+    return found
 
 
 def _overview(recordings: Recordings) -> Document:

@@ -57,7 +57,7 @@ def _maker() -> int:
 
 
 class Index:
-    """Of the files in one folder. Without a home, or if that cannot be written, new parts go to `scratch`."""
+    """Of the files in one folder. Without a home, or if that cannot be written, new parts go to `scratch`, its own."""
 
     def __init__(self, logs: Path, home: Path | None, scratch: Path) -> None:
         self.folder = home / "index" if home else scratch
@@ -75,8 +75,10 @@ class Index:
                 self._update_home(self._home, files, progress)
             except (OSError, duckdb.IOException):
                 self._home = None
-        if not self._home:
-            for _ in self._update(self._stale(files), self._scratch, progress):
+        if not self._home and (stale := self._stale(files)):
+            self._scratch.mkdir(0o700, exist_ok=True)
+            self._clear_away(self._scratch)
+            for _ in self._update(stale, self._scratch, progress):
                 pass
         return {file: self._files[file.name].parts for file in files}
 
@@ -120,21 +122,22 @@ class Index:
             self._load()
             for name in self._gone():
                 del self._files[name]
-            self._clear_away()
+            self._clear_away(self.folder)
             try:
                 for _ in self._update(self._stale(files), self.folder, progress):
                     replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
             except BaseException:
                 with suppress(OSError):
-                    self._clear_away()
+                    self._clear_away(self.folder)
                 raise
             replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
 
-    def _clear_away(self) -> None:
+    def _clear_away(self, folder: Path) -> None:
         """This comes before an update, so a part that it replaces lasts for a reader who is still using it."""
-        used = {part.file_name(table) for entry in self._files.values() for part in entry.parts for table in part.sizes}
-        for file in self.folder.iterdir():
-            if file.name not in used and _OURS.fullmatch(file.name):
+        parts = [part for entry in self._files.values() for part in entry.parts]
+        used = {self.folder / part.file_name(table) for part in parts for table in part.sizes}
+        for file in folder.iterdir():
+            if file not in used and _OURS.fullmatch(file.name):
                 with suppress(OSError):  # Windows keeps a file that is open.
                     file.unlink()
 
