@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _INDEXING = "Indexing the recordings, which is needed only once"
 _PATIENCE_SECONDS = 1
-_LINE_EVERY_SECONDS = 5
+_LINE_EVERY_SECONDS = 3
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, with every row.")
 paths = click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
@@ -120,7 +120,7 @@ def _progress_bar() -> Iterator[Callable[[float], None]]:
         def advance(done: float) -> None:
             nonlocal began, told, bar
             now = time.monotonic()
-            began = now if done == 0 else began
+            began, told = (now, now) if done == 0 else (began, told)
             if done == 1:
                 stack.close()
                 bar = None

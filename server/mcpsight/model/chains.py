@@ -123,7 +123,7 @@ def chains_of(assembly: Assembly) -> list[Chain]:
     for call in assembly.calls:
         if call.chain_id:
             steps[call.chain_id].append(Step(call))
-    chains = [Chain(chain_id, sorted(some, key=lambda step: step.call.step or 0)) for chain_id, some in steps.items()]
+    chains = [Chain(chain_id, sorted(some, key=_place)) for chain_id, some in steps.items()]
     for chain in chains:
         _mark_retries(chain.steps)
     if assembly.findings or assembly.others:
@@ -142,6 +142,11 @@ def chain_in(assembly: Assembly, chain_id: str) -> Chain | None:
             if call.agent_id == agent and call.chain_id != chain_id and call.started <= end and call.ended >= start
         ]
     return chain
+
+
+def _place(step: Step) -> tuple[int, bool]:
+    """Only a damaged line gives two calls one step. The one that ended is then the likelier to be right."""
+    return step.call.step or 0, step.call.outcome == UNENDED
 
 
 def _attach(assembly: Assembly, chains: list[Chain]) -> None:

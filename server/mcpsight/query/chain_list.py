@@ -15,6 +15,7 @@ from mcpsight.query.selection import period_around
 
 _NEEDED = """chain_id, step, server, session_id, agent_id, tool_name, span_id, request_id, method,
     started, time, duration_ms, start_is_inferred, outcome, is_error, error_type, cause"""
+# `place` orders a chain's steps as the model does.
 _FIGURES = f"""
 WITH lines AS MATERIALIZED (SELECT {_NEEDED} FROM {{found}}),
 starts AS (
@@ -30,7 +31,8 @@ SELECT chain_id, arg_min_null(server, place), arg_min_null(session_id, place), a
     min(started), max(coalesce(started + duration_ms / 1000, time)), count(*), count_if(is_error),
     arg_min_null(step, place) FILTER (is_error), arg_min_null(tool_name, place) FILTER (is_error),
     arg_min(coalesce(nullif(error_type, ''), outcome), place) FILTER (is_error), arg_min(cause, place) FILTER (is_error)
-FROM (SELECT *, coalesce(step, 0) + started / 1e12 AS place FROM steps) GROUP BY chain_id
+FROM (SELECT *, coalesce(step, 0) + (outcome = '{UNENDED}')::INTEGER / 2 + started / 1e12 AS place FROM steps)
+GROUP BY chain_id
 """
 
 
@@ -79,8 +81,8 @@ def summaries(recordings: Recordings, ids: Iterable[str]) -> list[ChainSummary]:
 def _summaries(recordings: Recordings, condition: str) -> list[ChainSummary]:
     rows = recordings.tuples(_FIGURES, where=condition)
     since = min((row[4] for row in rows), default=0) - NEARBY_SECONDS
-    found = recordings.events(f"FROM {{every_event}} WHERE event = 'anomaly' AND time >= {sql.number(since)}")
-    findings = FindingsByChain(finding for finding in assemble(found).findings if finding.is_above_info)
+    above_info = f"event = 'anomaly' AND severity <> 'info' AND time >= {sql.number(since)}"
+    findings = FindingsByChain(assemble(recordings.events(f"FROM {{every_event}} WHERE {above_info}")).findings)
     return [_summary(row, findings) for row in sorted(rows, key=lambda row: (-row[5], row[0]))]
 
 

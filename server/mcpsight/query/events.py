@@ -17,7 +17,10 @@ def calls(recordings: Recordings, failed: bool = False) -> Iterator[Call]:
 
 def findings(recordings: Recordings) -> list[Finding]:
     """In order of time, each with its diagnosis."""
-    found = recordings.events("FROM {events} WHERE event = 'anomaly'")
+    return diagnosed(recordings, recordings.events("FROM {events} WHERE event = 'anomaly'"))
+
+
+def diagnosed(recordings: Recordings, found: list[TimedEvent]) -> list[Finding]:
     diagnoses = recordings.events("FROM {every_event} WHERE event = 'diagnosis'") if found else []
     return assemble(found + diagnoses).findings
 

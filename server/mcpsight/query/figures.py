@@ -61,11 +61,12 @@ def unended(recordings: Recordings) -> int:
     left = f"(FROM {{unpaired}} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT})"
     if not recordings.tuples(f"FROM {left} LIMIT 1"):
         return 0
-    # A start may also be a repeat of one that was paired.
-    ((count,),) = recordings.tuples(f"""
+    # A start may also be a repeat of one that was paired, and whose call then has the same `started`.
+    query = f"""
         SELECT count(DISTINCT (server, tool_name, {sql.call_id("start")}))
-        FROM {left} AS start ANTI JOIN {{every_call}} AS later ON {sql.ENDS_IT}
-    """)
+        FROM {left} AS start ANTI JOIN {{found}} AS later ON {sql.ENDS_IT}
+    """
+    ((count,),) = recordings.tuples(query, where=f"started IN (SELECT started FROM {left})")
     return int(count)
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from mcpsight.events import LogEvent
 from mcpsight.log.files import ReadError
+from mcpsight.log.lines import read_lines
 from mcpsight.model.calls import reason_of
 from mcpsight.model.chains import exception_in
 from mcpsight.model.documents import timestamp
@@ -152,13 +153,18 @@ def _mark_new(recordings: Recordings, groups: dict[_Key, FailureGroup], began: d
 
 def findings(recordings: Recordings) -> list[FindingGroup]:
     """The worst first, and among equals the newest."""
-    alike: defaultdict[tuple[str, str, str, str | None, str | None], list[Finding]] = defaultdict(list)
-    for each in events.findings(recordings):
-        alike[each.anomaly, each.severity, each.server, each.tool_name, each.rule].append(each)
-    groups = [
-        FindingGroup(*key, len(some), timestamp(some[0].time), timestamp(some[-1].time), some[: -_SAMPLES - 1 : -1])
-        for key, some in alike.items()
-    ]
+    rows = recordings.tuples(f"""
+        SELECT anomaly, severity, server, tool_name, rule, count(*), min(time), max(time),
+            arg_max(line, time, {_SAMPLES})
+        FROM {{events}} WHERE event = 'anomaly' GROUP BY ALL ORDER BY ALL
+    """)
+    samples: defaultdict[_Key, list[Finding]] = defaultdict(list)
+    for each in reversed(events.diagnosed(recordings, read_lines([line.encode() for row in rows for line in row[-1]]))):
+        samples[each.anomaly, each.severity, each.server, each.tool_name, each.rule].append(each)
+    groups = []
+    for *key, count, first, last, _ in rows:
+        figures = [count, timestamp(first), timestamp(last), samples[tuple(key)]]
+        groups.append(FindingGroup(*key, *figures))
     groups.sort(key=lambda group: (_SEVERITIES.get(group.severity, 1), -group.samples[0].time, group.anomaly))
     if loose := [each for group in groups for each in group.samples if each.session_id and not each.chain_id]:
         _add_nearest_chains(recordings, loose)

@@ -178,7 +178,9 @@ class Recordings:
     def _tallies(self, parts: list[Stored], unusual: str) -> str:
         """Ready-made for the parts that are selected whole, and made now for the rest."""
         since, until = self.selection.span
-        store, whole, cut = self._store, [], []
+        store = self._store
+        whole: list[Stored] = []
+        cut: list[Stored] = []
         for each in parts:
             is_whole = since <= each.part.first and each.part.last < until and store.has_true_tallies(each)
             (whole if is_whole else cut).append(each)

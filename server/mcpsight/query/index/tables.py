@@ -16,7 +16,18 @@ _SQL_TYPES[list[str]] = "VARCHAR[]"
 _FIELDS = msgspec.structs.fields(Call)
 
 CALL_COLUMNS = {field.name: _SQL_TYPES.get(field.type, "JSON") for field in _FIELDS}
-EVENT_KEYS = ("event", "server", "session_id", "tool_name", "tool_label", "chain_id", "span_id")
+EVENT_KEYS = (
+    "event",
+    "server",
+    "session_id",
+    "tool_name",
+    "tool_label",
+    "chain_id",
+    "span_id",
+    "anomaly",
+    "severity",
+    "rule",
+)
 EVENT_COLUMNS = {"time": "DOUBLE", **dict.fromkeys(EVENT_KEYS, "VARCHAR"), "line": "VARCHAR"}
 COLUMNS: dict[Table, dict[str, str]] = {"usual": CALL_COLUMNS, "unusual": CALL_COLUMNS, "events": EVENT_COLUMNS}
 _TALLIES = {
