@@ -161,6 +161,8 @@ class Echoes:
             # Wording leads up to a value: `table` is in both "DROP TABLE x" and "no such table: x".
             rest = dropwhile(self._is_plain_wording, stretch)
             yield from (at for at in rest if not (source.are_results and self._is_plain_wording(at)))
+            if source.are_results and len(stretch) == 2 and self._text[words[stretch.start].end] == " ":
+                return  # The value is gone, and its neighbour is not worth reading all the results again.
         for start in stretch[:_LONG_IN_RESULTS]:
             for stop in range(start + 2, min(stretch.stop, start + 2 * _LONG_IN_RESULTS) + 1):
                 if self._is_value(range(start, stop), source):

@@ -8,6 +8,8 @@ from collections import deque
 _LEAST_COST = 128
 """What a tiny entry counts for, since its bookkeeping takes memory too."""
 _MOST_SEARCHES_KEPT = 4096
+_SEARCHED_FIRST = 32 * 1024
+"""Of the newest bytes, where an echo most often comes from."""
 
 
 class Recent:
@@ -48,7 +50,11 @@ class Recent:
         if self._unread:
             self._read()
         # A server repeats its few messages, so each search goes on from where the same one stopped.
-        at = self._text.find(spelling, max(0, self._resume_at.get(spelling, 0) - self._forgotten))
+        start = max(0, self._resume_at.get(spelling, 0) - self._forgotten)
+        newest = len(self._text) - _SEARCHED_FIRST
+        at = self._text.find(spelling, newest) if start < newest else -1
+        if at < 0:
+            at = self._text.find(spelling, start)
         if len(self._text) > _MOST_SEARCHES_KEPT:
             if len(self._resume_at) >= min(_MOST_SEARCHES_KEPT, self._room // 256):
                 self._resume_at.clear()
