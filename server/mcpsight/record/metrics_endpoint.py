@@ -82,10 +82,10 @@ class MetricsEndpoint(Collector):
         yield from self._registry(self._app_port).collect()
 
     def _registry(self, port: int | None) -> CollectorRegistry:
+        WORKER.catch_up()
         workers = self._fellow_workers()
         if self._has_forked and self._settings and not self.metrics.series:  # gunicorn's master, with --preload.
             workers = WorkerMetrics(self._settings, os.getpid())
-        WORKER.catch_up()
         if workers:
             time.sleep(3 * LINGER)  # For the others to share the calls that they have answered by now.
             try:

@@ -9,13 +9,16 @@ from mcpsight.record.protocol.server import RecordedServer
 INTERVAL = 30.0
 # The monotonic clock stands still while a machine sleeps, so the wall clock is looked at this often.
 _LOOK_EVERY = 5.0
-# AWS Lambda, Cloud Run and its functions, Azure Functions, Vercel.
-_SERVERLESS = ("AWS_LAMBDA_FUNCTION_NAME", "K_SERVICE", "FUNCTIONS_WORKER_RUNTIME", "VERCEL")
 
 
-def is_serverless() -> bool:
-    """There a process is frozen between requests, and may be discarded without waking."""
-    return any(map(os.environ.get, _SERVERLESS))
+def may_vanish_between_requests() -> bool:
+    """AWS Lambda, Azure Functions and Vercel freeze a process, and may discard it without waking it."""
+    return any(map(os.environ.get, ("AWS_LAMBDA_FUNCTION_NAME", "FUNCTIONS_WORKER_RUNTIME", "VERCEL")))
+
+
+def _is_serverless() -> bool:
+    """Cloud Run, which sets K_SERVICE, withholds the CPU between requests too, but sends TERM at the end."""
+    return may_vanish_between_requests() or "K_SERVICE" in os.environ
 
 
 class Heartbeat:
@@ -31,7 +34,7 @@ class Heartbeat:
         return None if self._last is None else min(_LOOK_EVERY, INTERVAL)
 
     def start(self, now: Moment) -> None:
-        if self._last is None and not is_serverless():
+        if self._last is None and not _is_serverless():
             # An app that is started and stopped for each request would otherwise write two events each time.
             self._last = now.wall if self._has_run else 0.0
             self._has_run = True

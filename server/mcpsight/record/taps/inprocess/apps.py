@@ -65,7 +65,7 @@ def _watch_starlette() -> None:
 
 async def _note_lifespan(app: Starlette, phase: str) -> None:
     with harmless:
-        taps = set(_taps_in(app))
+        taps = set(_taps_in(app, set()))
         for tap in taps:
             if phase == "lifespan.startup.complete":
                 tap.started_serving_http()
@@ -116,9 +116,12 @@ def _layers_on_the_way(node: Any, scope: Scope) -> Iterator[Any]:
             return
 
 
-def _taps_in(node: Any) -> Iterator[Tap]:
+def _taps_in(node: Any, seen: set[int]) -> Iterator[Tap]:
+    """`seen` is for an app that is mounted in itself."""
+    seen.add(id(node))
     layers = list(_layers(node))
     marks = (getattr(layer, mark, None) for layer in layers for mark in ("_mcpsight", "_mcpsight_serves"))
     yield from (tap for tap in marks if isinstance(tap, Tap))
     for route in _routes_of(layers):
-        yield from _taps_in(route)
+        if id(route) not in seen:
+            yield from _taps_in(route, seen)

@@ -24,7 +24,7 @@ from mcpsight.record.stderr import warn
 from mcpsight.record.taps import wrapped
 from mcpsight.record.taps.agent import agent_id
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.heartbeat import is_serverless
+from mcpsight.record.taps.heartbeat import may_vanish_between_requests
 from mcpsight.record.taps.inprocess import stopping
 from mcpsight.record.taps.inprocess.link import Running, WrappedLink
 from mcpsight.record.taps.threaded import Link, ThreadedTap, caller_key
@@ -71,7 +71,7 @@ class Tap(ThreadedTap):
     def __init__(self, name: str, settings: Settings) -> None:
         self._name, self._settings = name, settings
         self.records_logs = False
-        self.must_write_before_replying = is_serverless()
+        self.must_write_before_replying = may_vanish_between_requests()
         if (wrapper := _process().unclaimed_wrapper) and wrapper[1]:
             self._settings = msgspec.structs.replace(settings, home=Path(wrapper[1]))
         ENDPOINT.set_up(self._settings)
