@@ -19,7 +19,7 @@ import mcpsight
 from conversation import Events
 from instrument.rig import SCRIPT, HttpClient, over_http, over_stdio, scraped, uvicorn
 from programs import recorded, until
-from proxy.rig import proxying
+from proxy.rig import ACCEPT, call, proxying
 
 GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
 
@@ -223,3 +223,15 @@ def test_events_on_stdout_need_no_home(home, monkeypatch):
 
     assert Events(map(json.loads, printed.splitlines())).outcomes() == [("double", "ok")]
     assert "mcpsight" not in complaints
+
+
+def test_an_app_that_is_started_and_stopped_for_each_request_keeps_one_chain_and_few_heartbeats(home):
+    for n in range(5):
+        server = mcpsight.instrument(MCPServer("anew", log_level=None))
+        server.add_tool(lambda n: n, name="echo")
+        with TestClient(server.streamable_http_app(stateless_http=True), base_url="http://localhost:1") as client:
+            client.post("/mcp", json=call("echo", n, arguments={"n": str(n)}), headers=ACCEPT)
+
+    until(lambda: len(recorded(home).ends()) == 5)
+    assert recorded(home).ends().values("outcome", "step") == [("ok", step) for step in range(1, 6)]
+    assert recorded(home).where(event="heartbeat").values("phase") in ([], ["alive", "stopped"])

@@ -31,7 +31,7 @@ _STANDARD_METHOD = re.compile(
 
 
 class Link:
-    """One conversation. Apart from its making, only the worker's thread touches it."""
+    """One conversation. Its recorder and session are the worker thread's alone."""
 
     def __init__(self, transport: str, via: bytes = b"") -> None:
         self.transport = transport
@@ -48,7 +48,7 @@ class Link:
         self.ids_are_recorded = True
         """False where another tap writes its calls, under ids that this one cannot know."""
         self.is_greeted = False
-        """Whether its handshake was made up for, where the tap could not see it."""
+        """For a mounted server, which sees no handshake: whether one was written in its place."""
         self.closed = False
 
 
@@ -173,10 +173,7 @@ class ThreadedTap:
         recorder.server.record(event)
 
     def attempt(self, job: Job) -> None:
-        try:
-            job()
-        except Exception as fault:
-            self.recorder.attempt(_raise, fault)
+        self.recorder.attempt(job)
 
     def woke(self, asleep: float) -> None:
         for recorder in self._recorders.values():
@@ -227,7 +224,3 @@ class ThreadedTap:
         for link in list(self._links):
             if link.closed or (link.expires and not link.open_exchanges and link.last_used < idle_since):
                 self.retire(link)
-
-
-def _raise(fault: Exception) -> None:
-    raise fault

@@ -13,6 +13,7 @@ from weakref import WeakSet
 from mcpsight.events import Moment
 from mcpsight.log.append import stop_waiting_for_locks
 from mcpsight.record.stderr import warn
+from mcpsight.record.taps.harmless import harmless
 
 LIMIT_BYTES = 256 * 1024 * 1024
 LINGER = 0.05
@@ -25,7 +26,7 @@ _TIME_FOR_A_LOCK = _TIME_FOR_A_GAP = 0.3
 Job = Callable[[], object]
 
 
-class Employer(Protocol):
+class WorkingTap(Protocol):
     """What the thread asks of each tap that gives it jobs."""
 
     @property
@@ -42,25 +43,25 @@ class Employer(Protocol):
 
 
 class Worker:
-    """It takes no lock, since a signal handler may call it in the middle of another call."""
+    """It waits for no lock, since a signal handler may call it in the middle of another call."""
 
     def __init__(self) -> None:
-        self.taps: WeakSet[Employer] = WeakSet()
+        self.taps: WeakSet[WorkingTap] = WeakSet()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._jobs: SimpleQueue[tuple[Employer | None, Job, int]] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[WorkingTap | None, Job, int]] = SimpleQueue()
         self._hurry: SimpleQueue[None] = SimpleQueue()
-        self._unstarted = [threading.Thread(target=self._work, name="mcpsight", daemon=True)]
+        self._started = threading.Lock()
         self._bytes_given = self._bytes_done = 0
-        self._active: dict[Employer, int] = {}
+        self._active: dict[WorkingTap, int] = {}
         """The taps that have work or wait for a time, each with its messages that are read but not yet written."""
         for tap in list(self.taps):
             tap.start_afresh()
 
     # On the traffic's side.
 
-    def submit(self, tap: Employer | None, job: Job, size: int = 0) -> bool:
+    def submit(self, tap: WorkingTap | None, job: Job, size: int = 0) -> bool:
         """False if it was dropped, as only a job with a size can be."""
         if size:
             if self._bytes_given - self._bytes_done >= LIMIT_BYTES:
@@ -68,20 +69,17 @@ class Worker:
             size += _JOB_OVERHEAD
             self._bytes_given += size
         self._jobs.put((tap, job, size))
-        if self._unstarted:
-            # Another thread was first; or none can be started now, and the next job tries again.
-            with suppress(IndexError):
-                thread = self._unstarted.pop()
-                try:
-                    thread.start()
-                except RuntimeError:
-                    self._unstarted.append(threading.Thread(target=self._work, name="mcpsight", daemon=True))
+        if not self._started.locked() and self._started.acquire(blocking=False):
+            try:
+                threading.Thread(target=self._work, name="mcpsight", daemon=True).start()
+            except RuntimeError:  # The system has no thread to spare. The next job tries again.
+                self._started.release()
         return True
 
     def drain(self, first: Job = lambda: None) -> threading.Event:
         """Returns what will be set once all that was submitted so far is written."""
         done = threading.Event()
-        if self._unstarted:
+        if not self._started.locked():
             done.set()
             return done
         for job in (first, self._flush, done.set):
@@ -127,29 +125,33 @@ class Worker:
 
     def _work(self) -> None:
         while True:
-            before, cpu_before = time.monotonic(), time.process_time()
-            first = self._wait_for_a_job()
-            # Every job from before this moment is in the batch, so afterwards all that was to be seen by then is seen.
-            now, more = Moment.now(), self._jobs.qsize()
-            # Inside a server, a tool that holds the interpreter's lock looks like sleep, but has used the CPU.
-            asleep = now.mono - before - (time.process_time() - cpu_before)
-            for tap in self._active:
-                tap.woke(asleep)
-            if first:
-                self._run_batch(first, more)
-            for tap in self._active:
-                tap.time_passed(now)
-            self._flush()
-            self._active = {tap: 0 for tap in self._active if tap.patience}
+            with harmless:
+                self._take_a_turn()
 
-    def _wait_for_a_job(self) -> tuple[Employer | None, Job, int] | None:
+    def _take_a_turn(self) -> None:
+        before, cpu_before = time.monotonic(), time.process_time()
+        first = self._wait_for_a_job()
+        # Every job from before this moment is in the batch, so afterwards all that was to be seen by then is seen.
+        now, more = Moment.now(), self._jobs.qsize()
+        # Inside a server, a tool that holds the interpreter's lock looks like sleep, but has used the CPU.
+        asleep = now.mono - before - (time.process_time() - cpu_before)
+        for tap in self._active:
+            tap.woke(asleep)
+        if first:
+            self._run_batch(first, more)
+        for tap in self._active:
+            tap.time_passed(now)
+        self._flush()
+        self._active = {tap: 0 for tap in self._active if tap.patience}
+
+    def _wait_for_a_job(self) -> tuple[WorkingTap | None, Job, int] | None:
         first = None
         with suppress(Empty):
             first = self._jobs.get(timeout=min(filter(None, (tap.patience for tap in self._active)), default=None))
             self._hurry.get(timeout=LINGER)
         return first
 
-    def _run_batch(self, first: tuple[Employer | None, Job, int], more: int) -> None:
+    def _run_batch(self, first: tuple[WorkingTap | None, Job, int], more: int) -> None:
         active, next_flush = self._active, time.monotonic() + _FLUSH_SECONDS
         tap, job, size = first
         with suppress(Empty):  # A process that is ending may have taken the rest away.

@@ -42,7 +42,7 @@ def serve(
     logging.basicConfig(level=logging.ERROR, handlers=[_ClassOnly()])
     _allow_many_connections()
     # The event loop needs the interpreter's lock back after each system call. By default it would wait 5 ms for it.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(0.00005)
     metrics = Metrics()
     tap = HttpTap(target, name, settings, metrics)
     with harmless:

@@ -1,7 +1,6 @@
 """Writes the backlog before the process ends, and then lets it end just as it would have without us."""
 
 import atexit
-import ctypes
 import os
 import signal
 import socket
@@ -64,8 +63,12 @@ def _finish_and_die(number: int, _: FrameType | None = None) -> None:
     # A later handler of the server's may call the one that it replaced. The default would have done nothing then.
     if signal.getsignal(number) is _finish_and_die:
         WORKER.finish(_TIME_AFTER_A_SIGNAL)
-        # signal.signal() works only on the main thread.
-        ctypes.CDLL(None).signal(number, ctypes.c_void_p(signal.SIG_DFL))
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(number, signal.SIG_DFL)
+        else:  # Where Python refuses to do that.
+            import ctypes
+
+            ctypes.CDLL(None).signal(number, ctypes.c_void_p(signal.SIG_DFL))
         os.kill(os.getpid(), number)
 
 

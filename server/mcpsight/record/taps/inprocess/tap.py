@@ -74,6 +74,7 @@ class Tap(ThreadedTap):
         self.must_write_before_replying = may_vanish_between_requests()
         if (wrapper := _process().unclaimed_wrapper) and wrapper[1]:
             self._settings = msgspec.structs.replace(settings, home=Path(wrapper[1]))
+        self._usual_key = (name, False, "file") if settings.output == "file" else None
         ENDPOINT.set_up(self._settings)
         super().__init__("instrument", ENDPOINT.metrics, _MAX_CALLERS)
 
@@ -161,7 +162,8 @@ class Tap(ThreadedTap):
 
     @property
     def recorder(self) -> Recorder:
-        return self._recorder_for(self._name, logs_only=False)
+        # Asked for with every job, so the usual case is short.
+        return self._recorders.get(self._usual_key) or self._recorder_for(self._name, logs_only=False)
 
     @property
     def latest_recorder(self) -> Recorder:
@@ -207,7 +209,8 @@ class Tap(ThreadedTap):
         return Via(self._settings)
 
     def _recorder_for(self, name: str, logs_only: bool) -> Recorder:
-        key = name, logs_only, output = name, logs_only, self._output()
+        output = self._output()
+        key = name, logs_only, output
         if key not in self._recorders:
             settings = msgspec.structs.replace(self._settings, output=output)
             self._recorders[key] = Recorder(name, settings, logs_only=logs_only, listener=self._metrics.observe)
