@@ -38,7 +38,7 @@ class StdioClient(Client):
         self.process = process
 
     def write(self, message):
-        print(json.dumps(message), file=self.process.stdin, flush=True)
+        os.write(self.process.stdin.fileno(), json.dumps(message).encode() + b"\n")
 
     def send(self, message):
         self.write(message)

@@ -6,13 +6,19 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import requests
 from mcp.server import MCPServer
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
+from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 import mcpsight
@@ -20,6 +26,7 @@ from conversation import Events
 from instrument.rig import SCRIPT, HttpClient, over_http, over_stdio, scraped, uvicorn
 from programs import recorded, until
 from proxy.rig import ACCEPT, call, proxying
+from sdk_client import connect
 
 GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
 
@@ -52,11 +59,15 @@ def test_in_fastapi_its_routes_stay_its_own_and_its_refusals_are_recorded(home):
 
 
 @pytest.mark.parametrize(("words", "counted"), [("", ("app", "double")), ("both", ("parent", "kid_double"))])
-def test_over_http_a_mounted_server_counts_once(words, counted, home):
+@pytest.mark.anyio
+async def test_over_http_a_mounted_server_counts_once(words, counted, home):
     with over_http(f"fastmcp mounted {words}") as (_, url):
-        HttpClient(f"{url}/mcp").greet().call("kid_double", n=1)
+        for mode in ("legacy", "auto"):
+            async with connect(f"{url}/mcp", mode) as client:
+                await client.call_tool("kid_double", {"n": 1})
 
-    assert recorded(home).ends().values("server", "tool_name") == [counted]
+    assert recorded(home).ends().values("server", "tool_name") == [counted] * 2
+    assert recorded(home).where(phase="end").values("protocol") == ["2025-11-25", "2026-07-28"]
 
 
 @pytest.mark.parametrize(
@@ -124,6 +135,17 @@ def test_term_ends_a_server_at_once_that_is_in_a_long_query(home):
 
         assert server.wait(60) == -signal.SIGTERM
     assert recorded(home).outcomes() == [("double", "ok"), ("query", "abandoned")]
+
+
+def test_term_in_the_middle_of_traffic_loses_no_call_that_was_answered(home):
+    answered = 0
+    with over_stdio() as (server, client), suppress(BrokenPipeError, json.JSONDecodeError):
+        threading.Timer(0.5, server.terminate).start()
+        while client.call("double", n=answered):
+            answered += 1
+
+    assert server.returncode == -signal.SIGTERM
+    assert len(recorded(home).ends().where(outcome="ok")) in (answered, answered + 1)
 
 
 def test_a_handler_of_the_servers_own_still_decides_how_it_ends(home):
@@ -235,3 +257,17 @@ def test_an_app_that_is_started_and_stopped_for_each_request_keeps_one_chain_and
     until(lambda: len(recorded(home).ends()) == 5)
     assert recorded(home).ends().values("outcome", "step") == [("ok", step) for step in range(1, 6)]
     assert recorded(home).where(event="heartbeat").values("phase") in ([], ["alive", "stopped"])
+
+
+def test_a_low_level_server_behind_a_function_of_its_own_has_its_refusals_recorded(home):
+    manager = StreamableHTTPSessionManager(mcpsight.instrument(Server("low")))
+
+    async def serve(scope, receive, send):
+        is_allowed = b"authorization" in dict(scope["headers"])
+        await (manager.handle_request if is_allowed else PlainTextResponse("", 401))(scope, receive, send)
+
+    with TestClient(Starlette(routes=[Mount("/mcp", serve)])) as client:
+        until(lambda: recorded(home).where(event="heartbeat"))
+        client.post("/mcp/", json=call(), headers=ACCEPT)
+
+    assert until(lambda: recorded(home).where(error_type="auth_rejected")).values("server") == ["low"]

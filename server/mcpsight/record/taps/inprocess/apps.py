@@ -4,7 +4,9 @@ Both belong to the outermost app, which is often a FastAPI that we are never sho
 """
 
 import functools
+import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from starlette.applications import Starlette
@@ -96,11 +98,25 @@ def _layers(node: Any) -> Iterator[Any]:
     """An app or a route, and what it wraps: middleware, a session manager, and at last a low-level server."""
     for _ in range(_MOST_LAYERS):
         yield node
-        if hasattr(node, "create_initialization_options") or isinstance(node, Starlette):
+        if _is_lowlevel(node) or isinstance(node, Starlette):
             return
-        node = getattr(node, "app", None) or getattr(node, "session_manager", None) or getattr(node, "__self__", None)
-        if node is None:
+        if (node := _next_layer(node)) is None:
             return
+
+
+def _next_layer(node: Any) -> Any:
+    if not inspect.isfunction(node):
+        inner = (getattr(node, name, None) for name in ("endpoint", "app", "session_manager", "__self__"))
+        return next((layer for layer in inner if layer is not None), None)
+    # A low-level server is usually served by a plain function, which names the server or its session manager.
+    named = [node.__globals__.get(name) for name in node.__code__.co_names]
+    with suppress(ValueError):  # A variable of the enclosing function has no value yet.
+        named += [cell.cell_contents for cell in node.__closure__ or ()]
+    return next((value for value in named if _is_lowlevel(value) or hasattr(type(value), "handle_request")), None)
+
+
+def _is_lowlevel(node: object) -> bool:
+    return hasattr(type(node), "create_initialization_options")
 
 
 def _routes_of(layers: list[Any]) -> list[Any]:

@@ -7,10 +7,7 @@ from typing import Any
 from mcpsight.record.taps.inprocess import streams
 from mcpsight.record.taps.inprocess.link import RUNNING
 from mcpsight.record.taps.inprocess.mounted import MountedMiddleware
-from mcpsight.record.taps.inprocess.streams import running_request
 from mcpsight.record.taps.inprocess.tap import Tap
-
-__all__ = ["attach", "lowlevel_of", "running_request"]
 
 
 def lowlevel_of(server: object) -> Any:
@@ -56,7 +53,7 @@ def _see_exceptions_of_1x(lowlevel: Any) -> None:
     make_error_result = lowlevel._make_error_result
 
     def watched_make_error_result(*args: Any, **kwargs: Any) -> Any:
-        if (error := sys.exception()) and (running := running_request()):
+        if (error := sys.exception()) and (running := streams.running_request()):
             running.raised(error)
         return make_error_result(*args, **kwargs)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from mcpsight.record.protocol.identity import revision_of
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.inprocess.link import RUNNING, Running, WrappedLink
@@ -80,7 +81,11 @@ class MountedMiddleware:
             link.ids_are_recorded = not isinstance(link, WrappedLink)  # A wrapper counts the parent's calls too.
         else:
             link = self._tap.caller_link(request.request, headers_of(request.request), {"_meta": _meta(request)})
-        if not link.is_greeted and (hello := request.session.client_params):
+        if (
+            not link.is_greeted
+            and not revision_of({"_meta": _meta(request)})
+            and (hello := request.session.client_params)
+        ):
             link.is_greeted = True
             hello = hello.model_dump(by_alias=True, mode="json")
             answer = {"protocolVersion": hello["protocolVersion"], "serverInfo": {"version": self._version}}
