@@ -31,6 +31,7 @@ class DeleteRequest(msgspec.Struct):
     query: str
     start_time: float
     end_time: float
+    status: str
 
 
 class Reach(NamedTuple):

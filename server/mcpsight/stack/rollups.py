@@ -11,6 +11,7 @@ from itertools import groupby
 
 from mcpsight.model.calls import CALLERS_MISTAKES
 from mcpsight.rules.logql import ENDED, FAILED, WITH_CAUSE, count, stream
+from mcpsight.stack.api import Series
 from mcpsight.stack.loki import DAY, HOUR, Loki, end_of
 from mcpsight.stack.prometheus import Labels, Prometheus, Sample, labelled
 
@@ -51,13 +52,17 @@ _DURATIONS = count(
 )
 
 
+_Counts = dict[int, Counter[Labels]]
+"""By hour, each tool's calls that failed and that did not. Cheap to ask of both sides, and enough to see a change."""
+
+
 class Rollups:
     """Hours and periods go by their ends."""
 
     def __init__(self, loki: Loki, prometheus: Prometheus) -> None:
         self._loki, self._prometheus = loki, prometheus
         self._to_check: set[int] = set()
-        self._last_counts: dict[int, int] = {}
+        self._last_counts: _Counts = {}
         self._open_period = 0
         self._checked_back_to = 0
         self._credit = 0
@@ -91,39 +96,38 @@ class Rollups:
     def _start(self, since: int, now: int) -> None:
         self._to_check |= set(range(since + HOUR, now + 1, HOUR))
         # The period that was open when this service last ran may lack its latest latencies.
-        newest = max(self._stored_calls(max(since, now - 365 * DAY), now), default=now)
+        stored = self._prometheus.steps(f"sum(sum_over_time({CALLS}[1h]))", max(since, now - 365 * DAY), now, HOUR)
+        newest = round(stored[0].values[-1][0]) if stored else now
         self._open_period = end_of(LATENCY_PERIOD, newest)
 
-    def _check_some_again(self, since: int, now: int) -> dict[int, int]:
+    def _check_some_again(self, since: int, now: int) -> _Counts:
         """For hosts that run no audit, and for files that are gone."""
-        differing: dict[int, int] = {}
+        differing: _Counts = {}
         self._credit = min(self._credit, 0) + _CALLS_CHECKED_AGAIN
         while self._credit > 0:
             until = self._checked_back_to if self._checked_back_to > since else now
             self._checked_back_to = max(since, until - DAY)
-            in_loki = self._calls_in_loki(self._checked_back_to, until)
+            in_loki = self._in_loki(self._checked_back_to, until)
             differing |= self._compared(in_loki, self._checked_back_to, until)
-            self._credit -= max(sum(in_loki.values()), _CALLS_CHECKED_AGAIN // 4)
+            self._credit -= max(sum(calls.total() for calls in in_loki.values()), _CALLS_CHECKED_AGAIN // 4)
         return differing
 
-    def _differing(self, hours: set[int]) -> dict[int, int]:
-        """Loki's count of calls, in those hours for which Prometheus has another."""
-        differing: dict[int, int] = {}
+    def _differing(self, hours: set[int]) -> _Counts:
+        differing: _Counts = {}
         for since, until in _runs(hours):
-            differing |= self._compared(self._calls_in_loki(since, until), since, until)
+            differing |= self._compared(self._in_loki(since, until), since, until)
         return differing
 
-    def _compared(self, in_loki: Counter[int], since: int, until: int) -> dict[int, int]:
-        stored = self._stored_calls(since, until)
+    def _compared(self, in_loki: _Counts, since: int, until: int) -> _Counts:
+        """Loki's counts, in those hours for which Prometheus has others."""
+        query = f"sum by (server, tool_name, blame) (sum_over_time({CALLS}[1h]))"
+        stored = _by_hour(self._prometheus.steps(query, since, until, HOUR))
         return {hour: in_loki[hour] for hour in in_loki.keys() | stored.keys() if in_loki[hour] != stored[hour]}
 
-    def _calls_in_loki(self, since: int, until: int) -> Counter[int]:
-        found = self._loki.steps(count(stream(ENDED), "1h"), since, until, HOUR)
-        return Counter({round(hour): round(calls) for series in found for hour, calls in series.values})
-
-    def _stored_calls(self, since: int, until: int) -> Counter[int]:
-        found = self._prometheus.steps(f"sum(sum_over_time({CALLS}[1h]))", since, until, HOUR)
-        return Counter({round(hour): round(calls) for series in found for hour, calls in series.values})
+    def _in_loki(self, since: int, until: int) -> _Counts:
+        return _by_hour(
+            self._loki.steps(count(stream(ENDED), "1h", "server, tool_name, direction"), since, until, HOUR)
+        )
 
     def _corrections_of_calls(self, hours: list[int]) -> list[Sample]:
         wanted: dict[int, Counter[Labels]] = defaultdict(Counter)
@@ -169,6 +173,16 @@ class Rollups:
                     Sample(labels, round(earlier[-1][0] * 1000) + 1 if earlier else since * 1000 + 1000, change)
                 )
         return samples
+
+
+def _by_hour(found: list[Series]) -> _Counts:
+    counts: _Counts = defaultdict(Counter)
+    for series in found:
+        blame, direction = series.metric.pop("blame", ""), series.metric.pop("direction", "")
+        labels = labelled(failed="yes" if blame or direction == "error" else "", **series.metric)
+        for hour, calls in series.values:
+            counts[round(hour)][labels] += round(calls)
+    return counts
 
 
 def _runs(hours: Iterable[int]) -> Iterator[tuple[int, int]]:

@@ -86,10 +86,10 @@ class LokiLedger:
         return surplus.total()
 
     def _being_deleted(self, selectors: list[str], since: int, until: int) -> bool:
-        """Whether lines still count that a delete request covers. Then the doubles are already being dropped."""
+        """Whether lines still count that an open delete request covers. Then the doubles are already being dropped."""
         for request in self._loki.delete_requests():
             start, end = max(since, int(request.start_time)), min(until, int(request.end_time))
-            if request.query in selectors and start < end:
+            if request.status != "processed" and request.query in selectors and start < end:
                 query = f"sum(count_over_time({request.query} [1s]))"
                 if self._loki.steps(query, start, end, step=1):
                     return True
