@@ -42,6 +42,15 @@ ERRORS = [
     ("get_weather", '"Error: boom"'),
     ("get_weather", "{'error': 'city is unknown'}"),
     ("get_weather", "success: false\nerror: no city"),
+    ("get_weather", "Error (NO_CITY): it is not on the map"),
+    ("get_weather", "Error in the long range forecast: boom"),
+    ("get_weather", "Error: miles are not supported, use km instead"),
+    ("get_weather", "Error: a bad unit was passed"),
+    ("get_weather", "Error: API Error 404\n\nError: API Error 404\n\nError: API Error 404"),
+    ("get_weather", "city parameter is required to get a forecast."),
+    ("get_weather", "Please provide a valid city."),
+    ("get_article", "Error retrieving the article: Client error '404 Not Found'\nFor more, see the manual."),
+    ("get_issue", "Tracker API error: 502"),
     ("read_query", 'Database error: near "FORM": syntax error'),
     ("execute_sql", 'Error: relation "a" does not exist\nLINE 1: select * from a\n                      ^'),
     ("execute_sql", "Error: column x does not exist\nHINT:  Perhaps you meant y instead."),
@@ -68,6 +77,8 @@ ERRORS = [
     ("fetch", "Failed to fetch the page: connection reset"),
     ("get_job_status", "Error: no such job"),
     ("validate_formula", "Error: Sheet 'A' not found"),
+    ("create_log_sink", "Error creating the sink: boom"),
+    ("search", {"error": "boom", "fallback_options": ["Try later"]}),
     ("create_order", {"error": "out of stock"}),
     ("create_order", {"error": {"code": 500, "message": "boom"}}),
     ("create_order", {"error": True, "message": "boom"}),
@@ -117,6 +128,8 @@ NOT_ERRORS = [
     ("get_page", "Error 404 Not Found\nThe page has moved."),
     ("fetch", "Access Denied"),
     ("lookup", "Error handling in Rust"),
+    ("kb_item", "Error: connection refused\n\n" + "When you see this, start the database. " * 20),
+    ("lookup", "Error 404 pages that people love"),
     ("lookup", "Error rates fell by 3% last week."),
     ("lookup", "Error correction is the detection and repair of errors: see below."),
     ("lookup", "Exception handling guide: part 1"),
@@ -196,6 +209,67 @@ def test_a_result_that_only_speaks_of_errors_is_not_stored(name, answer):
     end = ended(name, answer)
 
     assert (end["outcome"], end.get("error_message")) == ("ok", None)
+
+
+CONTENTS = [
+    "Error: the disk is full\n",
+    "Error: connection refused\n\nWhen you see this, start the database.",
+    "Failed to connect to db\nRetrying in 5 s",
+    "TypeError: x is undefined\n    at main (app.js:3)",
+    "Access denied\nA novel in three parts",
+    TRACEBACK,
+]
+ONE_LINERS = ["Error: the disk is full", "Failed to start", '{"error": "a fixture"}', '{"ok": false, "status": 500}']
+
+
+def outcomes(name, arguments, texts):
+    talk = Talk()
+    for text in texts:
+        talk.call(name, **arguments).returns(text)
+    return set(talk.events.ends().values("outcome"))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("slurp", {"path": "/data/a.json"}),
+        ("get_config", {"filePath": "a.log", "encoding": "utf8", "limit": 5}),
+        ("str_replace_editor", {"command": "view", "path": "/data/a.json"}),
+        ("ripgrep", {"pattern": "o", "path": "/data/a.log"}),
+        ("lire", {"uri": "file:///data/a.json"}),
+        ("sandbox", {"code": "print(report())"}),
+        ("kubectl", {"command": "logs web"}),
+        ("on_host", {"host": "a", "argv": ["make"]}),
+    ],
+)
+def test_a_file_or_a_commands_output_is_no_error_whatever_the_tool_is_called(name, arguments):
+    assert outcomes(name, arguments, CONTENTS + ONE_LINERS) == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("get_document", {"id": "A-17"}),
+        ("get_markdown", {"url": "https://example.org/a"}),
+        ("recall", {"topic": "the outage"}),
+        ("search_kb", {"query": "outage"}),
+    ],
+)
+def test_a_document_page_or_hit_is_no_error_but_a_failure_to_get_it_is(name, arguments):
+    assert outcomes(name, arguments, CONTENTS) == {"ok"}
+    assert outcomes(name, arguments, ["Error: the quota is used up", "Error fetching it: 503\nTry later."]) == {
+        "unflagged_error"
+    }
+
+
+def test_a_hit_of_one_line_is_known_by_the_words_that_were_looked_for():
+    assert outcomes("search_kb", {"query": "disk is full"}, ["Error: the disk is full"]) == {"ok"}
+
+
+def test_a_reader_with_any_name_can_still_fail():
+    errors = ["Error: no such file: /data/a.json", "Error reading it: boom", '{"error": "File not found"}']
+
+    assert outcomes("slurp", {"path": "/data/a.json"}, errors) == {"unflagged_error"}
 
 
 def test_of_a_json_error_only_its_sentence_is_stored():

@@ -1,7 +1,7 @@
 """`loop`: an agent that is stuck. same_call.py and streaks.py hold its rules."""
 
 from mcpsight.events import Moment
-from mcpsight.record.detectors.attempts import Attempt
+from mcpsight.record.detectors.attempts import Attempt, Bursts
 from mcpsight.record.detectors.base import Detector
 from mcpsight.record.detectors.same_call import SameCalls
 from mcpsight.record.detectors.streaks import Streaks
@@ -14,6 +14,7 @@ class Loops(Detector):
     def __init__(self, server: RecordedServer, origin: Origin) -> None:
         super().__init__(server, origin)
         self._same_calls, self._streaks = SameCalls(), Streaks()
+        self._bursts = Bursts()
         self._ended = 0
         self._latest_step = 0
 
@@ -58,6 +59,7 @@ class Loops(Detector):
         )
         request_number = int(ids.request_id) if is_counted else None
         ended = max(at.mono, call.started.mono)
+        burst = self._bursts.number_for(call.started.mono, ended)
         return Attempt(
-            self._ended, call.started.mono, ended, call.turn, ids.chain_id, self._latest_step, request_number
+            self._ended, call.started.mono, ended, call.turn, ids.chain_id, self._latest_step, request_number, burst
         )

@@ -48,8 +48,8 @@ class Streak:
             return "info" if self.times >= count else None
         # So are searching, probing for one name after another, and rerunning tests between edits, for a while.
         is_probing = is_empty or (self.texts_differ and call.verdict is not None and call.verdict.cause == "not_found")
-        running, in_all = (3, 5) if is_probing else (2, 3)
-        if self.times_running >= running * count or self.times >= in_all * count:
+        running, in_all = (3 * count, 5 * count) if is_probing else (2 * count, 3 * count - 1)
+        if self.times_running >= running or self.times >= in_all:
             return "warning"
         return "info" if self.times >= count else None
 
@@ -84,7 +84,7 @@ class Streaks:
         # Masking may hide other words of the same message, and so give it another group.
         ending = next((known for known, other in streaks.items() if other.text_hash == text_hash), ending)
         streak = streaks.get(ending)
-        if streak and streak.last.was_sent_with(call):
+        if streak and (streak.last.was_sent_with(call) or _is_of_one_burst(streak, call, attempt)):
             return None
         if streak is None or _is_over(streak, call, attempt):
             streak = streaks[ending] = Streak(attempt, ending == _EMPTY)
@@ -101,6 +101,11 @@ class Streaks:
 
 def _text_of(call: LiveCall) -> str:
     return call.verdict.text if call.verdict else ""
+
+
+def _is_of_one_burst(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
+    """No model asks the same thing twice in one batch."""
+    return call.turn is None and attempt.burst == streak.last.burst and call.args_hash != streak.args_hash
 
 
 def _is_over(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:

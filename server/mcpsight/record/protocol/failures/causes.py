@@ -74,7 +74,9 @@ _MISSING_THING = re.compile(
     r"([^\"'\n]{1,500})",
     re.IGNORECASE,
 )
-_BY_POLICY = re.compile(r"outside|not (?:allowed|permitted)|disallow|only|violation|traversal|robots|不允许")
+_BY_POLICY = re.compile(
+    r"outside|not (?:allowed|permitted|within|in )|escapes|beyond|disallow|only|violation|traversal|robots|不允许"
+)
 
 
 class Reason(NamedTuple):

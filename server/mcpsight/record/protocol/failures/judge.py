@@ -1,5 +1,7 @@
 """Gives the verdict on each call and request of a session."""
 
+import re
+
 from mcpsight.events import ERROR_OUTCOMES
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
@@ -9,13 +11,14 @@ from mcpsight.record.protocol.failures.error_types import explained_by_list
 from mcpsight.record.protocol.failures.groups import group_id, rules_in, wording_of
 from mcpsight.record.protocol.failures.results import LONGEST_READ, error_in, is_empty, tokens_in
 from mcpsight.record.protocol.failures.retries import Retries
-from mcpsight.record.protocol.failures.tool_kinds import kind_of
+from mcpsight.record.protocol.failures.tool_kinds import in_view_of, kind_of
 from mcpsight.record.protocol.failures.values import values_in
 from mcpsight.record.protocol.failures.verdict import Mask, Verdict
 from mcpsight.record.protocol.schema import unknown_names
 from mcpsight.record.protocol.server import RecordedServer
 
 _TEXT_KEPT = 2000
+_SLIP = re.compile(r"\b(?:Name|Type|Reference|Attribute|Index|Key|ZeroDivision)Error: ")
 
 
 class Judge:
@@ -67,6 +70,8 @@ class Judge:
         if raised and raised.message not in text:
             text = f"{text}: {raised.message}"
         reason = _reason(ending, text, values, raised.name if raised else "")
+        if reason.cause == "bug" and not raised and _is_from_the_callers_code(call, text):
+            reason = Reason("bad_request", "caller")
         verdict = None
         if ending.outcome != "transport_error":
             verdict = explained_by_list(call, ending, reason, self._lists.current, self._server)
@@ -90,6 +95,10 @@ def verdict_on_request(method: str, params: object, ending: Ending, mask: Mask) 
     cause, blame, status = _reason(ending, ending.text, values)
     group = group_id(method, cause, status, wording_of(message or "", values))
     return Verdict(ending.outcome, ending.outcome, message, cause, blame, group)
+
+
+def _is_from_the_callers_code(call: LiveCall, text: str) -> bool:
+    return _SLIP.search(text[-_TEXT_KEPT:]) is not None and in_view_of(call.arguments, kind_of(call.tool_name)).runs_code
 
 
 def _reason(ending: Ending, text: str, values: list[str], exception: str = "") -> Reason:

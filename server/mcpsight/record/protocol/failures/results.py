@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from mcpsight.record.protocol.errors import Ending, texts_in
-from mcpsight.record.protocol.failures.tool_kinds import ToolKind
+from mcpsight.record.protocol.failures.tool_kinds import ToolKind, in_view_of
 from mcpsight.record.protocol.failures.unflagged_json import error_in_json
-from mcpsight.record.protocol.failures.unflagged_text import is_error_text
+from mcpsight.record.protocol.failures.unflagged_text import is_about_the_request, is_error_text, may_be_error_text
+from mcpsight.record.protocol.failures.values import values_in
 from mcpsight.record.protocol.failures.words import words_for
 from mcpsight.record.protocol.messages import Json, canonical, object_at
 
@@ -22,6 +23,7 @@ _MOST_BLOCKS_OF_AN_ERROR = 3
 _DEEPEST_GATEWAY = 2
 _LONGEST_HEADING = 24
 _ENDS = 400
+_HOLD_JSON = (".json", ".jsonl", ".ndjson", ".log")
 _JSON_HINT = re.compile(r'rror|k": ?false|succe|"[fF]ail|(?:tatus|ode)": ?"?[45]')
 _COUNTS = re.compile(r"total|count|page|limit|offset|took|time|more|next|cursor|incomplete|success|^ok$|status|size")
 _LISTS = re.compile(r"result|item|data|row|match|hit|record|entr|value|file|content")
@@ -37,14 +39,25 @@ def error_in(result: Json, texts: list[str], kind: ToolKind, arguments: object, 
         return error_in_json(structured, kind, arguments) if structured and not result.get("content") else None
     text = texts[0]
     if text.lstrip()[:2].rstrip() in ("{", '{"', "[", "[{"):
-        if kind.relays_raw_text and _is_a_files_content(text, structured):
+        if not _may_be_an_error(text):
             return None
-        error = _error_in_json_texts(texts, kind, arguments, depth) if _may_be_an_error(text) else None
-    elif len(texts) <= _MOST_BLOCKS_OF_AN_ERROR and is_error_text(text, kind, arguments):
-        error = None if _is_a_files_content(text, structured) and kind.relays_raw_text else _first_paragraph(text)
+        kind = in_view_of(arguments, kind)
+        error = _error_in_json_texts(texts, kind, arguments, depth)
+        if error and _may_be_stored_json(kind, arguments) and not is_about_the_request(error, kind, arguments):
+            return None
+    elif len(texts) <= _MOST_BLOCKS_OF_AN_ERROR and may_be_error_text(text):
+        kind = in_view_of(arguments, kind)
+        error = _first_paragraph(text) if is_error_text(text, kind, arguments) else None
     else:
         return None
+    if kind.relays_raw_text and _is_a_files_content(text, structured):
+        return None
     return error if len(texts) == len(result["content"]) else None
+
+
+def _may_be_stored_json(kind: ToolKind, arguments: object) -> bool:
+    is_reader = kind.relays_raw_text or kind.relays_writing or kind.may_relay
+    return is_reader and any(value.lower().endswith(_HOLD_JSON) for value in values_in(arguments))
 
 
 def _may_be_an_error(json_text: str) -> bool:
@@ -71,7 +84,10 @@ def _error_in_json_texts(texts: list[str], kind: ToolKind, arguments: object, de
         if inner["isError"] is True:
             return "\n".join(texts_in(inner)) or "The result says that it failed."
         return error_in(inner, texts_in(inner), kind, arguments, depth + 1) if depth < _DEEPEST_GATEWAY else None
-    if len(values) == 1 and len(inner) == 1 and isinstance(text := inner.get("result", inner.get("message")), str):
+    text = None
+    if len(values) == 1 and len(inner) == 1 and next(iter(inner)).lower() in ("result", "message"):
+        (text,) = inner.values()
+    if isinstance(text, str):
         return _first_paragraph(text) if is_error_text(text, kind, arguments) else None
     # The Python SDKs send a list as one block for each item.
     return error_in_json(values[0] if len(values) == 1 else values, kind, arguments)

@@ -11,9 +11,13 @@ _MOST_ITEMS = 100
 _FLAGS = ("ok", "success", "successful", "succeeded")
 _STATUSES = ("status", "statuscode", "httpstatus", "result", "object")
 _SENTENCES = ("error", "errors", "errormessage", "errmsg", "message", "msg", "reason", "detail", "description")
+_LAST_WORDS = ("details", "cause")
 _CODES = ("code", "errorcode", "type", "errortype")
 # What may stand beside an error without being a result.
-_EXPLAINS = re.compile(r"err|detail|suggest|hint|help|available|valid|trace|stack|meta|context|request|param|arg|head")
+_EXPLAINS = re.compile(
+    r"err|detail|suggest|hint|help|available|valid|trace|stack|meta|context|request|param|arg|head|option|instruct"
+    r"|step|action|tips|example|support|allowed|trouble|recommend|debug|query|input"
+)
 _OF_A_PROCESS = {"exitcode", "returncode", "exitstatus", "stdout", "stderr"}
 _OF_A_RECORD = {"level", "severity", "createdat", "startedat", "finishedat", "completedat", "updatedat", "conclusion"}
 _OF_A_JOB = {"jobid", "taskid", "runid", "buildid", "deploymentid", "executionid", "id", "job", "name"}
@@ -65,7 +69,8 @@ def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
     says_failed = "error" in states or (bool(sentence) and bool(states & {"failed", "fail", "failure"}))
     if not (is_denied or has_error or has_errors or says_failed or http_status):
         return None
-    if _is_a_report(fields, states, kind, has_error) or _has_a_result(fields, arguments, http_status is not None):
+    is_certain = http_status is not None or (has_error and "error" in states)
+    if _is_a_report(fields, states, kind, has_error) or _has_a_result(fields, arguments, is_certain):
         return None
     return (
         ": ".join(filter(None, [http_status and f"status {http_status}", sentence]))
@@ -112,12 +117,12 @@ def _is_refusal(states: set[str]) -> bool:
     return bool(states & {"401", "403", "429"})
 
 
-def _has_a_result(fields: Json, arguments: object, has_status: bool) -> bool:
+def _has_a_result(fields: Json, arguments: object, is_certain: bool) -> bool:
     """Whether something was achieved as well, which makes it a partial success."""
     if any(type(count) is int and count > 0 and re.search("succe|created|updated|imported|processed|sent", key)
            for key, count in fields.items()):  # fmt: skip
         return True
-    if has_status:
+    if is_certain:
         return False
     given = list(arguments.values()) if isinstance(arguments, dict) else []
     return any(
@@ -144,4 +149,6 @@ def _sentence_in(fields: Json, depth: int = 0) -> str:
             value = _sentence_in(value, depth + 1)
         if isinstance(value, str) and value:
             parts.append(value)
+    if parts:
+        parts += [fields[key] for key in _LAST_WORDS if isinstance(fields.get(key), str) and fields[key]]
     return ": ".join(dict.fromkeys(parts))

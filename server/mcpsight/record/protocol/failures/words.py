@@ -33,8 +33,9 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"(list|tuple|string) (index out of range|indices must)|values to unpack|referenced before|local variable",
         r"nil pointer|null ?(pointer|reference)|object reference not set|maximum (recursion|call stack)|out of memory",
         r"no module named|cannot find module|not installed|executable (doesn't exist|not found)|spawn \S{0,80} ?enoent",
+        r"validation errors? for \w+output\b|invalid response (shape|format|structure)|config\w* (is )?(none|not loaded)",
         r"output validation error|positional arguments? but|not implemented|no space left|environment variable",
-        r"not configured|segmentation fault|codec can't|\bname +is not defined|not supported between|concatenate",
+        r"\w_\w+ is not set|not configured|segmentation fault|codec can't|\bname +is not defined|not supported between|concatenate",
         r"(failed|unable) to (launch|initiali[sz]e)|not initiali[sz]ed",
     ),
     "timeout": (
@@ -49,6 +50,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"(service|server|backend|database|temporarily|currently) (is )?(unavailable|down|overloaded)|unreachable",
         r"bad gateway|.internal server error|upstream|\bssl|certificate|disconnected|max retries|database is locked",
         r"no route to host|dial tcp|(not|n't) respond|no response|empty response|unavailable|unexpected (eof|response)",
+        r"redirect|non-json|decode json|marker not found|api error: request failed",
         r"expecting value: line 1 column 1|unexpected token.{0,40}doctype",
         r"unexpected token \W*(is not valid json|in json at position 0)|invalid (json )?response",
         r"has been closed|too many (connections|clients)|连接失败|无法连接|网络|服务不可用|接続|연결",
@@ -58,7 +60,8 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"denied|forbidden|not (allowed|permitted|authori[sz]ed)|disallow|permission|privilege|security violation",
         r"outside (of )?(the )?(allowed|workspace|project|root|sandbox)|read.?only|\bblocked|restricted|no access",
         r"(do|does) ?n.t have access|only .{1,30} (allowed|permitted)|traversal|prohibited|unsafe|captcha",
-        r"push protection",
+        r"(not (with)?in|escapes|outside of|beyond) (the |an? |any )?(\w{1,12} )?(workspace|root|sandbox|allow)",
+        r"push protection|(is|are) (disabled|excluded)|not enabled",
         r"权限|拒绝|禁止|不允许|権限|拒否|권한|denegado|permiso|negado|permissão|refusé|verweigert|berechtigung|запрещ",
     ),
     "conflict": (
@@ -67,6 +70,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"conflict|unique constraint|foreign key|file exists|not empty|(hash|version|sha|etag) mismatch|deadlock",
         r"is locked|(been|was) modified|not mergeable|fast.forward|out of stock|insufficient (stock|funds|balance)",
         r"nothing to commit|is archived|(use|call|run) .{0,40}first|已存在|已经存在|冲突|既に|すでに|이미|ya existe",
+        r"depends? on it|still referenced|transaction is aborted|\bno (open|active|current) \w",
         r"já existe|existe déjà|existiert bereits|уже существует",
     ),
     # Sure signs of a bad request, which outrank a "not found" in the same message.
@@ -78,7 +82,8 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
     "not_found": (
         r"not.?found|(does|do|did) ?n.t exist|no such|non.?existent|(could ?n.t|can.?n.t|can't) (be found|find|locate)",
         r"(unable|failed) to (find|locate)|not resolve to|zero_results|^no \w+ +\w*\d|(?<!name )is not defined",
-        r"did not match any|no longer (exists|available)",
+        r"did not match any|no longer (exists|available)|there (is|are|was) no |(has|have|contains) no data",
+        r"\bno (?!value)\w{1,30} (\w{1,30} )?(for|called|titled|by|at|in|has|have)\b|未查询到|查询不到|未能找到",
         r"\bno .{0,60}\b(found|loaded|exists?|available|named|with|match|matches|matching)\b|(has been|was) deleted",
         r"unknown (?!error|exception|option|argument|param|field|action|operation|command)\w|delisted",
         r"不存在|未找到|找不到|没有找到|未检索到|見つかりません|存在しません|찾을 수 없|no (se )?encontr|no existe",
@@ -93,8 +98,10 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"constraint failed|strict mode violation|one statement at a time|not an? (\w{1,12} )?(element|<)",
         r"has no column",
         r"\beither |is needed|at (least|most)|serializable|wrong |not accept|only supports?|is empty|not match",
+        r"can.?not (change|alter|cast|insert|drop|use|add|delete|modify|update)|more than one|no value for",
+        r"not aligned|mismatch|does not (contain|support)|future date|in the (past|future)",
         r"requires |should not|mutually exclusive|is not an? ",
-        r"无效|参数|必须|不能为空|格式|不支持|缺少|不合法|無効|必須|不正|잘못된|필수|inválid|obligatori|obrigatóri",
+        r"无效|参数|必须|不能为空|格式|不支持|缺少|不合法|不符合|最多|只能|無効|必須|不正|잘못된|필수|inválid|obligatori|obrigatóri",
         r"requis|ungültig|erforderlich|неверн|некорректн|обязател",
     ),
     # The next two open an error.
