@@ -3,6 +3,8 @@ import pytest
 from conversation import Talk
 from mcpsight.record.detectors.loop import Loops
 from mcpsight.record.protocol.session import Origin, Session
+from programs import invoke, recorded
+from transcripts import ClaudeCode, Codex, Gemini
 
 
 def loops(talk):
@@ -190,6 +192,61 @@ def test_a_batch_is_one_attempt(talk, same_arguments):
             call.fails("Label not found")
 
     assert rules(talk) == []
+
+
+def batches(talk, turns, size):
+    for turn in range(turns):
+        talk.wait(4)
+        for number in range(size):
+            talk.call("get_label", name=f"{turn} {number}").fails("Label not found")
+            talk.wait(0.02)
+
+
+@pytest.mark.parametrize(
+    ("turns", "size", "severities"),
+    [(2, 12, []), (3, 4, ["info"]), (6, 4, ["info", "warning"]), (1, 60, ["info", "warning"])],
+)
+def test_a_batch_that_is_sent_one_call_after_another_is_one_attempt(talk, turns, size, severities):
+    talk.call("whoami").returns()
+    batches(talk, turns, size)
+
+    assert [severity for severity, *_ in rules(talk)] == severities
+
+
+STUCK = {
+    "between other calls": (4, "save", lambda n: {}, "No document is loaded", 1, ["info"]),
+    "slowly": (11, "render", lambda n: {}, "Request timed out", 100, ["info", "warning"]),
+    "over seven sets": (9, "add", lambda n: {"email": n % 7}, "Invalid parameter(s): email", 1, ["info", "warning"]),
+    "finding nothing": (19, "search_files", lambda n: {"pattern": n}, "No matches found", 1, ["info", "warning"]),
+}
+
+
+@pytest.mark.parametrize("case", STUCK)
+@pytest.mark.parametrize("has_other_work", [False, True])
+@pytest.mark.parametrize("client", [None, ClaudeCode, Codex, Gemini])
+def test_a_stuck_agent_is_noticed_live_and_in_a_transcript(home, user, case, has_other_work, client):
+    times, name, arguments_of, text, seconds, severities = STUCK[case]
+    calls = []
+    for number in range(times):
+        calls.append((name, arguments_of(number), text, name != "search_files", seconds))
+        if has_other_work or case == "between other calls":
+            calls.append(("look", {"at": number}, "fine", False, 1))
+    if client:
+        transcript = client(user)
+        for call in calls:
+            transcript.wait(3).call(*call)
+        transcript.save()
+        assert invoke("import").exit_code == 0
+        events = recorded(home)
+    else:
+        events = (talk := Talk()).events
+        for name, arguments, text, is_error, seconds in calls:
+            talk.wait(3)
+            call = talk.call(name, **arguments)
+            talk.wait(seconds)
+            call.fails(text) if is_error else call.returns(text)
+
+    assert events.findings(anomaly="loop").values("severity") == severities
 
 
 def test_the_calls_of_an_imported_turn_are_one_attempt(talk):

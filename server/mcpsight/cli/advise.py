@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from mcpsight.cli import reading
-from mcpsight.cli.ask import _source
 from mcpsight.cli.options import load_settings, setting_options
 
 
@@ -37,7 +36,7 @@ def advise(paths: tuple[Path, ...], limit: int, as_json: bool, **options: Any) -
         with reading.printing():
             show_advice(advice, limit)
         if chain := next((each.chain_id for each in advice if each.chain_id), None):
-            reading.suggest("See one step by step", "chains", chain[:8], *_source(paths, options))
+            reading.suggest("See one step by step", "chains", chain[:8], *reading.source_flags(paths, options))
     elif calls:
         click.echo(f"Nothing to change shows in {counted(calls, 'call')}.")
     else:

@@ -6,9 +6,12 @@ from typing import TypeVar
 
 import msgspec
 
+from mcpsight.privacy import MASK
 from mcpsight.query import sql
-from mcpsight.query.advice.items import is_only_a_name, listed
+from mcpsight.query.advice.items import is_only_a_name, listed, times
 from mcpsight.query.recordings import Recordings
+from mcpsight.record.protocol.failures.causes import reason_for
+from mcpsight.record.protocol.failures.values import own_words, values_in
 from mcpsight.wording import counted, shortened
 
 Key = TypeVar("Key")
@@ -33,6 +36,7 @@ class Failures(msgspec.Struct):
     blame: str
     is_unflagged: bool
     invalid_fields: dict[str, str]
+    unknown_arguments: list[str]
     nearest_tool: str | None
     shape: dict[str, str]
     recovered: bool
@@ -71,7 +75,8 @@ def failures_in(recordings: Recordings) -> list[Failures]:
     rows = recordings.narrowed(recordings.selection._replace(tool=None)).tuples(f"""
         WITH failed AS MATERIALIZED (
             SELECT server, tool_name, coalesce(error_type, outcome) AS error_type, cause, blame, outcome, nearest_tool,
-                invalid_fields, args_shape, args_hash, error_message, raised_at, chain_id, step, time, started,
+                invalid_fields, unknown_arguments, args_shape, args_hash, error_message, arguments,
+                raised_at, chain_id, step, time, started,
                 {_SESSION} AS session, {_PLACE} AS place, time - {_ROUNDING_SECONDS} AS seen,
                 coalesce(error_group, regexp_replace(left(error_message, 60), '[0-9]+', '', 'g'), '') AS error
             FROM {{failures}} WHERE method IS NULL AND tool_name IS NOT NULL AND {wanted}
@@ -111,19 +116,27 @@ def failures_in(recordings: Recordings) -> list[Failures]:
             FROM joined WINDOW calls AS (PARTITION BY session, tool_name ORDER BY place)
         )
         SELECT server, tool_name, error, error_type, cause, blame, outcome = 'unflagged_error',
-            coalesce(invalid_fields, '{{ }}'), nearest_tool, coalesce(args_shape, '{{ }}'), recovered,
+            coalesce(invalid_fields, '{{ }}'), unknown_arguments, nearest_tool,
+            coalesce(args_shape, '{{ }}'), recovered,
             CASE WHEN is_last THEN changed ELSE [] END,
             CASE WHEN came_at_once THEN coalesce(retry_shape, '{{ }}') END, coalesce(worked_unchanged, false),
             next_tool, coalesce(same_values, false), coalesce(same_names, false),
             count(*) AS calls, count_if(is_repeat), count_if(NOT goes_on), count(DISTINCT session),
-            arg_max(error_message, time), arg_max(raised_at, time), arg_max(chain_id, (is_repeat, time))
+            arg_max(error_message, time), arg_max(raised_at, time), arg_max(chain_id, (is_repeat, time)),
+            arg_max_null(arguments, time) FILTER (error_message IS NOT NULL)
         FROM ordered GROUP BY ALL ORDER BY ALL
     """)
-    found = [Failures(*row) for row in rows]
-    for each in found:
-        for name in ("invalid_fields", "shape", "retry_shape"):
-            setattr(each, name, msgspec.json.decode(getattr(each, name) or "null"))
-    return found
+    return [_completed(Failures(*row), captured) for *row, captured in rows]
+
+
+def _completed(failures: Failures, captured_arguments: str | None) -> Failures:
+    for name in ("invalid_fields", "shape", "retry_shape"):
+        setattr(failures, name, msgspec.json.decode(getattr(failures, name) or "null"))
+    if failures.message and captured_arguments:  # Where values are captured, messages keep them.
+        failures.message = own_words(failures.message, values_in(msgspec.json.decode(captured_arguments)), MASK)
+    if failures.message and failures.cause == "unknown":  # Older recordings have no causes.
+        failures.cause, failures.blame, _ = reason_for(failures.message, [])
+    return failures
 
 
 def calls_of(failures: Iterable[Failures]) -> int:
@@ -144,16 +157,17 @@ def example(failures: list[Failures]) -> str | None:
 
 
 def what_it_said(failures: list[Failures]) -> list[str]:
-    messages = commonest(failures, lambda each: [" ".join(each.message.split())] if each.message else [])
-    return [f"The error: {shortened(message, 200)}" for message, _ in messages[:1]]
+    messages = {each.error: " ".join(each.message.split()) for each in failures if each.message}
+    errors = commonest(failures, lambda each: [each.error] if each.message else [])
+    return [f"{counted(count, 'call')}: {shortened(messages[error], 200)}" for error, count in errors[:2]]
 
 
 def what_followed(failures: list[Failures]) -> list[str]:
     lines = []
     if repeats := sum(each.repeats for each in failures):
-        lines.append(f"{counted(repeats, 'call')} came from an agent that had just been given that error.")
+        lines.append(f"{counted(repeats, 'call')} repeated an error that the agent had just been given.")
     for names, count in commonest(failures, lambda each: [tuple(each.fixes)] if each.fixes else [])[:2]:
-        lines.append(f"The retry that worked changed {listed(names)} ({counted(count, 'time')}).")
+        lines.append(f"The retry that worked changed {listed(names)}, {times(count)}.")
     if lost := calls_of(each for each in failures if not each.recovered):
         lines.append(f"After {lost:,} of {calls_of(failures):,}, the agent did not get the tool to work.")
     return lines

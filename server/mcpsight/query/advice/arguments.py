@@ -3,10 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import starmap
+from typing import NamedTuple
 
 from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_followed, what_it_said
 from mcpsight.query.advice.items import Advice, Kind, is_only_a_name, listed
 from mcpsight.query.recordings import Recordings
+from mcpsight.record.protocol.schema import ALL_ARGUMENTS
 from mcpsight.wording import counted, shortened
 
 _MISSING, _UNKNOWN = "required, but missing", "not in the schema"
@@ -20,18 +23,46 @@ _REMEDIES = {
     "must": ("go past the limit of", "State the limit in its description, or clamp to it."),
     "": ("send an invalid", "Show a valid example in its description and in the error."),
 }  # fmt: skip
-_NESTED = "Make its structure flatter, with defaults, or show a whole example in the tool's description."
+_WITHIN = "Show a whole example in the description, and make the structure flatter, with defaults."
 
 
 def blamed_arguments(failures: Failures) -> list[str]:
     """By the schema; or else those that the error names, or the one that the retry changed."""
+    if guess := _guess_in(failures):
+        return list(dict.fromkeys(name for name in [guess.real, *failures.invalid_fields] if name != guess.sent))
     if failures.invalid_fields:
         return list(failures.invalid_fields)
     if failures.cause != "bad_request":
         return []
     words = set(re.findall(r"[\w-]+", failures.message or ""))
-    named = [name for name in failures.fixes or failures.shape if name in words]
+    # A plain word such as "query" may be in the sentence by chance, so it must be pointed at.
+    pointed_at = [name for name in failures.shape if name in words and _is_pointed_at(name, failures.message or "")]
+    named = [name for name in failures.fixes if name in words] or pointed_at
     return named or (failures.fixes if len(failures.fixes) == 1 else [])
+
+
+def _is_pointed_at(name: str, message: str) -> bool:
+    word = re.escape(name)
+    forms = (
+        rf"(?:[:'\"`]|(?:nvalid|argument|parameter|field) ) ?{word}\b|\b{word}(?::| (?:must|is|cannot|should|param))"
+    )
+    return not (name.isalpha() and name.islower()) or re.search(forms, message) is not None
+
+
+class _Guess(NamedTuple):
+    sent: str
+    real: str
+
+
+def _guess_in(failures: Failures) -> _Guess | None:
+    """One name that the tool does not know, in the place of one that it needs."""
+    fields, retry = failures.invalid_fields, failures.retry_shape
+    sent = {*failures.unknown_arguments, *(name for name, rule in fields.items() if rule == _UNKNOWN)}
+    real = {name for name, rule in fields.items() if rule == _MISSING}
+    if retry is not None and failures.cause == "bad_request":
+        sent = sent or failures.shape.keys() - retry.keys()
+        real = real or retry.keys() - failures.shape.keys()
+    return _Guess(*sent, *real) if len(sent) == len(real) == 1 and is_only_a_name(*sent) else None
 
 
 def about_arguments(failures: list[Failures]) -> Iterator[Advice]:
@@ -42,26 +73,29 @@ def about_arguments(failures: list[Failures]) -> Iterator[Advice]:
             blamed[name].append(place)
     together: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
     for name, places in blamed.items():
-        if is_only_a_name(name):
+        is_declared = failures[places[0]].invalid_fields.get(name, _UNKNOWN) != _UNKNOWN
+        if is_only_a_name(name) or (is_declared and name != ALL_ARGUMENTS):
             together[tuple(places)].append(name)
     for shared, names in together.items():
         yield _about(names, [failures[place] for place in shared])
 
 
 def _about(names: list[str], failures: list[Failures]) -> Advice:
+    calls = calls_of(failures)
     rules = commonest(failures, lambda each: [(name, _general(each.invalid_fields.get(name, ""))) for name in names])
-    broken = {name: rule for (name, rule), _ in reversed(rules)}
-    guessed = [name for name in names if broken[name] == _UNKNOWN]
-    real = [name for name in names if name not in guessed]
-    kind: Kind = "guessed_argument" if guessed else "wrong_argument"
-    if guessed and real and all(broken[name] == _MISSING for name in real):
-        advice = f"Agents send {listed(guessed)} in place of {listed(real)}. Rename it, or accept both names."
+    guesses = commonest(failures, lambda each: [guess] if (guess := _guess_in(each)) and guess.real in names else [])
+    (name, rule), _ = rules[0]
+    kind: Kind = "guessed_argument" if rule == _UNKNOWN else "wrong_argument"
+    if 2 * sum(count for _, count in guesses) >= calls:
+        kind, name = "guessed_argument", guesses[0][0].real
+        sent = listed((guess.sent for guess, _ in guesses if guess.real == name), "or")
+        advice = f"Agents send {sent} in place of `{name}`. Rename it, or accept both names."
     else:
-        advice = _remedy(names, rules[0][0][1], calls_of(failures) == rules[0][1])
-    evidence = [f"{counted(count, 'call')}: {_broken(*rule)}" for rule, count in rules[:_MOST_RULES] if rule[1]]
+        advice = _remedy([pair for pair, _ in rules])
+    evidence = [f"{counted(count, 'call')}: {_broken(*pair)}" for pair, count in rules[:_MOST_RULES] if pair[1]]
+    evidence += [f"{counted(count, 'call')}: `{sent}` for `{real}`" for (sent, real), count in guesses[:_MOST_RULES]]
     evidence += what_it_said([each for each in failures if not each.invalid_fields]) + what_followed(failures)
-    server, tool = failures[0].server, failures[0].tool_name
-    return Advice(server, tool, kind, advice, calls_of(failures), evidence, example(failures), (real or guessed)[0])
+    return Advice(failures[0].server, failures[0].tool_name, kind, advice, calls, evidence, example(failures), name)
 
 
 def _general(rule: str) -> str:
@@ -72,16 +106,26 @@ def _general(rule: str) -> str:
     return "".join("[]" if step.isdigit() else f".{step}" for step in place.split(".")) + f": {rest}"
 
 
-def _broken(name: str, rule: str) -> str:
+def _place_and_rule(name: str, rule: str) -> tuple[str, str]:
     place, _, inner = rule.partition(": ") if rule.startswith(("[", ".")) else ("", "", rule)
-    return f"`{name}{place}`: {shortened(inner, 90)}"
+    return name + place, inner
 
 
-def _remedy(names: list[str], rule: str, is_only_rule: bool) -> str:
-    if rule.startswith(("[", ".")):
-        return f"Agents get the inside of {listed(names)} wrong. {_NESTED}"
-    mistake, remedy = next(pair for start, pair in _REMEDIES.items() if rule.startswith(start))
-    return f"Agents {'' if is_only_rule else 'mostly '}{mistake} {listed(names)}. {remedy}"
+def _broken(name: str, rule: str) -> str:
+    place, inner = _place_and_rule(name, rule)
+    return f"`{place}`: {shortened(inner, 80)}"
+
+
+def _remedy(broken: list[tuple[str, str]]) -> str:
+    """`broken` are arguments with their rules, the commonest first. It answers the commonest kind of mistake."""
+    places: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for place, rule in starmap(_place_and_rule, broken):
+        places[next(start for start in _REMEDIES if rule.startswith(start))][place] = None
+    start = next(iter(places))
+    mistake, remedy = _REMEDIES[start]
+    if _place_and_rule(*broken[0])[0] != broken[0][0]:
+        mistake, remedy = "leave out or misname" if start == _MISSING else mistake, _WITHIN
+    return f"Agents {mistake} {listed(places[start])}. {remedy}"
 
 
 def ignored_arguments(recordings: Recordings) -> Iterator[Advice]:

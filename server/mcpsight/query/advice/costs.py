@@ -4,21 +4,56 @@ import re
 from collections.abc import Iterator
 from statistics import median
 
-from mcpsight.query.advice.items import Advice
+from mcpsight.query import sql
+from mcpsight.query.advice.items import Advice, is_only_a_name
 from mcpsight.query.recordings import Recordings
 from mcpsight.wording import counted, share, size
 
 _TOO_LARGE_BYTES = 100_000
-"""About the 25,000 tokens at which clients refuse a reply. It serves where no `large_reply` was recorded."""
+"""About the 25,000 tokens at which clients refuse a reply. It serves for the recordings from before `large_reply`,
+whose calls have no `server_version`."""
 _COSTLY_MEAN_BYTES = 10_000
 _COSTLY_DEFINITION_BYTES = 2_000
 _ALWAYS_COSTLY_DEFINITION_BYTES = 8_000
 _MOST_OF_A_SERVER = 3
+_ENOUGH_TO_COMPARE = 3
+_BOUNDS_A_REPLY = "page|limit|max|count|size|top|field|select|file|depth|detail|compact|minimal|range|length|line"
 # A picture is many bytes and few tokens.
 _MEDIA = re.compile(r"screenshot|image|photo|picture|audio|speech|video|media|chart|render", re.IGNORECASE)
 
 
-def costly_replies(recordings: Recordings) -> Iterator[Advice]:
+def costly_replies(recordings: Recordings) -> list[Advice]:
+    found = list(_by_size(recordings))
+    if too_large := {(each.server, each.tool_name): each for each in found if each.kind == "large_reply"}:
+        for server, tool, name, given, left_out in _narrowing_arguments(recordings, {tool for _, tool in too_large}):
+            if (item := too_large.get((server, tool))) and is_only_a_name(name):
+                item.evidence.append(f"Replies were {size(given)} each with `{name}`, and {size(left_out)} without it.")
+    return found
+
+
+def _narrowing_arguments(recordings: Recordings, tools: set[str]) -> list[tuple[str, str, str, float, float]]:
+    """For each tool, the optional argument with which its replies are smallest, if they are much smaller."""
+    return recordings.tuples(f"""
+        WITH shapes AS (
+            SELECT server, tool_name, args_shape, count(*) AS calls, sum(content_length) AS bytes FROM {{calls}}
+            WHERE outcome = 'ok' AND content_length IS NOT NULL AND tool_name IN {sql.texts(tools)} GROUP BY ALL
+        ), named AS (
+            SELECT server, tool_name, calls, bytes, unnest(json_keys(args_shape)) AS name FROM shapes
+        ), with_name AS (
+            SELECT server, tool_name, name, sum(calls) AS calls, sum(bytes) AS bytes FROM named GROUP BY ALL
+        ), whole AS (
+            SELECT server, tool_name, sum(calls) AS calls, sum(bytes) AS bytes FROM shapes GROUP BY ALL
+        )
+        SELECT server, tool_name, name, with_name.bytes / with_name.calls AS given,
+            (whole.bytes - with_name.bytes) / (whole.calls - with_name.calls) AS left_out
+        FROM with_name JOIN whole USING (server, tool_name)
+        WHERE least(with_name.calls, whole.calls - with_name.calls) >= {_ENOUGH_TO_COMPARE} AND 3 * given <= left_out
+            AND regexp_matches(lower(name), '{_BOUNDS_A_REPLY}')
+        QUALIFY row_number() OVER (PARTITION BY server, tool_name ORDER BY given / left_out, name) = 1
+    """)
+
+
+def _by_size(recordings: Recordings) -> Iterator[Advice]:
     findings = recordings.tuples("""
         SELECT server, tool_name, count(*), arg_max(chain_id, time) FROM {events}
         WHERE event = 'anomaly' AND line ->> 'anomaly' = 'large_reply' GROUP BY ALL
@@ -26,7 +61,8 @@ def costly_replies(recordings: Recordings) -> Iterator[Advice]:
     refused = {(server, tool): rest for server, tool, *rest in findings}
     for server, tool, calls, total, largest, over, chain in recordings.tuples(f"""
         SELECT server, tool_name, count(*), coalesce(sum(content_length), 0), max(content_length),
-            count_if(content_length >= {_TOO_LARGE_BYTES}), arg_max(chain_id, content_length)
+            count(*) FILTER (content_length >= {_TOO_LARGE_BYTES} AND server_version IS NULL),
+            arg_max(chain_id, content_length)
         FROM {{calls}} WHERE outcome = 'ok' AND tool_name IS NOT NULL GROUP BY ALL
     """):
         is_text = not _MEDIA.search(tool)

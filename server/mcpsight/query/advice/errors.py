@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_followed, what_it_said
-from mcpsight.query.advice.items import Advice, Kind, listed
+from mcpsight.query.advice.items import Advice, Kind, listed, times
 from mcpsight.wording import counted
 
 _ENOUGH_CALLS = 2
+_ENOUGH_TO_DOUBT = 3
 _FOR_THE_CALLERS = {
     "not_found": "Say in the error what does exist, or which tool finds or creates it.",
     "denied": "Say in the description and the error what is allowed, and that trying again will not help.",
@@ -25,16 +26,16 @@ _FOR_THE_SERVERS = {
 _FOR_THE_UNEXPLAINED = "Its message gives no cause. Say what went wrong, and what to do next."
 
 
-def about_errors(failures: list[Failures]) -> Iterator[Advice]:
+def about_errors(failures: list[Failures], has_worked: bool) -> Iterator[Advice]:
     """`failures` are of one tool, and no argument or other tool explains them."""
     by_error: defaultdict[tuple[str, str], list[Failures]] = defaultdict(list)
     for each in failures:
         by_error[each.error_type, each.error].append(each)
     for alike in by_error.values():
-        yield from (each for each in _about_one(alike) if each.calls >= _ENOUGH_CALLS)
+        yield from (each for each in _about_one(alike, has_worked) if each.calls >= _ENOUGH_CALLS)
 
 
-def _about_one(alike: list[Failures]) -> Iterator[Advice]:
+def _about_one(alike: list[Failures], has_worked: bool) -> Iterator[Advice]:
     cause, blame = alike[0].cause, alike[0].blame
     calls = calls_of(alike)
     unchanged = [each for each in alike if each.worked_unchanged]
@@ -49,7 +50,7 @@ def _about_one(alike: list[Failures]) -> Iterator[Advice]:
     fixes = commonest(alike, lambda each: each.fixes)
     if steps and not is_servers and 2 * steps[0][1] >= sum(each.episodes for each in alike):
         advice = f"Agents call it before `{steps[0][0]}`, which it needs. Say so in its description, or do that step."
-        yield item("missing_step", advice, calls, f"The same call worked after it {counted(steps[0][1], 'time')}.")
+        yield item("missing_step", advice, calls, f"The same call worked after it {times(steps[0][1])}.")
     elif blame == "server" and 2 * calls_of(unchanged) > calls:
         advice = "It fails, and then works when it is sent again. Retry inside the tool, where that is safe."
         yield item(
@@ -64,6 +65,8 @@ def _about_one(alike: list[Failures]) -> Iterator[Advice]:
     else:
         is_lost = 2 * calls_of(each for each in alike if not each.recovered) >= calls
         opening = "Agents do not recover from this error" if is_lost else "Agents lose calls to this error"
+        if not (has_worked or is_servers) and sum(each.repeats for each in alike) >= _ENOUGH_TO_DOUBT:
+            remedy = f"No call of the tool has worked, so first check that any can. {remedy}"
         yield item("dead_end", f"{opening} ({cause}). {remedy}", _wasted(alike), *_way_out(alike))
 
 
@@ -76,7 +79,8 @@ def _wasted(alike: list[Failures]) -> int:
 
 def _way_out(alike: list[Failures]) -> list[str]:
     others = commonest(alike, lambda each: [each.next_tool] if each.next_tool else [])
-    return [f"Agents turned to `{name}` {counted(count, 'time')}." for name, count in others[:1] if count > 1]
+    usual = [(name, count) for name, count in others if count > 1 and 3 * count >= calls_of(alike)]
+    return [f"Agents turned to `{name}` {times(count)}." for name, count in usual[:1]]
 
 
 def _where(alike: list[Failures]) -> list[str]:
@@ -84,10 +88,19 @@ def _where(alike: list[Failures]) -> list[str]:
     return [f"Raised at {listed(place for place, _ in places)}."] if places else []
 
 
-def unflagged_errors(failures: list[Failures]) -> Iterator[Advice]:
-    """`failures` are of one tool."""
-    if unflagged := [each for each in failures if each.is_unflagged]:
-        calls, first = calls_of(unflagged), unflagged[0]
-        advice = "It returns errors as successes, so clients and agents may carry on. Set isError: true on them."
-        evidence = [f"{counted(calls, 'result')} held an error and did not set isError.", *what_it_said(unflagged)]
-        yield Advice(first.server, first.tool_name, "unflagged_error", advice, calls, evidence, example(unflagged))
+def with_unflagged(found: list[Advice], failures: list[Failures]) -> list[Advice]:
+    """Adds the advice to set `isError` to what was `found` for one tool. Two items about the same calls become one."""
+    unflagged = [each for each in failures if each.is_unflagged]
+    if not unflagged:
+        return found
+    calls, first = calls_of(unflagged), unflagged[0]
+    advice = "It returns errors as successes, so clients and agents may carry on. Set isError: true on them."
+    evidence = what_it_said(unflagged)
+    if same := next((each for each in found if each.kind == "dead_end" and each.evidence[:1] == evidence), None):
+        advice, evidence = f"{advice} {same.advice}", same.evidence
+        found = [each for each in found if each is not same]
+    evidence = [f"{counted(calls, 'result')} held an error and did not set isError.", *evidence]
+    return [
+        *found,
+        Advice(first.server, first.tool_name, "unflagged_error", advice, calls, evidence, example(unflagged)),
+    ]

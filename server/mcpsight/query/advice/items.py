@@ -41,6 +41,10 @@ def is_only_a_name(name: str) -> bool:
     return is_plain and masked_name(name, is_suspect=True) == name
 
 
+def times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
+
+
 def listed(names: Iterable[str], last: str = "and") -> str:
     quoted = [f"`{name}`" for name in names]
     if len(quoted) > _MOST_NAMED:

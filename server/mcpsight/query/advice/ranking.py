@@ -1,11 +1,10 @@
 """Every piece of advice for the selected calls, in order of worth."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from mcpsight.query import figures
 from mcpsight.query.advice import arguments, costs, errors, tools
-from mcpsight.query.advice.aftermath import Failures, failures_in
+from mcpsight.query.advice.aftermath import Failures, calls_of, failures_in
 from mcpsight.query.advice.items import Advice
 from mcpsight.query.recordings import Recordings
 
@@ -34,18 +33,17 @@ def advise(recordings: Recordings) -> list[Advice]:
         )
     for server, failures in made_up.items():
         found += tools.guessed_tools(failures, sizes[server].keys() | calls[server].keys())
-    for failures in by_tool.values():
-        found += _about_one_tool(failures)
+    for (server, tool), failures in by_tool.items():
+        found += _about_one_tool(failures, has_worked=calls[server].get(tool, 0) > calls_of(failures))
 
     selected = (each for each in found if recordings.selection.tool in (None, each.tool_name))
     return sorted(selected, key=lambda each: (-each.calls, -each.bytes, each.server, each.tool_name, each.advice))
 
 
-def _about_one_tool(failures: list[Failures]) -> Iterator[Advice]:
+def _about_one_tool(failures: list[Failures], has_worked: bool) -> list[Advice]:
     """A failure is put down to one thing: the choice of tool, or else its arguments, or else the error itself."""
     mistaken = [each for each in failures if tools.is_for_another_tool(each)]
     rest = [each for each in failures if not tools.is_for_another_tool(each)]
-    yield from tools.mistaken_tools(mistaken)
-    yield from arguments.about_arguments(rest)
-    yield from errors.about_errors([each for each in rest if not arguments.blamed_arguments(each)])
-    yield from errors.unflagged_errors(failures)
+    unexplained = [each for each in rest if not arguments.blamed_arguments(each)]
+    found = [*tools.mistaken_tools(mistaken), *arguments.about_arguments(rest)]
+    return errors.with_unflagged([*found, *errors.about_errors(unexplained, has_worked)], failures)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
 
 from mcpsight.events import OTHER_TOOL
 from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_it_said
@@ -10,6 +11,7 @@ from mcpsight.query.advice.items import Advice, is_only_a_name, listed
 from mcpsight.wording import counted
 
 _MOST_GUESSES = 3
+_ALIKE = 0.6
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\WA-Z_]+")
 
 
@@ -22,17 +24,17 @@ def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[A
     by_meant: defaultdict[str, list[Failures]] = defaultdict(list)
     safe = set()
     for guess, some in by_guess.items():
-        by_meant[_meant(guess, some)] += some
         # Data would show as words that are not the server's, and that no other session thinks of.
         is_familiar = len(set(_words(guess)[1:]) - known) <= 1 or max(each.sessions for each in some) > 1
         if guess in real or (is_only_a_name(guess) and is_familiar):
             safe.add(guess)
+        by_meant[_meant(guess, some) or (guess if guess in safe else OTHER_TOOL)] += some
     for meant, some in by_meant.items():
         guesses = [(name, count) for name, count in commonest(some, lambda each: [each.tool_name]) if name in safe]
         names = listed((name for name, _ in guesses), "or") or "made-up names"
         advice = (
             f"Agents call {names}, which the server does not have. Add it, or list the real tools in the error."
-            if meant == OTHER_TOOL
+            if meant in (OTHER_TOOL, *by_guess)
             else f"Agents call {names} and seem to want `{meant}`. Add an alias, or suggest it in the error."
         )
         evidence = [f"{counted(count, 'call')} to `{name}`." for name, count in guesses[:_MOST_GUESSES]]
@@ -43,7 +45,7 @@ def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[A
         yield Advice(some[0].server, meant, "guessed_tool", advice, calls_of(some), evidence, example(some))
 
 
-def _meant(guess: str, failures: list[Failures]) -> str:
+def _meant(guess: str, failures: list[Failures]) -> str | None:
     """What the agent did next tells more than the spelling does."""
 
     def fitting_next(each: Failures) -> list[str]:
@@ -51,7 +53,8 @@ def _meant(guess: str, failures: list[Failures]) -> str:
         return [each.next_tool] if each.next_tool and fits else []
 
     nearest = commonest(failures, lambda each: [each.nearest_tool] if each.nearest_tool else [])
-    return next((name for name, _ in commonest(failures, fitting_next) + nearest), OTHER_TOOL)
+    alike = [pair for pair in nearest if SequenceMatcher(None, guess.lower(), pair[0].lower()).ratio() >= _ALIKE]
+    return next((name for name, _ in commonest(failures, fitting_next) + alike), None)
 
 
 def _words(name: str) -> list[str]:

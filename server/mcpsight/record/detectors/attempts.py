@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from mcpsight.record.protocol.calls import LiveCall
 
-
 _SHORTEST_THOUGHT = 1.0
 _AT_ONCE = 0.15
 _LARGEST_BATCH = 25

@@ -104,7 +104,7 @@ def _text_of(call: LiveCall) -> str:
 
 
 def _is_of_one_burst(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
-    """No model asks the same thing twice in one batch."""
+    """The same call again at once is a retry, if only a program's."""
     return call.turn is None and attempt.burst == streak.last.burst and call.args_hash != streak.args_hash
 
 

@@ -98,7 +98,9 @@ def verdict_on_request(method: str, params: object, ending: Ending, mask: Mask) 
 
 
 def _is_from_the_callers_code(call: LiveCall, text: str) -> bool:
-    return _SLIP.search(text[-_TEXT_KEPT:]) is not None and in_view_of(call.arguments, kind_of(call.tool_name)).runs_code
+    return (
+        _SLIP.search(text[-_TEXT_KEPT:]) is not None and in_view_of(call.arguments, kind_of(call.tool_name)).runs_code
+    )
 
 
 def _reason(ending: Ending, text: str, values: list[str], exception: str = "") -> Reason:

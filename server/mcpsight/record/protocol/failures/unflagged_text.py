@@ -63,7 +63,8 @@ def _labelled() -> re.Pattern[str]:
         r"(?:an? )?(?:\w+ )?(?:error|exception) (?:has )?occurred|something went wrong|there was an error",
         # "Database error:", "HTTP Error 404", "sqlite3.OperationalError:", "MCP error -32602".
         r"(?!(?:last|latest|standard|std|mean|max|total|expected|common|known|relative|absolute|margin|training)\b)"
-        r"(?!error \d)(?:[\w.-]{1,30} ){0,3}[\w.]{0,60}(?:error|exception)\**(?:: (?![\d.]+%?$|0\.)|: [45]\d\d$| ?\(?\[?-?\d{3,5}\b)",
+        r"(?!error \d)(?:[\w.-]{1,30} ){0,3}[\w.]{0,60}(?:error|exception)\**"
+        r"(?:: (?![\d.]+%?$|0\.)|: [45]\d\d$| ?\(?\[?-?\d{3,5}\b)",
         r"[\w ]{0,24}?(?:错误|失败|异常|出错|失敗|エラー|오류|실패)(?:しました)?(?: ?[:,\uff1a\uff0c。]|$)",
         r"(?:access|permission) denied|operation not (?:permitted|allowed)|security violation",
         r"e[a-z]{4,12}: [a-z ]+, \w+ '|\[errno -?\d",
@@ -86,7 +87,8 @@ def _worded() -> re.Pattern[str]:
         r"(?:http )?[45]\d\d:? (?:client error|server error|bad |unauth|forbidden|not found|too many|internal|service)",
         r"(?:\S+ ){1,4}(?:is|are) required\.?$|no \w+ (?:provided|specified)\.?$|connection refused",
         r"(?:\S+ ){1,6}(?:parameters?|arguments?) (?:is|are) (?:\w+ )?(?:required|missing|invalid)\b",
-        r"please (?:provide|specify) (?:an? valid|at least|either)|\w+_\w+ (?:\S+ ){0,4}(?:is|are) (?:invalid|required)",
+        r"please (?:provide|specify) (?:an? valid|at least|either)",
+        r"\w+_\w+ (?:\S+ ){0,4}(?:is|are) (?:invalid|required)",
         r"(?:\S+ ){0,3}(?:tool|integration) (?:\S+ )?is (?:disabled|not (?:enabled|configured))",
         r"(?:\S+ ){1,2}(?:(?:must not|cannot) be empty|out of range)|\w+_\w+ must (?:be|contain|have) ",
         r"\w+ must be (?:greater|less|between|one of|a valid|positive|at (?:least|most))",

@@ -35,23 +35,23 @@ def repeats(text: str, value: str) -> bool:
     return _without(text, value) != text
 
 
-def own_words(text: str, values: list[str]) -> str:
+def own_words(text: str, values: list[str], gap: str = " ") -> str:
     """`text` without the given values, and without what is quoted or looks like a path or a URL."""
     text = _SENTENCE_IN_QUOTES.sub(lambda found: f" {found[2] or ''}: {found[found.lastindex or 0]} ", text)
-    text = _VALUE.sub(" ", text)
+    text = _VALUE.sub(gap, text)
     for value in sorted(values, key=len, reverse=True):
-        text = _without(text, value)
+        text = _without(text, value, gap)
     return text
 
 
-def _without(text: str, value: str) -> str:
+def _without(text: str, value: str, gap: str = " ") -> str:
     if value not in text:
         return text
     first, *others = text.split(value)
     pieces = [first]
     for after in others:
         within_a_word = _joins(pieces[-1][-1:], value[0]) or _joins(value[-1], after[:1])
-        pieces.append((value if within_a_word else " ") + after)
+        pieces.append((value if within_a_word else gap) + after)
     return "".join(pieces)
 
 

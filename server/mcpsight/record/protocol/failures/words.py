@@ -33,9 +33,11 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"(list|tuple|string) (index out of range|indices must)|values to unpack|referenced before|local variable",
         r"nil pointer|null ?(pointer|reference)|object reference not set|maximum (recursion|call stack)|out of memory",
         r"no module named|cannot find module|not installed|executable (doesn't exist|not found)|spawn \S{0,80} ?enoent",
-        r"validation errors? for \w+output\b|invalid response (shape|format|structure)|config\w* (is )?(none|not loaded)",
+        r"validation errors? for \w+output\b|invalid response (shape|format|structure)",
+        r"config\w* (is )?(none|not loaded)",
         r"output validation error|positional arguments? but|not implemented|no space left|environment variable",
-        r"\w_\w+ is not set|not configured|segmentation fault|codec can't|\bname +is not defined|not supported between|concatenate",
+        r"\w_\w+ is not set|not configured",
+        r"segmentation fault|codec can't|\bname +is not defined|not supported between|concatenate",
         r"(failed|unable) to (launch|initiali[sz]e)|not initiali[sz]ed",
     ),
     "timeout": (
