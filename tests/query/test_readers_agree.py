@@ -109,7 +109,7 @@ def test_damaged_repeated_and_late_lines_give_the_same_calls_chains_and_findings
         found, listed = report(recordings), chain_list(recordings)
         indexed = chains.with_ids(recordings, [row.chain_id for row in listed])
 
-        assert comparable(events.calls(recordings)) == comparable(calls)
+        assert comparable(recordings.each_call("FROM ({calls} UNION ALL BY NAME {requests})")) == comparable(calls)
         assert comparable(events.findings(recordings)) == comparable(seen for seen in live if isinstance(seen, Finding))
         assert {each.chain_id: chain_document(each) for each in indexed} == {
             each.chain_id: chain_document(each) for each in told

@@ -1,18 +1,10 @@
-"""The selected calls, findings and other events themselves."""
-
-from collections.abc import Iterator
+"""The selected findings and other events themselves."""
 
 from mcpsight.events import Event
 from mcpsight.log.lines import TimedEvent
 from mcpsight.model.assembly import assemble
-from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.query.recordings import Recordings
-
-
-def calls(recordings: Recordings, failed: bool = False) -> Iterator[Call]:
-    """Ended tool calls and requests, in order of time."""
-    return recordings.each_call("FROM {failures}" if failed else "FROM ({calls} UNION ALL BY NAME {requests})")
 
 
 def findings(recordings: Recordings) -> list[Finding]:
