@@ -114,10 +114,7 @@ def loki(worlds, tmp_path_factory):
         stack.start("loki", "promtail")
         further.start("promtail")
         lines = sum(len(world.events) for world in worlds.values())
-        eventually(
-            lambda: sum(each.promtail_metric("promtail_sent_entries_total") for each in (stack, further)) == lines
-        )
-        stack.wait_for_lines(lines)
+        eventually(lambda: stack.logql('sum(count_over_time({job="mcp_debug"}[7d]))') == {(): lines})
         stack.rules = rules_in(yaml.safe_load(rule_file.render(settings_in(stack.folder / "thresholds"))))
         yield stack
 

@@ -1,6 +1,6 @@
 """When a person must be told. `check`, `watch`, the stack's rule files and the runbooks all come from RULES."""
 
-from mcpsight.rules import failures, findings, latency, pipeline, recorders
+from mcpsight.rules import failures, findings, latency, pipeline, recorders, requests
 from mcpsight.rules.rule import Rule
 
 RULES: tuple[Rule, ...] = (
@@ -8,8 +8,8 @@ RULES: tuple[Rule, ...] = (
     latency.LATENCY,
     failures.SERVER_ERROR_RATE,
     failures.CALLER_ERRORS,
-    failures.READ_ERRORS,
-    failures.AUTH_REJECTIONS,
+    requests.READ_ERRORS,
+    requests.AUTH_REJECTIONS,
     *findings.FINDINGS,
     findings.SPREADING,
     findings.OTHER_FINDING,

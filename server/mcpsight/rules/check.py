@@ -29,7 +29,7 @@ from mcpsight.rules.figures import (
 )
 from mcpsight.rules.findings import LONG_CALLS_WITHIN, LongCalls, is_long_success, rule_for
 from mcpsight.rules.latency import tells_of_polling
-from mcpsight.rules.recorders import REMEMBERED, SERVER_SILENT, SILENT_AFTER, silent_for
+from mcpsight.rules.recorders import REMEMBERED, silent_for
 from mcpsight.settings import Settings
 
 _Subject = tuple[str, str, bool]
@@ -182,26 +182,24 @@ def _admissions(recordings: Recordings) -> dict[str, Admissions]:
     return found
 
 
-def _silences(recordings: Recordings, now: float) -> dict[str, float]:
+def _silences(recordings: Recordings, now: float) -> dict[str, float | None]:
     newest: defaultdict[str, dict[str, tuple[float, str]]] = defaultdict(dict)
     with suppress(ReadError):
         for at, beat in events.of_kind(_between(recordings, now - REMEMBERED, now), HeartbeatEvent):
             if isinstance(beat, HeartbeatEvent):
                 newest[beat.server][beat.tap] = at, beat.phase
-    silences = {server: silent_for(beats, now) or 0 for server, beats in newest.items()}
-    return {server: seconds for server, seconds in silences.items() if seconds > SILENT_AFTER + SERVER_SILENT.pending}
+    return {server: silent_for(beats, now) for server, beats in newest.items()}
 
 
 def _findings(recordings: Recordings, settings: Settings) -> list[groups.FindingGroup]:
     found = [finding for finding in events.findings(recordings) if finding.is_above_info]
-    long_calls: defaultdict[tuple[str, str | None], LongCalls] = defaultdict(LongCalls)
+    took: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
     if any(finding.duration_ms for finding in found):
         with suppress(ReadError):
             past = _between(recordings, found[0].time - LONG_CALLS_WITHIN, recordings.selection.span[1])
             for each in filter(is_long_success, events.findings(past)):
-                long_calls[each.server, each.label] = long_calls[each.server, each.label].with_one_of(
-                    each.duration_ms or 0
-                )
+                took[each.server, each.label].append(each.duration_ms or 0)
+    long_calls = defaultdict(lambda: LongCalls.of([]), {tool: LongCalls.of(some) for tool, some in took.items()})
     notifying = {
         (each.anomaly, each.severity, each.server, each.tool_name, each.rule)
         for each in found

@@ -1,60 +1,47 @@
-"""The rules about calls and requests that fail."""
+"""The rules about tool calls that fail."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
-from mcpsight.events import AUTH_REJECTED
-from mcpsight.model.calls import READS
-from mcpsight.rules.figures import DAY_BEFORE, RUN_WITHIN, Figures, ServerFigures, Tally
-from mcpsight.rules.judging import as_of_last_call, is_unusual, runs, usual_series
+from mcpsight.rules.figures import RUN_WITHIN, ServerFigures, Tally
+from mcpsight.rules.judging import as_of_last_call, runs, usual_series
 from mcpsight.rules.logql import (
     BY_TOOL,
     ENDED,
     FAILED,
     SERVER_FAILED,
-    WITH_CAUSE,
     all_of,
-    any_of,
     count,
     first_of,
     number,
-    span,
     unless,
 )
-from mcpsight.rules.rule import WHOLE, Breach, Detail, Rule
+from mcpsight.rules.rates import (
+    DOUBT,
+    LINK,
+    NEARLY_ALL,
+    SHARE,
+    THE_LIMIT,
+    Traffic,
+    breaks,
+    cause_detail,
+    nearly_all_fail,
+    nearly_all_from,
+    say_mistakes,
+    say_over_limit,
+    say_usual,
+    usual_detail,
+)
+from mcpsight.rules.rule import Breach, Rule
 from mcpsight.rules.scopes import Limit, Scope, limit_for
 from mcpsight.settings import Settings, ToolSettings
-from mcpsight.wording import period, share
+from mcpsight.wording import period
 
-NEARLY_ALL = 0.9
 _SHORTEST_RUN = 5
 _RUN_LASTS = 60
 """Failures closer together than this may be one batch, or one brief fault."""
 _RUN_BY_CHANCE = 0.001
-_DOUBT = 20
-"""A history is taken to have had this many more good calls, so that a short one excuses little."""
 _FEWEST_SPREAD, _FEWEST_TOOLS = 3, 2
-# Each login begins with one rejected request, so the usual limit would be too low.
-_MOST_REJECTED = 0.5
-_BY_METHOD = "server, method"
-
-
-def _breaks(recent: Tally, usual: Tally, limit: Limit) -> bool:
-    if recent.calls < limit.min_calls or (rate := recent.server_failed / recent.calls) <= limit.above:
-        return False
-    expected = usual.server_failed / (usual.calls + _DOUBT) * recent.calls
-    return limit.is_chosen or rate >= NEARLY_ALL or is_unusual(recent.server_failed, expected)
-
-
-def _nearly_all_fail(recent: Tally, limit: Limit) -> bool:
-    return recent.calls >= limit.min_calls and recent.failed / recent.calls >= _nearly_all(limit)
-
-
-def _nearly_all(limit: Limit) -> float:
-    """Just above a limit that is higher still, so that a limit of 100% is never passed."""
-    return max(NEARLY_ALL, limit.above + 1e-6)
 
 
 def _run_length(limit: Limit) -> int | None:
@@ -65,46 +52,17 @@ def _run_length(limit: Limit) -> int | None:
     return max(_SHORTEST_RUN, by_chance, limit.min_calls if limit.min_calls > ToolSettings().alert_min_calls else 0)
 
 
-def _leading_cause(recent: Tally, blame: str) -> str:
-    causes = {cause: times for (whose, cause), times in sorted(recent.causes.items()) if whose == blame}
-    cause = max(causes, key=causes.__getitem__, default=None)
-    return f" Leading cause: {cause} ({causes[cause]:,} of {sum(causes.values()):,})." if cause else ""
-
-
-def _usually(failed: int, calls: int) -> str:
-    return f" In the day before, {share(failed, calls)} of {calls:,} failed." if calls else ""
-
-
-def _over_limit(recent: Tally, usual: Tally, limit: Limit, what: str = "calls") -> str:
-    callers = recent.failed - recent.server_failed
-    return (
-        f"{recent.server_failed:,} of {recent.calls:,} {what} failed ({share(recent.server_failed, recent.calls)}); "
-        f"the limit is {limit.above * 100:g}%.{_leading_cause(recent, 'server')}"
-        f"{_usually(usual.server_failed, usual.calls)}"
-        + f" Not counted: {callers:,} of the callers' own."
-        * bool(callers)
-    )
-
-
-def _mistakes(figures: Figures, what: str = "calls") -> str:
-    recent, usual = figures.recent, figures.usual
-    return (
-        f"{recent.failed:,} of {recent.calls:,} {what} failed, {recent.failed - recent.server_failed:,} by the "
-        f"caller's mistake.{_leading_cause(recent, 'caller')}{_usually(usual.failed, usual.calls)}"
-    )
-
-
 def _failing_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
     for tool, figures in server.tools.items():
         recent, usual, run = figures.recent, figures.usual, figures.run
         if not (recent.server_failed or run.length):
             continue
         limit = limit_for(settings, "alert_error_rate", server.name, tool)
-        if _breaks(recent, usual, limit):
-            yield Breach(tool, _over_limit(recent, usual, limit), recent.failed_chain)
+        if breaks(recent, usual, limit):
+            yield Breach(tool, say_over_limit(recent, usual, limit), recent.failed_chain)
         elif run.seconds >= _RUN_LASTS and run.length >= (_run_length(limit) or math.inf):
             summary = f"{run.length:,} calls in a row failed, over {period(round(run.seconds / 60) * 60)}."
-            summary += f" Leading cause: {run.cause}.{_usually(usual.server_failed, usual.calls)}"
+            summary += f" Leading cause: {run.cause}.{say_usual(usual.server_failed, usual.calls)}"
             yield Breach(tool, summary, run.chain_id, is_of_window=False)
 
 
@@ -112,86 +70,48 @@ def _misused_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach
     for tool, figures in server.tools.items():
         if (recent := figures.recent).failed > recent.server_failed:
             limit = limit_for(settings, "alert_error_rate", server.name, tool)
-            if _nearly_all_fail(recent, limit) and recent.server_failed / recent.calls <= limit.above:
-                yield Breach(tool, _mistakes(figures), recent.failed_chain)
+            if nearly_all_fail(recent, limit) and recent.server_failed / recent.calls <= limit.above:
+                yield Breach(tool, say_mistakes(figures), recent.failed_chain)
 
 
 def _failing_across_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
-    if sum(figures.recent.server_failed for figures in server.tools.values()) < _FEWEST_SPREAD:
+    fewest = settings.for_tool(server.name, None).alert_min_calls
+    failures = (each.recent.server_failed for each in server.tools.values() if each.recent.calls < fewest)
+    if sum(failures) < _FEWEST_SPREAD:
         return
     limit = limit_for(settings, "alert_error_rate", server.name, None)
     alike = [
         figures
         for tool, figures in server.tools.items()
-        if limit_for(settings, "alert_error_rate", server.name, tool) == limit
+        if not settings.overrides or limit_for(settings, "alert_error_rate", server.name, tool) == limit
     ]
-    rare = [figures.recent for figures in alike if figures.recent.calls < limit.min_calls]
+    rare = [figures.recent for figures in alike if figures.recent.calls < fewest]
     recent, usual = _together(rare), _together([figures.usual for figures in alike])
     failing = sum(bool(each.server_failed) for each in rare)
-    if recent.server_failed >= _FEWEST_SPREAD and failing >= _FEWEST_TOOLS and _breaks(recent, usual, limit):
-        yield Breach(None, _over_limit(recent, usual, limit) + f" It concerns {failing:,} tools.", recent.failed_chain)
+    if recent.server_failed >= _FEWEST_SPREAD and failing >= _FEWEST_TOOLS and breaks(recent, usual, limit):
+        yield Breach(
+            None, say_over_limit(recent, usual, limit) + f" It concerns {failing:,} tools.", recent.failed_chain
+        )
 
 
 def _together(tallies: Sequence[Tally]) -> Tally:
-    causes: Counter[tuple[str, str]] = Counter()
+    whole = Tally()
     for each in tallies:
-        causes.update(each.causes)
-    return Tally(
-        calls=sum(each.calls for each in tallies),
-        failed=sum(each.failed for each in tallies),
-        server_failed=sum(each.server_failed for each in tallies),
-        causes=causes,
-        failed_chain=next((each.failed_chain for each in tallies if each.server_failed), None),
-    )
+        whole.calls += each.calls
+        whole.failed += each.failed
+        whole.server_failed += each.server_failed
+        whole.failed_chain = each.failed_chain if each.server_failed else whole.failed_chain
+        for why, times in each.causes.items():
+            whole.causes[why] = whole.causes.get(why, 0) + times
+    return whole
 
 
-def _failing_reads(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
-    for method, figures in server.methods.items():
-        limit = limit_for(settings, "alert_error_rate", server.name, None)
-        if _breaks(figures.recent, figures.usual, limit):
-            yield Breach(method, _over_limit(figures.recent, figures.usual, limit, "requests"))
-        elif _nearly_all_fail(figures.recent, limit):
-            yield Breach(method, _mistakes(figures, "requests"))
+def _calls(scope: Scope, by: str = BY_TOOL) -> Traffic:
+    return Traffic(scope.lines(ENDED), scope.lines(FAILED), scope.lines(SERVER_FAILED), by)
 
 
-def _rejecting(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
-    if rejected := server.admissions.rejected:
-        fewest, requests = settings.for_tool(server.name, None).alert_min_calls, rejected + server.admissions.accepted
-        if server.admissions.rejected_running >= fewest or (
-            rejected >= fewest and rejected / requests > _MOST_REJECTED
-        ):
-            yield Breach(None, f"{rejected:,} of {requests:,} requests were turned away with 401 or 403.")
-
-
-class _Traffic(NamedTuple):
-    """The lines of tool calls, or of reads, for the queries that both have."""
-
-    ended: str
-    failed: str
-    server_failed: str
-    by: str
-
-    def rate(self, window: str) -> str:
-        return f"{count(self.server_failed, window, self.by)} / {count(self.ended, window, self.by)}"
-
-    def usual_rate(self, doubt: int = 0) -> str:
-        failed, calls = (count(lines, by=self.by, **DAY_BEFORE) for lines in (self.server_failed, self.ended))
-        return f"{failed} / ({calls} + {doubt})"
-
-
-def _calls(scope: Scope, by: str = BY_TOOL) -> _Traffic:
-    return _Traffic(scope.lines(ENDED), scope.lines(FAILED), scope.lines(SERVER_FAILED), by)
-
-
-def _reads(scope: Scope) -> _Traffic:
-    reads = f' | json method, error_type | method=~{any_of(READS)} | error_type!="{AUTH_REJECTED}"'
-    blames = ((), ('blame!=""',), ('blame="server"',))
-    ended, failed, server_failed = (scope.servers_lines('event="rpc"', *blame) + reads for blame in blames)
-    return _Traffic(ended, failed, server_failed, _BY_METHOD)
-
-
-def _breaking(scope: Scope, traffic: _Traffic, counts: Callable[[str], tuple[str, str]]) -> str:
-    """As `_breaks`. `counts` gives the server's failures and all calls in a window."""
+def _breaking(scope: Scope, traffic: Traffic, counts: Callable[[str], tuple[str, str]]) -> str:
+    """As `breaks`. `counts` gives the server's failures and all calls in a window."""
 
     def over(window: str) -> str:
         return f"{' / '.join(counts(window))} > {number(scope.limit.above)}"
@@ -201,20 +121,20 @@ def _breaking(scope: Scope, traffic: _Traffic, counts: Callable[[str], tuple[str
     found = all_of(over(scope.recent), f"{calls} >= {scope.limit.min_calls}", steady)
     if scope.limit.is_chosen:
         return found
-    usual = usual_series(failed, f"{traffic.usual_rate(_DOUBT)} * {calls}")
+    usual = usual_series(failed, f"{traffic.usual_rate(DOUBT)} * {calls}")
     return unless(found, all_of(usual, f"{failed} / {calls} < {NEARLY_ALL}"))
 
 
-def _each_breaking(scope: Scope, traffic: _Traffic) -> str:
+def _each_breaking(scope: Scope, traffic: Traffic) -> str:
     ended, _, failed, by = traffic
     return _breaking(scope, traffic, lambda window: (count(failed, window, by), count(ended, window, by)))
 
 
-def _nearly_all_failing(scope: Scope, traffic: _Traffic) -> str:
+def _nearly_all_failing(scope: Scope, traffic: Traffic) -> str:
     ended, failed, _, by = traffic
 
     def over(window: str) -> str:
-        return f"{count(failed, window, by)} / {count(ended, window, by)} >= {number(_nearly_all(scope.limit))}"
+        return f"{count(failed, window, by)} / {count(ended, window, by)} >= {number(nearly_all_from(scope.limit))}"
 
     enough = f"{count(ended, scope.recent, by)} >= {scope.limit.min_calls}"
     return all_of(over(scope.recent), enough, as_of_last_call(over, ended, scope.window, by))
@@ -248,57 +168,6 @@ def _failing_across_tools_query(scope: Scope) -> str:
     )
 
 
-def _failing_reads_query(scope: Scope) -> str:
-    reads, longer = _reads(scope), span(2 * scope.window)
-    failed, ended = (count(lines, scope.recent, reads.by) for lines in (reads.failed, reads.ended))
-    # A plainer test than that of tools, to keep the query short: over two windows, not back from the last request.
-    over = all_of(*(f"{reads.rate(window)} > {number(scope.limit.above)}" for window in (scope.recent, longer)))
-    if not scope.limit.is_chosen:
-        found = count(reads.server_failed, scope.recent, reads.by)
-        over = unless(over, usual_series(found, f"{reads.usual_rate(_DOUBT)} * {ended}"))
-    nearly_all = f"{failed} / {ended} >= {number(_nearly_all(scope.limit))}"
-    return all_of(first_of(over, nearly_all), f"{ended} >= {scope.limit.min_calls}")
-
-
-def _rejecting_query(scope: Scope) -> str:
-    rejected = (
-        scope.servers_lines('event="rpc"', 'blame="server"') + f' | json error_type | error_type="{AUTH_REJECTED}"'
-    )
-    requests = scope.servers_lines('event=~"call|rpc"', 'direction!="request"')
-    requests += ' | json sender, source | sender!="server" | source!="replay"'
-    enough, longer = f"{count(rejected, scope.recent, 'server')} >= {scope.limit.min_calls}", span(2 * scope.window)
-    mostly = (
-        f"{count(rejected, window, 'server')} / {count(requests, window, 'server')} > {_MOST_REJECTED}"
-        for window in (scope.recent, longer)
-    )
-    accepted, within = (
-        f'{requests} | json error_type | error_type!="{AUTH_REJECTED}"',
-        (scope.window / 10, scope.window),
-    )
-    return all_of(
-        enough, first_of(all_of(*mostly), runs(rejected, accepted, scope.limit.min_calls, 0, within, "server"))
-    )
-
-
-def _cause(failures: Callable[[Scope], str], by: str, or_within: float = 0) -> Detail:
-    def leading(scope: Scope) -> str:
-        def within(seconds: float) -> str:
-            return f"topk by ({by}) (1, {count(failures(scope) + WITH_CAUSE, span(seconds), f'{by}, cause')})"
-
-        return f"({within(scope.window)} or on ({by}) {within(or_within)})" if or_within else within(scope.window)
-
-    return Detail("cause", leading, "{{ with .Labels.cause }} Leading cause: {{ . }}.{{ end }}")
-
-
-def _usual(traffic: Callable[[Scope], _Traffic]) -> Detail:
-    sentence = " In the day before, {{ humanizePercentage .Value }} failed."
-    return Detail("usual", lambda scope: traffic(scope).usual_rate(), sentence)
-
-
-_SHARE = "{{ humanizePercentage .Value }}"
-_LIMIT = "The limit is {{ $labels.limit }}."
-_LINK = {"error_limit": "{{ $labels.above }}"}
-
 ERROR_RATE = Rule(
     id="mcp-error-rate",
     title="Tool is failing",
@@ -311,12 +180,12 @@ ERROR_RATE = Rule(
         "the server's own key may have expired. `bug`: read the exception, and see whether a new version began it.",
         "If it fails by nature, give it its own `alert_error_rate`.",
     ),
-    summary=f"{_SHARE} of its latest calls failed for the server's reasons. {_LIMIT}",
+    summary=f"{SHARE} of its latest calls failed for the server's reasons. {THE_LIMIT}",
     expression=_failing_tools_query,
     test=_failing_tools,
-    link=_LINK,
+    link=LINK,
     setting="alert_error_rate",
-    details=(_cause(lambda scope: _calls(scope).server_failed, BY_TOOL, RUN_WITHIN), _usual(_calls)),
+    details=(cause_detail(lambda scope: _calls(scope).server_failed, BY_TOOL, RUN_WITHIN), usual_detail(_calls)),
 )
 SERVER_ERROR_RATE = Rule(
     id="mcp-server-error-rate",
@@ -327,16 +196,16 @@ SERVER_ERROR_RATE = Rule(
         "Open the message's link, and see which tools fail and with what cause.",
         "Look for what they share: a database, a key, the network, or a new version.",
     ),
-    summary=f"{_SHARE} of the calls to its less used tools failed in WINDOW. {_LIMIT}",
+    summary=f"{SHARE} of the calls to its less used tools failed in WINDOW. {THE_LIMIT}",
     expression=_failing_across_tools_query,
     test=_failing_across_tools,
     ending="Its less used tools are within the limit over WINDOW, or have enough calls to be judged alone.",
     can_wait=True,
-    link=_LINK,
+    link=LINK,
     setting="alert_error_rate",
     details=(
-        _cause(lambda scope: _calls(scope).server_failed, "server"),
-        _usual(lambda scope: _calls(scope, "server")),
+        cause_detail(lambda scope: _calls(scope).server_failed, "server"),
+        usual_detail(lambda scope: _calls(scope, "server")),
     ),
 )
 CALLER_ERRORS = Rule(
@@ -351,45 +220,10 @@ CALLER_ERRORS = Rule(
         "Under the name `_other` are tools that do not exist: a client has an old list, or the model invents names.",
         "If it fails by nature, set its `alert_error_rate` to 1.",
     ),
-    summary=f"{_SHARE} of calls failed in WINDOW, by the callers' mistakes.",
+    summary=f"{SHARE} of calls failed in WINDOW, by the callers' mistakes.",
     expression=_misused_tools_query,
     test=_misused_tools,
     setting="alert_error_rate",
     link={"error_limit": str(NEARLY_ALL)},
-    details=(_cause(lambda scope: _calls(scope).failed, BY_TOOL),),
-)
-READ_ERRORS = Rule(
-    id="mcp-read-errors",
-    title="Resources or prompts are failing",
-    by=_BY_METHOD,
-    when="`resources/read` or `prompts/get` fails more than `alert_error_rate` allows, or nearly always.",
-    steps=(
-        "Open the message's link, and read the failed requests' errors.",
-        "For `not_found`, check that what the server lists still exists. Otherwise look at where it reads from.",
-    ),
-    summary=f"{_SHARE} of requests failed in WINDOW. {_LIMIT}",
-    expression=_failing_reads_query,
-    test=_failing_reads,
-    dashboard="mcp-requests",
-    link=_LINK,
-    setting="alert_error_rate",
-    details=(_cause(lambda scope: _reads(scope).failed, _BY_METHOD), _usual(_reads)),
-)
-AUTH_REJECTIONS = Rule(
-    id="mcp-auth-rejected",
-    title="Requests are being turned away",
-    by="server",
-    when="the server's authentication rejected `alert_min_calls` requests in a row, or as many and over half of all.",
-    steps=(
-        "If no client gets in, check the server's keys, its identity provider and its clock.",
-        "If others do, one client is retrying with a token that has expired, or a stranger is trying the address. "
-        "The server's access log says who.",
-    ),
-    summary=f"Requests answered with 401 or 403 in WINDOW: {WHOLE}.",
-    expression=_rejecting_query,
-    test=_rejecting,
-    ending="Few requests, or none, were turned away in WINDOW.",
-    dashboard="mcp-requests",
-    link={"error_limit": str(_MOST_REJECTED)},
-    setting="alert_error_rate",
+    details=(cause_detail(lambda scope: _calls(scope).failed, BY_TOOL),),
 )

@@ -26,7 +26,7 @@ class Tally:
     noticeable: int = 0
     """Timed calls that took longer than NOTICEABLE_MS."""
     p95_ms: float | None = None
-    """It may be left out where no call is slow enough for a rule to need it."""
+    """It may be left out, with the two counts above, where no call is slow enough for a rule to need it."""
     causes: dict[tuple[str, str], int] = field(default_factory=dict)
     """Failures by blame and cause."""
     failed_chain: str | None = None

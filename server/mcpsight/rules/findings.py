@@ -1,6 +1,6 @@
 """The rules about findings above `info`. A new kind of finding needs one entry in FINDINGS."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mcpsight.model.findings import Finding
@@ -25,11 +25,12 @@ _HANGS = ("hung_call", "hung_call_resolved")
 class LongCalls(NamedTuple):
     """A tool's calls within LONG_CALLS_WITHIN that were taken for hung, and then succeeded."""
 
-    calls: int = 0
-    longest_ms: float = 0
+    calls: int
+    longest_ms: float
 
-    def with_one_of(self, duration_ms: float) -> "LongCalls":
-        return LongCalls(self.calls + 1, max(self.longest_ms, duration_ms))
+    @classmethod
+    def of(cls, durations_ms: Sequence[float]) -> "LongCalls":
+        return cls(len(durations_ms), max(durations_ms, default=0))
 
 
 def is_long_success(finding: Finding) -> bool:

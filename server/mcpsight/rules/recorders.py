@@ -9,10 +9,9 @@ from mcpsight.rules.scopes import Scope
 from mcpsight.settings import Settings
 from mcpsight.wording import counted
 
-SILENT_AFTER = 70
-"""Two heartbeats have been missed."""
+SILENT_AFTER = 130
 REMEMBERED = 86400
-# After a sleep every heartbeat is old. This gives the recorders time to write the next.
+# After a sleep every heartbeat is old. So the query holds sooner, and the stack then waits this long for a new one.
 _TIME_TO_WAKE = 60
 _SHIPPER = "shipper"
 
@@ -33,7 +32,9 @@ def _silent(scope: Scope, taps: str, by: str) -> str:
     """The series whose newest heartbeat is old and says `alive`. An orderly stop ends with one that says `stopped`."""
     beats = scope.lines('event="heartbeat"') + fields("tap", "phase") + f" | {taps}"
     alive, stopped = (last_time(f'{beats} | phase="{phase}"', span(REMEMBERED), by) for phase in ("alive", "stopped"))
-    return unless(f"{alive} > bool 0", first_of(count(beats, span(SILENT_AFTER), by), f"{stopped} >= {alive}"))
+    return unless(
+        f"{alive} > bool 0", first_of(count(beats, span(SILENT_AFTER - _TIME_TO_WAKE), by), f"{stopped} >= {alive}")
+    )
 
 
 def _silent_hosts(scope: Scope) -> str:

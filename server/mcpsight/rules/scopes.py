@@ -22,8 +22,9 @@ class Limit(NamedTuple):
 def limit_for(settings: Settings, setting: Setting, server: str | None, tool: str | None) -> Limit:
     found = settings.for_tool(server, tool)
     above: float = getattr(found, setting)
-    tables = (settings.overrides.get(scope, ()) for scope in ((server, None), (None, tool), (server, tool)))
-    is_chosen = above < getattr(_DEFAULTS, setting) or any(setting in table for table in tables)
+    is_chosen = above < getattr(_DEFAULTS, setting)
+    for scope in ((server, None), (None, tool), (server, tool)):
+        is_chosen = is_chosen or setting in settings.overrides.get(scope, ())
     return Limit(above, found.alert_min_calls, is_chosen)
 
 

@@ -41,11 +41,11 @@ def check_thresholds(settings: Settings, source: object) -> None:
 
 def unused_keys(settings: Settings) -> list[str]:
     """Keys that are valid in config.toml, and were changed here, but play no part in a rule."""
-    changed = {key for table in settings.overrides.values() for key in table}
+    # A tool's own hung_after says that its habit excuses no hang.
+    changed = {key for table in settings.overrides.values() for key in table} - {"hung_after"}
     for given, default in ((settings, Settings(settings.home)), (settings.defaults, ToolSettings())):
         changed |= {key for key in given.__struct_fields__ if getattr(given, key) != getattr(default, key)}
-    used = {"defaults", "overrides", *(rule.setting for rule in rules.RULES)}
-    return sorted(key for key in changed - used if not key.startswith("alert_"))
+    return sorted(key for key in changed - {"defaults", "overrides"} if not key.startswith("alert_"))
 
 
 def render(settings: Settings) -> str:

@@ -106,7 +106,7 @@ class ChainFiles(Sink[_State]):
 
     def _sweep(self, clock: float) -> None:
         """Forgets the steps of chains that ended well."""
-        due, idle_since = self.state.due, clock - 2 * self.settings.chain_gap
+        due, idle_since = self.state.due, clock - self.settings.chain_gap - 1
         for chain_id, calls in list(self._calls.items()):
             is_long = len(calls) > _MOST_IN_MEMORY or len(self._events.get(chain_id, ())) > _MOST_IN_MEMORY
             if is_long or (calls[-1].time < idle_since and chain_id not in due):

@@ -14,10 +14,11 @@ from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules import RULES
 from mcpsight.rules.figures import HISTORY, HISTORY_ENDS, ServerFigures
-from mcpsight.rules.findings import DAY, LONG_CALLS_WITHIN, LongCalls, is_long_success, rule_for
+from mcpsight.rules.findings import DAY, LONG_CALLS_WITHIN, rule_for
 from mcpsight.rules.latency import tells_of_polling
 from mcpsight.rules.rule import Breach, Rule
 from mcpsight.settings import Settings
+from mcpsight.watch.alerts.finding_memory import FindingMemory
 from mcpsight.watch.alerts.notices import Notice
 from mcpsight.watch.alerts.window import Window
 from mcpsight.watch.base import Progress, Seen, Sink
@@ -28,12 +29,12 @@ from mcpsight.wording import period
 _TESTED = {rule.name: rule for rule in RULES if rule.test}
 # A rule must stay clear for this share of the window, or a rate near its limit would come and go.
 _CLEAR_FOR = 0.2
-# Live, the rules are applied every second. Over old events, this many times in each window.
+# Live, the rules are applied every second. Over old events: this often in a window, or twice if no call went wrong.
 _JUDGEMENTS_A_WINDOW = 10
 _BUSY_FROM = 500
 """Calls in a day."""
 _ASLEEP_FOR = 45
-_LONG_CALLS_KEPT = 100
+_TIME_FOR_A_HEARTBEAT = 35
 
 
 class _Incident(msgspec.Struct):
@@ -42,21 +43,13 @@ class _Incident(msgspec.Struct):
     count: int = 1
 
 
-class _Told(msgspec.Struct):
-    time: float
-    agent: str | None
-    has_hit_others: bool = False
-
-
 class _State(Progress):
     began: float = 0
     clock: int = 0
     open: dict[str, _Incident] = msgspec.field(default_factory=dict)
     reads_backlog: bool = False
     """What was in the files at the first start is old history. A line that comes later is news, whatever its time."""
-    told: dict[str, _Told] = msgspec.field(default_factory=dict)
-    long_calls: dict[str, list[tuple[float, float]]] = msgspec.field(default_factory=dict)
-    """When each ended, and how long it took."""
+    findings: FindingMemory = msgspec.field(default_factory=FindingMemory)
 
 
 def _key(*parts: str | None) -> str:
@@ -76,8 +69,7 @@ class Incidents(Sink[_State]):
         self._notices: list[Notice] = []
         self._window = Window(settings, self.state.clock)
         self._kinds = {key: msgspec.json.decode(key)[0] for key in self.state.open}
-        self._pending_since: dict[str, float] = {}
-        self._last_awake = 0.0
+        self._last_awake = self._awake_since = 0.0
         self._stride = max(1, settings.alert_window // _JUDGEMENTS_A_WINDOW)
 
     def recalls_from(self, now: float) -> float:
@@ -103,7 +95,7 @@ class Incidents(Sink[_State]):
                 add_call(seen, time)
             elif isinstance(seen, Finding):
                 self._finding(time, seen, now)
-            elif isinstance(seen, GapEvent) and self._is_news(time, now):
+            elif isinstance(seen, GapEvent) and self._is_timely(time, now):
                 self._count(max(time, state.clock), seen)
             else:
                 self._count(time, seen)
@@ -113,9 +105,12 @@ class Incidents(Sink[_State]):
         state = self.state
         if math.floor(now) != state.clock:
             if not 0 <= now - self._last_awake < _ASLEEP_FOR:
-                self._pending_since.clear()
+                self._awake_since = now
             self._last_awake = now
             self._advance(now, is_live=True)
+            # Never over old events, or just after a start or a sleep: the whole machine may have been asleep.
+            if now - self._awake_since >= _TIME_FOR_A_HEARTBEAT:
+                self._judge_silence()
         if state.reads_backlog:
             state.reads_backlog = False
             self.save()
@@ -133,7 +128,7 @@ class Incidents(Sink[_State]):
         elif isinstance(seen, HeartbeatEvent):
             self._window.add_heartbeat(seen, time)
 
-    def _is_news(self, time: float, now: float) -> bool:
+    def _is_timely(self, time: float, now: float) -> bool:
         return time >= self.state.began or (not self.state.reads_backlog and time > now - DAY)
 
     def _hand_over(self) -> None:
@@ -147,6 +142,9 @@ class Incidents(Sink[_State]):
         """New events are judged first. Then time passes, in steps while an incident may end."""
         state, window, end = self.state, self._window, math.floor(until)
         active, window.active = window.active, set()
+        half = self.settings.alert_window / 2
+        if is_live or end // half != state.clock // half:
+            active, window.stirred = active | window.stirred, set()
         state.clock = min(state.clock + 1, end)
         for server in sorted(active):
             self._judge(server, may_begin=True)
@@ -162,8 +160,6 @@ class Incidents(Sink[_State]):
                 self._close(key)
             if state.clock >= end:
                 break
-        if is_live:
-            self._judge_silence(until)
 
     def _breaches(self, figures: ServerFigures) -> dict[str, tuple[Rule, Breach]]:
         return {
@@ -177,7 +173,8 @@ class Incidents(Sink[_State]):
         if may_begin and (
             new := [key for key, (rule, _) in breaches.items() if not (key in state.open or rule.pending)]
         ):
-            confirmed = self._breaches(self._window.as_of_last_calls(server))
+            # No incident begins only because a tool's older, good calls have left the window.
+            confirmed = self._breaches(self._window.figures(server, as_of_last_calls=True))
             for key in (key for key in new if key in confirmed):
                 self._begin(key, server, *breaches[key])
         for key, incident in state.open.items():
@@ -186,13 +183,10 @@ class Incidents(Sink[_State]):
             elif incident.opening.server == server and self._kinds[key] in _TESTED and incident.ends is None:
                 incident.ends = state.clock + _CLEAR_FOR * self.settings.alert_window
 
-    def _judge_silence(self, now: float) -> None:
-        """Only when live: a gap in old heartbeats may have been a sleep of the whole machine."""
-        before, self._pending_since = self._pending_since, {}
+    def _judge_silence(self) -> None:
         for server in self._window.silent():
             for key, (rule, breach) in self._breaches(self._window.figures(server)).items():
-                since = self._pending_since[key] = before.get(key, now)
-                if 0 < rule.pending <= now - since and key not in self.state.open:
+                if rule.pending and key not in self.state.open:
                     self._begin(key, server, rule, breach)
 
     def _begin(self, key: str, server: str, rule: Rule, breach: Breach) -> None:
@@ -203,9 +197,7 @@ class Incidents(Sink[_State]):
         self._open(key, rule.name, notice)
 
     def _rule_for(self, finding: Finding, time: float) -> Rule | None:
-        long_calls = self.state.long_calls.get(_key(finding.server, finding.label), [])
-        took = [took for ended, took in long_calls if ended > time - LONG_CALLS_WITHIN]
-        rule = rule_for(finding, LongCalls(len(took), max(took, default=0)), self.settings)
+        rule = rule_for(finding, self.state.findings.long_calls_of(finding), self.settings)
         if rule and rule.severity == "warning":
             self._window.add_warning(finding, time)
         elif tells_of_polling(finding):
@@ -214,37 +206,30 @@ class Incidents(Sink[_State]):
 
     def _finding(self, time: float, finding: Finding, now: float) -> None:
         state = self.state
-        if is_long_success(finding):
-            long_calls = state.long_calls.setdefault(_key(finding.server, finding.label), [])
-            long_calls[:] = [*long_calls[1 - _LONG_CALLS_KEPT :], (time, finding.duration_ms or 0)]
+        state.findings.learn_from(finding)
         this_call = _key("hung_call", finding.server, finding.span_id)
         if finding.anomaly == "hung_call_resolved" and (hang := state.open.pop(this_call, None)):
             del self._kinds[this_call]
             self._resolve(hang, time, summary_of(finding))
-        elif (rule := self._rule_for(finding, time)) and self._is_news(time, now):
+        elif (rule := self._rule_for(finding, time)) and self._is_timely(time, now):
             # A crash or a violation is the server's, whichever tool was running.
             about = finding.label if "tool_name" in rule.by else finding.rule
             still_hangs = finding.anomaly == "hung_call"
             key = this_call if still_hangs else _key(finding.anomaly, finding.server, about)
-            is_new = rule.severity == "critical" or self._is_new(_key(rule.name, finding.server, about), finding, time)
+            is_news = rule.severity == "critical" or state.findings.should_tell(
+                _key(rule.name, finding.server, about),
+                finding,
+                self._is_busy(finding.server),
+                self.settings.alert_window,
+            )
             if key in state.open:
                 state.open[key].count += 1
-            elif is_new:
+            elif is_news:
                 told = rule.severity, finding.server, finding.label, summary_of(finding), finding.chain_id
                 self._open(key, finding.anomaly, Notice(time, rule.title, *told))
             else:
                 return
             state.open[key].ends = max(time, state.clock) + (DAY if still_hangs else self.settings.alert_window)
-
-    def _is_new(self, key: str, finding: Finding, time: float) -> bool:
-        """One person's own server tells of each episode. One that is busy, or has several agents, of one in a day."""
-        if (told := self.state.told.get(key)) and time - told.time < DAY:
-            told.has_hit_others |= finding.agent_id != told.agent
-            if told.has_hit_others or time - told.time < self.settings.alert_window or self._is_busy(finding.server):
-                return False
-        self.state.told = {other: each for other, each in self.state.told.items() if time - each.time < DAY}
-        self.state.told[key] = _Told(time, finding.agent_id)
-        return True
 
     def _is_busy(self, server: str) -> bool:
         return self._window.calls_in_day(server) >= _BUSY_FROM

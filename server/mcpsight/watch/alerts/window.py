@@ -1,9 +1,7 @@
 """Each server's figures for the rules, kept up to date as events come and time passes."""
 
-import heapq
 from bisect import bisect, insort
 from collections import deque
-from dataclasses import replace
 from operator import itemgetter
 
 from mcpsight.events import AUTH_REJECTED, GapEvent, HeartbeatEvent
@@ -13,19 +11,19 @@ from mcpsight.rules.figures import HISTORY, HISTORY_ENDS, Admissions, Reach, Ser
 from mcpsight.rules.findings import DAY, HOUR
 from mcpsight.rules.recorders import SILENT_AFTER, silent_for
 from mcpsight.settings import Settings
-from mcpsight.watch.alerts.tracks import Slot, Track
+from mcpsight.watch.alerts.tracks import Track
 
 _TIME = itemgetter(0)
+_SWEEP_EVERY = 1800
 
 
 class _Server:
-    def __init__(self, name: str) -> None:
-        self.figures = ServerFigures(name)
-        self.tracks: dict[str, Track] = {}
-        """By a tool's label, or by a method."""
+    def __init__(self) -> None:
+        self.tools: dict[str, Track] = {}
+        self.methods: dict[str, Track] = {}
         self.other_requests: deque[float] = deque()
         self.rejections: deque[float] = deque()
-        self.last_accepted = 0.0
+        self.last_accepted = self.last_trouble = 0.0
         self.gaps: deque[tuple[float, int]] = deque()
         self.heartbeats: dict[str, tuple[float, str]] = {}
         self.findings: dict[tuple[str, str | None], list[tuple[float, str]]] = {}
@@ -35,15 +33,16 @@ class _Server:
 class Window:
     def __init__(self, settings: Settings, end: float) -> None:
         self._settings = settings
-        self._start = end - settings.alert_window
-        self._end = self._swept = end
+        self._swept = end
         self._servers: dict[str, _Server] = {}
-        self._by_age: list[tuple[int, str, str]] = []
         self.active: set[str] = set()
         """The servers with a new event that may begin an incident."""
+        self.stirred: set[str] = set()
+        """Those with only a good call, which may have made enough calls for earlier failures to count."""
+        self.move_to(end)
 
     def _server(self, name: str) -> _Server:
-        return self._servers.get(name) or self._servers.setdefault(name, _Server(name))
+        return self._servers.get(name) or self._servers.setdefault(name, _Server())
 
     def add_call(self, call: Call, time: float) -> None:
         """`time` is the call's own, or now if that lies ahead."""
@@ -52,24 +51,16 @@ class Window:
         if call.method and (call.error_type == AUTH_REJECTED or call.method not in READS):
             self.add_request(call.server, time, call.error_type == AUTH_REJECTED)
             return
-        server, label = self._servers.get(call.server) or self._server(call.server), call.label
-        if (track := server.tracks.get(label)) is None:
-            limit_ms = self._settings.for_tool(call.server, label).alert_p95 * 1000
-            track = server.tracks[label] = Track(limit_ms, self._settings.alert_window)
-            (server.figures.methods if call.method else server.figures.tools)[label] = track.figures
-        if time <= self._start:
-            if time > self._start - self._settings.alert_window:
-                track.add_late(call, int(time))
-            else:
-                track.add_to_history(call)
-            return
-        if (second := track.seconds.get(at := int(time) + 1)) is None:
-            second = track.seconds[at] = Slot()
-            heapq.heappush(self._by_age, (at, call.server, label))
-        track.add(call, second)
+        server = self._servers.get(call.server) or self._server(call.server)
+        tracks = server.methods if call.method else server.tools
+        if (track := tracks.get(label := call.label)) is None:
+            track = tracks[label] = Track(self._settings.for_tool(call.server, label), self._settings.alert_window)
         server.last_accepted = time
-        if track.is_troubled or server.rejections:
+        if track.add(call, time, time > self._kept_from):
             self.active.add(call.server)
+            server.last_trouble = max(server.last_trouble, time)
+        elif server.last_trouble > self._start:
+            self.stirred.add(call.server)
 
     def add_request(self, name: str, time: float, rejected: bool = False) -> None:
         """One that only the rule about authentication counts."""
@@ -93,7 +84,7 @@ class Window:
         newest[beat.tap] = max(newest.get(beat.tap, (0.0, "")), (time, beat.phase))
 
     def add_polling(self, finding: Finding, time: float) -> None:
-        if track := self._server(finding.server).tracks.get(finding.label or ""):
+        if track := self._server(finding.server).tools.get(finding.label or ""):
             track.last_polled = time
 
     def add_warning(self, finding: Finding, time: float) -> None:
@@ -102,16 +93,13 @@ class Window:
         self.active.add(finding.server)
 
     def move_to(self, end: float) -> None:
-        self._start, self._end = end - self._settings.alert_window, end
-        while self._by_age and self._by_age[0][0] <= self._start:
-            at, server, label = heapq.heappop(self._by_age)
-            self._servers[server].tracks[label].retire(at)
-        if end - self._swept > HOUR:
+        self._end, self._start = end, end - self._settings.alert_window
+        self._kept_from = self._start - self._settings.alert_window
+        if end - self._swept > _SWEEP_EVERY:
             self._swept = end
-            for each in self._servers.values():
-                for label in [label for label, track in each.tracks.items() if track.forget_before(end)]:
-                    for by_label in (each.tracks, each.figures.tools, each.figures.methods):
-                        by_label.pop(label, None)
+            for tracks in (each for server in self._servers.values() for each in (server.tools, server.methods)):
+                for label in [label for label, track in tracks.items() if track.forget_old(end)]:
+                    del tracks[label]
 
     def silent(self) -> set[str]:
         return {name for name, each in self._servers.items() if (self._silent_for(each) or 0) > SILENT_AFTER}
@@ -120,36 +108,29 @@ class Window:
         return silent_for(server.heartbeats, self._end) if server.heartbeats else None
 
     def calls_in_day(self, name: str) -> int:
-        return sum(track.calls_in_day() for track in self._server(name).tracks.values())
+        return sum(track.history.calls for track in self._server(name).tools.values())
 
-    def figures(self, name: str) -> ServerFigures:
+    def figures(self, name: str, as_of_last_calls: bool = False) -> ServerFigures:
+        """With `as_of_last_calls`, each tool's window ends at its last call."""
         server = self._server(name)
-        for track in server.tracks.values():
-            track.settle(self._end)
         while server.gaps and server.gaps[0][0] <= self._start:
             server.gaps.popleft()
-        figures = server.figures
-        figures.dropped = sum(dropped for _, dropped in server.gaps)
-        figures.admissions = self._admissions(server)
-        figures.silent_for = self._silent_for(server)
-        figures.reach = {about: self._reach(found) for about, found in server.findings.items()}
-        return figures
-
-    def as_of_last_calls(self, name: str) -> ServerFigures:
-        """No incident begins only because a tool's older, good calls have left the window, so it must hold here too."""
-        server, figures = self._server(name), self.figures(name)
         tools, methods = (
-            {label: server.tracks[label].as_of_last_call() for label in some}
-            for some in (figures.tools, figures.methods)
+            {label: track.figures(self._end, as_of_last_calls) for label, track in tracks.items()}
+            for tracks in (server.tools, server.methods)
         )
-        return replace(figures, tools=tools, methods=methods)
+        reach = {about: self._reach(found) for about, found in server.findings.items()}
+        dropped = sum(dropped for _, dropped in server.gaps)
+        return ServerFigures(name, tools, methods, self._admissions(server), dropped, self._silent_for(server), reach)
 
     def _admissions(self, server: _Server) -> Admissions:
         _drop_until(server.rejections, self._start)
         if not server.rejections:
             return Admissions()
         _drop_until(server.other_requests, self._start)
-        accepted = len(server.other_requests) + sum(track.figures.recent.calls for track in server.tracks.values())
+        accepted = len(server.other_requests) + sum(
+            track.calls_since(self._start) for track in (*server.tools.values(), *server.methods.values())
+        )
         running = sum(time > server.last_accepted for time in server.rejections)
         return Admissions(accepted, len(server.rejections), running)
 
