@@ -1,3 +1,0 @@
-"""Until its importers have moved."""
-
-from mcpsight.rules.promql import *  # noqa: F403
