@@ -42,13 +42,7 @@ def report(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     chain_ids = [sample.chain_id for group in found.failures for sample in group.samples]
     chain_ids += [sample.chain_id for group in found.findings for sample in group.samples]
     if chain_id := next(filter(None, chain_ids), None):
-        reading.suggest("See a chain step by step", "chains", chain_id[:8], *_source(paths, options))
-
-
-def _source(paths: tuple[Path, ...], options: dict[str, Any]) -> list[str]:
-    if paths:
-        return [word for path in paths for word in ("--from", str(path))]
-    return ["--home", options["home"]] if options["home"] else []
+        reading.suggest("See a chain step by step", "chains", chain_id[:8], *reading.source_flags(paths, options))
 
 
 @click.command()
@@ -78,7 +72,7 @@ def chains(
                 _add_values([step.call for step in found.steps], settings, paths)
             _show_one(found, values, as_json)
         else:
-            _show_list(recordings, failed, as_json, _source(paths, options))
+            _show_list(recordings, failed, as_json, reading.source_flags(paths, options))
 
 
 def _add_values(calls: list["Call"], settings: Settings, paths: tuple[Path, ...]) -> None:
