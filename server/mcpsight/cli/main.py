@@ -32,6 +32,10 @@ class _Commands(click.Group):
                 f"`mcpsight {ctx.invoked_subcommand}` needs {missing.name}, which an install of the recorder alone "
                 "leaves out. For everything, run this at the top of mcpsight's clone: pip install ."
             ) from None
+        except MemoryError:
+            raise Problem("there is too little memory. Free some, or read fewer days with --since.") from None
+        except ImportError as error:  # A compiled library fails so when there is no room to load it.
+            raise Problem(f"cannot load a library: {error}. Free some memory, or install mcpsight again.") from None
 
 
 @click.group(
