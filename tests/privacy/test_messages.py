@@ -27,6 +27,7 @@ def stored(talk, text, **arguments):
         ("Failed query: insert Jo\nparams: Jo,positive", "Failed query: ***\nparams: ***"),
         ("Command '['db', '-pTr0ub4dor']' returned status 1.", "Command '***' returned status 1."),
         ("cannot open /Users/Jo Example/tax return 2024.pdf for reading", "cannot open *** for reading"),
+        (r"open C:\Users\Jo K\My Documents\tests\taxes 2026.xlsx: denied", "open ***: denied"),
         (r"cannot open C:\Users\Jo Example\hiv results.docx: denied", "cannot open ***: denied"),
         ("Command 'rm' is not allowed", "Command '***' is not allowed"),
         ("no row with name = Jo on clinic.health:443", "no row with name = *** on ***"),

@@ -70,6 +70,7 @@ _DOUBTFUL = [
 _PATH_WITH_SPACES = re.compile(
     r"[/\\][^\s/\\]++(?<![,;:])((?: [^\s/\\:<>]++){1,5}?)(?:(?=[/\\])|(?<=\.\w{3})|(?<=\.\w{4}))"
 )
+_REST_OF_PATH = re.compile(rf"(?=[/\\]){_REST}")
 _JOINS_A_SENTENCE = re.compile(r" (?:and|as|at|does|for|from|in|is|not|of|on|or|to|was|with|-) ")
 
 _QUOTED = re.compile(
@@ -125,6 +126,8 @@ class Places:
         for path in _PATH_WITH_SPACES.finditer(text):
             if any(start <= path.start() < end for start, end in self.data):
                 (self.doubtful if _JOINS_A_SENTENCE.search(path[1]) else self.data).append(path.span(1))
+                if rest := _REST_OF_PATH.match(text, path.end()):
+                    self.data.append(rest.span())
         for pattern in (_ATTRIBUTE, _MEMBER):
             self.data += [pair.span(2) for pair in pattern.finditer(text) if not _CODE_KEY.fullmatch(pair[1])]
         self.wording: list[Span] = []
