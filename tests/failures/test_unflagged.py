@@ -129,6 +129,7 @@ NOT_ERRORS = [
     ("fetch", "Access Denied"),
     ("lookup", "Error handling in Rust"),
     ("kb_item", "Error: connection refused\n\n" + "When you see this, start the database. " * 20),
+    ("kb_item", "### Error: too many streams\n\nIt looks like this:\n\n```\nlimit reached\n```"),
     ("lookup", "Error 404 pages that people love"),
     ("lookup", "Error rates fell by 3% last week."),
     ("lookup", "Error correction is the detection and repair of errors: see below."),

@@ -10,6 +10,7 @@ from mcpsight.record.protocol.failures.words import alternatives, words_for
 _LONGEST = 4000
 _LONGEST_SENTENCE = 400
 _LONGEST_UNEXPLAINED = 600
+_MOST_UNEXPLAINED_LINES = 4
 _OPENING = 200
 _TRACEBACK = "traceback (most recent call last)"
 
@@ -41,7 +42,7 @@ _NOTHING_TO_READ = re.compile(
 # How a program tells of its own request. People who write about errors seldom open like this.
 _OF_A_REQUEST = re.compile(
     r"(?:error: )?(?:an? (?:\w+ )?error (?:has )?occurred|(?:[\w-]+ ){0,2}(?:api|http|mcp|request) (?:error|failed)"
-    r"|error \(\w+\):|error \w+ing\b.*:|success: false|(?:search|query) (?:error|failed))"
+    r"|error \(\w+\):|error \w+ing[ :]|success: false|(?:search|query) (?:error|failed))"
 )
 _HEADED_ERROR = re.compile(rf"\w+ failed\n+{_COULD_NOT_READ.pattern}")
 _REFUSED_TO_RUN = re.compile(
@@ -125,8 +126,7 @@ def is_error_text(text: str, kind: ToolKind, arguments: object) -> bool:
         return is_about_the_request(text, kind, arguments)
     if kind.may_relay and _may_be_what_was_asked_for(text, opening, kind, values):
         return False
-    is_prose = "\n" in text and (text.endswith("\n") or len(text) > _LONGEST_UNEXPLAINED)
-    if kind.only_reads and is_prose and not _is_in_a_programs_voice(opening) and not _STACK.search(text):
+    if kind.only_reads and _is_a_document(text, opening):
         return False
     if kind.reports_state and not (_COULD_NOT_READ.match(opening) or _MISSING.match(opening)):
         return is_labelled and not re.match(r"[\w ]{0,40}(?:failed|failure|失败|失敗)", opening)
@@ -156,6 +156,13 @@ def _may_be_what_was_asked_for(text: str, opening: str, kind: ToolKind, values: 
     elif any(len(value) > 2 and repeats(text.partition("\n")[0], value) for value in values):
         return "\n" in text and not _tells_why_not(first_line)
     return "\n" in text
+
+
+def _is_a_document(text: str, opening: str) -> bool:
+    if "\n" not in text or _HEADED_ERROR.match(opening) or _STACK.search(text):
+        return False
+    is_long = text.endswith("\n") or len(text) > _LONGEST_UNEXPLAINED or text.count("\n") > _MOST_UNEXPLAINED_LINES
+    return "```" in text or (is_long and not _is_in_a_programs_voice(opening))
 
 
 def _is_in_a_programs_voice(opening: str) -> bool:
