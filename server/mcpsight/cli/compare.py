@@ -31,7 +31,8 @@ def compare(sides: tuple[str, ...], at: str | None, paths: tuple[Path, ...], as_
 
     selection, settings = reading.take_selection(options), load_settings(options)
     if len(sides) == 1 and Path(sides[0]).exists():
-        sides, paths = (), (*paths, Path(sides[0]))
+        paths = (*paths, Path(sides[0]))
+        sides = ()
     if len(sides) not in (0, 2) or (sides and at):
         raise Problem("give two versions, two periods or two folders; or a time with --at; or nothing.")
     with ExitStack() as stack:

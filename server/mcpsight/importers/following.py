@@ -41,8 +41,8 @@ class KeepImporting:
                 for client, kinds in summary.not_understood.items()
                 for what in kinds
             )
-            for problem in (*summary.problems, *unknown):
-                self._complain(problem)
+            for remark in (*summary.problems, *unknown):
+                self._complain(remark)
             with suppress(OSError):
                 replace(self._settings.home, _LAST_ROUND, str(now).encode())
         self._done_until = now
