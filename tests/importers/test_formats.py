@@ -176,11 +176,14 @@ def test_what_is_not_understood_is_counted_and_named(user):
     transcript.version = "9.0.1"
     transcript.record("holo\x1bgram").record("holo\x1bgram").record("assistant", message={"content": 7, "x": "mcp__"})
     transcript.call("a", {}).save()
-    ClaudeDesktop(user).remark('Message from client: method="tools/call" id=4 params').save()
+    ClaudeDesktop(user).remark('Message from client: method="tools/call" id=4 params').remark(
+        "Message\xa0from client: {}"
+    ).save()
 
     result = invoke("import")
 
     assert "Claude Code: added 1 call" in result.stdout
+    assert "message on a line with an unexpected form (1)" in result.stderr
     for named in (r"type holo\x1bgram (2)", "version 9.0.1 (1)", "$.content (1)", "without its tool's name (1)"):
         assert named in result.stderr
 

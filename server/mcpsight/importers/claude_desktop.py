@@ -17,6 +17,7 @@ _START = rb"(\d{4}-\S+Z) (?:%b \[([^\]]+)\]|\[([^\]]+)\] %b) " % (_LEVEL, _LEVEL
 SIGNATURE = re.compile(rb"^%b(?:Message from|Initializing server|Server |Client )" % _START, re.MULTILINE)
 
 _LINE = re.compile(_START + rb"(?:Message from (client|server): )?")
+_HOLDS_A_MESSAGE = re.compile(rb"Message\W+from\W+(?:client|server):")
 _CUT = re.compile(rb"\[(\d{1,12}) chars truncated\]")
 _ID = rb'"id":(\d{1,18}|"[\w-]{1,64}")'
 _ID_AT_EITHER_END = re.compile(rb'\{(?:"jsonrpc":"2\.0",)?%b|.*%b\}$' % (_ID, _ID), re.DOTALL)
@@ -30,6 +31,8 @@ def read(file: LogFile) -> Iterator[Happening]:
     """The servers whose end of the pipe has closed. The client then closes its own, which is no goodbye."""
     for line in file.lines():
         start = _LINE.match(line)
+        if not (start and start[4]) and _HOLDS_A_MESSAGE.search(line):
+            file.skip("message on a line with an unexpected form")
         if start is None:
             stderr.append(line[:2000])
             continue

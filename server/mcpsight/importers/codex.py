@@ -31,8 +31,8 @@ _RPC_ERROR = re.compile(r"Mcp error: (-?\d{1,9}): (.*)", re.DOTALL)
 
 
 class _Duration(msgspec.Struct):
-    secs: int = 0
-    nanos: int = 0
+    secs: float = 0
+    nanos: float = 0
 
 
 class _Payload(msgspec.Struct):
@@ -72,7 +72,7 @@ class _DetailedRecord(msgspec.Struct):
     payload: _Details
 
 
-_RECORD, _DETAILED = msgspec.json.Decoder(_Record), msgspec.json.Decoder(_DetailedRecord)
+_RECORD, _DETAILED = msgspec.json.Decoder(_Record), msgspec.json.Decoder(_DetailedRecord, strict=False)
 
 
 def read(file: LogFile) -> Iterator[LoggedCall]:
