@@ -155,6 +155,7 @@ def test_a_replay_through_a_tap_is_no_traffic(home, tmp_path):
         ('{"calls": [{"tool": "a", "expects": "ok"}]}', "unknown field `expects`"),
         ('{"calls": [{"tool": "a", "expect": "fine"}]}', "call 1 must expect one of"),
         ('{"calls": [{"tool": "a", "tool": "b"}]}', "given twice"),
+        ('{"calls": [{"tool": "a", "arguments": {"n": NaN}}]}', "not valid JSON"),
         ('{"calls": []}', "would prove nothing"),
     ],
 )

@@ -1,6 +1,5 @@
 """`replay`."""
 
-import json
 import re
 import sys
 from functools import partial
@@ -126,6 +125,8 @@ def _recorded_calls(prefix: str, settings: Settings, options: dict[str, Any]) ->
 
 
 def _typed(text: str, calls: list["Call"]) -> tuple[int | None, dict[str, Any]]:
+    from mcpsight.replay.cases import sendable_json
+
     numbered = re.match(r"\s*(\d{1,9})\s*=", text)
     if not numbered and calls[1:]:
         raise Problem("say which step the arguments are for, as in: --arguments '3={\"id\": 7}'")
@@ -133,8 +134,7 @@ def _typed(text: str, calls: list["Call"]) -> tuple[int | None, dict[str, Any]]:
     if step not in {call.step for call in calls}:
         raise Problem(f"--arguments names step {step}, which is not among those to send.")
     try:
-        arguments = json.loads(text[numbered.end() :] if numbered else text)
-        json.dumps(arguments, ensure_ascii=False).encode()
+        arguments = sendable_json(text[numbered.end() :] if numbered else text)
     except (ValueError, RecursionError):
         arguments = None
     if not isinstance(arguments, dict):

@@ -41,8 +41,7 @@ def load(path: Path) -> Case:
     try:
         if path.stat().st_size > MAX_CASE_BYTES:
             raise ReplayError(f"{path} is over the limit of {MAX_CASE_BYTES >> 20} MiB. Check that it is a saved case.")
-        case = msgspec.convert(json.loads(path.read_bytes(), object_pairs_hook=_without_repeats), Case)
-        msgspec.json.encode(case)  # Refuses half a surrogate pair, which could not be sent.
+        case = msgspec.convert(sendable_json(path.read_bytes()), Case)
     except OSError as error:
         raise ReplayError(f"cannot read {path}: {error.strerror}.") from None
     except msgspec.ValidationError as error:
@@ -58,6 +57,13 @@ def load(path: Path) -> Case:
         if call.expect not in _EXPECTATIONS:
             raise ReplayError(f"{path}: call {number} must expect one of: {', '.join(_EXPECTATIONS)}.")
     return case
+
+
+def sendable_json(text: str | bytes) -> Any:
+    """Raises ValueError for what could not be sent as it stands: a repeated key, NaN or half a surrogate pair."""
+    value = json.loads(text, object_pairs_hook=_without_repeats)
+    json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    return value
 
 
 def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
