@@ -92,9 +92,6 @@ class Metrics(Collector):
         elif isinstance(event, GapEvent):
             self.add((_DROPPED, self._bounded("server", event.server)), max(0, event.dropped))
 
-    def labels_of(self, call: CallEvent) -> tuple[str, str]:
-        return self.labels(call.server, call.tool_label or call.tool_name or "")
-
     def labels(self, server: str, tool: str) -> tuple[str, str]:
         if tool not in self._seen["tool"]:
             tool = self._bounded("tool", tool) if _TOOL_LABEL.fullmatch(tool) else OTHER_TOOL
@@ -104,7 +101,7 @@ class Metrics(Collector):
         self.series.setdefault(key, [0])[0] += amount
 
     def _count_call(self, end: CallEvent) -> tuple[str, str]:
-        server, tool = labels = self.labels_of(end)
+        server, tool = labels = self.labels(end.server, end.tool_label or end.tool_name or "")
         self.add((_CALLS, server, tool, str(end.outcome)), 1)
         self._time(end, server, "tools/call", tool)
         if end.is_error:
