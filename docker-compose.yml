@@ -21,6 +21,7 @@ x-service: &service
 x-mcpsight: &mcpsight
   <<: *service
   stop_signal: SIGINT # As process 1, Python would not hear SIGTERM.
+  pull_policy: build # Or after a `git pull`, these would keep running the old code.
   build:
     context: .
     dockerfile: server/Dockerfile

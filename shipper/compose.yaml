@@ -19,6 +19,7 @@ x-service: &service
 x-mcpsight: &mcpsight
   <<: *service
   user: root
+  pull_policy: build
   build:
     context: ..
     dockerfile: server/Dockerfile

@@ -82,4 +82,6 @@ def test_the_image_installs_serves_and_records_as_its_own_user(image):
 
     assert {path.stat().st_uid for path in image.glob("data/**/*")} == {int(uid) if is_root else os.geteuid()}
     assert int(uid) != 0
+    exported = run(*as_container, "mcpsight", "export", "grafana", image / "data/exported", cwd=image)
+    assert "dashboards/overview.json" in exported.stdout, exported.stderr
     assert "verify" in run(*as_container, "python", "-m", "mcpsight.stack", "--help", cwd=image).stdout

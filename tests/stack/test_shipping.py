@@ -179,6 +179,5 @@ def test_the_audit_agrees_with_loki_on_identical_lines_and_all_of_the_above(live
         except StackError as error:
             raise AssertionError(error) from None
 
-    assert f"exactly the {live.stored() + 2 + 1} lines" in eventually(
-        exact
-    )  # Two repeats, and the shipper's heartbeat.
+    unstored_repeats, shippers_heartbeat = 2, 1
+    assert f"exactly the {live.stored() + unstored_repeats + shippers_heartbeat:.0f} lines" in eventually(exact)

@@ -31,6 +31,7 @@ def pattern(filename: str) -> str:
 def ship_again(filename: str, lines: Iterable[bytes]) -> None:
     copy = Path(new_name(filename))
     draft = copy.with_suffix(".draft")  # Promtail must not see half a file.
+    draft.touch(mode=0o600)  # As the recordings are.
     with draft.open("wb") as file:
         file.writelines(lines)
         is_empty = not file.tell()
