@@ -5,6 +5,8 @@ no fetched `$ref`, and no more than a fixed number of steps.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +46,8 @@ _STRUCTURE = (
 _ALLOWS_OTHER_NAMES = frozenset({"patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"})
 _UNORDERED = frozenset({"required", "enum", "type", "allOf", "anyOf", "oneOf"})
 _DEEPEST = 64
+
+_work = ContextVar[int]("steps that the running validation has taken")
 
 
 def unknown_names(schema: Any, names: Iterable[str]) -> list[str]:
@@ -86,31 +90,35 @@ def invalid_fields(schema: Any, arguments: Any, stored_as: Callable[[str], str])
 
 
 def _errors(schema: dict[str, Any], arguments: Any) -> Iterator["ValidationError"]:
+    _work.set(0)
+    errors: Iterator[ValidationError] = _validator_class()(_disarmed(schema)).iter_errors(arguments)
+    return errors
+
+
+@cache
+def _validator_class() -> Callable[[Any], Any]:
     # Imported here because it doubles the recorder's memory, and most sessions never need it.
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
-    work = 0
-
-    def metered(check: Callable[..., Any]) -> Callable[..., Any]:
-        def run(validator: Any, rule: Any, instance: Any, parent: Any) -> Any:
-            nonlocal work
-            work += 1 + (len(rule) // 8 if isinstance(rule, list | dict) else 0)
-            if work > _MAX_WORK:
-                raise TimeoutError
-            for error in check(validator, rule, instance, parent) or ():
-                work += len(error.message) // 256  # The library prints the whole value into each message.
-                yield error
-
-        return run
-
     known = Draft202012Validator.VALIDATORS
-    keywords = {name: metered(known[name]) for name in (*_LIMITS, *_STRUCTURE, "$ref")}
+    keywords = {name: _metered(known[name]) for name in (*_LIMITS, *_STRUCTURE, "$ref")}
     # With patterns left out, two branches may both match a value that is valid.
     keywords["oneOf"] = keywords["anyOf"]
-    validator = validators.create({}, keywords, type_checker=Draft202012Validator.TYPE_CHECKER)
-    errors: Iterator[ValidationError] = validator(_disarmed(schema), registry=Registry()).iter_errors(arguments)
-    return errors
+    created = validators.create({}, keywords, type_checker=Draft202012Validator.TYPE_CHECKER)
+    return partial(created, registry=Registry())
+
+
+def _metered(check: Callable[..., Any]) -> Callable[..., Any]:
+    def run(validator: Any, rule: Any, instance: Any, parent: Any) -> Any:
+        _work.set(_work.get() + 1 + (len(rule) // 8 if isinstance(rule, list | dict) else 0))
+        if _work.get() > _MAX_WORK:
+            raise TimeoutError
+        for error in check(validator, rule, instance, parent) or ():
+            _work.set(_work.get() + len(error.message) // 256)  # The library prints the whole value into each message.
+            yield error
+
+    return run
 
 
 def _disarmed(schema: Any) -> Any:
