@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -126,8 +126,7 @@ class Reader:
                 self._hand_out(batch, now, recalled=True)
 
     def _hand_out(self, batch: list[TimedEvent], now: float, recalled: bool) -> None:
-        see = self._assembler.see
-        seen = [(entry, see(entry[0], entry[1])) for entry in batch]
+        seen = list(zip(batch, starmap(self._assembler.see, batch), strict=True))
         for sink in self._sinks:
             events = iter(seen)
             for _ in range(len(seen) + 1):

@@ -13,6 +13,7 @@ from mcpsight.watch.alerts.history import History, p95
 
 _TIME = attrgetter("time")
 _NO_RUN = Run()
+_UNTIMED = -1.0
 
 
 class _Failure(NamedTuple):
@@ -34,7 +35,7 @@ class Track:
         self._slow_ms = min(limits.alert_p95 * 1000, NOTICEABLE_MS)
         self.history = History()
         self.last_polled = self._last_success = 0.0
-        self._ends, self._timed_ends, self._took = array("d"), array("d"), array("d")
+        self._ends, self._took = array("d"), array("d")
         self._failures: list[_Failure] = []
         self._slow: list[_SlowCall] = []
         self._run: list[_Failure] = []
@@ -54,14 +55,16 @@ class Track:
                 del self._run[: bisect(self._run, time, key=_TIME)]
         if not is_recent:
             return False
-        insort(self._ends, time)
-        if (took := call.duration_ms) is not None and not call.waited:
-            place = bisect(self._timed_ends, time)
-            self._timed_ends.insert(place, time)
+        ends, took = self._ends, _UNTIMED if call.waited or call.duration_ms is None else call.duration_ms
+        if ends and time < ends[-1]:
+            ends.insert(place := bisect(ends, time), time)
             self._took.insert(place, took)
-            if took > self._slow_ms:
-                insort(self._slow, _SlowCall(time, took, call.chain_id), key=_TIME)
-                return True
+        else:
+            ends.append(time)
+            self._took.append(took)
+        if took > self._slow_ms:
+            insort(self._slow, _SlowCall(time, took, call.chain_id), key=_TIME)
+            return True
         return call.is_error
 
     def calls_since(self, start: float) -> int:
@@ -88,11 +91,11 @@ class Track:
                 recent.failed_chain = chain_id
 
     def _count_slow(self, recent: Tally, start: float) -> None:
-        slow, first = self._slow[bisect(self._slow, start, key=_TIME) :], bisect(self._timed_ends, start)
-        recent.timed = len(self._took) - first
+        slow, took = self._slow[bisect(self._slow, start, key=_TIME) :], self._took[bisect(self._ends, start) :]
+        recent.timed = len(took) - took.count(_UNTIMED)
         # With fewer slow calls than this, the 95th percentile is not among them.
         if recent.timed >= self._min_calls and len(slow) >= (recent.timed - 1) // 20:
-            recent.p95_ms = p95(self._took[first:])
+            recent.p95_ms = p95(each for each in took if each != _UNTIMED)
             recent.noticeable = sum(each.took > NOTICEABLE_MS for each in slow)
             recent.slow_chain = max(slow, key=attrgetter("took")).chain_id
 
@@ -106,9 +109,8 @@ class Track:
     def forget_old(self, clock: float) -> bool:
         """True if nothing is left. Two windows are kept, since one may end at a call that is almost a window old."""
         start = clock - 2 * self._window
-        del self._ends[: bisect(self._ends, start)]
-        timed = bisect(self._timed_ends, start)
-        del self._timed_ends[:timed], self._took[:timed]
+        old = bisect(self._ends, start)
+        del self._ends[:old], self._took[:old]
         del self._failures[: bisect(self._failures, start, key=_TIME)]
         del self._slow[: bisect(self._slow, start, key=_TIME)]
         del self._run[: bisect(self._run, clock - RUN_WITHIN, key=_TIME)]

@@ -46,7 +46,7 @@ class Window:
 
     def add_call(self, call: Call, time: float) -> None:
         """`time` is the call's own, or now if that lies ahead."""
-        if call.history or time < self._end - HISTORY_ENDS - HISTORY:
+        if call.history or time < self._history_from:
             return
         if call.method and (call.error_type == AUTH_REJECTED or call.method not in READS):
             self.add_request(call.server, time, call.error_type == AUTH_REJECTED)
@@ -95,6 +95,7 @@ class Window:
     def move_to(self, end: float) -> None:
         self._end, self._start = end, end - self._settings.alert_window
         self._kept_from = self._start - self._settings.alert_window
+        self._history_from = min(self._kept_from, end - HISTORY_ENDS - HISTORY)
         if end - self._swept > _SWEEP_EVERY:
             self._swept = end
             for tracks in (each for server in self._servers.values() for each in (server.tools, server.methods)):
