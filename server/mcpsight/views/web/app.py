@@ -1,128 +1,112 @@
-"""The frame around every view: the tabs, the filters, and refreshing."""
+"""The dashboard's routes, and the frame around every view."""
 
-import re
-from datetime import date, timedelta
+from collections.abc import Callable
 from importlib.resources import files
-from typing import Any
 
-import streamlit as st
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcpsight.log.files import ReadError
-from mcpsight.privacy import printable
-from mcpsight.query import figures, series
-from mcpsight.query.recordings import Recordings
+from mcpsight.loopback import names_loopback
+from mcpsight.query.browsing import series
+from mcpsight.query.browsing.blind_spots import blind_spots
 from mcpsight.query.selection import Selection
-from mcpsight.views.web import chain, findings, overview, timeline
-from mcpsight.views.web.markup import FILTERS, Html, address, put, tag
-from mcpsight.views.web.source import Filters, Source
+from mcpsight.views.web.address import Address, AddressError
+from mcpsight.views.web.filters import filters
+from mcpsight.views.web.pages import calls, chains, compare, errors, events, findings, overview, timeline, tools
+from mcpsight.views.web.pages.view import MovedError, View, Visit
+from mcpsight.views.web.rendering import render
+from mcpsight.views.web.source import Source
 
-_TABS = {"overview": overview.show, "findings": findings.show, "chains": chain.show_list, "timeline": timeline.show}
-_VIEWS = _TABS | {"chain": chain.show}
-_AGES = {"15m": "Last 15 minutes", "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days"}
-_REFRESH_SECONDS = 3
+_TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
+    "overview": {"overview": overview.show},
+    "errors": {"errors": errors.show_list, "error": errors.show},
+    "findings": {"findings": findings.show},
+    "tools": {"tools": tools.show_list, "tool": tools.show, "advice": tools.show_advice},
+    "calls": {"calls": calls.show_list, "call": calls.show},
+    "chains": {"chains": chains.show_list, "chain": chains.show},
+    "timeline": {"timeline": timeline.show},
+    "compare": {"compare": compare.show},
+    "events": {"events": events.show},
+}
+_UNFILTERED = ("chain", "call")
+"""These open what they name, however old it has become. They only pass the filters on."""
+_FILES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_HEADERS = {
+    # A page may show a call's real values, which the browser must not keep on disk.
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'self'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+}
+_PATIENCE_SECONDS = 2
 
 
-def show(source: Source) -> None:
-    st.set_page_config("mcpsight", layout="wide")
-    st.html(tag("style", Html(files("mcpsight.views.web").joinpath("style.css").read_text(encoding="utf-8"))))
-    view = st.query_params.get("view", "") if st.query_params.get("view") in _VIEWS else "overview"
-    here = {"chain": "chains"}.get(view, view)
-    tabs = (tag("a" + ".here" * (name == here), name.title(), href=address(name)) for name in _TABS)
-    put(tag("nav", tag("b", "mcpsight"), *tabs))
-    since, until, server, tool = (st.query_params.get(name) or None for name in FILTERS)
-    filters: Filters = (since, until, None, None) if view == "chain" else (since, until, server, tool)
-    version = source.version(filters)
+def application(source: Source) -> ASGIApp:
+    def page(request: Request) -> Response:
+        here = Address(request.query_params)
+        is_browser = "text/html" in request.headers.get("accept", "")
+        if not source.ready.wait(_PATIENCE_SECONDS if is_browser else None):
+            return _framed(View("indexing", "Indexing", done=source.indexed), here, source.version())
+        return _answer(source, here)
+
+    def version(_: Request) -> Response:
+        return PlainTextResponse(source.version(), headers=_HEADERS)
+
+    async def file(request: Request) -> Response:
+        name = request.url.path.lstrip("/")
+        return Response(files(__package__).joinpath("static", name).read_bytes(), 200, _HEADERS, _FILES[name])
+
+    routes = [Route("/", page), Route("/version", version), *(Route(f"/{name}", file) for name in _FILES)]
+    return _only_from_here(Starlette(routes=routes))
+
+
+def _answer(source: Source, here: Address) -> Response:
+    version, is_filtered = source.version(), here.view not in _UNFILTERED
+    frame: dict[str, object] = {"filters": filters(here, []) if is_filtered else None}
     try:
-        Selection.parse(*filters)
-    except ValueError as problem:
-        _say_what_is_wrong(problem)
-        return
-    try:
-        with st.spinner("Reading the recordings"), source.opened(filters) as recordings:
-            _show_view(view, recordings, source)
-    except ReadError as problem:
-        _say_what_is_wrong(problem)
-
-    @st.fragment(run_every=_REFRESH_SECONDS)
-    def refresh() -> None:
-        if source.version(filters) != version:
-            st.rerun()
-
-    refresh()
-
-
-def _say_what_is_wrong(problem: Exception) -> None:
-    put(tag("div.card.bad", tag("p", problem), tag("a", "Start again", href="?")))
+        if not (tab := _tab_of(here)):
+            raise AddressError(f"there is no view named {here.view}. Choose one above.")
+        selection = here.selection()
+        with source.opened(selection if is_filtered else Selection()) as recordings:
+            names = series.names(recordings) if is_filtered else []
+            frame = {"filters": filters(here, names) if is_filtered else None, "blind": blind_spots(recordings)}
+            if is_filtered and not names and not (selection.since or selection.until):
+                frame["filters"], view = None, overview.welcome(source.settings)
+            else:
+                view = _TABS[tab][here.view](Visit(here, recordings, source.settings))
+    except MovedError as moved:
+        return RedirectResponse(f"/{moved}", headers=_HEADERS)
+    except (AddressError, ReadError) as problem:
+        view = View("problem", "This cannot be shown", problem=str(problem))
+        return _framed(view, here, version, 400 if isinstance(problem, AddressError) else 500, **frame)
+    return _framed(view, here, version, 200, **frame)
 
 
-def _show_view(view: str, recordings: Recordings, source: Source) -> None:
-    names = series.names(recordings)
-    if not (names or any(recordings.selection) or figures.totals(recordings).events):
-        put(
-            tag("h2", "No calls are recorded yet"),
-            tag("p.quiet", f"This page is following {source.logs}, and fills by itself."),
-            tag("p", "Record the servers of Claude, Cursor, VS Code, Codex or Gemini CLI:"),
-            tag("pre", "mcpsight install"),
-            tag("p", "Or put this in front of any server's command:"),
-            tag("pre", "mcpsight wrap -- COMMAND"),
-            tag("p", "Or watch a scripted agent have every kind of incident:"),
-            tag("pre", "mcpsight demo"),
-        )
-        return
-    if view != "chain":
-        _filters(names)
-    _VIEWS[view](recordings)
+def _tab_of(here: Address) -> str | None:
+    return next((tab for tab, views in _TABS.items() if here.view in views), None)
 
 
-def _filters(names: list[series.ToolName]) -> None:
-    age, days, server, tool = st.columns(4)
-    chosen = st.query_params.get("server")
-    with age:
-        _choice("Time", "since", list(_AGES), "All recorded", clears="until")
-    with days:
-        _dates()
-    with server:
-        _choice("Server", "server", sorted({row.server for row in names}), "All servers", clears="tool")
-    with tool:
-        tools = {row.tool_name for row in names if row.tool_name and chosen in (None, row.server)}
-        _choice("Tool", "tool", sorted(tools), "All tools")
+def _framed(view: View, here: Address, version: str, status: int = 200, **frame: object) -> Response:
+    frame = {"filters": None, "blind": None, "tabs": list(_TABS), "tab": _tab_of(here)} | frame
+    html = render(view.template, title=view.title, here=here, version=version, **frame, **view.shown)
+    return HTMLResponse(html, status, _HEADERS)
 
 
-def _set(**parameters: str | None) -> None:
-    for name, value in parameters.items():
-        if value:
-            st.query_params[name] = value
-        else:
-            st.query_params.pop(name, None)
+def _only_from_here(app: ASGIApp) -> ASGIApp:
+    """Any web page can reach loopback, under its own name too."""
 
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        is_ours = names_loopback(host) and headers.get("origin", f"http://{host}") == f"http://{host}"
+        refusal = PlainTextResponse("Open the dashboard as localhost or 127.0.0.1.", 403)
+        await (app if is_ours else refusal)(scope, receive, send)
 
-def _choice(label: str, name: str, options: list[str], everything: str, clears: str = "agent") -> None:
-    now = st.query_params.get(name, "")
-    choices, key = list(dict.fromkeys(["", *options, now])), f"{name} {now}"
-
-    def shown(value: str) -> str:
-        if name == "since" and value:
-            return _AGES.get(value, f"Since {printable(value)}")
-        return printable(value[:128]) or everything
-
-    def changed() -> None:
-        _set(**{name: st.session_state[key], clears: None})
-
-    st.selectbox(label, choices, choices.index(now), shown, key=key, on_change=changed)
-
-
-def _dates() -> None:
-    """`until` is the day after the last one chosen."""
-    typed = [st.query_params.get(name, "") for name in ("since", "until")]
-    days = [date.fromisoformat(text) for text in typed if re.fullmatch(r"\d{4}-\d\d-\d\d", text)]
-    key = f"dates {typed}"
-
-    def changed() -> None:
-        match st.session_state[key]:
-            case (first, last):
-                _set(since=first.isoformat(), until=(last + timedelta(days=1)).isoformat())
-            case ():
-                _set(since=None, until=None)
-
-    value: list[Any] = [days[0], days[1] - timedelta(days=1)] if days[1:] else []
-    st.date_input("Dates", value, key=key, on_change=changed, format="YYYY-MM-DD")
+    return guarded

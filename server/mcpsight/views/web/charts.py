@@ -1,44 +1,87 @@
-"""The overview's charts, as Vega-Lite. They hold figures only."""
+"""Bar charts and waterfalls, as sizes for the templates to draw."""
 
-from typing import Any
+import math
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import streamlit as st
+from mcpsight.model.calls import UNENDED, Call
+from mcpsight.query.browsing.series import LATENCY_BOUNDS_MS, Bar
+from mcpsight.views.web.address import Address
+from mcpsight.views.web.times import shown
+from mcpsight.wording import period
 
-from mcpsight.query.series import LATENCY_BOUNDS_MS, Bar
-
-_COLOUR = {
-    "field": "kind",
-    "scale": {"domain": ["failed", "other"], "range": ["#e0484d", "#3b7ddd"]},
-    "legend": None,
-}
-_TOOLTIP = [{"field": "calls", "title": "Calls"}, {"field": "errors", "title": "Failed"}]
-
-
-def _bars(bars: list[Bar], places: list[dict[str, object]], **across: Any) -> None:
-    # Failures are drawn over all calls, so that they start at the axis.
-    values = [
-        place | {"calls": bar.calls, "errors": bar.errors, "kind": kind, "top": top}
-        for bar, place in zip(bars, places, strict=True)
-        for kind, top in (("other", bar.calls), ("failed", bar.errors))
-        if top
-    ]
-    height = {"field": "top", "type": "quantitative", "stack": None, "title": None, "axis": {"tickMinStep": 1}}
-    encoding = {**across, "y": height, "y2": {"datum": 0}, "color": _COLOUR, "tooltip": _TOOLTIP}
-    st.vega_lite_chart(values, {"mark": "bar", "encoding": encoding}, height=190, width="stretch")
+_LABELS = 4
+OPEN_SECONDS = 3600
+"""After this long, a call with no end is more likely to have lost its recorder than to be running."""
 
 
-def calls_over_time(step: int, bars: list[Bar]) -> None:
-    spans: list[dict[str, object]] = [
-        {"start": bar.place * 1000, "end": (bar.place + step * 0.9) * 1000} for bar in bars
-    ]
-    clock = "%H:%M:%S" if step < 60 else "%H:%M" if step < 1800 else "%b %d %H:%M" if step < 21_600 else "%b %d"
-    axis = {"format": clock, "tickCount": 5}
-    _bars(bars, spans, x={"field": "start", "type": "temporal", "title": None, "axis": axis}, x2={"field": "end"})
+class Column(NamedTuple):
+    bar: Bar
+    title: str
+    label: str = ""
+    link: str | None = None
 
 
-def latencies(bars: list[Bar]) -> None:
+class Chart(NamedTuple):
+    title: str
+    note: str
+    columns: list[Column]
+
+    @property
+    def top(self) -> int:
+        """A round number above every bar, whose half is whole."""
+        most = max((column.bar.calls for column in self.columns), default=0)
+        power = 10 ** max(0, len(str(most)) - 2)
+        return next(top * power for top in (2, 4, 6, 10, 16, 20, 30, 40, 60, 80, 100) if top * power >= most)
+
+
+def over_time(title: str, step: int, bars: Sequence[Bar], here: Address, view: str = "calls") -> Chart:
+    """A bar leads to `view`, for its own time."""
+    every = math.ceil(len(bars) / _LABELS)
+    spans_days = bool(bars) and shown(bars[0].place).day != shown(bars[-1].place).day
+    columns = []
+    for number, bar in enumerate(bars):
+        start = shown(bar.place)
+        clock = start.clock if step < 60 else start.clock[:5]
+        label = start.day if step >= 21_600 else f"{start.day} {clock}" if spans_days else clock
+        link = here.anew(view=view, since=start.exact, until=shown(bar.place + step).exact)
+        columns.append(Column(bar, f"From {start}", label * (number % every == every // 2), link))
+    return Chart(title, f"per {period(step)}, in {shown(bars[-1].place if bars else time.time()).zone}", columns)
+
+
+def by_latency(bars: Sequence[Bar]) -> Chart:
     bounds = [f"{bound / 1000:g}s" if bound >= 1000 else f"{bound:g}ms" for bound in LATENCY_BOUNDS_MS]
     labels = [f"≤{bound}" for bound in bounds] + [f">{bounds[-1]}"]
-    shown = labels[bars[0].place : bars[-1].place + 1] if bars else []
-    across = {"field": "took", "type": "ordinal", "title": None, "scale": {"domain": shown}, "axis": {"labelAngle": 0}}
-    _bars(bars, [{"took": labels[bar.place]} for bar in bars], x=across)
+    every = math.ceil(len(bars) / 6)
+    columns = [
+        Column(bar, f"Took {labels[bar.place]}", labels[bar.place] * (number % every == every // 2))
+        for number, bar in enumerate(bars)
+    ]
+    return Chart("Latency", "calls by how long they took", columns)
+
+
+def is_open(call: Call) -> bool:
+    return call.outcome == UNENDED and time.time() - call.started < OPEN_SECONDS
+
+
+class Axis(NamedTuple):
+    """The time that a waterfall covers."""
+
+    start: float
+    end: float
+
+    @classmethod
+    def of(cls, calls: Sequence[Call]) -> "Axis":
+        end = time.time() if any(map(is_open, calls)) else 0
+        return cls(min(call.started for call in calls), max(end, *(call.ended for call in calls)))
+
+    @property
+    def total_ms(self) -> float:
+        return (self.end - self.start) * 1000
+
+    def style(self, call: Call) -> str:
+        length = (self.end - self.start) or 1
+        left = min(max((call.started - self.start) / length, 0), 0.99)
+        right = 1 if call.outcome == UNENDED else min((call.ended - self.start) / length, 1)
+        return f"left:{left:.2%};width:{max(0, right - left):.2%}"

@@ -1,0 +1,49 @@
+"""One page of a long list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from mcpsight.query import sql
+
+Row = TypeVar("Row")
+
+
+class Paging(NamedTuple):
+    number: int = 1
+    size: int = 50
+    up_to: float | None = None
+    """What was recorded after this time is left out, so that new rows do not shift the pages."""
+
+    @property
+    def skipped(self) -> int:
+        return (self.number - 1) * self.size
+
+    @property
+    def is_in_time(self) -> str:
+        """A condition, in SQL."""
+        return "true" if self.up_to is None else f"time <= {sql.number(self.up_to)}"
+
+    @property
+    def limit(self) -> str:
+        """In SQL. The extra row tells whether another page follows."""
+        return f"LIMIT {self.size + 1} OFFSET {self.skipped}"
+
+
+@dataclass
+class Page(Generic[Row]):
+    rows: Sequence[Row]
+    paging: Paging
+    has_more: bool
+    total: int | None = None
+
+
+def page_of(rows: Sequence[Row], paging: Paging) -> Page[Row]:
+    """Cut from the whole list."""
+    end = paging.skipped + paging.size
+    return Page(rows[paging.skipped : end], paging._replace(up_to=None), len(rows) > end, len(rows))
+
+
+def fetched(rows: Sequence[Row], paging: Paging, total: int | None = None) -> Page[Row]:
+    """From the rows that `paging.limit` gave."""
+    return Page(rows[: paging.size], paging, len(rows) > paging.size, total)

@@ -1,0 +1,33 @@
+"""Did the release make it worse?"""
+
+from mcpsight.log.files import ReadError
+from mcpsight.query.browsing.events import versions
+from mcpsight.query.browsing.paging import page_of
+from mcpsight.query.compare import verdicts
+from mcpsight.query.compare.sides import pairs_in
+from mcpsight.views.web.pages.view import View, Visit
+
+
+def show(visit: Visit) -> View:
+    here, recordings, _ = visit
+    sides = [side.strip() for name in ("before", "after") if (side := here.get(name))]
+    comparison, problem = verdicts.Comparison(), None
+    try:
+        if len(sides) == 1:
+            problem = "give both sides, or neither."
+        else:
+            comparison = verdicts.compare(pairs_in(recordings, sides))
+    except ReadError as error:
+        problem = str(error)
+    tools = [(server, tool) for server in comparison.servers for tool in server.tools]
+    return View(
+        "compare",
+        "Compare",
+        regressions=comparison.regressions,
+        page=page_of(tools, here.paging()),
+        judged=sum(tool.verdict != "too_few_calls" for _, tool in tools),
+        enough=verdicts.ENOUGH_CALLS,
+        nothing="No server has calls on both sides." if sides else verdicts.NO_TWO_RELEASES,
+        problem=problem,
+        versions=versions(recordings),
+    )

@@ -1,0 +1,61 @@
+"""Is anything wrong?"""
+
+import shlex
+import time
+from pathlib import Path
+
+from mcpsight.model.calls import Call
+from mcpsight.query import figures
+from mcpsight.query.browsing import calls, series
+from mcpsight.query.browsing.findings import ended_hangs, finding_groups
+from mcpsight.query.browsing.paging import Page, Paging
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.selection import period_around
+from mcpsight.settings import Settings
+from mcpsight.views.web import charts
+from mcpsight.views.web.pages.errors import error_groups
+from mcpsight.views.web.pages.view import View, Visit
+
+_OPEN_SHOWN = Paging(size=5)
+
+
+def show(visit: Visit) -> View:
+    return summary(visit, "overview", "Overview")
+
+
+def welcome(settings: Settings) -> View:
+    """For a home with nothing in it. Its commands record to that very home."""
+    is_usual = settings.home == Path("~/.mcpsight").expanduser()
+    home_flag = "" if is_usual else f" --home {shlex.quote(str(settings.home))}"
+    return View("welcome", "Welcome", logs=str(settings.logs), home_flag=home_flag)
+
+
+def summary(visit: Visit, template: str, title: str, **more: object) -> View:
+    """Of all that is selected, be that everything or one tool."""
+    here, recordings, _ = visit
+    findings = finding_groups(recordings)
+    return View(
+        template,
+        title,
+        totals=figures.totals(recordings),
+        tools=figures.by_tool(recordings),
+        errors=error_groups(recordings),
+        findings=findings,
+        ended=ended_hangs(recordings, (sample for group in findings for sample in group.samples)),
+        open_now=_open_now(recordings),
+        charts=[
+            charts.over_time("Calls", *series.calls_over_time(recordings), here, here.view),
+            charts.by_latency(series.latencies(recordings)),
+        ],
+        **more,
+    )
+
+
+def _open_now(recordings: Recordings) -> Page[Call] | None:
+    """Also those that began before the selected time: they are the ones that have hung the longest."""
+    now = time.time()
+    if recordings.selection.span[1] < now:
+        return None
+    since = period_around(now - charts.OPEN_SECONDS, now).since
+    lately = recordings.narrowed(recordings.selection._replace(since=since))
+    return calls.call_page(lately, calls.unended(lately), _OPEN_SHOWN)

@@ -1,0 +1,34 @@
+"""The work of one agent, or of one of its user's turns, across all the servers that it used."""
+
+from collections.abc import Sequence
+
+from mcpsight.model.calls import Call
+from mcpsight.query.browsing import calls, work
+from mcpsight.views.web.charts import Axis
+from mcpsight.views.web.pages.view import View, Visit
+
+_LISTED, _CALLS_A_PAGE = 8, 100
+# A longer pause would squeeze the calls around it into lines.
+_PAUSE_SECONDS = 30
+
+
+def show(visit: Visit) -> View:
+    here, recordings, _ = visit
+    kind: work.Worker = "task" if "task" in here else "agent"
+    table = calls.all_calls(recordings)
+    listed = work.work_page(recordings, kind, table, here.paging(_LISTED, "list_"))
+    chosen = here.get(kind) or next((each.id for each in listed.rows), "")
+    page = calls.call_page(recordings, work.calls_of(kind, table, chosen), here.paging(_CALLS_A_PAGE))
+    bursts = [(Axis.of(burst), burst) for burst in reversed(_bursts(page.rows))]
+    return View("timeline", "Timeline", kind=kind, listed=listed, chosen=chosen, page=page, bursts=bursts)
+
+
+def _bursts(found: Sequence[Call]) -> list[list[Call]]:
+    bursts: list[list[Call]] = []
+    busy_until = float("-inf")
+    for call in sorted(found, key=lambda call: (call.started, call.step or 0)):
+        if call.started - busy_until > _PAUSE_SECONDS:
+            bursts.append([])
+        bursts[-1].append(call)
+        busy_until = max(busy_until, call.ended)
+    return bursts

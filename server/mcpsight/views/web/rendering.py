@@ -1,0 +1,62 @@
+"""Fills the templates. Whatever they show is escaped, so recorded text stays text."""
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from mcpsight import wording
+from mcpsight.events import AUTH_REJECTED
+from mcpsight.model.calls import UNENDED, Call
+from mcpsight.query.browsing.calls import key_of_group
+from mcpsight.views.web import charts, text, times
+
+
+def _tone(call: Call) -> str:
+    """The class that gives a call its colour."""
+    if call.is_error:
+        return "caller" if call.blame == "caller" else "bad"
+    return {"ok": "good", UNENDED: "open"}.get(call.outcome, "unsure")
+
+
+def _readable(value: object) -> object:
+    if value is None:
+        return ""
+    return text.readable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("mcpsight.views.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_readable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(
+    age=times.age,
+    counted=wording.counted,
+    fields=msgspec.to_builtins,
+    key=key_of_group,
+    laid_out=text.laid_out,
+    lasted=times.lasted,
+    number="{:,}".format,
+    share=wording.share,
+    shown=times.shown,
+    size=wording.size,
+    tone=_tone,
+)
+_templates.tests["open"] = charts.is_open
+_templates.globals.update(
+    AUTH_REJECTED=AUTH_REJECTED, UNENDED=UNENDED, changed_words=text.changed_words, wording=wording
+)
+
+
+def render(template: str, **shown: object) -> str:
+    return _templates.get_template(f"{template}.html").render(shown)
+
+
+def compile_templates() -> None:
+    """Spares each view's first visitor the wait."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)

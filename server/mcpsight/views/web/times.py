@@ -1,0 +1,45 @@
+"""Times as the dashboard shows them: in the zone of this machine, in which `since` and `until` are read too."""
+
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mcpsight.wording import duration
+
+
+class Shown(NamedTuple):
+    day: str
+    clock: str
+    zone: str
+    exact: str
+    """In ISO 8601, with its offset."""
+
+    def __str__(self) -> str:
+        return f"{self.day} {self.clock} {self.zone}"
+
+
+def shown(moment: float | str) -> Shown:
+    """`moment` is seconds since 1970, or a timestamp."""
+    try:
+        given = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, UTC)
+        local = given.replace(tzinfo=given.tzinfo or UTC).astimezone()
+    except (ValueError, OverflowError, OSError):  # A damaged line can hold any time.
+        return Shown("", str(moment), "", "")
+    name = local.tzname() or ""
+    zone = name if name.isalpha() and len(name) <= 5 else f"UTC{local:%z}"
+    year = "" if local.year == time.localtime().tm_year else f" {local.year}"
+    return Shown(f"{local.day} {local:%b}{year}", f"{local:%H:%M:%S}", zone, local.isoformat())
+
+
+def lasted(milliseconds: float | None) -> str:
+    """Also for hours and days."""
+    seconds = int((milliseconds or 0) / 1000)
+    for large, length, small, part in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
+        if seconds >= 2 * length:
+            return f"{seconds // length}{large} {seconds % length // part}{small}"
+    return duration(milliseconds)
+
+
+def age(moment: float | str) -> str:
+    seconds = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
+    return lasted(max(0, time.time() - seconds) * 1000)
