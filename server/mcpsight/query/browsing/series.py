@@ -54,6 +54,12 @@ def _bars(recordings: Recordings, calls: str, place: str) -> dict[int, Bar]:
     return {row[0]: Bar(*row) for row in rows if row[0] is not None}
 
 
+def callers_mistakes(recordings: Recordings) -> dict[tuple[str, str | None], int]:
+    """By server and tool."""
+    query = "SELECT server, tool_name, count(*) FROM {failures} WHERE method IS NULL AND blame = 'caller' GROUP BY ALL"
+    return {(server, tool): count for server, tool, count in recordings.tuples(query)}
+
+
 def names(recordings: Recordings) -> list[tuple[str, str | None]]:
     """Each server and tool of the selected time, the busiest first, whichever server and tool are selected."""
     return recordings.narrowed(recordings.selection._replace(server=None, tool=None)).tuples("""

@@ -36,7 +36,7 @@ class Address:
 
     def selection(self) -> Selection:
         try:
-            return Selection.parse(**{name: self.get(name) for name in _FILTERS})
+            return Selection.parse(self.get("since"), self.get("until"), self.get("server"), self.get("tool"))
         except ValueError as problem:
             raise AddressError(problem) from None
 
@@ -48,10 +48,10 @@ class Address:
 
     def paging(self, size: int = 50, prefix: str = "") -> Paging:
         """`prefix` tells a view's second list from its first."""
-        number = self.number(f"{prefix}page") or 1
-        if not 1 <= number <= _LAST_PAGE:
+        number = self.number(f"{prefix}page")
+        if number is not None and not 1 <= number <= _LAST_PAGE:
             raise AddressError(f"{prefix}page must be a number from 1 to {_LAST_PAGE:,}.")
-        return Paging(int(number), size, self.number(f"{prefix}up_to"))
+        return Paging(int(number or 1), size, self.number(f"{prefix}up_to"))
 
     def to(self, view: str, **more: object) -> str:
         """Another view, with the filters kept."""

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mcpsight.log.files import ReadError
 from mcpsight.loopback import names_loopback
 from mcpsight.query.browsing import series
-from mcpsight.query.browsing.blind_spots import blind_spots
 from mcpsight.query.selection import Selection
 from mcpsight.views.web.address import Address, AddressError
+from mcpsight.views.web.blind_spots import blind_spots
 from mcpsight.views.web.filters import filters
 from mcpsight.views.web.pages import calls, chains, compare, errors, events, findings, overview, timeline, tools
 from mcpsight.views.web.pages.view import MovedError, View, Visit

@@ -32,7 +32,7 @@ class Chart(NamedTuple):
     def top(self) -> int:
         """A round number above every bar, whose half is whole."""
         most = max((column.bar.calls for column in self.columns), default=0)
-        power = 10 ** max(0, len(str(most)) - 2)
+        power: int = 10 ** max(0, len(str(most)) - 2)
         return next(top * power for top in (2, 4, 6, 10, 16, 20, 30, 40, 60, 80, 100) if top * power >= most)
 
 

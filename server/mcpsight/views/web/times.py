@@ -21,8 +21,7 @@ class Shown(NamedTuple):
 def shown(moment: float | str) -> Shown:
     """`moment` is seconds since 1970, or a timestamp."""
     try:
-        given = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, UTC)
-        local = given.replace(tzinfo=given.tzinfo or UTC).astimezone()
+        local = _parsed(moment).astimezone()
     except (ValueError, OverflowError, OSError):  # A damaged line can hold any time.
         return Shown("", str(moment), "", "")
     name = local.tzname() or ""
@@ -41,5 +40,10 @@ def lasted(milliseconds: float | None) -> str:
 
 
 def age(moment: float | str) -> str:
-    seconds = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
-    return lasted(max(0, time.time() - seconds) * 1000)
+    seconds = int(max(0, time.time() - _parsed(moment).timestamp())) if shown(moment).exact else 0
+    return f"{seconds}s" if seconds < 120 else lasted(seconds * 1000)
+
+
+def _parsed(moment: float | str) -> datetime:
+    given = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, UTC)
+    return given.replace(tzinfo=given.tzinfo or UTC)

@@ -39,6 +39,7 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
         title,
         totals=figures.totals(recordings),
         tools=figures.by_tool(recordings),
+        mistakes=series.callers_mistakes(recordings),
         errors=error_groups(recordings),
         findings=findings,
         ended=ended_hangs(recordings, (sample for group in findings for sample in group.samples)),

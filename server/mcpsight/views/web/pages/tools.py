@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mcpsight.query import figures
 from mcpsight.query.advice.ranking import advise
 from mcpsight.query.browsing.paging import page_of
+from mcpsight.query.browsing.series import callers_mistakes
 from mcpsight.query.figures import ToolFigures
 from mcpsight.views.web.pages.overview import summary
 from mcpsight.views.web.pages.view import MovedError, View, Visit
@@ -29,7 +30,13 @@ def show_list(visit: Visit) -> View:
     called = {(tool.server, tool.tool_name) for tool in tools}
     unused = [(*name, size) for name, size in figures.definition_sizes(recordings).items() if name not in called]
     unused.sort(key=lambda tool: -tool[-1])
-    return View("tools", "Tools", page=page_of(tools, here.paging()), unused=page_of(unused, here.paging(20, "list_")))
+    return View(
+        "tools",
+        "Tools",
+        page=page_of(tools, here.paging()),
+        mistakes=callers_mistakes(recordings),
+        unused=page_of(unused, here.paging(20, "list_")),
+    )
 
 
 def show(visit: Visit) -> View:

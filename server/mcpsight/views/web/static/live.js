@@ -16,10 +16,10 @@ function replace(fresh) {
   const old = main();
   const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
   const opened = new Set([...old.querySelectorAll("details[open]")].map((each) => each.id));
-  const scrolled = [...old.querySelectorAll("pre")].map((each) => each.scrollTop);
+  const scrolled = [...old.querySelectorAll("pre, .detail")].map((each) => each.scrollTop);
   for (const each of fresh.querySelectorAll("details")) each.open = opened.has(each.id);
   old.replaceWith(fresh);
-  fresh.querySelectorAll("pre").forEach((each, place) => (each.scrollTop = scrolled[place] ?? 0));
+  fresh.querySelectorAll("pre, .detail").forEach((each, place) => (each.scrollTop = scrolled[place] ?? 0));
   if (focused) fresh.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
@@ -70,4 +70,10 @@ addEventListener("change", (event) => {
 });
 // Back may restore a page as it was left, with the choice that led away from it.
 addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => form.reset()));
+// Beside a long chain's steps the chosen call's details stay in sight, so the step itself should be too.
+if (!location.hash && performance.getEntriesByType("navigation")[0]?.type === "navigate") {
+  const details = document.querySelector(".split .detail");
+  const step = details && getComputedStyle(details).position === "sticky" && document.querySelector(".line.chosen");
+  if (step && step.getBoundingClientRect().bottom > innerHeight) step.scrollIntoView({ block: "center" });
+}
 setTimeout(poll, POLL_MS);

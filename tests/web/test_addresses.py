@@ -1,0 +1,139 @@
+"""Back, reload and a shared link give the view that the user saw."""
+
+import re
+import time
+from datetime import datetime
+
+import psutil
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from browser import dashboard, tile
+from conversation import tool
+from recordings import Session
+
+OLD = datetime.fromisoformat("2023-11-14T12:00:00Z").timestamp()
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    archive = Session(home, OLD, "archive", agent="old")
+    for seconds in (0.1, 0.2, 9, 0.3):
+        archive.calls(1, "restore", seconds=seconds)
+    archive.calls(1, "purge", seconds=12).save()
+    Session(home, OLD + 86400, "archive", agent="old").calls(2, "restore").save()
+    shop = Session(home, time.time() - 60)
+    shop.lists(tool("search_docs"), tool("check_stock", properties={"quantity": {"type": "integer"}}))
+    shop.calls(2, "search_docs", seconds=1).call("check_stock", quantity="two").fails()
+    shop.calls(1, "search_docs", seconds=1).save()
+    Session(home, time.time() - 59.5, "git").calls(1, "diff").save()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        with dashboard(home) as url:
+            patch.undo()
+            yield url
+
+
+def test_one_click_leads_from_the_overview_to_a_failed_call_and_its_reason(url, visit):
+    page = visit(url)
+    expect(tile(page, "Calls")).to_have_text("12")
+    page.locator(".card.error").get_by_text("Latest call").click()
+
+    expect(page.locator(".card.call")).to_contain_text("Step 3: check_stock")
+    expect(page.locator(".card.call")).to_contain_text("quantity: expected integer, got string")
+    expect(page).to_have_url(re.compile(r"view=chain&chain=\w+&step=3"))
+    page.get_by_text("This agent's timeline").click()
+    expect(page.locator(".line b")).to_have_text(["search_docs", "search_docs", "diff", "check_stock", "search_docs"])
+
+
+def test_each_change_of_a_filter_is_one_step_of_history(url, visit):
+    def check(query, calls, server):
+        expect(page).to_have_url(f"{url}/?{query}")
+        expect(tile(page, "Calls")).to_have_text(calls)
+        expect(page.get_by_label("Server").locator(":checked")).to_have_text(server)
+
+    page = visit(url + "/?since=2023-11-13&until=2023-11-17")
+    page.get_by_label("Time").select_option(label="Last hour")
+    check("since=1h", "5", "All servers")
+    page.get_by_label("Server").select_option(label="shop")
+    check("since=1h&server=shop", "4", "shop")
+    page.reload()
+    check("since=1h&server=shop", "4", "shop")
+    page.go_back()
+    check("since=1h", "5", "All servers")
+    page.go_back()
+    check("since=2023-11-13&until=2023-11-17", "7", "All servers")
+    expect(page.get_by_label("Last day")).to_have_value("2023-11-16")
+
+
+def test_one_date_takes_effect_at_once_and_a_typed_one_when_it_is_finished(url, visit):
+    page = visit(url)
+    page.get_by_label("First day").fill("2023-11-15")
+    expect(tile(page, "Calls")).to_have_text("7")
+
+    page.get_by_label("Last day").press_sequentially("11152023")
+    page.keyboard.press("Enter")
+    expect(tile(page, "Calls")).to_have_text("2")
+    expect(page).to_have_url(f"{url}/?since=2023-11-15&until=2023-11-16")
+
+
+def test_a_bar_of_the_chart_leads_to_its_own_time(url, visit):
+    page = visit(url + "/?server=archive")
+    page.locator(".columns a[href]").first.click()
+
+    expect(tile(page, "Calls")).to_have_text("5")
+
+
+def test_slowest_opens_the_slow_call(url, visit):
+    page = visit(url + "/?view=tools")
+    page.get_by_role("row").filter(has_text="restore").get_by_title("Open the slowest call").click()
+
+    expect(page.locator(".card.call h2")).to_have_text("Step 3: restore")
+
+
+def test_a_chain_opens_by_the_start_of_its_id_after_since_has_moved_past_it(url, visit):
+    page = visit(url + "/?view=chains&tool=purge")
+    start = page.locator("a.id").inner_text()
+    page.goto(f"{url}/?view=chain&chain={start}&step=4&since=15m&server=shop")
+
+    expect(page.locator(".card.call h2")).to_have_text("Step 4: restore")
+
+
+def test_times_are_in_one_zone_and_say_which_wherever_the_browser_is(url, visit):
+    page = visit(url + "/?view=timeline&agent=old&until=2023-11-15", timezone_id="America/New_York")
+    expect(page.locator(".line time").first).to_have_text("21:00:00 JST")
+    page.get_by_role("link", name="Overview").click()
+
+    expect(page.get_by_role("heading", name="Calls per")).to_contain_text("in JST")
+    expect(page.locator(".columns span").first).to_contain_text("21:00:")
+    expect(page.locator(".period")).to_contain_text("until 15 Nov 2023 00:00:00 JST")
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [
+        ("since=soon", "such as 15m"),
+        ("view=chain&chain=zz", "id starts with zz"),
+        ("view=nothing", "no view named nothing"),
+        ("view=calls&page=0", "page must be a number from 1"),
+        ("view=calls&up_to=x", "up_to must be a number"),
+        ("view=call&started=1&id=x", "not in the recordings"),
+    ],
+)
+def test_a_bad_address_is_explained(url, query, advice):
+    answer = requests.get(f"{url}/?{query}")
+
+    assert answer.status_code == 400
+    assert advice in answer.text
+
+
+def test_only_this_machine_is_served(url):
+    port = int(url.rpartition(":")[2])
+    sockets = (each for child in psutil.Process().children() for each in child.net_connections())
+
+    assert [each.laddr.ip for each in sockets if each.status == "LISTEN" and each.laddr.port == port] == ["127.0.0.1"]
+    for path in ("/", "/version", "/live.js"):
+        for headers in ({}, {"Host": f"rebound.example:{port}"}, {"Origin": "http://localhost:1"}):
+            assert requests.get(url + path, headers=headers).status_code == (403 if headers else 200)
