@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 import subprocess
 import sys
 from typing import get_args
@@ -7,6 +9,7 @@ import pytest
 
 from mcpsight import events, settings
 from mcpsight.record.protocol.observer import Rule
+from mcpsight.rules import RULES
 from programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,7 +47,7 @@ def test_every_field_setting_and_rule_is_documented():
 
     assert missing({field for kind in kinds for field in kind.__struct_fields__}, page("events.md")) == []
     assert missing(settings.OPTIONS, page("settings.md")) == []
-    assert missing([*get_args(Rule), *get_args(events.FindingKind)], page("findings.md")) == []
+    assert missing([*get_args(Rule), *(kind for rule in RULES for kind in rule.kinds)], page("findings.md")) == []
 
 
 @pytest.mark.parametrize("name", ["settings.md", "findings.md"])
@@ -58,3 +61,30 @@ def test_the_example_server_runs():
     (code,) = examples("python", page("recording.md"))
 
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_detector_takes_its_file_and_one_entry(tmp_path, home):
+    detector, entry = examples("python", page("architecture.md"))
+    package = shutil.copytree(ROOT / "server/mcpsight", tmp_path / "mcpsight")
+    (package / "record/detectors/chatty.py").write_text(detector)
+    rules = package / "rules/findings.py"
+    rules.write_text(rules.read_text().replace("\nFINDINGS = (\n", f"\nFINDINGS = (\n{entry},"))
+    traffic = """
+from recordings import Session
+session = Session(pathlib.Path(sys.argv[1]))
+call = session.call("build")
+for _ in range(101):
+    call.progress()
+call.returns()
+session.save()"""
+
+    def run(*arguments):
+        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT / "tests")}, "check": False}
+        return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options).stdout
+
+    run("-c", "import pathlib, sys" + traffic, home)
+    run("-m", "mcpsight.stack", "rules", "--thresholds", ROOT / "grafana/thresholds.toml", "--output", "rules.yaml")
+
+    assert "build reported progress 101 times" in run("-m", "mcpsight", "check")
+    assert "## Tool is chatty" in run("-m", "mcpsight.rules.runbooks")
+    assert "title: Tool is chatty" in (tmp_path / "rules.yaml").read_text()

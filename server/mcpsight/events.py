@@ -161,7 +161,7 @@ class ToolChange(msgspec.Struct):
 
 
 class FindingEvent(AboutCall, tag="anomaly", kw_only=True):
-    anomaly: FindingKind
+    anomaly: str
     severity: Severity
     summary: str
     count: int | None = None
@@ -185,7 +185,7 @@ class FindingEvent(AboutCall, tag="anomaly", kw_only=True):
 class DiagnosisEvent(AboutCall, tag="diagnosis", kw_only=True):
     summary: str
     model: str | None = None
-    anomaly: FindingKind | None = None
+    anomaly: str | None = None
     finding_timestamp: str | None = None
 
     def explains(self, finding: FindingEvent) -> bool:

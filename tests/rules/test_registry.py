@@ -1,10 +1,9 @@
+import re
 from pathlib import Path
-from typing import get_args
 from urllib.parse import quote_plus
 
 import yaml
 
-from mcpsight.events import FindingKind
 from mcpsight.rules import RULES, runbooks
 from mcpsight.settings import Settings
 from mcpsight.stack import rule_file
@@ -17,11 +16,14 @@ DEFAULTS = Settings(Path())
 def test_the_runbooks_page_is_that_of_the_rules():
     page = (ROOT / "docs/runbooks.md").read_text(encoding="utf-8")
 
-    assert page == runbooks.page(), "Run: python -m mcpsight.rules.runbooks > docs/runbooks.md"
+    assert page == runbooks.page(), "Run scripts/generate"
 
 
 def test_each_kind_of_finding_has_one_rule():
-    assert sorted(kind for rule in RULES for kind in rule.kinds) == sorted(get_args(FindingKind))
+    source = "".join(file.read_text() for file in (ROOT / "server/mcpsight/record/detectors").glob("*.py"))
+    reported = set(re.findall(r'report\(\s*"(\w+)"', source))
+
+    assert sorted(kind for rule in RULES for kind in rule.kinds) == sorted(reported)
 
 
 def test_each_rule_about_figures_fires_in_a_scenario():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from mcpsight.events import OTHER_TOOL, Cause, FindingEvent, FindingKind, Moment, Outcome, Severity, ToolChange
+from mcpsight.events import OTHER_TOOL, Cause, FindingEvent, Moment, Outcome, Severity, ToolChange
 from mcpsight.privacy import printable, short_name
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.observer import Observer
@@ -39,7 +39,7 @@ class Detector(Observer):
 
     def report(
         self,
-        anomaly: FindingKind,
+        anomaly: str,
         severity: Severity,
         summary: str,
         call: LiveCall | None,

@@ -1,14 +1,13 @@
 """Runs all detectors of a session, so that a bug in one costs only its own findings."""
 
 from collections.abc import Callable
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
-from mcpsight.record.detectors.crash import Crashes
+from mcpsight.record import detectors as package
+from mcpsight.record.detectors.base import Detector
 from mcpsight.record.detectors.drift import Drift, History
-from mcpsight.record.detectors.hang import Hangs
-from mcpsight.record.detectors.large_reply import LargeReplies
-from mcpsight.record.detectors.loop import Loops
-from mcpsight.record.detectors.violation import Violations
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
@@ -17,16 +16,16 @@ OnFault = Callable[[str, Exception], None]
 
 _HOOKS = [name for name in vars(Observer) if not name.startswith("_")]
 
+# A detector needs only its file: every subclass of Detector in this folder runs.
+for module in iter_modules(package.__path__):
+    import_module(f"{package.__name__}.{module.name}")
+
 
 class AllDetectors(Observer):
     def __init__(self, server: RecordedServer, origin: Origin, history: History, on_fault: OnFault) -> None:
         detectors = [
-            Hangs(server, origin),
-            Loops(server, origin),
-            LargeReplies(server, origin),
-            Drift(server, origin, history),
-            Violations(server, origin),
-            Crashes(server, origin),
+            Drift(server, origin, history) if kind is Drift else kind(server, origin)
+            for kind in sorted(Detector.__subclasses__(), key=lambda kind: kind.__name__)
         ]
         for hook in _HOOKS:
             interested = [getattr(detector, hook) for detector in detectors if hook in vars(type(detector))]
