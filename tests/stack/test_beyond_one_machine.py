@@ -202,7 +202,7 @@ def test_two_lokis_on_s3_give_the_same_exact_counts_and_keep_them_there(s3, tmp_
     traffic = Traffic()
     for day in range(10):
         for tool in range(10):
-            traffic.calls(10, "shop", f"tool_{tool}", failures=5 * (tool == 3), ago=day * DAY + 200)
+            traffic.calls(10, "shop", f"tool_{tool}", failures=5 * (tool == 3 and day == 0), ago=day * DAY + 200)
 
     def exact(loki, days):
         events = [event for event in traffic.events if event["at"] > traffic.now - days * DAY]

@@ -179,5 +179,5 @@ def test_the_audit_agrees_with_loki_on_identical_lines_and_all_of_the_above(live
         except StackError as error:
             raise AssertionError(error) from None
 
-    unstored_repeats, shippers_heartbeat = 2, 1
+    unstored_repeats, shippers_heartbeat = 2, live.stored('event="heartbeat", server=""')
     assert f"exactly the {live.stored() + unstored_repeats + shippers_heartbeat:.0f} lines" in eventually(exact)

@@ -21,6 +21,7 @@ class Heartbeat:
         event = HeartbeatEvent(
             FORMAT, now.timestamp, self._host, instance=self._host, phase=phase, interval_s=self.interval, tap="shipper"
         )
+        self._folder.mkdir(exist_ok=True)
         with self._file(now.wall).open("ab") as file:
             file.write(to_line(event))
 
