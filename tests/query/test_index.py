@@ -249,7 +249,7 @@ def test_a_reader_that_is_killed_leaves_nothing_wrong(home, days, tmp_path):
         reader.kill()
 
     assert counts() == days
-    assert (len(parts(home)), list(home.glob("index/*.draft"))) == (4 * 12, [])
+    assert (len(parts(home)), list(home.glob("index/*.draft"))) == (3 * 12, [])
 
 
 def test_term_leaves_no_scratch_files(home, days, tmp_path):

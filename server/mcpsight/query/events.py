@@ -1,9 +1,10 @@
 """The selected findings and other events themselves."""
 
-from mcpsight.events import Event
+from mcpsight.events import Event, ToolsEvent
 from mcpsight.log.lines import TimedEvent
 from mcpsight.model.assembly import assemble
 from mcpsight.model.findings import Finding
+from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
 
 
@@ -15,6 +16,18 @@ def findings(recordings: Recordings) -> list[Finding]:
 def diagnosed(recordings: Recordings, found: list[TimedEvent]) -> list[Finding]:
     diagnoses = recordings.events("FROM {every_event} WHERE event = 'diagnosis'") if found else []
     return assemble(found + diagnoses).findings
+
+
+def tool_lists(recordings: Recordings, listed: list[tuple[str, float]]) -> list[ToolsEvent]:
+    """Those of these servers at these times. A long list is several events, which share one time."""
+    if not listed:
+        return []
+    times = [time for _, time in listed]
+    found = recordings.events(f"""
+        FROM {{every_event}} WHERE event = 'tools' AND {sql.between(min(times), max(times))}
+        AND time IN ({", ".join(map(sql.number, times))})
+    """)
+    return [event for time, event in found if isinstance(event, ToolsEvent) and (event.server, time) in listed]
 
 
 def of_kind(recordings: Recordings, kind: type[Event]) -> list[TimedEvent]:

@@ -2,12 +2,18 @@
 
 import msgspec
 
-from mcpsight.events import GapEvent, ToolsEvent
+from mcpsight.events import GapEvent
 from mcpsight.model.documents import timestamp
 from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import TOOL, summed
 
 _OUTLIER = 10
+# A start may be a repeat of one that was paired, and whose call then has the same `started`.
+_LONE_STARTS = summed(f"""
+    SELECT {TOOL}, time, span_id, request_id FROM {{unpaired}} AS start
+    ANTI JOIN {{nearby_calls}} AS later ON later.started = start.started AND {sql.ENDS_IT}
+""")
 
 
 class Totals(msgspec.Struct):
@@ -57,16 +63,11 @@ def totals(recordings: Recordings) -> Totals:
 
 def unended(recordings: Recordings) -> int:
     """The calls that began in the selection and have no end, even outside it."""
-    # An end that was indexed apart from its start is in `unusual`. That settles nearly all, at little cost.
-    left = f"(FROM {{unpaired}} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT})"
-    if not recordings.tuples(f"FROM {left} LIMIT 1"):
-        return 0
-    # A start may also be a repeat of one that was paired, and whose call then has the same `started`.
-    query = f"""
+    # An end that was indexed apart from its start is in `unusual`.
+    ((count,),) = recordings.tuples(f"""
         SELECT count(DISTINCT (server, tool_name, {sql.call_id("start")}))
-        FROM {left} AS start ANTI JOIN {{found}} AS later ON {sql.ENDS_IT}
-    """
-    ((count,),) = recordings.tuples(query, where=f"started IN (SELECT started FROM {left})")
+        FROM {_LONE_STARTS} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT}
+    """)
     return int(count)
 
 
@@ -80,16 +81,14 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
                 round(sum(total_ms) / sum(timed), 3) AS mean_ms,
                 max(max_ms) AS max_ms, arg_max(slowest_chain_id, tally.max_ms) AS slowest_chain_id,
                 coalesce(sum(reply_bytes), 0)::HUGEINT AS reply_bytes, max(max_reply_bytes) AS max_reply_bytes,
-                arg_max(largest_chain_id, tally.max_reply_bytes) AS largest_chain_id
+                arg_max(largest_chain_id, tally.max_reply_bytes) AS largest_chain_id,
+                {sql.quantiles("durations", [0.50, 0.95, 0.99])} AS p
             FROM {{tallies}} AS tally GROUP BY server, tool_name
-        ), percentiles AS (
-            SELECT server, tool_name, quantile_cont(duration_ms, [0.50, 0.95, 0.99]) AS p FROM {{calls}} GROUP BY ALL
         )
-        SELECT sums.*, round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
+        SELECT * EXCLUDE (p), round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
             coalesce(max_ms > 0 AND max_ms >= {_OUTLIER} * p50_ms, false) AS has_outlier
-        FROM sums JOIN percentiles
-            ON sums.server = percentiles.server AND sums.tool_name IS NOT DISTINCT FROM percentiles.tool_name
-        ORDER BY errors DESC, calls DESC, sums.server, sums.tool_name
+        FROM sums
+        ORDER BY errors DESC, calls DESC, server, tool_name
         """,
     )
 
@@ -97,18 +96,15 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
 def definition_sizes(recordings: Recordings) -> dict[tuple[str, str], int]:
     """By server and tool, from the latest list of each server that has something selected."""
     until = recordings.selection.span[1]
-    # A session may have listed its tools before the time asked for. A list's parts share one time.
-    lists = recordings.events(f"""
-        FROM {{every_event}} WHERE event = 'tools' AND time < {sql.number(until)}
-        QUALIFY time = max(time) OVER (PARTITION BY server)
-    """)
+    # A session may have listed its tools before the time asked for.
+    latest = f"SELECT server, max(time) FROM {{every_event}} WHERE event = 'tools' AND time < {sql.number(until)}"
+    lists = events.tool_lists(recordings, recordings.tuples(f"{latest} GROUP BY server"))
     if lists and any(recordings.selection):
         active = set(recordings.tuples("SELECT server FROM {tallies} UNION SELECT server FROM {events}"))
-        lists = [entry for entry in lists if (entry.event.server,) in active]
+        lists = [event for event in lists if (event.server,) in active]
     return {
         (event.server, tool.name): tool.size
-        for _, event in lists
-        if isinstance(event, ToolsEvent)
+        for event in lists
         for tool in event.tools
         if recordings.selection.tool in (None, tool.name)
     }

@@ -1,7 +1,6 @@
 """The recordings, ready for questions. Every view asks through here, so that no two disagree."""
 
 import copy
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,35 +11,20 @@ import msgspec
 
 from mcpsight.log.files import ReadError
 from mcpsight.log.lines import TimedEvent, read_lines
-from mcpsight.model.calls import UNENDED, Call
-from mcpsight.query import sql
-from mcpsight.query.index.tables import CALL_COLUMNS, Table, call_from, tally
+from mcpsight.model.calls import Call
+from mcpsight.query.index.tables import CALL_COLUMNS, call_from
 from mcpsight.query.index.upkeep import Progress
 from mcpsight.query.selection import Selection
 from mcpsight.query.store import Store, Stored
+from mcpsight.query.tables import Tables
 
 Row = TypeVar("Row")
 
-_ENDED_CALL = f"method IS NULL AND outcome <> '{UNENDED}'"
-_CALL_TABLES: tuple[Table, ...] = ("usual", "unusual")
-_MOST_STRETCHES = 100
 _ROWS_AT_ONCE = 10_000
 
 
 class Recordings:
-    """For one thread at a time. Whatever reads may raise ReadError.
-
-    A query names its tables in braces. These hold only what is selected:
-
-        {calls}     ended tool calls                 {failures}  failed calls and requests
-        {begun}     tool calls, the unended too      {requests}  reads, and other requests that failed
-        {events}    all other events                 {unpaired}  starts of calls with no end beside them
-        {tallies}   {calls}, summed up by tool in several rows each
-
-    These hold all of the days that the selection touches: {every_call}, {every_unusual}, {every_event}.
-    {found} has the rows of {every_call} that fit the argument `where`, and is quick if they are few.
-    A start whose end is in another part of the index is a row of its own, which the model's `settled` joins to it.
-    """
+    """For one thread at a time. Whatever reads may raise ReadError. A query names its tables as in tables.py."""
 
     def __init__(
         self, paths: Sequence[Path], selection: Selection, home: Path | None = None, progress: Progress | None = None
@@ -119,20 +103,6 @@ class Recordings:
     def _run(self, query: str, where: str = "true") -> duckdb.DuckDBPyConnection:
         return self._store.connection.execute(self._with_tables(query, where))
 
-    def _found(self, condition: str) -> str:
-        """Finds where those calls lie first, since reading every column of every row would take far longer."""
-        where = f"SELECT filename, min(time), max(time) FROM {{every_call}} WHERE {condition} GROUP BY filename"
-        during = {Path(file): sql.between(first, last) for file, first, last in self._run(where).fetchall()}
-        scans = [
-            f"(FROM {self._store.table([each], table)} WHERE {during[each.file(table)]})"
-            for each in self._parts()
-            for table in _CALL_TABLES
-            if each.file(table) in during
-        ]
-        if not 0 < len(scans) <= _MOST_STRETCHES:
-            scans = [self._store.table(self._parts() if scans else [], *_CALL_TABLES)]
-        return f"(FROM ({' UNION ALL BY NAME '.join(scans)}) WHERE {self._with_tables(condition)})"
-
     def _patiently(self, read: Callable[[], Row]) -> Row:
         """A part of the index may have been replaced or deleted just now; failing that, it is damaged."""
         with _explained():
@@ -155,51 +125,7 @@ class Recordings:
         ]
 
     def _with_tables(self, query: str, where: str = "true") -> str:
-        table, every, parts = self._store.table, self._parts(), self._selected_parts()
-
-        def selected(name: Table, condition: str = "true") -> str:
-            return f"(FROM {table(parts, name)} WHERE {self._is_selected(name)} AND {condition})"
-
-        tables: dict[str, Callable[[], str]] = {
-            "calls": lambda: f"({selected('usual')} UNION ALL BY NAME {selected('unusual', _ENDED_CALL)})",
-            "tallies": lambda: self._tallies(parts, selected("unusual", _ENDED_CALL)),
-            "begun": lambda: f"({selected('usual')} UNION ALL BY NAME {selected('unusual', 'method IS NULL')})",
-            "failures": lambda: selected("unusual", "is_error"),
-            "requests": lambda: selected("unusual", "method IS NOT NULL"),
-            "unpaired": lambda: selected("unusual", f"outcome = '{UNENDED}'"),
-            "events": lambda: selected("events"),
-            "found": lambda: self._found(where),
-            "every_call": lambda: table(every, *_CALL_TABLES),
-            "every_unusual": lambda: table(every, "unusual"),
-            "every_event": lambda: table(every, "events"),
-        }
-        return re.sub(r"\{(\w+)\}", lambda name: tables[name[1]](), query)
-
-    def _tallies(self, parts: list[Stored], unusual: str) -> str:
-        """Ready-made for the parts that are selected whole, and made now for the rest."""
-        since, until = self.selection.span
-        store = self._store
-        whole: list[Stored] = []
-        cut: list[Stored] = []
-        for each in parts:
-            is_whole = since <= each.part.first and each.part.last < until and store.has_true_tallies(each)
-            (whole if is_whole else cut).append(each)
-        usual = f"(FROM {store.table(cut, 'usual')} WHERE {self._is_selected('usual')})"
-        ready = [f"FROM {store.table(whole, 'tallies')} WHERE {self._is_selected('tallies')}"] if whole else []
-        return f"({' UNION ALL BY NAME '.join(f'({rows})' for rows in [tally(usual), tally(unusual), *ready])})"
-
-    def _is_selected(self, table: Table) -> str:
-        since, until, server, tool = self.selection
-        tests = ["true"]
-        if table != "tallies":
-            tests += [f"time >= {sql.number(since.timestamp())}"] if since else []
-            tests += [f"time < {sql.number(until.timestamp())}"] if until else []
-        tests += [f"server = {sql.text(server)}"] if server else []
-        if tool:
-            # A gap may have swallowed any tool's calls.
-            also = {"events": "event = 'gap'", "unusual": f"method = {sql.text(tool)}"}.get(table, "false")
-            tests.append(f"({sql.text(tool)} IN (tool_name, tool_label) OR {also})")
-        return " AND ".join(tests)
+        return Tables(self._store, self.selection, self._parts(), self._selected_parts()).put_into(query, where)
 
 
 @contextmanager

@@ -65,9 +65,21 @@ def path(file: Path) -> str:
     return "'" + str(file).replace("'", "''") + "'"
 
 
-def parquet(files: Iterable[Path], numbered: bool = False) -> str:
-    """Their rows, each with its `filename`, and if `numbered` its `file_row_number`."""
-    return f"read_parquet({paths(files)}, hive_partitioning = false, filename = true, file_row_number = {numbered})"
+def parquet(files: Iterable[Path], named: bool = True, numbered: bool = False) -> str:
+    """Their rows: if `named` each with its `filename`, and if `numbered` with its `file_row_number`."""
+    return f"read_parquet({paths(files)}, hive_partitioning = false, filename = {named}, file_row_number = {numbered})"
+
+
+def write(connection: duckdb.DuckDBPyConnection, query: str, file: Path, rows_a_group: int = 32_768) -> None:
+    """As Parquet, for this user only. A query can pass over a group of rows unread."""
+    file.touch(0o600)
+    form = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE {rows_a_group}, USE_TMP_FILE false"
+    connection.execute(f"COPY ({query}) TO {path(file)} ({form})")
+
+
+def quantiles(lists: str, shares: object) -> str:
+    """An aggregate over a column of lists. It is exact, and interpolates as Loki does."""
+    return f"list_aggregate(flatten(list({lists})), 'quantile_cont', {shares})"
 
 
 def paths(files: Iterable[Path]) -> str:

@@ -3,9 +3,12 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+
+import duckdb
 
 from mcpsight.log.files import may_hold, recordings_in, recordings_so_far
 from mcpsight.model.calls import UNENDED
@@ -45,6 +48,8 @@ class Store:
         self.files: list[Path] = []
         self.connection = sql.connect(Path(self._scratch.name))
         self.connection.execute("SET enable_object_cache = true; SET preserve_insertion_order = false")
+        with suppress(duckdb.CatalogException):  # Before 1.2, the object cache did this.
+            self.connection.execute("SET parquet_metadata_cache = true")
 
     def close(self) -> None:
         self.connection.close()
@@ -109,16 +114,21 @@ class Store:
         self._repeating = set()
         if not (overlaps := _overlaps(each.part for each in parts if each.part.sizes)):
             return
-        involved = [each for each in parts if any(each.part.first <= b and a <= each.part.last for a, b in overlaps)]
+        involved = touching(parts, overlaps)
+        # Two parts that share a time are not both the largest there, so the smaller ones have all such times.
+        by_size = (sorted(touching(involved, [span]), key=lambda each: _content(each.part)) for span in overlaps)
+        smaller = [each for some in by_size for each in some[:-1]]
         during = " OR ".join(sql.between(first, last) for first, last in overlaps)
         run = self.connection.execute
         run("CREATE OR REPLACE TABLE repeats (filename VARCHAR, file_row_number BIGINT)")
         groups: dict[str, list[Table]] = {"calls": ["usual", "unusual"], "events": ["events"]}
         for kind, tables in groups.items():
-            if files := [each.file(table) for each in involved for table in tables if table in each.part.sizes]:
-                rows = sql.parquet(files, numbered=True)
-                shared = f"SELECT time FROM {rows} WHERE {during} GROUP BY time HAVING count(*) > 1"
-                run(f"CREATE OR REPLACE TABLE shared AS {shared}")
+            if few := _files(smaller, tables):
+                rows = sql.parquet(_files(involved, tables), numbered=True)
+                run(f"""
+                    CREATE OR REPLACE TABLE shared AS SELECT time FROM {rows}
+                    WHERE time IN (SELECT time FROM {sql.parquet(few)} WHERE {during}) GROUP BY time HAVING count(*) > 1
+                """)
                 if run("FROM shared LIMIT 1").fetchall():
                     run(f"""
                         INSERT INTO repeats SELECT filename, file_row_number FROM {rows}
@@ -128,7 +138,7 @@ class Store:
 
     def table(self, parts: Iterable[Stored], *tables: Table) -> str:
         """SQL for the rows of those parts, with the `filename` of each. The tables have the same columns."""
-        files = [each.file(table) for each in parts for table in tables if table in each.part.sizes]
+        files = _files(parts, tables)
         clean = [file for file in files if str(file) not in self._repeating]
         repeating = [file for file in files if str(file) in self._repeating]
         selects = [f"FROM {sql.parquet(clean)}"] if clean else []
@@ -140,8 +150,16 @@ class Store:
         columns = COLUMNS[tables[0]] | {"filename": "VARCHAR"}
         return f"(SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in columns.items())} WHERE false)"
 
-    def has_true_tallies(self, stored: Stored) -> bool:
-        return "tallies" in stored.part.sizes and str(stored.file("usual")) not in self._repeating
+    def has_repeats(self, stored: Stored) -> bool:
+        return bool(self._repeating) and any(str(stored.file(table)) in self._repeating for table in stored.part.sizes)
+
+
+def _files(parts: Iterable[Stored], tables: Sequence[Table]) -> list[Path]:
+    return [each.file(table) for each in parts for table in tables if table in each.part.sizes]
+
+
+def touching(parts: Iterable[Stored], spans: Sequence[tuple[float, float]]) -> list[Stored]:
+    return [each for each in parts if any(each.part.first <= b and a <= each.part.last for a, b in spans)]
 
 
 def _content(part: Part) -> tuple[int, int, float, float]:
@@ -149,14 +167,20 @@ def _content(part: Part) -> tuple[int, int, float, float]:
 
 
 def _overlaps(parts: Iterable[Part]) -> list[tuple[float, float]]:
-    overlaps: list[tuple[float, float]] = []
-    reach = float("-inf")
+    overlaps, reach = [], float("-inf")
     for part in sorted(parts, key=lambda part: part.first):
         if part.first <= reach:
-            first, last = part.first, min(reach, part.last)
-            if overlaps and first <= overlaps[-1][1]:
-                first, earlier_last = overlaps.pop()
-                last = max(last, earlier_last)
-            overlaps.append((first, last))
+            overlaps.append((part.first, min(reach, part.last)))
         reach = max(reach, part.last)
-    return overlaps
+    return merged(overlaps)
+
+
+def merged(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The same times, in order, in spans that do not overlap."""
+    found: list[tuple[float, float]] = []
+    for first, last in sorted(spans):
+        if found and first <= found[-1][1]:
+            found[-1] = found[-1][0], max(last, found[-1][1])
+        else:
+            found.append((first, last))
+    return found

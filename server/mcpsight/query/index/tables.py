@@ -6,9 +6,9 @@ import msgspec
 
 from mcpsight.model.calls import Call
 
-Table = Literal["usual", "unusual", "events", "tallies"]
+Table = Literal["usual", "unusual", "events"]
 """`usual` has the calls that began and ended in one part, with no error. `unusual` has the other calls, which most
-questions are about, and the requests. `events` has every other event, whole. `tallies` sums up `usual`."""
+questions are about, and the requests. `events` has every other event, whole."""
 
 _SQL_TYPES: dict[object, str] = {str: "VARCHAR", float: "DOUBLE", int: "BIGINT", bool: "BOOLEAN"}
 _SQL_TYPES |= {kind | None: name for kind, name in _SQL_TYPES.items() if isinstance(kind, type)}
@@ -27,35 +27,17 @@ EVENT_KEYS = (
     "anomaly",
     "severity",
     "rule",
+    "server_version",
+    "list_hash",
 )
 EVENT_COLUMNS = {"time": "DOUBLE", **dict.fromkeys(EVENT_KEYS, "VARCHAR"), "line": "VARCHAR"}
 COLUMNS: dict[Table, dict[str, str]] = {"usual": CALL_COLUMNS, "unusual": CALL_COLUMNS, "events": EVENT_COLUMNS}
-_TALLIES = {
-    "calls": "count(*)",
-    "errors": "count(*) FILTER (is_error)",
-    "empty": "count(*) FILTER (empty)",
-    "timed": "count(duration_ms)",
-    "total_ms": "sum(duration_ms)",
-    "max_ms": "max(duration_ms)",
-    "slowest_chain_id": "arg_max(chain_id, duration_ms)",
-    "reply_bytes": "sum(content_length)::DOUBLE",
-    "max_reply_bytes": "max(content_length)",
-    "largest_chain_id": "arg_max(chain_id, content_length)",
-    "first": "min(started)",
-    "last": "max(time)",
-}
 DEFAULTS = {
     field.name: "[]" if field.default is msgspec.NODEFAULT else str(field.default)
     for field in _FIELDS
     if not field.required and field.default is not None
 }
 _HOLD_JSON = [name for name, kind in CALL_COLUMNS.items() if kind == "JSON"]
-
-
-def tally(calls: str) -> str:
-    """SQL for each tool's figures over some calls. Those of several parts can be added up."""
-    figures = ", ".join(f'{formula} AS "{name}"' for name, formula in _TALLIES.items())
-    return f"SELECT server, tool_name, tool_label, {figures} FROM {calls} GROUP BY server, tool_name, tool_label"
 
 
 def call_from(row: tuple[Any, ...]) -> Call:

@@ -1,21 +1,23 @@
 """Keeps the index true to the files: finds what it lacks, has that written, and clears away what is outdated."""
 
+import glob
 import os
 import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, partial
 from io import BufferedIOBase
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import duckdb
 import msgspec
 
 import mcpsight
-from mcpsight.log.files import LONGEST_LINE
+from mcpsight.log.files import LONGEST_LINE, next_lines
 from mcpsight.log.home import locked, replace
 from mcpsight.query.index.tables import Part
 from mcpsight.query.index.writing import Job, unreadable
@@ -23,24 +25,36 @@ from mcpsight.query.index.writing import Job, unreadable
 Progress = Callable[[float], None]
 
 _CONTENTS = "index/contents.json"
-_OURS = re.compile(r".+\.[0-9a-f]{16}\.\w+\.(parquet|draft)")
+_OURS = re.compile(r"(?P<part>.+\.[0-9a-f]{16})\.\w+\.(?P<form>parquet|draft)")
 _MAKERS = ("events", "log/lines", "model/calls", "model/assembly", "query/index/tables", "query/index/writing")
 _JOB_BYTES = 128 * 1024 * 1024
 _EDGE_BYTES = 4096
+# To check more than this would hold up every answer about a busy day.
+_ALWAYS_CHECKED_BYTES = 32 * 1024 * 1024
 # A growing file's last part is made anew with the new lines while it is small beside them. So the parts stay few.
 _ALWAYS_REDONE_BYTES = 512 * 1024
 _REDONE_PER_NEW_BYTE = 3
 _BYTES_PER_PACKED_BYTE = 8
 
 
+class _Status(NamedTuple):
+    inode: int
+    size: int
+    written_ns: int
+    touched_ns: int
+    """`cp -p` and `rsync` set the time of writing back, but nothing can set this one."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
 class _Entry(msgspec.Struct):
     """What one file was like when it was indexed."""
 
-    inode: int
-    size: int
-    changed_ns: int
+    status: _Status
     edges: int
-    """A checksum of its first and last bytes, which tells lines that were added from a file that was rewritten."""
+    """A checksum of its first and last bytes."""
     parts: list[Part]
 
 
@@ -66,6 +80,7 @@ class Index:
         self._scratch = scratch
         self._files: dict[str, _Entry] = {}
         self._distrusted: set[str] = set()
+        self._has_lost_lines = False
 
     def parts_of(self, files: Sequence[Path], progress: Progress) -> dict[Path, list[Part]]:
         """Up to date. Raises ReadError."""
@@ -86,6 +101,26 @@ class Index:
         """They could not be read, and will be made again."""
         self._distrusted.update(part.name for part in parts)
 
+    def summary(self, part: Part, kind: str, made_from: str, write: Callable[[Path], None]) -> Path | None:
+        """A file of figures that lasts as long as its part. It is written now if need be; None if it cannot be."""
+        file = self.folder / f"{part.name}.{kind}_{made_from}.parquet"
+        if file.exists():
+            return file
+        draft = self.folder / f"{part.name}.{os.urandom(4).hex()}.draft"
+        try:
+            _refuse_root_in(file.parent)
+            write(draft)
+            draft.chmod(0o600)
+            for outdated in file.parent.glob(f"{glob.escape(Path(part.name).name)}.{kind}_*"):
+                if outdated != file:
+                    outdated.unlink(missing_ok=True)
+            return draft.replace(file)
+        except (OSError, duckdb.IOException):
+            return None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
     def _load(self) -> None:
         if self._home:
             self._files = {}
@@ -101,8 +136,7 @@ class Index:
 
     def _is_current(self, file: Path) -> bool:
         entry, status = self._files.get(file.name), _status(file)
-        now = status.st_ino, status.st_size, status.st_mtime_ns
-        return entry is not None and (entry.inode, entry.size, entry.changed_ns) == now and self._is_whole(entry)
+        return entry is not None and entry.status == status and self._is_whole(entry)
 
     def _is_whole(self, entry: _Entry) -> bool:
         try:
@@ -115,14 +149,13 @@ class Index:
             return False
 
     def _update_home(self, home: Path, files: Sequence[Path], progress: Progress) -> None:
-        # Files that root made in a user's home would be of no use to that user, and in their way.
-        if sys.platform != "win32" and os.geteuid() == 0 and home.stat().st_uid != 0:
-            raise PermissionError
+        _refuse_root_in(home)
         with locked(home, "index/lock"):
             self._load()
             for name in self._gone():
                 del self._files[name]
             self._clear_away(self.folder)
+            self._has_lost_lines = False
             try:
                 for _ in self._update(self._stale(files), self.folder, progress):
                     replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
@@ -131,13 +164,14 @@ class Index:
                     self._clear_away(self.folder)
                 raise
             replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+            if self._has_lost_lines:  # Whoever took a secret out of a file wants it gone now.
+                self._clear_away(self.folder)
 
     def _clear_away(self, folder: Path) -> None:
         """This comes before an update, so a part that it replaces lasts for a reader who is still using it."""
-        parts = [part for entry in self._files.values() for part in entry.parts]
-        used = {self.folder / part.file_name(table) for part in parts for table in part.sizes}
+        used = {Path(part.name).name for entry in self._files.values() for part in entry.parts}
         for file in folder.iterdir():
-            if file not in used and _OURS.fullmatch(file.name):
+            if (name := _OURS.fullmatch(file.name)) and (name["part"] not in used or name["form"] == "draft"):
                 with suppress(OSError):  # Windows keeps a file that is open.
                     file.unlink()
 
@@ -166,14 +200,17 @@ class Index:
         """The file's entry with the parts that still hold, and the jobs that make the rest."""
         try:
             with file.open("rb") as stream:
-                status = os.fstat(stream.fileno())
-                size, old = status.st_size, self._files.get(file.name)
-                entry = _Entry(status.st_ino, size, status.st_mtime_ns, _edges(stream, size), [])
+                status, old = _Status.of(os.fstat(stream.fileno())), self._files.get(file.name)
+                size = status.size
+                entry = _Entry(status, _edges(stream, size), [])
+                if old and self._is_whole(old):
+                    entry.parts = _still_true(old, entry, stream, is_packed=file.suffix == ".gz")
+                self._has_lost_lines |= bool(old and old.parts != entry.parts)
                 if file.suffix == ".gz":
-                    return entry, [Job(str(file), 0, sys.maxsize, str(folder), 1 + size * _BYTES_PER_PACKED_BYTE)]
-                has_grown = old and old.inode == entry.inode and old.size < size
-                if old and has_grown and old.edges == _edges(stream, old.size) and self._is_whole(old):
-                    entry.parts = _worth_keeping(old.parts, size)
+                    whole = Job(str(file), 0, sys.maxsize, str(folder), 1 + size * _BYTES_PER_PACKED_BYTE)
+                    return entry, [] if entry.parts else [whole]
+                if entry.parts and entry.parts[-1].end < size:
+                    entry.parts = _worth_keeping(entry.parts, size)
                 cuts = [entry.parts[-1].end if entry.parts else 0]
                 while cuts[-1] < size:
                     stream.seek(cuts[-1] + _JOB_BYTES)
@@ -183,11 +220,34 @@ class Index:
         return entry, [Job(str(file), start, end, str(folder), end - start) for start, end in pairwise(cuts)]
 
 
-def _status(file: Path) -> os.stat_result:
+def _status(file: Path) -> _Status:
     try:
-        return file.stat()
+        return _Status.of(file.stat())
     except OSError as fault:
         raise unreadable(file, fault) from None
+
+
+def _refuse_root_in(folder: Path) -> None:
+    """Files that root made in a user's home would be of no use to that user, and in their way."""
+    if sys.platform != "win32" and os.geteuid() == 0 and folder.stat().st_uid != 0:
+        raise PermissionError
+
+
+def _still_true(old: _Entry, new: _Entry, stream: BufferedIOBase, is_packed: bool) -> list[Part]:
+    """The parts whose lines are as they were, in a file that was added to, copied, touched or rewritten."""
+    if is_packed:  # It ends with a checksum of all its lines.
+        return list(old.parts) if (old.status.size, old.edges) == (new.status.size, new.edges) else []
+    has_grown = old.status.inode == new.status.inode and _ALWAYS_CHECKED_BYTES < old.status.size < new.status.size
+    if has_grown and old.edges == _edges(stream, old.status.size):
+        return list(old.parts)
+    return list(takewhile(partial(_is_unchanged, stream), old.parts))
+
+
+def _is_unchanged(stream: BufferedIOBase, part: Part) -> bool:
+    place, checksum = stream.seek(part.start), 0
+    while lines := next_lines(stream, part.end - place):
+        place, checksum = place + len(lines), zlib.crc32(lines, checksum)
+    return (place, checksum) == (part.end, part.checksum)
 
 
 def _edges(stream: BufferedIOBase, size: int) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
-import duckdb
 import msgspec
 
 from mcpsight.events import CallEvent, Event, to_line
@@ -15,11 +14,11 @@ from mcpsight.log.lines import TimedEvent, read_lines
 from mcpsight.model.assembly import REMEMBERED, Assembler
 from mcpsight.model.calls import Call
 from mcpsight.query import sql
-from mcpsight.query.index.tables import COLUMNS, DEFAULTS, EVENT_KEYS, Part, Table, tally
+from mcpsight.query.index.tables import COLUMNS, DEFAULTS, EVENT_KEYS, Part, Table
 
 # The assembler must remember all of a part, and a batch may add some thousands.
 _ROWS_A_PART = REMEMBERED - 10_000
-_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768, USE_TMP_FILE false"
+_EVENTS_A_GROUP = 4096
 _LARGEST_EVENT = 1024 * 1024
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -141,15 +140,12 @@ class _Draft:
         with sql.connect(self._folder, threads=1) as connection:
             for table, draft in self._drafts.items():
                 draft.close()
-                self._store(connection, table, _rows_of(table, self._draft_of(table)))
-            if "usual" in self._drafts:
-                self._store(connection, "tallies", tally(sql.parquet([self._folder / self._part.file_name("usual")])))
-
-    def _store(self, connection: duckdb.DuckDBPyConnection, table: Table, rows: str) -> None:
-        file = self._folder / self._part.file_name(table)
-        file.touch(0o600)
-        connection.execute(f"COPY ({rows}) TO {sql.path(file)} ({_PARQUET})")
-        self._part.sizes[table] = file.stat().st_size
+                rows, file = _rows_of(table, self._draft_of(table)), self._folder / self._part.file_name(table)
+                if table == "events":  # A question about findings then leaves the many sessions and tool lists unread.
+                    sql.write(connection, f"{rows} ORDER BY event, time", file, _EVENTS_A_GROUP)
+                else:
+                    sql.write(connection, rows, file)
+                self._part.sizes[table] = file.stat().st_size
 
 
 def _private(name: str, flags: int) -> int:

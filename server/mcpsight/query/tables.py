@@ -1,0 +1,180 @@
+"""Turns the names in braces, by which a query asks for its tables, into SQL over the index.
+
+These hold only what is selected:
+
+    {calls}     ended tool calls                 {failures}  failed calls and requests
+    {begun}     tool calls, the unended too      {requests}  reads, and other requests that failed
+    {events}    all other events                 {unpaired}  starts of calls with no end beside them
+    {tallies}   {calls}, summed up by tool in several rows each
+
+These hold all of the days that the selection touches: {every_call}, {every_unusual}, {every_event}.
+{found} has the rows of {every_call} that fit the argument `where`, and is quick if they are few.
+A start whose end is in another part of the index is a row of its own, which the model's `settled` joins to it.
+"""
+
+import hashlib
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from mcpsight.model.calls import UNENDED
+from mcpsight.query import sql
+from mcpsight.query.index.tables import Table
+from mcpsight.query.selection import Selection
+from mcpsight.query.store import Store, Stored, merged, touching
+
+TOOL = "server, tool_name, tool_label"
+
+_ENDED_CALL = f"method IS NULL AND outcome <> '{UNENDED}'"
+_CALL_TABLES: tuple[Table, ...] = ("usual", "unusual")
+_MOST_STRETCHES = 100
+_NEARBY_SECONDS = 3600
+# A smaller part is summed up as quickly as a file is opened.
+_WORTH_KEEPING_BYTES = 2 * 1024 * 1024
+_NAME = re.compile(r"\{(\w+)\}|«(\S+) (\S+) (.*?)»", re.DOTALL)
+
+
+def summed(query: str, during: tuple[float, float] = (-math.inf, math.inf)) -> str:
+    """A table with the rows that `query` gives for each piece of the selection, which the caller adds up.
+
+    The rows of a whole part of the index are kept beside it, so only new calls are read again. A part never changes,
+    so they cannot go stale. They also serve a selection of one server or tool if `query` selects the columns TOOL.
+    Parts that lie outside `during` are passed over.
+
+    Besides the selected tables, `query` may look at what surrounds its piece: {nearby_calls} and {nearby_unusual} reach
+    at least an hour to both sides, and {earlier_events} from the first day selected until then.
+    """
+    return f"«{during[0]} {during[1]} {query}»"
+
+
+_TALLIES = summed(f"""
+    SELECT {TOOL}, count(*) AS calls, count(*) FILTER (is_error) AS errors, count(*) FILTER (empty) AS empty,
+        count(duration_ms) AS timed, sum(duration_ms) AS total_ms, max(duration_ms) AS max_ms,
+        arg_max(chain_id, duration_ms) AS slowest_chain_id, list(duration_ms) AS durations,
+        sum(content_length)::DOUBLE AS reply_bytes, max(content_length) AS max_reply_bytes,
+        arg_max(chain_id, content_length) AS largest_chain_id, min(started) AS first, max(time) AS last
+    FROM {{calls}} GROUP BY {TOOL}
+""")
+
+
+class Tables:
+    def __init__(self, store: Store, selection: Selection, every: list[Stored], parts: list[Stored]) -> None:
+        """`every` are the parts of the days that the selection touches, and `parts` those to select from."""
+        self._store = store
+        self._selection = selection
+        self._every = every
+        self._parts = parts
+
+    def put_into(self, query: str, where: str = "true") -> str:
+        table, selected = self._store.table, self._selected
+        tables: dict[str, Callable[[], str]] = {
+            "calls": lambda: _union([selected("usual"), selected("unusual", _ENDED_CALL)]),
+            "tallies": lambda: self.put_into(_TALLIES),
+            "begun": lambda: _union([selected("usual"), selected("unusual", "method IS NULL")]),
+            "failures": lambda: selected("unusual", "is_error"),
+            "requests": lambda: selected("unusual", "method IS NOT NULL"),
+            "unpaired": lambda: selected("unusual", f"outcome = '{UNENDED}'"),
+            "events": lambda: selected("events"),
+            "found": lambda: self._found(where),
+            "every_call": lambda: table(self._every, *_CALL_TABLES),
+            "every_unusual": lambda: table(self._every, "unusual"),
+            "every_event": lambda: table(self._every, "events"),
+            "nearby_calls": lambda: self._nearby(*_CALL_TABLES),
+            "nearby_unusual": lambda: self._nearby("unusual"),
+            "earlier_events": lambda: table(self._earlier_parts(), "events"),
+        }
+
+        def named(name: re.Match[str]) -> str:
+            return tables[name[1]]() if name[1] else self._summed(name[4], float(name[2]), float(name[3]))
+
+        return _NAME.sub(named, query)
+
+    def _selected(self, table: Table, condition: str = "true") -> str:
+        since, until, *_ = self._selection
+        tests = [condition, self._is_of_the_tool(table)]
+        tests += [f"time >= {sql.number(since.timestamp())}"] if since else []
+        tests += [f"time < {sql.number(until.timestamp())}"] if until else []
+        return f"(FROM {self._store.table(self._parts, table)} WHERE {' AND '.join(tests)})"
+
+    def _is_of_the_tool(self, table: Table = "usual") -> str:
+        *_, server, tool = self._selection
+        tests = [f"server = {sql.text(server)}" if server else "true"]
+        if tool:
+            # A gap may have swallowed any tool's calls.
+            also = {"events": "event = 'gap'", "unusual": f"method = {sql.text(tool)}"}.get(table, "false")
+            tests.append(f"({sql.text(tool)} IN (tool_name, tool_label) OR {also})")
+        return " AND ".join(tests)
+
+    def _found(self, condition: str) -> str:
+        """Finds where those calls lie first, since reading every column of every row would take far longer."""
+        where = f"SELECT filename, min(time), max(time) FROM {{every_call}} WHERE {condition} GROUP BY filename"
+        places = self._store.connection.execute(self.put_into(where)).fetchall()
+        during = {Path(file): sql.between(first, last) for file, first, last in places}
+        scans = [
+            f"(FROM {self._store.table([each], table)} WHERE {during[each.file(table)]})"
+            for each in self._every
+            for table in _CALL_TABLES
+            if each.file(table) in during
+        ]
+        if not 0 < len(scans) <= _MOST_STRETCHES:
+            scans = [self._store.table(self._every if scans else [], *_CALL_TABLES)]
+        return f"(FROM {_union(scans)} WHERE {self.put_into(condition)})"
+
+    def _nearby(self, *tables: Table) -> str:
+        during = " OR ".join(sql.between(*span) for span in self._nearby_times()) or "false"
+        return f"(FROM {self._store.table(self._nearby_parts(), *tables)} WHERE {during})"
+
+    def _nearby_times(self) -> list[tuple[float, float]]:
+        """A part that overlaps these counts whole, since it may hold any of their calls again."""
+        overlapping = touching(self._every, merged((each.part.first, each.part.last) for each in self._parts))
+        return merged((each.part.first - _NEARBY_SECONDS, each.part.last + _NEARBY_SECONDS) for each in overlapping)
+
+    def _nearby_parts(self) -> list[Stored]:
+        return touching(self._every, self._nearby_times())
+
+    def _earlier_parts(self) -> list[Stored]:
+        return touching(self._every, [(-math.inf, each.part.last + _NEARBY_SECONDS) for each in self._parts[-1:]])
+
+    def _summed(self, query: str, first: float, last: float) -> str:
+        since, until = self._selection.span
+        can_serve = TOOL in query or not (self._selection.server or self._selection.tool)
+        # With the tables put in, it also changes if a newer version means something else by them.
+        kind = _digest(self._of([], Selection()).put_into(query))
+        kept, rest = [], []
+        for each in touching(self._parts, [(first, last)]):
+            part = each.part
+            is_whole = since <= part.first and part.last < until and part.end - part.start >= _WORTH_KEEPING_BYTES
+            if can_serve and is_whole and (file := self._of([each], Selection())._kept(kind, query)):
+                kept.append(file)
+            else:
+                rest.append(each)
+        selects = [f"(FROM {sql.parquet(kept, named=False)} WHERE {self._is_of_the_tool()})"] if kept else []
+        if rest or not kept:
+            selects.append(f"({self._of(rest, self._selection).put_into(query)})")
+        return _union(selects)
+
+    def _kept(self, kind: str, query: str) -> Path | None:
+        """For one part. The file is named after all the parts that it was made from."""
+        (own,) = self._parts
+        sources = [own, *(self._nearby_parts() if "{nearby_" in query else [])]
+        sources += self._earlier_parts() if "{earlier_" in query else []
+        if any(map(self._store.has_repeats, sources)):
+            return None
+        made_from = _digest(" ".join(each.part.name for each in sources))
+        return own.owner.summary(own.part, kind, made_from, partial(self._write, query))
+
+    def _write(self, query: str, file: Path) -> None:
+        sql.write(self._store.connection, self.put_into(query), file)
+
+    def _of(self, parts: list[Stored], selection: Selection) -> "Tables":
+        return Tables(self._store, selection, self._every, sorted(parts, key=lambda each: each.part.last))
+
+
+def _union(tables: list[str]) -> str:
+    return f"({' UNION ALL BY NAME '.join(tables)})"
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
