@@ -10,6 +10,7 @@ from mcpsight.privacy import MASK
 from mcpsight.query import sql
 from mcpsight.query.advice.items import is_only_a_name, listed, times
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import TOOL, summed
 from mcpsight.record.protocol.failures.causes import reason_for
 from mcpsight.record.protocol.failures.values import own_words, values_in
 from mcpsight.wording import counted, shortened
@@ -67,23 +68,21 @@ class Failures(msgspec.Struct):
         return [name for name in self.changed or reshaped if is_only_a_name(name)]
 
 
-def failures_in(recordings: Recordings) -> list[Failures]:
-    """With one tool selected, also the calls to names that may have been meant for it."""
-    tool = recordings.selection.tool
-    wanted = f"({sql.text(tool)} IN (tool_name, tool_label) OR error_type = 'unknown_tool')" if tool else "true"
+def _each_failure() -> str:
+    """A table of the selected failed calls, each with what followed it."""
     stretch = f"floor(started / {_PATIENCE_SECONDS})"
-    rows = recordings.narrowed(recordings.selection._replace(tool=None)).tuples(f"""
+    return summed(f"""
         WITH failed AS MATERIALIZED (
-            SELECT server, tool_name, coalesce(error_type, outcome) AS error_type, cause, blame, outcome, nearest_tool,
+            SELECT {TOOL}, coalesce(error_type, outcome) AS error_type, cause, blame, outcome, nearest_tool,
                 invalid_fields, unknown_arguments, args_shape, args_hash, error_message, arguments,
-                raised_at, chain_id, step, time, started,
+                raised_at, chain_id, step, time, started, filename,
                 {_SESSION} AS session, {_PLACE} AS place, time - {_ROUNDING_SECONDS} AS seen,
                 coalesce(error_group, regexp_replace(left(error_message, 60), '[0-9]+', '', 'g'), '') AS error
-            FROM {{failures}} WHERE method IS NULL AND tool_name IS NOT NULL AND {wanted}
+            FROM {{nearby_unusual}} WHERE is_error AND method IS NULL AND tool_name IS NOT NULL
         ), worked AS NOT MATERIALIZED (
             SELECT tool_name, chain_id, step, started, args_shape, args_hash, changed_arguments,
                 {_SESSION} AS session, {_PLACE} AS place
-            FROM {{every_call}} WHERE method IS NULL AND outcome = 'ok'
+            FROM {{nearby_calls}} WHERE method IS NULL AND outcome = 'ok'
         ), stretches AS (
             SELECT DISTINCT session, tool_name, {stretch} + unnest([0, 1]) AS stretch FROM failed
         ), retry AS (
@@ -115,16 +114,29 @@ def failures_in(recordings: Recordings) -> list[Failures]:
                 goes_on AND started >= lag(seen) OVER calls AS is_repeat
             FROM joined WINDOW calls AS (PARTITION BY session, tool_name ORDER BY place)
         )
-        SELECT server, tool_name, error, error_type, cause, blame, outcome = 'unflagged_error',
-            coalesce(invalid_fields, '{{ }}'), unknown_arguments, nearest_tool,
-            coalesce(args_shape, '{{ }}'), recovered,
-            CASE WHEN is_last THEN changed ELSE [] END,
-            CASE WHEN came_at_once THEN coalesce(retry_shape, '{{ }}') END, coalesce(worked_unchanged, false),
-            next_tool, coalesce(same_values, false), coalesce(same_names, false),
+        SELECT {TOOL}, error, error_type, cause, blame, outcome = 'unflagged_error' AS is_unflagged,
+            coalesce(invalid_fields, '{{ }}') AS invalid_fields, unknown_arguments, nearest_tool,
+            coalesce(args_shape, '{{ }}') AS shape, recovered,
+            CASE WHEN is_last THEN changed ELSE [] END AS changed,
+            CASE WHEN came_at_once THEN coalesce(retry_shape, '{{ }}') END AS retry_shape,
+            coalesce(worked_unchanged, false) AS worked_unchanged, next_tool,
+            coalesce(same_values, false) AS same_values, coalesce(same_names, false) AS same_names,
+            is_repeat, goes_on, session, time, error_message, raised_at, chain_id, arguments
+        FROM ordered SEMI JOIN {{failures}} AS own USING (filename, time, server)
+    """)
+
+
+def failures_in(recordings: Recordings) -> list[Failures]:
+    """With one tool selected, also the calls to names that may have been meant for it."""
+    tool = recordings.selection.tool
+    wanted = f"({sql.text(tool)} IN (tool_name, tool_label) OR error_type = 'unknown_tool')" if tool else "true"
+    rows = recordings.narrowed(recordings.selection._replace(tool=None)).tuples(f"""
+        SELECT server, tool_name, error, error_type, cause, blame, is_unflagged, invalid_fields, unknown_arguments,
+            nearest_tool, shape, recovered, changed, retry_shape, worked_unchanged, next_tool, same_values, same_names,
             count(*) AS calls, count_if(is_repeat), count_if(NOT goes_on), count(DISTINCT session),
             arg_max(error_message, time), arg_max(raised_at, time), arg_max(chain_id, (is_repeat, time)),
             arg_max_null(arguments, time) FILTER (error_message IS NOT NULL)
-        FROM ordered GROUP BY ALL ORDER BY ALL
+        FROM {_each_failure()} WHERE {wanted} GROUP BY ALL ORDER BY ALL
     """)
     return [_completed(Failures(*row), captured) for *row, captured in rows]
 

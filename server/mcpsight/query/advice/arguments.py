@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_followed, what_it_said
 from mcpsight.query.advice.items import Advice, Kind, is_only_a_name, listed
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import TOOL, summed
 from mcpsight.record.protocol.schema import ALL_ARGUMENTS
 from mcpsight.wording import counted, shortened
 
@@ -130,12 +131,13 @@ def _remedy(broken: list[tuple[str, str]]) -> str:
 
 def ignored_arguments(recordings: Recordings) -> Iterator[Advice]:
     """The call worked, so the agent believes that its filter or option applied."""
-    for server, tool, name, calls, sessions, chain in recordings.tuples("""
-        SELECT server, tool_name, name, count(*), count(DISTINCT session_id), arg_max(chain_id, time)
-        FROM (
-            SELECT server, tool_name, session_id, chain_id, time, unnest(unknown_arguments) AS name
-            FROM {calls} WHERE outcome = 'ok' AND tool_name IS NOT NULL
-        ) GROUP BY ALL
+    sent = summed(f"""
+        SELECT {TOOL}, session_id, name, count(*) AS calls, max(time) AS last, arg_max(chain_id, time) AS chain
+        FROM (SELECT *, unnest(unknown_arguments) AS name FROM {{calls}} WHERE outcome = 'ok') GROUP BY ALL
+    """)
+    for server, tool, name, calls, sessions, chain in recordings.tuples(f"""
+        SELECT server, tool_name, name, sum(calls), count(DISTINCT session_id), arg_max(chain, last)
+        FROM {sent} WHERE tool_name IS NOT NULL GROUP BY ALL
     """):
         if is_only_a_name(name):
             advice = (

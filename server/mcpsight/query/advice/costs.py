@@ -7,6 +7,7 @@ from statistics import median
 from mcpsight.query import sql
 from mcpsight.query.advice.items import Advice, is_only_a_name
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import TOOL, summed
 from mcpsight.wording import counted, share, size
 
 _TOO_LARGE_BYTES = 100_000
@@ -20,6 +21,12 @@ _ENOUGH_TO_COMPARE = 3
 _BOUNDS_A_REPLY = "page|limit|max|count|size|top|field|select|file|depth|detail|compact|minimal|range|length|line"
 # A picture is many bytes and few tokens.
 _MEDIA = re.compile(r"screenshot|image|photo|picture|audio|speech|video|media|chart|render", re.IGNORECASE)
+_REPLIES = summed(f"""
+    SELECT {TOOL}, args_shape, count(*) AS calls, count(content_length) AS sized, sum(content_length)::DOUBLE AS bytes,
+        max(content_length) AS largest, arg_max(chain_id, content_length) AS chain,
+        count(*) FILTER (content_length >= {_TOO_LARGE_BYTES} AND server_version IS NULL) AS too_large
+    FROM {{calls}} WHERE outcome = 'ok' AND tool_name IS NOT NULL GROUP BY ALL
+""")
 
 
 def costly_replies(recordings: Recordings) -> list[Advice]:
@@ -35,8 +42,8 @@ def _narrowing_arguments(recordings: Recordings, tools: set[str]) -> list[tuple[
     """For each tool, the optional argument with which its replies are smallest, if they are much smaller."""
     return recordings.tuples(f"""
         WITH shapes AS (
-            SELECT server, tool_name, args_shape, count(*) AS calls, sum(content_length) AS bytes FROM {{calls}}
-            WHERE outcome = 'ok' AND content_length IS NOT NULL AND tool_name IN {sql.texts(tools)} GROUP BY ALL
+            SELECT server, tool_name, args_shape, sum(sized) AS calls, sum(bytes) AS bytes FROM {_REPLIES}
+            WHERE sized > 0 AND tool_name IN {sql.texts(tools)} GROUP BY ALL
         ), named AS (
             SELECT server, tool_name, calls, bytes, unnest(json_keys(args_shape)) AS name FROM shapes
         ), with_name AS (
@@ -56,14 +63,13 @@ def _narrowing_arguments(recordings: Recordings, tools: set[str]) -> list[tuple[
 def _by_size(recordings: Recordings) -> Iterator[Advice]:
     findings = recordings.tuples("""
         SELECT server, tool_name, count(*), arg_max(chain_id, time) FROM {events}
-        WHERE event = 'anomaly' AND line ->> 'anomaly' = 'large_reply' GROUP BY ALL
+        WHERE event = 'anomaly' AND anomaly = 'large_reply' GROUP BY ALL
     """)
     refused = {(server, tool): rest for server, tool, *rest in findings}
     for server, tool, calls, total, largest, over, chain in recordings.tuples(f"""
-        SELECT server, tool_name, count(*), coalesce(sum(content_length), 0), max(content_length),
-            count(*) FILTER (content_length >= {_TOO_LARGE_BYTES} AND server_version IS NULL),
-            arg_max(chain_id, content_length)
-        FROM {{calls}} WHERE outcome = 'ok' AND tool_name IS NOT NULL GROUP BY ALL
+        SELECT server, tool_name, sum(calls), coalesce(sum(bytes), 0)::HUGEINT, max(largest), sum(too_large),
+            arg_max(chain, largest)
+        FROM {_REPLIES} GROUP BY ALL
     """):
         is_text = not _MEDIA.search(tool)
         over, chain = refused.get((server, tool), (over if is_text else 0, chain))

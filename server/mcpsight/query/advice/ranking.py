@@ -18,8 +18,10 @@ def advise(recordings: Recordings) -> list[Advice]:
         sizes[server][tool] = size
     calls: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for server, tool, count in whole.tuples("""
-        SELECT server, tool_name, count(*) FROM {calls}
-        WHERE tool_name IS NOT NULL AND error_type IS DISTINCT FROM 'unknown_tool' GROUP BY ALL
+        SELECT server, tool_name, sum(calls) AS real FROM (
+            SELECT server, tool_name, calls FROM {tallies} UNION ALL
+            SELECT server, tool_name, -1 FROM {failures} WHERE error_type = 'unknown_tool' AND method IS NULL
+        ) WHERE tool_name IS NOT NULL GROUP BY ALL HAVING real > 0
     """):
         calls[server][tool] = count
     for server in sizes:

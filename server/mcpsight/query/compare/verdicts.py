@@ -15,6 +15,7 @@ from mcpsight.query.compare.samples import (
     Histogram,
     Sample,
     Tool,
+    add_histograms,
     definitions_of,
     samples_of,
 )
@@ -69,6 +70,9 @@ def compare(pairs: list[Pair]) -> Comparison:
     judge = _Judge([(old[tool], new[tool]) for _, old, new in sampled for tool in old.keys() & new.keys()])
     found = Comparison()
     for pair, old, new in sampled:
+        suspects = [tool for tool in old.keys() & new.keys() if _looks_worse(old[tool], new[tool])]
+        add_histograms(pair.before, old, suspects)
+        add_histograms(pair.after, new, suspects)
         listed = definitions_of(pair.before), definitions_of(pair.after)
         for server in sorted({server for server, _ in old} & {server for server, _ in new}):
             changes = _changes(listed[0].get(server), listed[1].get(server))
@@ -173,27 +177,47 @@ class _Judge:
     def _is_slower(self, before: Sample, after: Sample) -> bool:
         if not (before.times and after.times):
             return False
-        old, new = _typical(before.times), _typical(after.times)
         timed = sum(before.times.values()), sum(after.times.values())
-        is_large = new >= 2.5 * old or new >= max(1.5 * old, old + _NOTICEABLE_MS)
-        if is_large and chance.of_larger_values(before.times, after.times, timed) <= self._by_chance:
+        if (
+            _looks_slower(before, after)
+            and chance.of_larger_values(before.times, after.times, timed) <= self._by_chance
+        ):
             return True
-        very_slow = 3 * (before.figures.p95_ms or 0) + _NOTICEABLE_MS
-        slow_before, slow_after = (_above(each.times, very_slow) for each in (before, after))
-        is_large = (after.figures.p95_ms or 0) >= very_slow
+        slow_before, slow_after = (_above(each.times, _very_slow(before)) for each in (before, after))
+        is_large = _has_a_slow_tail(before, after)
         return is_large and chance.of_more_hits(slow_before, timed[0], slow_after, timed[1]) <= self._by_chance
 
     def _is_larger(self, before: Sample, after: Sample) -> bool:
-        if not (before.sizes and after.sizes):
+        if not (before.sizes and after.sizes and _looks_larger(before, after)):
             return False
-        old, new = _typical(before.sizes), _typical(after.sizes)
         # The replies of one chain are about one task, and so alike. A script may make all its calls in one.
         by_chain = min(before.chains, after.chains) >= _MANY_CHAINS
         one, other = (
             min(sum(each.sizes.values()), each.chains if by_chain else each.figures.calls) for each in (before, after)
         )
-        is_large = new >= max(2 * old, old + 1000)
-        return is_large and chance.of_larger_values(before.sizes, after.sizes, (one, other)) <= self._by_chance
+        return chance.of_larger_values(before.sizes, after.sizes, (one, other)) <= self._by_chance
+
+
+def _looks_worse(before: Sample, after: Sample) -> bool:
+    return _looks_slower(before, after) or _has_a_slow_tail(before, after) or _looks_larger(before, after)
+
+
+def _looks_slower(before: Sample, after: Sample) -> bool:
+    old, new = before.typical_ms or math.inf, after.typical_ms or 0
+    return new >= 2.5 * old or new >= max(1.5 * old, old + _NOTICEABLE_MS)
+
+
+def _very_slow(before: Sample) -> float:
+    return 3 * (before.figures.p95_ms or 0) + _NOTICEABLE_MS
+
+
+def _has_a_slow_tail(before: Sample, after: Sample) -> bool:
+    return (after.figures.p95_ms or 0) >= _very_slow(before)
+
+
+def _looks_larger(before: Sample, after: Sample) -> bool:
+    old, new = before.typical_bytes or math.inf, after.typical_bytes or 0
+    return new >= max(2 * old, old + 1000)
 
 
 def _counts(before: Sample, old: list[ErrorGroup], after: Sample, new: list[ErrorGroup]) -> tuple[int, int, int, int]:
@@ -207,12 +231,6 @@ def _counts(before: Sample, old: list[ErrorGroup], after: Sample, new: list[Erro
         )
     failed_before, failed_after = (sum(each.attempts for each in groups) for groups in (old, new))
     return min(failed_before, before.attempts), before.attempts, min(failed_after, after.attempts), after.attempts
-
-
-def _typical(values: Histogram) -> float:
-    """The geometric mean, which moves with every value and which no outlier drags far."""
-    mean = sum(bucket * count for bucket, count in values.items()) / sum(values.values())
-    return math.pow(2, mean / BUCKETS_PER_DOUBLING)
 
 
 def _above(values: Histogram, limit: float) -> int:
