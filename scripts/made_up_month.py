@@ -4,6 +4,7 @@ It has much of all that a reader must sort out: releases, tool lists, short sess
 error groups, wrong arguments, retries, logged exceptions, findings, failed reads, heartbeats and gaps. It ends now.
 """
 
+import math
 import random
 import sys
 import time
@@ -102,7 +103,7 @@ class _Session:
             yield self._event(FindingEvent, anomaly=anomaly, severity="warning", summary=f"A {anomaly}", **ids)
 
 
-def _write_day(logs: Path, end: float, days: int, calls: int, midnight: float) -> None:
+def _write_day(logs: Path, end: float, days: float, calls: int, midnight: float) -> None:
     """A session that would cross midnight, or the end, is cut off there, at times in the middle of a call."""
     chance, found = random.Random(f"{calls} {(end - midnight) // DAY}"), []
     first, last = max(midnight, end - days * DAY), min(midnight + DAY, end)
@@ -118,11 +119,11 @@ def _write_day(logs: Path, end: float, days: int, calls: int, midnight: float) -
         (logs / time.strftime("tools_%Y%m%d.jsonl", time.gmtime(midnight))).write_bytes(lines)
 
 
-def write(home: Path, calls: int, days: int = 30) -> None:
+def write(home: Path, calls: int, days: float = 30) -> None:
     """About so many calls, over so many days."""
     (home / "logs").mkdir(parents=True)
     end = time.time()
-    midnights = [(end // DAY - ago) * DAY for ago in range(days + 1)]
+    midnights = [(end // DAY - ago) * DAY for ago in range(math.ceil(days) + 1)]
     with ProcessPoolExecutor() as workers:
         list(workers.map(partial(_write_day, home / "logs", end, days, calls), midnights))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcpsight.cli import reading
-from mcpsight.cli.options import Problem, load_settings, require_extra, require_mcp_2, setting_options
+from mcpsight.cli.options import Problem, load_settings, require_mcp_2, setting_options
 from mcpsight.settings import Settings
 from mcpsight.wording import counted
 
@@ -149,7 +149,6 @@ def mcp_server(**options: Any) -> None:
 @setting_options()
 def ui(port: int | None, no_browser: bool, **options: Any) -> None:
     """Open the local dashboard."""
-    require_extra("ui", "streamlit", "`mcpsight ui`")
     from mcpsight.cli.dashboard import open_dashboard
 
     view = {name: options[name] for name in ("since", "until", "server", "tool") if options[name]}

@@ -1,5 +1,6 @@
 """Follows the recordings from a position that can be saved: across midnight, deletion and compression."""
 
+import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -108,6 +109,24 @@ class Follower:
             if old.offset:
                 self._position.setdefault(other, old)
         return mark
+
+
+def position_near_the_end(logs: Path, since: float, last_bytes: int) -> Position:
+    """From which a follower reads only about so much of what is there. It is empty if that would be all."""
+    position: Position = {}
+    try:
+        files = [file for file in recordings_so_far(logs) if may_hold(file, datetime.fromtimestamp(since, UTC))]
+        for file in reversed(files):
+            if file.suffix == ".gz":
+                return {}
+            with file.open("rb") as stream:
+                head, size = stream.read(HEAD_BYTES), stream.seek(0, os.SEEK_END)
+                if size > last_bytes:  # The rest of the line that this cuts is no event, and is passed over.
+                    position[file.name] = Mark(size - last_bytes, zlib.crc32(head[: size - last_bytes]))
+                last_bytes = max(0, last_bytes - size)
+    except (OSError, ReadError):  # The follower will say what is wrong.
+        return {}
+    return position
 
 
 def _head(stream: BufferedIOBase) -> bytes:

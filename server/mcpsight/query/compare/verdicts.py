@@ -178,10 +178,8 @@ class _Judge:
         if not (before.times and after.times):
             return False
         timed = sum(before.times.values()), sum(after.times.values())
-        if (
-            _looks_slower(before, after)
-            and chance.of_larger_values(before.times, after.times, timed) <= self._by_chance
-        ):
+        is_large = _looks_slower(before, after)
+        if is_large and chance.of_larger_values(before.times, after.times, timed) <= self._by_chance:
             return True
         slow_before, slow_after = (_above(each.times, _very_slow(before)) for each in (before, after))
         is_large = _has_a_slow_tail(before, after)

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.text import Text
 
 from mcpsight.events import DiagnosisEvent, GapEvent
-from mcpsight.log.follow import Follower
+from mcpsight.log.follow import Follower, position_near_the_end
 from mcpsight.model.assembly import Assembler
 from mcpsight.model.calls import Call
 from mcpsight.model.documents import timestamp
@@ -21,13 +21,16 @@ from mcpsight.wording import counted, duration, local_time, whose_failure
 Shown = Call | Finding | DiagnosisEvent | GapEvent
 
 _FIRST_LINES = 10
+_LAST_BYTES = 1024 * 1024
 _POLL_SECONDS = 0.2
 
 
 def follow(logs: Path, selection: Selection) -> None:
     """Returns once the selection's end has passed."""
     start = selection.since or (selection.until or datetime.now(UTC)) - timedelta(days=1)
-    follower, assembler, console = Follower(logs, {}, start.timestamp()), Assembler(), terminal()
+    near_the_end = {} if selection.since else position_near_the_end(logs, start.timestamp(), _LAST_BYTES)
+    has_skipped = bool(near_the_end)
+    follower, assembler, console = Follower(logs, near_the_end, start.timestamp()), Assembler(), terminal()
     waiting: deque[tuple[float, Shown]] = deque(maxlen=None if selection.since else _FIRST_LINES)
     while True:
         is_over = selection.span[1] < time.time() - 1
@@ -37,6 +40,12 @@ def follow(logs: Path, selection: Selection) -> None:
             is_quiet_read = isinstance(seen, Call) and seen.method and not seen.is_error
             if isinstance(seen, Shown) and not is_quiet_read and selection.admits(entry):
                 waiting.append((entry.time, seen))
+        if batch is None and has_skipped:
+            has_skipped = False
+            if len(waiting) < _FIRST_LINES:
+                follower, assembler = Follower(logs, {}, start.timestamp()), Assembler()
+                waiting.clear()
+                continue
         if batch is None or waiting.maxlen is None:
             for moment, shown in waiting:
                 console.print(_line(moment, shown), soft_wrap=True)
