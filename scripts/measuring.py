@@ -32,10 +32,10 @@ def row(
     """`at_most` or `at_least` is the target for the ratio."""
     target = met = ""
     if ratio is not None and at_most is not None:
-        target, met = f"≤ {at_most:.3g}×", "yes" if ratio <= at_most else "**no**"
+        target, met = f"≤ {at_most:.3g}x", "yes" if ratio <= at_most else "**no**"
     elif ratio is not None and at_least is not None:
-        target, met = f"≥ {at_least:.3g}×", "yes" if ratio >= at_least else "**no**"
-    times = "" if ratio is None else f"{ratio:.2f}×"
+        target, met = f"≥ {at_least:.3g}x", "yes" if ratio >= at_least else "**no**"
+    times = "" if ratio is None else f"{ratio:.2f}x"
     print(f"| {what} | {measured} | {times} | {against} | {target} | {met} |", flush=True)
 
 
