@@ -38,5 +38,5 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
         application(source), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
     )
     with tidy_on_term(), listener, source, suppress(KeyboardInterrupt):
-        compile_templates()
+        source.in_turn(compile_templates)
         uvicorn.Server(config).run([listener])

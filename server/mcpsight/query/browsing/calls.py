@@ -71,8 +71,9 @@ def call_page(recordings: Recordings, table: str, paging: Paging, order: Order =
     return fetched(calls, paging)
 
 
-def call_at(recordings: Recordings, started: float, call_id: str) -> Call | None:
-    """For a call or request that is in no chain. With its end, if that has come since the link was made."""
+def call_at(recordings: Recordings, started: float, name: str, call_id: str) -> Call | None:
+    """For a call or request that is in no chain."""
     named = f"coalesce(nullif(span_id, ''), request_id, '') = {sql.text(call_id)}"
+    named += f" AND coalesce(method, tool_name, '') = {sql.text(name)}"
     found = recordings.calls_where(f"started = {sql.number(started)} AND {named}")
     return max(found, key=lambda call: call.time, default=None)

@@ -68,7 +68,9 @@ class Address:
     def to_call(self, call: Call) -> str:
         if call.chain_id and call.step is not None:
             return self.to("chain", chain=call.chain_id, step=call.step)
-        return self.to("call", started=call.started, id=call.span_id or call.request_id)
+        return self.to(
+            "call", started=call.started, of=call.method or call.tool_name, id=call.span_id or call.request_id
+        )
 
 
 def _url(parameters: Mapping[str, object]) -> str:

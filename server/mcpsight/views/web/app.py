@@ -1,6 +1,7 @@
 """The dashboard's routes, and the frame around every view."""
 
 from collections.abc import Callable
+from concurrent.futures import wait
 from importlib.resources import files
 
 from starlette.applications import Starlette
@@ -45,16 +46,18 @@ _HEADERS = {
     ),
     "X-Content-Type-Options": "nosniff",
 }
-_PATIENCE_SECONDS = 2
+_GLANCE_SECONDS = 0.2
 
 
 def application(source: Source) -> ASGIApp:
     def page(request: Request) -> Response:
         here = Address(request.query_params)
-        is_browser = "text/html" in request.headers.get("accept", "")
-        if not source.ready.wait(_PATIENCE_SECONDS if is_browser else None):
-            return _framed(View("indexing", "Indexing", done=source.indexed), here, source.version())
-        return _answer(source, here)
+        answer = source.in_turn(lambda: _answer(source, here))
+        while "text/html" in request.headers.get("accept", "") and not wait([answer], _GLANCE_SECONDS).done:
+            if (done := source.indexed) is not None:
+                answer.cancel()  # Unless it is the one that is indexing.
+                return _framed(View("indexing", "Indexing", done=done), here, "indexing")
+        return answer.result()
 
     def version(_: Request) -> Response:
         return PlainTextResponse(source.version(), headers=_HEADERS)
@@ -74,13 +77,14 @@ def _answer(source: Source, here: Address) -> Response:
         if not (tab := _tab_of(here)):
             raise AddressError(f"there is no view named {here.view}. Choose one above.")
         selection = here.selection()
-        with source.opened(selection if is_filtered else Selection()) as recordings:
-            names = series.names(recordings) if is_filtered else []
-            frame = {"filters": filters(here, names) if is_filtered else None, "blind": blind_spots(recordings)}
-            if is_filtered and not names and not (selection.since or selection.until):
-                frame["filters"], view = None, overview.welcome(source.settings)
-            else:
-                view = _TABS[tab][here.view](Visit(here, recordings, source.settings))
+        recordings = source.recordings(selection if is_filtered else Selection())
+        if is_filtered:
+            names = series.names(recordings)
+            if not (names or selection.since or selection.until):
+                return _framed(overview.welcome(source.settings), here, version, blind=blind_spots(recordings))
+            frame["filters"] = filters(here, names)
+        view = _TABS[tab][here.view](Visit(here, recordings, source.settings))
+        frame["blind"] = blind_spots(recordings.narrowed(view.covers or selection))
     except MovedError as moved:
         return RedirectResponse(f"/{moved}", headers=_HEADERS)
     except (AddressError, ReadError) as problem:
@@ -93,7 +97,7 @@ def _tab_of(here: Address) -> str | None:
     return next((tab for tab, views in _TABS.items() if here.view in views), None)
 
 
-def _framed(view: View, here: Address, version: str, status: int = 200, **frame: object) -> Response:
+def _framed(view: View, here: Address, version: str, status: int = 200, /, **frame: object) -> Response:
     frame = {"filters": None, "blind": None, "tabs": list(_TABS), "tab": _tab_of(here)} | frame
     html = render(view.template, title=view.title, here=here, version=version, **frame, **view.shown)
     return HTMLResponse(html, status, _HEADERS)

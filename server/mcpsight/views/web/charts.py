@@ -61,8 +61,12 @@ def by_latency(bars: Sequence[Bar]) -> Chart:
     return Chart("Latency", "calls by how long they took", columns)
 
 
+def is_long_ago(moment: float) -> bool:
+    return time.time() - moment >= OPEN_SECONDS
+
+
 def is_open(call: Call) -> bool:
-    return call.outcome == UNENDED and time.time() - call.started < OPEN_SECONDS
+    return call.outcome == UNENDED and not is_long_ago(call.started)
 
 
 class Axis(NamedTuple):

@@ -15,7 +15,7 @@ def _tone(call: Call) -> str:
     """The class that gives a call its colour."""
     if call.is_error:
         return "caller" if call.blame == "caller" else "bad"
-    return {"ok": "good", UNENDED: "open"}.get(call.outcome, "unsure")
+    return {"ok": "calm" if call.empty else "good", UNENDED: "open"}.get(call.outcome, "unsure")
 
 
 def _readable(value: object) -> object:
@@ -46,7 +46,7 @@ _templates.filters.update(
     size=wording.size,
     tone=_tone,
 )
-_templates.tests["open"] = charts.is_open
+_templates.tests.update(open=charts.is_open, long_ago=charts.is_long_ago)
 _templates.globals.update(
     AUTH_REJECTED=AUTH_REJECTED, UNENDED=UNENDED, changed_words=text.changed_words, wording=wording
 )

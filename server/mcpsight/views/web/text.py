@@ -1,9 +1,12 @@
 """Recorded text, made ready to be read. The templates escape it afterwards."""
 
 import json
+import operator
 import re
 import unicodedata
+from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import takewhile
 from typing import Literal
 
 from mcpsight.privacy import printable
@@ -11,9 +14,11 @@ from mcpsight.privacy import printable
 # Between letters or emoji a joiner is part of the writing. Anywhere else it could hide something.
 _UNUSUAL = re.compile(r"(?P<joiner>(?<=[^\x00-\x7f\u200c\u200d])[\u200c\u200d](?=[^\x00-\x7f\u200c\u200d]))|[^ -~\n\t]")
 _EMOJI = range(0x1F000, 0x1FB00)
-_WORD = re.compile(r"\s+|[A-Za-z0-9_À-ɏͰ-ӿ]+|.")
+# Chinese and Japanese have no spaces, so there each character is a word.
+_WORD = re.compile(r"\s+|[^\W\u2e80-\U0010ffff]+|[!-/:-@\[-`{-~]+|.")
 _LAYOUT = {"n": "\n", "t": "\t", "r\\n": "\n"}
-_MOST_WORDS_COMPARED = 5000
+
+Piece = tuple[Literal["same", "removed", "added"], str]
 
 
 def readable(text: str) -> str:
@@ -33,12 +38,22 @@ def laid_out(value: object) -> str:
     return re.sub(r"\\(r\\n|.)", lambda escape: _LAYOUT.get(escape[1], escape[0]), text)
 
 
-def changed_words(old: str, new: str) -> list[tuple[Literal["same", "removed", "added"], str]]:
+def changed_words(old: str, new: str) -> list[Piece]:
     before, after = _WORD.findall(old), _WORD.findall(new)
-    if max(len(before), len(after)) > _MOST_WORDS_COMPARED:
-        return [("removed", old), ("added", new)]
-    pieces: list[tuple[Literal["same", "removed", "added"], str]] = []
-    for change, start, end, new_start, new_end in SequenceMatcher(str.isspace, before, after, False).get_opcodes():
-        was, now = "".join(before[start:end]), "".join(after[new_start:new_end])
-        pieces += [("same", now)] if change == "equal" else [("removed", was), ("added", now)]
+    # Most changes are small, and matching takes quadratic time.
+    head = _shared_start(before, after)
+    tail = _shared_start(before[head:][::-1], after[head:][::-1])
+    ending = "".join(after[len(after) - tail :])
+    middle = _matched(before[head : len(before) - tail], after[head : len(after) - tail])
+    pieces: list[Piece] = [("same", "".join(after[:head])), *middle, ("same", ending)]
     return [(kind, text) for kind, text in pieces if text]
+
+
+def _shared_start(one: list[str], other: list[str]) -> int:
+    return len(list(takewhile(bool, map(operator.eq, one, other))))
+
+
+def _matched(before: list[str], after: list[str]) -> Iterator[Piece]:
+    for change, start, end, new_start, new_end in SequenceMatcher(str.isspace, before, after).get_opcodes():
+        was, now = "".join(before[start:end]), "".join(after[new_start:new_end])
+        yield from [("same", now)] if change == "equal" else [("removed", was), ("added", now)]

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from mcpsight.wording import duration
 
+_RECENT_SECONDS = 180 * 86400
+"""Within this, a date is shown without its year."""
+
 
 class Shown(NamedTuple):
     day: str
@@ -26,7 +29,7 @@ def shown(moment: float | str) -> Shown:
         return Shown("", str(moment), "", "")
     name = local.tzname() or ""
     zone = name if name.isalpha() and len(name) <= 5 else f"UTC{local:%z}"
-    year = "" if local.year == time.localtime().tm_year else f" {local.year}"
+    year = "" if abs(time.time() - local.timestamp()) < _RECENT_SECONDS else f" {local.year}"
     return Shown(f"{local.day} {local:%b}{year}", f"{local:%H:%M:%S}", zone, local.isoformat())
 
 

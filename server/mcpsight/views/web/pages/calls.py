@@ -8,9 +8,11 @@ from mcpsight.model.calls import Call
 from mcpsight.model.chains import Step
 from mcpsight.query import sql
 from mcpsight.query.browsing import calls
+from mcpsight.query.selection import Selection, period_around
 from mcpsight.views.web.address import AddressError
 from mcpsight.views.web.pages.view import View, Visit
 
+_GAP_DELAY_SECONDS = 300
 _ORDERS: dict[str | None, calls.Order] = {"slowest": "duration_ms", "largest": "content_length"}
 _TABLES: dict[str | None, str] = {
     "failed": "(FROM {failures} WHERE method IS NULL)",
@@ -38,10 +40,15 @@ def show_list(visit: Visit) -> View:
 
 def show(visit: Visit) -> View:
     here, recordings, _ = visit
-    call = calls.call_at(recordings, here.number("started") or 0, here.get("id") or "")
+    call = calls.call_at(recordings, here.number("started") or 0, here.get("of") or "", here.get("id") or "")
     if call is None:
         raise AddressError("that call is not in the recordings. It may have been pruned.")
-    return View("call", call.name, detail=detail(visit, Step(call)))
+    return View("call", call.name, around(call.server, call.started, call.time), detail=detail(visit, Step(call)))
+
+
+def around(server: str, first: float, last: float) -> Selection:
+    """Where a gap could hide some of the work from `first` to `last`. A gap is recorded after what it swallowed."""
+    return period_around(first, last + _GAP_DELAY_SECONDS)._replace(server=server)
 
 
 def detail(visit: Visit, step: Step) -> Detail:

@@ -1,5 +1,6 @@
 """The list of chains, and one chain with one of its calls in detail."""
 
+import time
 from contextlib import suppress
 
 from mcpsight.log.files import ReadError
@@ -13,7 +14,7 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.views.web.address import Address, AddressError
 from mcpsight.views.web.charts import Axis
-from mcpsight.views.web.pages.calls import detail
+from mcpsight.views.web.pages.calls import around, detail
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 
 _STEPS_A_PAGE = 100
@@ -40,6 +41,7 @@ def show(visit: Visit) -> View:
     return View(
         "chain",
         f"Chain {chain.chain_id[:8]}",
+        around(chain.server, chain.started, time.time() if chain.unended else chain.ended),
         chain=chain,
         notes=notes_on(chain),
         page=page,

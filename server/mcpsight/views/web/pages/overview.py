@@ -9,6 +9,7 @@ from mcpsight.query import figures
 from mcpsight.query.browsing import calls, series
 from mcpsight.query.browsing.findings import ended_hangs, finding_groups
 from mcpsight.query.browsing.paging import Page, Paging
+from mcpsight.query.groups import FindingGroup
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
 from mcpsight.settings import Settings
@@ -33,10 +34,11 @@ def welcome(settings: Settings) -> View:
 def summary(visit: Visit, template: str, title: str, **more: object) -> View:
     """Of all that is selected, be that everything or one tool."""
     here, recordings, _ = visit
-    findings = finding_groups(recordings)
+    findings = _each_kind_first(finding_groups(recordings))
     return View(
         template,
         title,
+        covers=None,
         totals=figures.totals(recordings),
         tools=figures.by_tool(recordings),
         mistakes=series.callers_mistakes(recordings),
@@ -49,6 +51,16 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
             charts.by_latency(series.latencies(recordings)),
         ],
         **more,
+    )
+
+
+def _each_kind_first(groups: list[FindingGroup]) -> list[FindingGroup]:
+    """So that many warnings of one kind do not crowd out another kind."""
+    firsts = {(group.severity, group.anomaly): group for group in reversed(groups)}
+    severities = list(dict.fromkeys(group.severity for group in groups))
+    return sorted(
+        groups,
+        key=lambda group: (severities.index(group.severity), firsts[group.severity, group.anomaly] is not group),
     )
 
 

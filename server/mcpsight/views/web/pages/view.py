@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
 from mcpsight.views.web.address import Address
 
@@ -14,7 +15,9 @@ class Visit(NamedTuple):
 
 
 class View:
-    def __init__(self, template: str, title: str, **shown: object) -> None:
+    def __init__(self, template: str, title: str, covers: Selection | None = None, **shown: object) -> None:
+        """`covers` is what the view is about, where that is not what the filters select."""
+        self.covers = covers
         self.template = template
         self.title = title
         self.shown = shown

@@ -26,7 +26,8 @@ function replace(fresh) {
 async function refresh() {
   const version = await (await fetch("/version")).text();
   if (version === main().dataset.version || isInUse()) return;
-  const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+  const answer = await fetch(location.href, { headers: { Accept: "text/html" } });
+  const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   if (isInUse()) return;
   replace(page.querySelector("main"));
   document.title = page.title;
