@@ -78,7 +78,7 @@ def test_a_tool_has_a_page_with_its_advice(url, visit):
     expect(tile(page, "Calls")).to_have_text("92")
     advice = page.locator(".card.advice").filter(has_text="Wrong argument")
     expect(advice).to_contain_text("quantity")
-    advice.get_by_text("An example").click()
+    advice.get_by_role("link", name="An example").click()
     expect(page.locator(".card.call")).to_contain_text("expected integer, got string")
 
 
