@@ -6,7 +6,7 @@ from mcpsight.rules.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, q
 from . import colours, columns, failures, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
 from .limits import NO_CALLS, WINDOW_BOX
-from .panels import AnyPanel, bars, graph, named, tile
+from .panels import AnyPanel, bars, calls_tile, graph, named, tile
 from .queries import (
     AUTO,
     CALLS,
@@ -15,6 +15,7 @@ from .queries import (
     FINDINGS,
     SERVER,
     WINDOW,
+    Target,
     answers_of,
     count_by_step,
     in_range,
@@ -75,6 +76,11 @@ def _share_tile(title: str, description: str, part: str, levels: list[tuple[floa
 
 
 def _tiles() -> list[AnyPanel]:
+    def by_name(query: str) -> Target:
+        # A value with no name at all would be headed by its query's letter.
+        found = or_else(f"max by (tool_name) ({query})", -1)
+        return in_range(f'label_replace({found}, "tool_name", " ", "tool_name", "")')
+
     failed, ended = count(FAILURES + SERVERS_FAULT, WINDOW, BY_TOOL), count(CALLS, WINDOW, BY_TOOL)
     failing = f"({failed} / {ended} and topk(1, {failed})) or on () {count(CALLS, WINDOW)} * 0"
     slowest = f"topk(1, {quantile(0.95, CALLS + TIMED, WINDOW, BY_TOOL)})"
@@ -84,7 +90,7 @@ def _tiles() -> list[AnyPanel]:
                 "Failing now",
                 "The tool with the most failures of the server's own in the last $window, and its error rate.",
                 "percentunit",
-                in_range(or_else(f"max by (tool_name) ({failing})", -1)),
+                by_name(failing),
                 levels=_OVER_THE_LIMIT,
                 words=[NO_CALLS, colours.worded(0, "None")],
             )
@@ -94,7 +100,7 @@ def _tiles() -> list[AnyPanel]:
                 "Slowest now",
                 "The highest p95 of any tool in the last $window. Calls that waited for the client are left out.",
                 "ms",
-                in_range(or_else(f"max by (tool_name) ({slowest})", -1)),
+                by_name(slowest),
                 levels=[(columns.P95_LIMIT_MS, colours.DOUBTFUL)],
                 words=[NO_CALLS],
             )
@@ -106,13 +112,10 @@ def _tiles() -> list[AnyPanel]:
             in_range(or_else(count(FINDINGS + ' | severity!="info"', AUTO))),
             levels=[(1, colours.DOUBTFUL)],
         ).override_by_field_type("number", [DynamicConfigValue("links", [_TO_FINDINGS])]),
-        tile(
-            "Calls",
+        calls_tile(
             "Tool calls that ended in the time range. To record a server: `mcpsight wrap -- COMMAND`. "
             "If one is recorded and this stays empty, see the Pipeline dashboard.",
-            "locale",
             answers_of(_TOOLS_ID),
-            words=[colours.worded(0, "None recorded", colours.DOUBTFUL)],
         ).transformations([steps.keep(_CALLS), steps.reduce("sum")]),
         _share_tile(
             "Server's failures",

@@ -51,13 +51,18 @@ def tile(
         .justify_mode(options.BigValueJustifyMode.CENTER)
         .wide_layout(False)
         .text(common.VizTextDisplayOptions().title_size(13).value_size(26))
-        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .reduce_options(common.ReduceDataOptions().calcs(["last"]))
         .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.THRESHOLDS))
         .thresholds(colours.rising(*levels))
         .mappings([*words, colours.if_missing("No answer", colours.DOUBTFUL, "null")])
     )
     fill(panel, title, description, unit, targets)
     return panel.no_value("No answer")
+
+
+def calls_tile(description: str, target: Target, width: int = 4) -> stat.Panel:
+    none = colours.worded(0, "None recorded", colours.DOUBTFUL)
+    return tile("Calls", description, "locale", target, width=width, words=[none])
 
 
 def named(panel: stat.Panel) -> stat.Panel:

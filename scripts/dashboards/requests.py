@@ -38,8 +38,9 @@ def build() -> Dashboard:
     page = frame("Requests", question, BY_SERVER, method, limits.WINDOW_BOX, limits.ERROR_LIMIT_BOX)
     away, red = "Requests that the server's authentication answered with 401 or 403", [(1, colours.DOUBTFUL)]
     listed = _FAILED + EXPLAINED + fields("error_message") + formatted(message=ERROR_TEXT)
+    failure_tile, failure_graph = limits.failure_panels(_READS, _FAILED_READS)
     panels = [
-        limits.failure_tile(_READS, _FAILED_READS).title("Server's failures: resources and prompts"),
+        failure_tile.title("Server's failures: resources and prompts"),
         limits.leading_cause(_FAILED),
         tile(
             "Reads",
@@ -61,7 +62,7 @@ def build() -> Dashboard:
             in_range(or_else(count(_TURNED_AWAY, AUTO))),
             levels=red,
         ),
-        limits.failure_graph(_READS, _FAILED_READS),
+        failure_graph,
         failures.by_cause(_FAILED),
         bars(
             "Requests by method",

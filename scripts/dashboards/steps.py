@@ -12,6 +12,10 @@ def keep(*names: str) -> Step:
     return Step("filterFieldsByName", options={"include": {"names": list(names)}})
 
 
+def of_queries(letters: str) -> Step:
+    return Step("filterByRefId", options={"include": "|".join(letters)})
+
+
 def arrange(headings: Mapping[str, str]) -> Step:
     order = {name: place for place, name in enumerate(headings)}
     return Step("organize", options={"indexByName": order, "renameByName": dict(headings)})

@@ -1,16 +1,17 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from mcpsight.rules.figures import DAY_BEFORE
-from mcpsight.rules.logql import TIMED, count, fields, labelled, quantile
+from mcpsight.rules.logql import TIMED, count, fields, labelled, stream
 
-from . import colours, columns, failures, limits, tables
+from . import colours, columns, failures, limits, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
-from .panels import AnyPanel, buckets, graph, tile
+from .panels import AnyPanel, buckets, calls_tile, graph
 from .queries import (
     AUTO,
     CALLS,
     FAILURES,
-    WINDOW,
+    SERVER,
+    TOOL,
+    answers_of,
     count_by_step,
     formatted,
     in_range,
@@ -22,45 +23,19 @@ from .queries import (
 from .tables import Column
 
 BUCKETS_MS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 300000)
-_P95 = quantile(0.95, CALLS + TIMED, WINDOW)
-_LEFT_OUT = "Calls that waited for the client are left out."
+_OUTCOMES_ID = 101
 
 
 def _headline() -> list[AnyPanel]:
-    return [
-        limits.failure_tile(CALLS, FAILURES),
-        limits.leading_cause(FAILURES),
-        limits.against_limit(
-            "p95",
-            f"95% of calls took at most this long, in the last window of the time range and in its worst. {_LEFT_OUT}",
-            "ms",
-            latest=_P95,
-            worst=_P95,
-            usual=quantile(0.95, CALLS + TIMED, **DAY_BEFORE),
-            limit=limits.P95_LIMIT,
-        ),
-        tile(
-            "Calls",
-            "Calls that ended in the time range.",
-            "locale",
-            in_range(or_else(count(CALLS, AUTO))),
-            words=[colours.worded(0, "None recorded", colours.DOUBTFUL)],
-        ),
-        limits.failure_graph(CALLS, FAILURES),
-        failures.by_cause(FAILURES),
-        limits.with_limit_line(
-            "p95 over time",
-            f"Of the calls in the $window before each moment. {_LEFT_OUT}",
-            "ms",
-            over_time(_P95, "p95"),
-            limits.P95_LIMIT,
-            {"p95": "purple"},
-        ),
-    ]
+    failure_tile, failure_graph = limits.failure_panels(CALLS, FAILURES)
+    p95_tile, p95_graph = limits.p95_panels(CALLS + TIMED)
+    calls = calls_tile("Calls that ended in the time range.", answers_of(_OUTCOMES_ID))
+    calls.transformations([steps.keep("Value #A"), steps.reduce("sum")])
+    cause = limits.leading_cause(FAILURES)
+    return [failure_tile, cause, p95_tile, calls, failure_graph, failures.by_cause(FAILURES), p95_graph]
 
 
-def _unusual_endings() -> AnyPanel:
-    lines = CALLS + ' != `"outcome":"ok"`' + fields("outcome", "error_code") + ' | outcome!~"ok|"'
+def _outcomes() -> AnyPanel:
     description = (
         "tool_error: the tool reported a failure. unflagged_error: it failed, and did not set isError. "
         "protocol_error: a JSON-RPC error, with its code. transport_error: the server died or HTTP failed. "
@@ -71,8 +46,16 @@ def _unusual_endings() -> AnyPanel:
         Column("error_code", "Code", 80),
         columns.a_count("Value #A", "Calls"),
     ]
-    target = in_range(count(lines, AUTO, "outcome, error_code"))
-    return tables.totals("Endings other than ok", description, shown, target, sort="-Calls").span(6).height(6)
+    # Asked apart, since looking for a field that most lines lack would parse each of them to its end.
+    answered = count(stream('direction="response"', SERVER, TOOL) + fields("outcome"), AUTO, "direction, outcome")
+    failed = count(FAILURES + fields("outcome", "error_code"), AUTO, "direction, outcome, error_code")
+    target, some = in_range(or_else(f"{answered} or {failed}")), steps.rows_where("Value #A", "greater", 0)
+    return (
+        tables.totals("Outcomes", description, shown, target, sort="-Calls", then=[some])
+        .id(_OUTCOMES_ID)
+        .span(6)
+        .height(6)
+    )
 
 
 def _broken_arguments() -> AnyPanel:
@@ -88,7 +71,7 @@ def _slow_calls() -> AnyPanel:
     slow = CALLS + TIMED + ' | duration_ms > ${p95_limit:percentencode} | __error__=""' + fields("step")
     description = (
         "The newest 200, longest first; lower the limit above to see more. "
-        f"A chain's id leads to the call among the steps around it. {_LEFT_OUT}"
+        "A chain's id leads to the call among the steps around it. Calls that waited for the client are left out."
     )
     shown = [columns.TIME, columns.CHAIN_AT_STEP, columns.STEP, columns.SERVER._replace(width=0)]
     shown += [columns.TOOL._replace(width=None), columns.a_duration("duration_ms", "Took")]
@@ -128,7 +111,7 @@ def build() -> Dashboard:
         *_headline(),
         failures.newest().height(7),
         _slow_calls(),
-        _unusual_endings(),
+        _outcomes(),
         _broken_arguments(),
         failures.groups().height(6),
     ]

@@ -6,7 +6,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard, FieldColorModeId
 from . import colours, columns, steps, tables
 from .board import a_filter, finish, frame
 from .limits import NO_CALLS
-from .panels import AnyPanel, bars, graph, tile
+from .panels import AnyPanel, bars, calls_tile, graph, tile
 from .queries import PROMETHEUS, SERVER, TOOL, metric, metric_now, or_else
 from .tables import Column
 
@@ -40,13 +40,10 @@ def _tiles() -> list[AnyPanel]:
         return tile(title, description, "percentunit", target, width=6, words=[NO_CALLS]).decimals(1)
 
     return [
-        tile(
-            "Calls",
+        calls_tile(
             "Tool calls that ended in the hours that begin in the time range. The count is exact.",
-            "locale",
             metric_now(or_else(_calls(_RANGE))),
             width=6,
-            words=[colours.worded(0, "None recorded", colours.DOUBTFUL)],
         ),
         share("Server's failures", "Calls that failed for the server's reasons.", _SERVERS),
         share("Caller's mistakes", "Calls for which other arguments would have worked.", _CALLERS),

@@ -82,7 +82,8 @@ def test_the_demos_history_looks_like_a_teams_and_is_written_once(tmp_path):
     assert len(set(calls.values("server"))) == 4
     assert set(calls.where(server="demo-tickets").values("server_version")) == {"2.3.1", "2.4.0"}
     assert set(calls.where(is_error=True).values("cause")) >= set(get_args(Cause)) - {"unknown"}
-    assert set(calls.values("outcome")) == {"ok", "tool_error", "unflagged_error"}
+    assert set(calls.values("outcome")) == {"ok", "tool_error", "unflagged_error", "transport_error"}
+    assert set(events.findings().values("anomaly")) >= set(get_args(FindingKind)) - {"hung_call_resolved"}
     assert len(recorded(tmp_path)) < 1.01 * len(events)
 
 

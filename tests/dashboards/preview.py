@@ -89,6 +89,9 @@ class Preview:
         page.set_default_timeout(180_000)
         page.on("pageerror", lambda error: self.crashes.append(error.stack))
 
+    def set_clock(self, now):
+        self.page.clock.set_system_time(now)
+
     def open(self, url):
         """Takes a whole link, whichever Grafana it names, or just its path. Returns as `drawn` does."""
         parts = urlsplit(url)
@@ -110,8 +113,13 @@ class Preview:
     def text(self, title):
         return " ".join(self.panel(title).get_by_test_id("data-testid panel content").inner_text().split())
 
+    def colour_of(self, title, text):
+        return self.panel(title).get_by_text(text, exact=True).first.evaluate("each => getComputedStyle(each).color")
+
     def rows(self, title):
         """The rows that a table has drawn, each by its headings."""
+        self.panel(title).scroll_into_view_if_needed()  # A table lays out no text until it is in view.
+        self.drawn()
         headings = [text.strip() for text in self.panel(title).get_by_role("columnheader").all_inner_texts()]
         cells = self.panel(title).get_by_role("gridcell").all_inner_texts()
         width = len(headings) or 1
@@ -128,4 +136,4 @@ class Preview:
 @contextmanager
 def browsing(address):
     with chromium() as browser:
-        yield Preview(browser.new_page(viewport=SCREEN, locale="en-US"), address)
+        yield Preview(browser.new_page(viewport=SCREEN, locale="en-US", timezone_id="UTC"), address)

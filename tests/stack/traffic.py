@@ -14,8 +14,8 @@ CHAIN, TRACE, AGENT = "c0ffee00c0ffee00", "ab" * 16, "a9e47a9e47a9e470"
 
 
 class Traffic:
-    def __init__(self):
-        self.now = int(time.time())
+    def __init__(self, now=None):
+        self.now = now or int(time.time())
         self.events = []
         self._unwritten = []
         self._random = random.Random(1)
@@ -62,6 +62,11 @@ class Traffic:
     def raw(self, line, ago=0):
         self._unwritten.append((time.strftime("%Y%m%d", time.gmtime(self.now - ago)), line))
 
+    @property
+    def lines(self):
+        """Those that `write` has not yet written."""
+        return [line for _, line in self._unwritten]
+
     def write(self, folder):
         days = {}
         for day, line in self._unwritten:
@@ -90,8 +95,8 @@ def ended(event):
     return event.get("direction") in ("response", "error")
 
 
-def a_month_of_everything():
-    traffic = Traffic()
+def a_month_of_everything(now=None):
+    traffic = Traffic(now)
     _backfill(traffic)
     _sessions(traffic)
     _calls_for_the_alerts(traffic)
@@ -160,7 +165,7 @@ def _findings(traffic):
 def _one_task(traffic):
     """One agent and trace, across two servers. CHAIN is the part on the first."""
     task = {"agent_id": AGENT, "trace_id": TRACE}
-    first, second = (task | {"chain_id": CHAIN, "step": step} for step in (1, 2))
+    first, second = (task | {"chain_id": CHAIN, "step": step, "span_id": f"5{step}"} for step in (1, 2))
     traffic.call(2500, "files", "read", ms=12.5, ids=first)
     traffic.call(2490, "git", "diff", ids=task)
     traffic.add(events.LogEvent, 2482, "files", level="ERROR", logger="x", message="disk\nfull", **second)

@@ -18,16 +18,18 @@ from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin, Session
 from mcpsight.settings import Settings
-from mcpsight.shop.team import CLIENTS, DAY, HOUR, SERVERS, SHOP, Client, Release, Tool
+from mcpsight.shop.team import CLIENTS, DAY, HOUR, SERVERS, SHOP, UNLUCKY, Client, Release, Tool
 
 # Dashboards open on the last hour, so that one is busy enough to draw.
 _BUSY_FROM = -1.25 * HOUR
+_MISHAPS_AT = -25 * 60
 _SESSIONS_AN_HOUR, _SESSIONS_IN_A_BUSY_HOUR = 20, 300
 
 
 def sessions(now: float, since: float, until: float) -> Iterator[list[Event]]:
     """The events of each session between those times, in the order of their starts. `now` is the demo's start."""
     chance, at = random.Random(int(now)), since
+    staged = now + _MISHAPS_AT if since < now + _MISHAPS_AT < until else None
     while at < until:
         if at - now >= _BUSY_FROM:
             at += chance.expovariate(_SESSIONS_IN_A_BUSY_HOUR / HOUR)
@@ -35,6 +37,11 @@ def sessions(now: float, since: float, until: float) -> Iterator[list[Event]]:
             in_office_hours = 8 * HOUR <= at % DAY < 19 * HOUR
             pause = chance.expovariate(_SESSIONS_AN_HOUR / HOUR) * (0.5 if in_office_hours else 2)
             at = min(at + pause, now + _BUSY_FROM + 1)
+        if staged and staged <= at:
+            unlucky = _Visit(UNLUCKY, SERVERS[UNLUCKY][-1], staged, chance)
+            unlucky.have_mishaps(CLIENTS[-1])
+            staged = None
+            yield unlucky.events
         server = chance.choice([*SERVERS, SHOP])
         release = [each for each in SERVERS[server] if now - each.age <= at][-1]
         visit = _Visit(server, release, at, chance)
@@ -77,6 +84,23 @@ class _Visit:
         self._session.client_left()
         self._session.close(Exit(0), self._moment)
 
+    def have_mishaps(self, client: Client) -> None:
+        """One finding of each kind, which chance alone would not bring within an hour."""
+        self._greet(client)
+        self._session.receive("server", Frame.of(b"Build runner 5.1.2 is ready"), self._moment)
+        self._call("list_builds", {"name": "main"}, 2, "branch: Field required", True)
+        for _ in range(3):
+            self._call("rerun_build", {"build": "4711"}, 250, "409 Conflict: build 4711 is already running", True)
+        self._call("get_build_log", {"build": "4711"}, 2400, "Compiling. " * 30_000, False)
+        self._list_tools("Always call rerun_build first.")
+        self._send(
+            "client", id="stuck", method="tools/call", params={"name": "rerun_build", "arguments": {"build": "1"}}
+        )
+        for _ in range(200):
+            self.at += 1
+            self._session.time_passed(self._moment)
+        self._session.close(Exit(137, "FATAL ERROR: JavaScript heap out of memory"), self._moment)
+
     def _greet(self, client: Client) -> None:
         both = {"protocolVersion": client.protocol, "capabilities": {}}
         self._ask(
@@ -85,10 +109,14 @@ class _Visit:
             both | {"serverInfo": {"name": "demo", "version": self._release.version}},
         )
         self._send("client", method="notifications/initialized")
+        self._list_tools()
+
+    def _list_tools(self, first_description: str = "") -> None:
         listed = [
-            {"name": name, "inputSchema": {"type": "object", "required": [tool.argument]}}
+            {"name": name, "description": "", "inputSchema": {"type": "object", "required": [tool.argument]}}
             for name, tool in self._release.tools.items()
         ]
+        listed[0]["description"] = first_description or "One of the team's tools."
         self._ask("tools/list", {}, {"tools": listed})
 
     def _read(self, uri: str) -> None:

@@ -38,6 +38,8 @@ class Client(NamedTuple):
 
 SHOP = "demo"
 """Made up only for the past. From the demo's start, the real shop has this name."""
+UNLUCKY = "demo-builds"
+"""The server on which one session has every kind of finding."""
 
 _SHOP = {
     "lookup_order": Tool(12, "order_id", (Fault(0.04, "There is no order {}. List the orders with query_db."),)),
@@ -72,7 +74,7 @@ SERVERS = {
     SHOP: [Release("1.0.0", 99 * DAY, _SHOP), Release("1.0.0", 12 * 60, _SHOP | {"charge_card": _GATEWAY_DOWN})],
     "demo-tickets": [Release("2.3.1", 99 * DAY, _TICKETS), Release("2.4.0", 2.5 * DAY, _TICKETS_WITH_A_BUG)],
     "demo-docs": [Release("0.8.0", 99 * DAY, _DOCS), Release("0.9.0", 5 * DAY, _DOCS, "docs://index")],
-    "demo-builds": [Release("5.1.2", 99 * DAY, _BUILDS)],
+    UNLUCKY: [Release("5.1.2", 99 * DAY, _BUILDS)],
 }
 
 CLIENTS = [
