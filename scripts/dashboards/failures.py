@@ -10,10 +10,10 @@ from .panels import AnyPanel, bars
 from .queries import (
     AUTO,
     ERROR_TEXT,
-    EXPLAINED,
     SERVER,
     TOOL,
     count_by_step,
+    explained,
     formatted,
     in_range,
     newest_lines,
@@ -21,13 +21,16 @@ from .queries import (
 )
 from .tables import Column
 
-# A replay is no traffic, and neither is a client's probe for a feature.
-REAL_REQUESTS = (
-    fields("method", "sender", "source", "error_type", "error_code")
-    + ' | sender!="server" | source!="replay"'
-    + f' | error_type="{AUTH_REJECTED}" or (error_code!="-32601" and method!="server/discover")'
-)
-NOT_OK = ' != `"is_error":false`'
+
+def real_failures(lines: str, *more: str) -> str:
+    """Of calls' ends and requests. A replay is no traffic, and neither is a client's probe for a feature."""
+    return (
+        lines
+        + ' != `"is_error":false`'
+        + explained("method", "sender", "source", "error_code", *more)
+        + ' | sender!="server" | source!="replay"'
+        + f' | event="call" or error_type="{AUTH_REJECTED}" or (error_code!="-32601" and method!="server/discover")'
+    )
 
 
 def by_cause(failed: str) -> AnyPanel:
@@ -40,8 +43,8 @@ def by_cause(failed: str) -> AnyPanel:
 
 
 def groups() -> table.Panel:
-    failed = stream('event=~"call|rpc"', 'direction!~"request|response"', SERVER, TOOL) + NOT_OK + REAL_REQUESTS
-    failed += EXPLAINED + fields("error_group")
+    lines = stream('event=~"call|rpc"', 'direction!~"request|response"', SERVER, TOOL)
+    failed = real_failures(lines, "error_group")
     failed += formatted(error_group="{{ or .error_group .error_type }}", tool_name="{{ or .tool_name .method }}")
     by = "server, tool_name, error_group, cause, blame"
     worded = failed + fields("error_message")
@@ -85,8 +88,8 @@ def groups() -> table.Panel:
 def newest() -> table.Panel:
     # An SDK may tell the client only that the tool failed, and log the exception.
     lines = stream('event=~"call|log"', 'direction!~"request|response"', SERVER, TOOL)
-    lines += fields("error_type", "error_message", "raised_at", "step") + ' | event="call" or error_type!=""'
-    lines += EXPLAINED + formatted(
+    lines += explained("error_message", "raised_at", "step") + ' | event="call" or error_type!=""'
+    lines += formatted(
         call="{{ or .span_id (__timestamp__ | unixEpochNanos) }}",
         rank='{{ if eq .event "log" }}1{{ else }}2{{ end }}',
         message=ERROR_TEXT,

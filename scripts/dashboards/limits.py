@@ -13,7 +13,7 @@ from mcpsight.settings import Settings, ToolSettings
 from . import colours, columns, steps
 from .board import text_box
 from .panels import graph, tile
-from .queries import AUTO, EXPLAINED, WINDOW, Target, answers_of, for_one_tool, in_range, or_else, over_time
+from .queries import AUTO, WINDOW, Target, answers_of, explained, for_one_tool, in_range, or_else, over_time
 
 WINDOW_BOX = text_box("window", "Window", span(Settings(Path()).alert_window), hidden=True)
 ERROR_LIMIT_BOX = text_box("error_limit", "Error limit", number(columns.ERROR_LIMIT))
@@ -21,87 +21,96 @@ P95_LIMIT_BOX = text_box("p95_limit", "p95 limit in ms", number(columns.P95_LIMI
 ERROR_LIMIT, P95_LIMIT = "vector(${error_limit:percentencode})", "vector(${p95_limit:percentencode})"
 
 NO_CALLS = colours.worded(-1, "No calls", colours.QUIET)
-_P95_GRAPH_ID = 100
+_P95_ID, _FAILURES_ID = 200, 201
+_JUDGED = "judged"
 _FEWEST = ToolSettings().alert_min_calls
 _WHOSE_LIMIT = "The limit is that of the alert whose link opened this page, and otherwise the default."
 
 
-def _targets(*, latest: str, worst: Target, usual: str, limit: str) -> list[Target]:
-    """A tile's queries, A to E. The last is its threshold: to be at the limit is not to be over it."""
-    over = f"{limit} + 0.000000001"
-    return [in_range(or_else(latest, -1)), worst, in_range(for_one_tool(usual)), in_range(limit), in_range(over)]
-
-
-def _rolling(panel: stat.Panel | timeseries.Panel) -> None:
-    """Steps are shorter than the window, so that no call falls between two, for ranges of up to a week."""
-    panel.interval("30s").max_data_points(2500)
-
-
-def _tile(title: str, description: str, unit: str, *targets: Target) -> stat.Panel:
-    description += f" Usual is the day before, and is left out for several tools. {_WHOSE_LIMIT}"
-    panel = tile(title, description, unit, *targets, width=8, words=[NO_CALLS])
-    panel.reduce_options(common.ReduceDataOptions().calcs(["max"])).orientation(options.VizOrientation.VERTICAL)
-    panel.text_mode(options.BigValueTextMode.VALUE_AND_NAME)
-    panel.transformations([steps.of_queries("ABCDE"), steps.red_from("E")])
-    for query, name in {"A": f"Last {WINDOW}", "B": f"Worst {WINDOW}", "C": "Usual", "D": "Limit"}.items():
-        panel.override_by_query(query, [DynamicConfigValue("displayName", name)])
-    _rolling(panel)
-    return panel
-
-
-def _graph(title: str, description: str, unit: str, *targets: Target, series: dict[str, str]) -> timeseries.Panel:
+def _graph(
+    title: str,
+    description: str,
+    unit: str,
+    *,
+    latest: str,
+    rolling: Target,
+    usual: str,
+    limit: str,
+    series: dict[str, str],
+) -> timeseries.Panel:
+    """It asks its tile's queries too, A to E, since they share the costly one, B."""
+    threshold = f"{limit} + 0.000000001"  # To be at the limit is not to be over it.
+    targets = [in_range(or_else(latest, -1)), rolling, in_range(for_one_tool(usual)), in_range(limit)]
+    targets += [in_range(threshold), over_time(limit, "limit")]
     panel = graph(title, f"{description} {_WHOSE_LIMIT}", unit, *targets, series=series | {"limit": colours.QUIET})
     dashed = {"custom.lineStyle": {"fill": "dash", "dash": [8, 8]}, "custom.fillOpacity": 0, "custom.lineWidth": 1}
     panel.override_by_name("limit", [DynamicConfigValue(*each) for each in dashed.items()])
-    _rolling(panel)
+    # Steps are shorter than the window, so that no call falls between two, for ranges of up to a week.
+    panel.interval("30s").max_data_points(2500).transformations([steps.of_queries("BF"), steps.drop(_JUDGED)])
     return panel.show_points(options.VisibilityMode.NEVER).fill_opacity(12)
 
 
+def _tile(title: str, description: str, unit: str, graph_id: int) -> stat.Panel:
+    description += f" Usual is the day before, and is left out for several tools. {_WHOSE_LIMIT}"
+    panel = tile(title, description, unit, answers_of(graph_id), width=8, words=[NO_CALLS])
+    panel.reduce_options(common.ReduceDataOptions().calcs(["max"])).orientation(options.VizOrientation.VERTICAL)
+    panel.transformations([steps.of_queries("ABCDE"), steps.drop(*colours.BLAME), steps.red_from("E")])
+    for query, name in {"A": f"Last {WINDOW}", "B": f"Worst {WINDOW}", "C": "Usual", "D": "Limit"}.items():
+        panel.override_by_query(query, [DynamicConfigValue("displayName", name)])
+    return panel.text_mode(options.BigValueTextMode.VALUE_AND_NAME)
+
+
+def _shares(ended: str, failed: str) -> str:
+    """Three series from one count of the calls: the share for each blame, and the server's where an alert would judge.
+
+    There were enough calls for that just where the share is at most the failures over that number.
+    """
+    servers = labelled(count(failed + SERVERS_FAULT, WINDOW), "blame", _JUDGED)
+
+    def for_each_blame(value: int) -> str:
+        return " or ".join(labelled(f"vector({value})", "blame", blame) for blame in colours.BLAME)
+
+    failures = f"{count(failed + explained(), WINDOW, 'blame')} or {for_each_blame(0)} or {servers}"
+    at_most = f"{for_each_blame(1)} or {servers} / {_FEWEST}"
+    return f"(({failures}) / on () group_left () {count(ended, WINDOW)}) <= ({at_most})"
+
+
 def failure_panels(ended: str, failed: str) -> tuple[stat.Panel, timeseries.Panel]:
-    failures, all_ended = or_else(count(failed + SERVERS_FAULT, WINDOW)), count(ended, WINDOW)
-    targets = _targets(
-        latest=f"{failures} / {all_ended}",
-        worst=over_time(f"{failures} / ({all_ended} >= {_FEWEST}) > 0", "worst"),
-        usual=f"{or_else(count(failed + SERVERS_FAULT, **DAY_BEFORE))} / {count(ended, **DAY_BEFORE)}",
-        limit=ERROR_LIMIT,
-    )
-    zeros = " or ".join(labelled("vector(0)", "blame", blame) for blame in colours.BLAME)
-    shares = f"({count(failed + EXPLAINED, WINDOW, 'blame')} or {zeros}) / on () group_left () {all_ended}"
-    return _tile(
-        "Server's failures",
-        "The share that failed for the server's reasons, in the last window of the time range and in its worst. "
-        f"As in the alert, a window with fewer than {_FEWEST} calls is not the worst.",
-        "percentunit",
-        *targets,
-    ), _graph(
+    def share(window: str, ago: str = "") -> str:
+        return f"{or_else(count(failed + SERVERS_FAULT, window, ago=ago))} / {count(ended, window, ago=ago)}"
+
+    over_the_range = _graph(
         "Error rate by blame",
         "The share that failed in the $window before each moment. The blame is the caller's if other arguments "
         "would have worked.",
         "percentunit",
-        over_time(shares, "{{blame}}"),
-        over_time(ERROR_LIMIT, "limit"),
+        latest=share(WINDOW),
+        rolling=over_time(_shares(ended, failed), "{{blame}}"),
+        usual=share(**DAY_BEFORE),
+        limit=ERROR_LIMIT,
         series=colours.BLAME,
     )
+    description = (
+        "The share that failed for the server's reasons, in the last window of the time range and in its worst. "
+        f"As in the alert, a window with fewer than {_FEWEST} calls is not the worst."
+    )
+    return _tile("Server's failures", description, "percentunit", _FAILURES_ID), over_the_range.id(_FAILURES_ID)
 
 
 def p95_panels(timed: str) -> tuple[stat.Panel, timeseries.Panel]:
-    """The graph asks the tile's queries too, since they share the costly one."""
     p95, left_out = quantile(0.95, timed, WINDOW), "Calls that waited for the client are left out."
-    usual = quantile(0.95, timed, **DAY_BEFORE)
-    targets = _targets(latest=p95, worst=over_time(p95, "p95"), usual=usual, limit=P95_LIMIT)
-    return _tile(
-        "p95",
-        f"95% of calls took at most this long, in the last window of the time range and in its worst. {left_out}",
-        "ms",
-        answers_of(_P95_GRAPH_ID),
-    ), _graph(
+    over_the_range = _graph(
         "p95 over time",
         f"Of the calls in the $window before each moment. {left_out}",
         "ms",
-        *targets,
-        over_time(P95_LIMIT, "limit"),
+        latest=p95,
+        rolling=over_time(p95, "p95"),
+        usual=quantile(0.95, timed, **DAY_BEFORE),
+        limit=P95_LIMIT,
         series={"p95": "purple"},
-    ).id(_P95_GRAPH_ID).with_transformation(steps.of_queries("BF"))
+    )
+    description = "95% of calls took at most this long, in the last window of the time range and in its worst."
+    return _tile("p95", f"{description} {left_out}", "ms", _P95_ID), over_the_range.id(_P95_ID)
 
 
 def leading_cause(failed: str) -> stat.Panel:

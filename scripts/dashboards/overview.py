@@ -10,7 +10,6 @@ from .panels import AnyPanel, bars, calls_tile, graph, named, tile
 from .queries import (
     AUTO,
     CALLS,
-    EXPLAINED,
     FAILURES,
     FINDINGS,
     SERVER,
@@ -18,6 +17,7 @@ from .queries import (
     Target,
     answers_of,
     count_by_step,
+    explained,
     in_range,
     or_else,
     over_time,
@@ -50,7 +50,7 @@ def _tools() -> AnyPanel:
             ],
             in_range(or_else(count(CALLS, AUTO, BY_TOOL))),
             in_range(or_else(count(FAILURES + SERVERS_FAULT, AUTO, BY_TOOL))),
-            in_range(or_else(count(FAILURES + EXPLAINED + ' | blame="caller"', AUTO, BY_TOOL))),
+            in_range(or_else(count(FAILURES + explained() + ' | blame="caller"', AUTO, BY_TOOL))),
             in_range(quantile(0.95, CALLS, AUTO, BY_TOOL)),
             sort="-Failures",
             then=[

@@ -8,7 +8,8 @@ from grafana_foundation_sdk.builders import datasource, loki, prometheus
 from grafana_foundation_sdk.models.common import DataSourceRef
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from mcpsight.rules.logql import ENDED, FAILED, WITH_CAUSE, count, fields, quantile, stream
+from mcpsight.model.calls import CALLERS_MISTAKES
+from mcpsight.rules.logql import ENDED, FAILED, WITH_CAUSE, count, fields, quantile, quoted, stream
 
 LOKI = DataSourceRef(type_val="loki", uid="loki")
 PROMETHEUS = DataSourceRef(type_val="prometheus", uid="prometheus")
@@ -27,14 +28,6 @@ TOOL = "tool_name=~`${tool:regex}`"
 
 CALLS = stream(ENDED, SERVER, TOOL)
 FAILURES = stream(FAILED, SERVER, TOOL)
-
-# Gives a failure its `blame` and `cause`. An older event has only `error_type` to go by.
-EXPLAINED = (
-    WITH_CAUSE
-    + fields("blame")
-    + " | label_format blame=`{{ if .blame }}{{ .blame }}"
-    + '{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}caller{{ else }}server{{ end }}`'
-)
 
 # An error as a sentence. Its type is left out where that says only that the call failed, or is said already.
 ERROR_TEXT = (
@@ -60,6 +53,14 @@ def for_one_tool(query: str) -> str:
 def formatted(**templates: str) -> str:
     """Stages that make labels from templates, each of which can use those before it."""
     return "".join(f" | label_format {name}=`{template}`" for name, template in templates.items())
+
+
+def explained(*more: str) -> str:
+    """Gives a failure its `cause` and `blame`, and parses more fields in the same pass, which is the costly part."""
+    # An older event has only `error_type` to go by.
+    mistakes = " ".join(map(quoted, sorted(CALLERS_MISTAKES)))
+    blame = "{{ if .blame }}{{ .blame }}{{ else if eq .error_type " + mistakes + " }}caller{{ else }}server{{ end }}"
+    return WITH_CAUSE + fields("blame", *more) + formatted(blame=blame)
 
 
 def or_else(query: str, value: int = 0) -> str:

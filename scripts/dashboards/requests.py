@@ -11,7 +11,6 @@ from .panels import bars, tile
 from .queries import (
     AUTO,
     ERROR_TEXT,
-    EXPLAINED,
     SERVER,
     WINDOW,
     count_by_step,
@@ -23,11 +22,12 @@ from .queries import (
 )
 from .tables import Column
 
-_CHOSEN = fields("method", "sender", "source", "is_error", "error_type") + " | method=~`${method:regex}`"
-_REQUESTS = stream('event="rpc"', SERVER) + _CHOSEN + ' | sender!="server" | source!="replay"'
+_PARSED = fields("method", "sender", "source", "is_error", "error_type")
+_CHOSEN = " | method=~`${method:regex}`"
+_REQUESTS = stream('event="rpc"', SERVER) + _PARSED + _CHOSEN + ' | sender!="server" | source!="replay"'
 _READS = f'{_REQUESTS} | method=~{any_of(READS)} | error_type!="{AUTH_REJECTED}"'
 _FAILED_READS = _READS + ' | is_error="true"'
-_FAILED = stream('event="rpc"', SERVER) + failures.NOT_OK + _CHOSEN + failures.REAL_REQUESTS
+_FAILED = failures.real_failures(stream('event="rpc"', SERVER)) + _CHOSEN
 _TURNED_AWAY = f'{_FAILED} | error_type="{AUTH_REJECTED}"'
 
 
@@ -37,7 +37,7 @@ def build() -> Dashboard:
     question = "Do resources, prompts or logins fail?"
     page = frame("Requests", question, BY_SERVER, method, limits.WINDOW_BOX, limits.ERROR_LIMIT_BOX)
     away, red = "Requests that the server's authentication answered with 401 or 403", [(1, colours.DOUBTFUL)]
-    listed = _FAILED + EXPLAINED + fields("error_message") + formatted(message=ERROR_TEXT)
+    listed = _FAILED + fields("error_message") + formatted(message=ERROR_TEXT)
     failure_tile, failure_graph = limits.failure_panels(_READS, _FAILED_READS)
     panels = [
         failure_tile.title("Server's failures: resources and prompts"),

@@ -12,6 +12,10 @@ def keep(*names: str) -> Step:
     return Step("filterFieldsByName", options={"include": {"names": list(names)}})
 
 
+def drop(*names: str) -> Step:
+    return Step("filterFieldsByName", options={"exclude": {"names": list(names)}})
+
+
 def of_queries(letters: str) -> Step:
     return Step("filterByRefId", options={"include": "|".join(letters)})
 

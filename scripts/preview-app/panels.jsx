@@ -27,7 +27,7 @@ function Stat({ data, options, fieldConfig, replaceVariables, timeZone, width, h
 
 function Graph({ data, options, timeRange, timeZone, width, height }) {
   const finite = (field) => ({ ...field, values: field.values.map((value) => (Number.isFinite(value) ? value : null)) });
-  const frames = data.series.map((frame) => ({ ...frame, fields: frame.fields.map(finite) }));
+  const frames = data.series.filter(({ fields }) => fields[1]).map((frame) => ({ ...frame, fields: frame.fields.map(finite) }));
   return <TimeSeries {...{ frames, timeRange, timeZone, width, height, options }} structureRev={data.structureRev} legend={options.legend} />;
 }
 

@@ -194,16 +194,16 @@ def slowest_now(period):
 
 
 def by_blame(select):
-    def shares(period):
-        return {
-            key(blame=blame): share
-            for blame in ("server", "caller")
-            for share in period.numbers(
-                select, "", lambda group, blame=blame: blamed(group, blame) / len(group)
-            ).values()
-        }
-
-    return lately(shares)
+    measures = {
+        "server": error_rate,
+        "caller": lambda group: blamed(group, "caller") / len(group),
+        "judged": judged_error_rate,
+    }
+    return lambda period: {
+        key(blame=blame): share
+        for blame, measure in measures.items()
+        for share in period.numbers(select, "", measure).values()
+    }
 
 
 def leading_cause(select):
@@ -228,14 +228,14 @@ def states(period):
     return period.numbers(heartbeats, "host who instance", lambda group: codes[group[0]["server"]])
 
 
-def against_limit(panel, latest, worst, usual, limit):
-    truths = lately(latest), lately(worst), usually(usual), constant(limit), constant(limit)
-    return {f"{panel}/{letter}": truth for letter, truth in zip("ABCDE", truths, strict=True)}
+def against_limit(panel, latest, rolling, usual, limit):
+    truths = lately(latest), lately(rolling), usually(usual), *[constant(limit)] * 3
+    return {f"{panel}/{letter}": truth for letter, truth in zip("ABCDEF", truths, strict=True)}
 
 
 def error_rates(panel, select, usual):
-    latest, worst = numbers(select, "", error_rate, -1), numbers(select, "", judged_error_rate)
-    return against_limit(panel, latest, worst, numbers(usual, "", error_rate), 0.1)
+    latest, rolling = numbers(select, "", error_rate, -1), by_blame(select)
+    return against_limit(panel, latest, rolling, numbers(usual, "", error_rate), 0.1)
 
 
 def findings_of(*kinds, measure=len):
@@ -266,7 +266,7 @@ TRUTH = {
     "overview/Clients/A": numbers(where(of_server, phase=["identity"]), "client protocol"),
     "overview/Calls in flight/A": by_step(in_flight),
     "overview/Sessions started/A": by_step(numbers(where(of_server, phase=["start"]), "server")),
-    **error_rates("tool/Server's failures", calls, one_tools(calls)),
+    **error_rates("tool/Error rate by blame", calls, one_tools(calls)),
     **against_limit(
         "tool/p95 over time",
         numbers(timed, "", P95, -1),
@@ -275,21 +275,16 @@ TRUTH = {
         5000,
     ),
     "tool/Leading cause/A": leading_cause(failures),
-    "tool/Error rate by blame/A": by_blame(calls),
-    "tool/Error rate by blame/B": constant(0.1),
-    "tool/p95 over time/F": constant(5000),
     "tool/Outcomes/A": numbers(calls, "direction outcome error_code"),
     "tool/Broken arguments/A": numbers(lambda event, view: calls(event, view) and "invalid_fields" in event, "rules"),
     "tool/Latency heatmap/A": by_step(heatmap),
     "tool/Reply size/A": by_step(numbers(calls, "", percentile(50, "content_length"))),
     "tool/Reply size/B": by_step(numbers(calls, "", percentile(95, "content_length"))),
-    **error_rates("requests/Server's failures: resources and prompts", reads, reads),
+    **error_rates("requests/Error rate by blame", reads, reads),
     "requests/Leading cause/A": leading_cause(failed_requests),
     "requests/Reads/A": numbers(reads),
     "requests/Turned away now/A": lately(numbers(turned_away)),
     "requests/Turned away/A": numbers(turned_away),
-    "requests/Error rate by blame/A": by_blame(reads),
-    "requests/Error rate by blame/B": constant(0.1),
     "requests/Failures by cause/A": by_step(numbers(failed_requests, "cause")),
     "requests/Requests by method/A": by_step(numbers(requests, "method")),
     "chain/Calls/A": numbers(where(with_the_id, direction=["response", "error"])),
