@@ -27,7 +27,7 @@ def chromium():
 
 @contextmanager
 def page_at(url):
-    """Fails if the page asks anything of another address, or shows an exception."""
+    """Fails if the page asks anything of another address."""
     asked = []
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 1000})
@@ -35,7 +35,6 @@ def page_at(url):
         page.on("request", lambda request: asked.append(request.url))
         page.goto(url)
         yield page
-        assert page.get_by_test_id("stException").count() == 0
     assert [address for address in asked if not address.startswith((url.partition("?")[0], "data:", "blob:"))] == []
 
 

@@ -79,7 +79,7 @@ def _tiles() -> list[AnyPanel]:
     def by_name(query: str) -> Target:
         # A value with no name at all would be headed by its query's letter.
         found = or_else(f"max by (tool_name) ({query})", -1)
-        return in_range(f'label_replace({found}, "tool_name", " ", "tool_name", "")')
+        return in_range(f'label_replace({found}, "tool_name", "any tool", "tool_name", "")')
 
     failed, ended = count(FAILURES + SERVERS_FAULT, WINDOW, BY_TOOL), count(CALLS, WINDOW, BY_TOOL)
     failing = f"({failed} / {ended} and topk(1, {failed})) or on () {count(CALLS, WINDOW)} * 0"

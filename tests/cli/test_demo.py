@@ -6,9 +6,12 @@ from typing import get_args
 
 import pytest
 
-from mcpsight.events import Cause, FindingKind
+from mcpsight.events import Cause
+from mcpsight.rules import RULES
 from mcpsight.shop.traffic import write_history
 from programs import ROOT, mcpsight, python_with_mcp_1, recorded
+
+FINDINGS = {kind for rule in RULES for kind in rule.kinds}
 
 
 def run(*command):
@@ -30,8 +33,8 @@ def check_demo(command, folder):
 
     (home,) = folder.glob("mcpsight-demo-*")
     events = recorded(home)
-    assert set(events.findings().values("anomaly")) == set(get_args(FindingKind))
-    assert all(kind in done.stdout for kind in get_args(FindingKind))
+    assert set(events.findings().values("anomaly")) == FINDINGS
+    assert all(kind in done.stdout for kind in FINDINGS)
     assert events.ends().values("step", "is_error")[:5] == [(1, False), (2, False), (3, True), (4, False), (5, False)]
     assert {"unknown_tool", "invalid_arguments"} <= set(events.ends().values("error_type"))
     assert events.ends().where(outcome="unflagged_error").values("tool_name", "cause") == [("track_parcel", "denied")]
@@ -83,7 +86,7 @@ def test_the_demos_history_looks_like_a_teams_and_is_written_once(tmp_path):
     assert set(calls.where(server="demo-tickets").values("server_version")) == {"2.3.1", "2.4.0"}
     assert set(calls.where(is_error=True).values("cause")) >= set(get_args(Cause)) - {"unknown"}
     assert set(calls.values("outcome")) == {"ok", "tool_error", "unflagged_error", "transport_error"}
-    assert set(events.findings().values("anomaly")) >= set(get_args(FindingKind)) - {"hung_call_resolved"}
+    assert set(events.findings().values("anomaly")) >= FINDINGS - {"hung_call_resolved"}
     assert len(recorded(tmp_path)) < 1.01 * len(events)
 
 

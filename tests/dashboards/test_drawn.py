@@ -214,7 +214,7 @@ def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path):
         stack.start("loki", "prometheus")
 
         assert preview.open("/d/mcp-overview") == []
-        assert set(tiles(preview, "mcp-overview").values()) == {"No calls", "None recorded", "0"}
+        assert set(tiles(preview, "mcp-overview").values()) == {"any tool No calls", "No calls", "None recorded", "0"}
         assert preview.rows("Tools") == []
         assert preview.open("/d/mcp-pipeline") == []
         assert (preview.text("Lines missing"), preview.colour_of("Last audit", "No audit")) == ("No audit", RED)

@@ -4,7 +4,6 @@ import sys
 import tempfile
 from datetime import UTC, datetime
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -42,9 +41,6 @@ def demo(no_ui: bool, home: str | None) -> None:
         why = "The recordings are kept. Next, see the order that failed in the middle"
         reading.suggest(why, "chains", first.chain_id[:8], "--home", folder)
     if no_ui or not sys.stdout.isatty():
-        return
-    if find_spec("streamlit") is None:
-        say("\nThere is a dashboard too. For that, in mcpsight's clone run: pip install '.[ui]'")
         return
     from mcpsight.cli.dashboard import open_dashboard
 
