@@ -111,6 +111,80 @@ async def test_a_client_that_does_not_read_holds_the_server_back():
     assert sent < most / 4
 
 
+@pytest.mark.parametrize(
+    "response",
+    [
+        b"HTTP/1.1 200 OK\r\nX-Folded: one\r\n two\r\nContent-Length: 2\r\n\r\nhi",
+        b"\r\nHTTP/2.0  200\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200 OK\r\n" + b"Transfer-Encoding: chunked\r\n" * 2 + b"\r\n%016x\r\nhi\r\n0\r\n\r\n" % 2,
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\n\r\nhi",
+    ],
+)
+async def test_an_untidy_response_that_clients_accept_is_passed_on(response):
+    async def server(request):
+        request.transport.write(response)
+        request.transport.close()
+        return web.Response()
+
+    async with scripted(server) as proxy:
+        assert await proxy.ask(call()) == (200, b"hi")
+
+
+async def test_a_kept_connection_that_the_server_drops_costs_no_get_and_runs_no_tool_twice():
+    used, methods = set(), []
+
+    async def server(request):
+        methods.append(request.method)
+        if request.transport in used:
+            request.transport.close()
+        used.add(request.transport)
+        return web.Response()
+
+    async with scripted(server) as proxy:
+        await proxy.ask(call())
+        async with proxy.get() as response:
+            assert response.status == 200
+        assert (await proxy.ask(call()))[0] == 502
+
+    assert methods == ["POST", "GET", "GET", "POST"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what the server has acknowledged")
+async def test_a_call_that_crosses_the_servers_close_of_an_idle_connection_is_sent_again():
+    transports = []
+
+    async def server(request):
+        transports.append(request.transport)
+        return await answer(request)
+
+    # Having taken a kept connection, the proxy waits for the close before it writes.
+    slow = """import select; from mcpsight.record.taps.http.upstream import Pool
+def take(pool, take=Pool.take):
+    if kept := take(pool):
+        print("taken", file=__import__("sys").stderr, flush=True)
+        select.select([kept.transport.get_extra_info("socket")], [], [])
+    return kept
+Pool.take = take"""
+    async with scripted(server, command=patched(slow)) as proxy:
+        await proxy.ask(call())
+        second = asyncio.create_task(proxy.ask(call(request_id=2)))
+        await proxy.until(lambda _: "taken" in proxy.stderr)
+        transports[0].close()
+
+        assert (await second)[0] == 200
+        assert (proxy.stop().outcomes(), len(transports)) == ([("work", "ok")] * 2, 2)
+
+
+async def test_a_server_that_refuses_a_large_upload_and_closes_is_heard():
+    async def server(request):
+        request.transport.write(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+        request.transport.close()
+        return web.Response()
+
+    async with scripted(server) as proxy:
+        assert [(await proxy.ask(io.BytesIO(bytes(2**23))))[0] for _ in range(5)] == [413] * 5
+
+
 async def test_a_server_that_does_not_speak_http_is_named():
     async def server(request):
         request.transport.write(b"-ERR unknown command\r\n")

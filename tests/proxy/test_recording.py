@@ -77,6 +77,26 @@ async def test_a_request_that_is_refused_for_its_token_or_its_session_is_no_call
     assert events.where(event="heartbeat").values("tap", "phase") == [("proxy", "alive"), ("proxy", "stopped")]
 
 
+@pytest.mark.parametrize(
+    ("text", "outcomes"),
+    [
+        ("Bad Request: No valid session ID provided", []),
+        ("Bad Request: Server not initialized", []),
+        ("Invalid or missing session ID", []),
+        ("Bad Request: Unsupported protocol version", [("work", "protocol_error")]),
+        ("Parse error " * 1000, [("work", "protocol_error")]),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+async def test_a_400_is_no_call_only_if_it_says_that_the_session_is_gone(text, outcomes):
+    async def server(_):
+        return web.json_response(error(None, text, -32000), status=400)
+
+    async with scripted(server) as proxy:
+        assert (await proxy.ask(call(), headers=SESSION))[0] == 400
+        assert proxy.stop().outcomes() == outcomes
+
+
 async def test_a_reply_that_cannot_be_read_leaves_no_call_in_flight():
     async def server(_):
         return web.Response(body=b"?", content_type="application/json", headers={"Content-Encoding": "novel"})

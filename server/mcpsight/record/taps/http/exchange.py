@@ -1,5 +1,6 @@
 """Reads one HTTP request and its response as MCP, on the worker's thread."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from http.client import responses
@@ -23,6 +24,12 @@ from mcpsight.record.taps.threaded import AUTH_STATUSES, Link, caller_key
 
 # How long a client has to resume a stream; and to follow a redirect, retry a failed resume, or send its cancel.
 _TIME_TO_RESUME, _TIME_TO_REACT = 30.0, 3.0
+# The standard's answer is 404, but the TypeScript SDK's examples and mcp 1.x say this with a 400.
+_NO_SUCH_SESSION = re.compile(
+    rb"(?i)(?:no valid|invalid|unknown|expired)(?: or \w+)? session|server not initialized|no transport found"
+    rb"|session(?: id)? (?:is |has |was )?(?:not found|expired|invalid|terminated)"
+)
+_LONGEST_REFUSAL = 4096
 
 
 def failure(text: str) -> Ending:
@@ -54,6 +61,8 @@ class Exchange:
         self._decompressor: Decompressor | None = None
         self._body = FrameBuffer()
         self._events: EventFramer | None = None
+        self._refusal: bytes | None = None
+        """The body of a 400, kept back until it shows whether the session has expired."""
         self._uploading = False
         self._unread = False
 
@@ -107,7 +116,10 @@ class Exchange:
             self._method = "unknown"
         if status in AUTH_STATUSES or (status == 404 and self._names_a_session):
             self._turned_away(at)
-        self._admit()
+        if status == 400 and self._held_in and self._names_a_session:
+            self._refusal = b""
+        else:
+            self._admit()
         if self._handshake and status not in (307, 308):
             self._session_id = headers.get("mcp-session-id") if status < 300 else None
             self._send_handshake()
@@ -117,7 +129,11 @@ class Exchange:
         self._events = EventFramer() if head.is_event_stream else None
 
     def on_response_chunk(self, at: Moment, chunk: bytes) -> None:
-        if self._post or (self._events and self._head.method == "GET"):
+        if self._refusal is not None:
+            self._refusal += chunk
+            if len(self._refusal) > _LONGEST_REFUSAL:
+                self._judge_refusal(self._refusal, at)
+        elif self._post or (self._events and self._head.method == "GET"):
             self._read(chunk, at)
 
     def on_bytes_lost(self, at: Moment) -> None:
@@ -133,6 +149,8 @@ class Exchange:
             self._give_up_reading("a request that was cut short", at)
         if self._handshake and self._status not in (307, 308):
             self._send_handshake()
+        if self._refusal is not None:
+            self._judge_refusal(self._refusal, at)
         self._admit()
         link = self._link
         if link is None:
@@ -190,6 +208,14 @@ class Exchange:
         # From 2026-07-28 on there are no sessions, and a 404 means an unknown method.
         return bool(self._session_id) or "session" in self._head.path.partition("?")[2].lower()
 
+    def _judge_refusal(self, body: bytes, at: Moment) -> None:
+        self._refusal = None
+        if self._held_in and _NO_SUCH_SESSION.search(body):
+            self._turned_away(at)
+        else:
+            self._admit()
+            self.on_response_chunk(at, body)
+
     def _turned_away(self, at: Moment) -> None:
         opens_a_stream = self._head.method == "GET" and self._head.accepts_events
         # One that was slow to be refused is on record already, and ends as a failure.
@@ -197,7 +223,7 @@ class Exchange:
             self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
         if link := self._held_in:
             self._tap.unadmitted.drop(link, self)
-            if self._status == 404:
+            if self._status not in AUTH_STATUSES:
                 self._tap.retire(link)
         self._held_in = self._handshake = None
 

@@ -22,6 +22,7 @@ from mcpsight.record.taps.http.upstream import Connection, Pool
 from mcpsight.record.taps.http.wire import Body, NotHttpError, RequestHead, ResponseHead
 
 _SMALL_BODY = 1024 * 1024
+_SAFE_TO_REPEAT = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")  # RFC 9110, 9.2.2
 _BROKE = failure("The connection to the server broke before its reply was complete.")
 
 
@@ -134,6 +135,8 @@ class Passage:
         self._task: asyncio.Task[None] | None = None
         self._unsent: list[bytes] | None = None
         """While the connection is being made."""
+        self._repeatable: bytes | None = None
+        """The whole request, while it is unanswered on a kept connection, which the server may just have closed."""
         self._after_upload: Callable[[], None] | None = None
         self._head = b""
         self._download: Body | None = None
@@ -148,7 +151,8 @@ class Passage:
             self._answer(plan)
         else:
             if server := self._relay.pool.take():
-                self._use(server, plan + (self._body or b""))
+                self._repeatable = None if self._body is None else plan + self._body
+                self._use(server, self._repeatable or plan)
             else:
                 self._unsent = [plan, self._body or b""]
                 self._start(self._connect())
@@ -220,7 +224,7 @@ class Passage:
     # The response.
 
     def server_sent(self, data: bytes) -> None:
-        at = Moment.now()
+        at, self._repeatable = Moment.now(), None
         try:
             if self._download:
                 self._pass_on(at, self._download, data)
@@ -233,11 +237,19 @@ class Passage:
         if self._download and self._download.ends_with_connection and error is None:
             self._download.has_ended = True
             self._pass_on(Moment.now(), self._download, b"")
+        elif self._repeatable and self._may_repeat():
+            self._let_go(may_keep=False)
+            self._unsent, self._repeatable = [self._repeatable], None
+            self._start(self._connect())
         else:
             self._cut_short(refusals.NOT_HTTP if self._head else refusals.NO_ANSWER)
 
+    def _may_repeat(self) -> bool:
+        """A tool must never run twice."""
+        return self._request.method in _SAFE_TO_REPEAT or bool(self.server and self.server.closed_before_receiving)
+
     def _take_head(self, at: Moment, data: bytes) -> None:
-        while size := wire.head_size(data):
+        while size := wire.head_size(data := data.lstrip(b"\r\n")):
             response, data = wire.response_head(data[:size]), data[size:]
             if response.status >= 200:
                 self._respond(at, response, data)

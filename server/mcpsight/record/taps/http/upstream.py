@@ -2,7 +2,9 @@
 
 import asyncio
 import ipaddress
+import os
 import ssl
+import sys
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -14,8 +16,9 @@ from mcpsight.record.taps.http.target import Target
 from mcpsight.record.taps.http.wire import NotHttpError, head_size, response_head
 
 _TIME_TO_CONNECT = 10
-# uvicorn and Node close an idle connection after 5 s, and a POST that meets the close must not be sent again.
+# uvicorn and Node close an idle connection after 5 s, and a request should not meet that close.
 _KEEP_ALIVE = 4
+_LONGEST_EARLY_ANSWER = 256 * 1024
 
 
 class GatewayError(OSError):
@@ -34,6 +37,8 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.listener: Listener | None = None
         self.idle_since = 0.0
+        self.closed_before_receiving = False
+        """Whether the server is known to have closed it before all that we sent had arrived."""
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
@@ -44,7 +49,15 @@ class Connection(asyncio.Protocol):
         else:
             self.transport.abort()
 
+    def eof_received(self) -> None:
+        self.closed_before_receiving = _has_unacknowledged_bytes(self.transport)
+
     def connection_lost(self, error: Exception | None) -> None:
+        if error and self.listener and not self.transport.get_extra_info("sslcontext"):
+            # A server may refuse an upload and close. asyncio then stops at the failed write, with the answer unread.
+            with suppress(OSError):
+                if answer := os.read(self.transport.get_extra_info("socket").fileno(), _LONGEST_EARLY_ANSWER):
+                    self.listener.server_sent(answer)
         if self.listener:
             self.listener.server_left(error)
 
@@ -55,6 +68,17 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         if self.listener:
             self.listener.server_is_full(False)
+
+
+def _has_unacknowledged_bytes(transport: asyncio.Transport) -> bool:
+    """The packet that closes a connection acknowledges all that its sender had received. Only Linux tells us."""
+    if sys.platform == "linux" and (socket := transport.get_extra_info("socket")):
+        import fcntl
+        import termios
+
+        with suppress(OSError, ValueError):
+            return any(fcntl.ioctl(socket.fileno(), termios.TIOCOUTQ, bytes(4)))
+    return False
 
 
 class _Tunnel(asyncio.Protocol):

@@ -15,10 +15,11 @@ _TOKEN = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
 _TEXT = r"[^\x00-\x08\x0a-\x1f\x7f]*"
 _HEAD_END = re.compile(rb"\n\r?\n")
 _REQUEST_LINE = re.compile(rf"({_TOKEN}) ([^\x00-\x20\x7f]+) (HTTP/1\.[01])")
-_STATUS_LINE = re.compile(rf"(HTTP/1\.[01]) ([1-9][0-9][0-9])(?: ({_TEXT}))?")
+_STATUS_LINE = re.compile(rf"(HTTP/[0-9]\.[0-9]) +([1-9][0-9][0-9])(?: ({_TEXT}))?")
+_FOLD = re.compile(rb"\r?\n[ \t]+")
 _FIELD = re.compile(rf"({_TOKEN}):({_TEXT})")
 _LENGTH = re.compile(r"[0-9]{1,18}")
-_CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,15})[ \t]*(?:;.*)?\r?\n")
+_CHUNK_SIZE = re.compile(rb"0*([0-9A-Fa-f]{1,15})[ \t]*(?:;.*)?\r?\n")
 
 # RFC 9110, 7.6.1 and 11.7; and what the relay writes itself.
 _NOT_PASSED = frozenset(
@@ -68,7 +69,7 @@ class Head:
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
             self._lines.append((name, line))
         self._options = {option.strip() for option in self.headers.get("connection", "").lower().split(",")}
-        coding, length = self.headers.get("transfer-encoding"), self.headers.get("content-length")
+        coding, length = self._framing("transfer-encoding"), self._framing("content-length")
         self.is_chunked = coding is not None
         if coding is not None and coding.lower() != "chunked":
             raise NotHttpError
@@ -79,6 +80,9 @@ class Head:
         """The lines that a proxy passes on, as they came."""
         dropped = _NOT_PASSED.union(self._options, [without])
         return bytes_of("".join([f"{line}\r\n" for name, line in self._lines if name not in dropped]))
+
+    def _framing(self, name: str) -> str | None:
+        return self.headers.get(name)
 
     def _keeps_alive(self, version: str) -> bool:
         return version == "HTTP/1.1" and "close" not in self._options
@@ -98,12 +102,19 @@ class RequestHead(Head):
 
 
 class ResponseHead(Head):
+    """Read as leniently as clients read it. A request is held to the standard, since anybody may send one."""
+
     def __init__(self, raw: bytes) -> None:
-        super().__init__(raw, _STATUS_LINE)
+        super().__init__(_FOLD.sub(b" ", raw), _STATUS_LINE)
         version, status, self.reason = self._start
         self.status = int(status)
         self.keeps_alive = self._keeps_alive(version)
         self.is_event_stream = self.headers.get("content-type", "").lower().startswith("text/event-stream")
+
+    def _framing(self, name: str) -> str | None:
+        """A gateway may repeat the header that its server sent."""
+        values = {value.strip() for value in self.headers.get(name, "").lower().split(",")} - {"", "identity"}
+        return ",".join(values) or None
 
 
 # One client's requests, and one server's responses, mostly have the same few heads.
