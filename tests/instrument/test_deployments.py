@@ -11,11 +11,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import anyio
 import pytest
 import requests
 from mcp.server import MCPServer
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types import ElicitResult
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Mount
@@ -68,6 +70,22 @@ async def test_over_http_a_mounted_server_counts_once(words, counted, home):
 
     assert recorded(home).ends().values("server", "tool_name") == [counted] * 2
     assert recorded(home).where(phase="end").values("protocol") == ["2025-11-25", "2026-07-28"]
+
+
+@pytest.mark.anyio
+async def test_a_mounted_tool_that_waits_for_the_user_is_not_hung_and_keeps_no_answer(home, monkeypatch):
+    async def answer_slowly(*_):
+        await anyio.sleep(1.5)
+        return ElicitResult(action="accept", content={"value": "Lindqvist"})
+
+    monkeypatch.setenv("MCPSIGHT_HUNG_AFTER", "1s")
+    with over_http("fastmcp mounted") as (_, url):
+        async with connect(f"{url}/mcp", "legacy", elicitation_callback=answer_slowly) as client:
+            await client.call_tool("kid_interview")
+
+    end = recorded(home).ends().only
+    assert (end["progress"], end["waited"], end["error_message"].endswith("*** is locked")) == (1, True, True)
+    assert recorded(home).findings() == []
 
 
 @pytest.mark.parametrize(

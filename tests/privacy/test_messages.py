@@ -40,6 +40,14 @@ def stored(talk, text, **arguments):
         ("name: Jo Example, born 3 February 1980", "name: ***, born ***"),
         ("no user “李明” or «Иван» or `jo`", "no user “***” or «***» or `***`"),
         ("cannot convert 'O'Brien' here", "cannot convert '***' here"),
+        ("User marta.k not found", "User *** not found"),
+        ("jsmith42 has no access to acme-payroll or marta_k", "*** has no access to *** or ***"),
+        ("Access denied for marta@localhost in #layoffs", "Access denied for *** in ***"),
+        ("Order A-1001 belongs to C88213", "Order *** belongs to ***"),
+        ("password authentication failed for user marta", "password authentication failed for user ***"),
+        ("cannot charge Marta Kowalski twice", "cannot charge *** twice"),
+        ("Пользователь Иванов не найден", "Пользователь *** не найден"),
+        ('{"error":"User marta.k is locked"}', '{"error":"User *** is locked"}'),
         ("cut short at 'Jo Exam", "cut short at '***"),
         ('{"error":"No user \'Jo\'","code":404,"name":"Jo"}', '{"error":"No user \'***\'","code":404,"name":"***"}'),
         ("(1062, \"Duplicate entry 'Jo' for key\")", "(***, \"Duplicate entry '***' for key\")"),
@@ -69,6 +77,10 @@ def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, te
         "Element not found on the page: Internal Server Error",
         "Use the format DD/MM/YYYY",
         "The limit must be positive",
+        "page.goto: net::ERR_NAME_NOT_RESOLVED",
+        "sqlite3.OperationalError: client.frobnicate is not a function",
+        "Slack said not_authed to a non-idempotent OAuth2 call over IPv6",
+        "Cannot find module 'left-pad'",
         "Call 'summon_champion' first, with a 'region' of 'north' or 'south'",
         "The selected champion is invalid",
         "查询失败: 文件不存在",
@@ -181,6 +193,12 @@ def test_after_a_result_too_large_to_remember_only_known_words_are_kept(talk):
     assert stored(talk, "cannot update Lindqvist") == "cannot update Lindqvist"
 
     talk.call("read").returns("lorem ipsum " * 90_000 + "Lindqvist " + "lorem ipsum " * 90_000)
+    assert stored(talk, "cannot update Lindqvist") == "cannot update ***"
+
+
+def test_after_messages_were_missed_only_known_words_are_kept(talk):
+    talk.session.missed_messages()
+
     assert stored(talk, "cannot update Lindqvist") == "cannot update ***"
 
 

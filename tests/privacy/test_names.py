@@ -61,6 +61,15 @@ def test_no_summary_holds_a_made_up_name(talk, has_list):
     assert set(talk.events.ends().where(tool_name="invented").values("tool_label")) == {"_other"}
 
 
+def test_with_no_list_a_start_that_is_not_yet_written_takes_the_label_of_its_refusal(talk):
+    batch = []
+    talk.server.record = batch.append
+    talk.call("invented").fails("Unknown tool: invented")
+    talk.call("real").fails("it broke")
+
+    assert [event.tool_label for event in batch] == ["_other", "_other", None, None]
+
+
 def test_ids_methods_and_client_names_lose_their_data(talk):
     client = {"name": "Jo Example's agent (jo@example.org)", "version": "1.2.20270101"}
     talk.ask("initialize", {"clientInfo": client}).result({"protocolVersion": "2025-11-25"})

@@ -97,6 +97,14 @@ def build():
     if "plain" not in WORDS:
         mcpsight.instrument(server, logs="logs" in WORDS)
     if "mounted" in WORDS:
+        from fastmcp import Context
+
+        @server.tool()
+        async def interview(ctx: Context) -> str:
+            await ctx.report_progress(1)
+            answer = await ctx.elicit("Who?", str)
+            raise ValueError(f"{answer.data} is locked")
+
         parent, _ = new_server("parent")
         parent.tool(name="own")(pid)
         parent.mount(server, "kid")

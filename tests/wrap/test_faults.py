@@ -208,6 +208,28 @@ def test_a_recorder_that_dies_is_replaced_and_a_gap_counts_what_went_with_it(wra
     assert -1 <= accounted_for(home) - (2 * calls + 4) <= 2
 
 
+def test_a_replacement_knows_the_peers_and_tools_and_stores_no_value_that_it_missed(wrap, home):
+    wrapper = wrap()
+    for method in ("initialize", "tools/list"):
+        wrapper.stdin.write(b'{"jsonrpc": "2.0", "id": "%b", "method": "%b"}\n' % (2 * (method.encode(),)))
+        wrapper.stdin.flush()
+        wrapper.stdout.readline()
+    for deaths in (1, 2):
+        for turn in (1, 2):  # The second is written only once the receipt for the first has gone out.
+            wrapper.call(who="Lindqvist")
+            until(lambda count=2 * deaths + turn - 2: len(recorded(home).ends()) == count)
+        wrapper.recorder.kill()
+        until(lambda count=deaths: len(recorded(home).where(event="gap")) == count)
+    wrapper.call("fail")
+    wrapper.finish()
+
+    assert recorded(home).ends().values("error_type", "error_message", "server_version")[-1] == (
+        "invalid_arguments",
+        "'why' is missing, so *** stays locked",
+        "7",
+    )
+
+
 def test_a_recorder_that_dies_as_the_session_ends_still_leaves_a_gap(wrap, home):
     wrapper = wrap()
     wrapper.call()

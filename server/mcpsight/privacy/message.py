@@ -9,7 +9,8 @@ from mcpsight.privacy.memory import Recent
 from mcpsight.privacy.numbers import explaining_numbers, formatted_numbers
 from mcpsight.privacy.places import Places
 from mcpsight.privacy.spans import Span, matches, occurrences_in
-from mcpsight.privacy.vocabulary import PARTS, Vocabulary, is_common
+from mcpsight.privacy.unmarked import is_made_of_common_words, unmarked_names
+from mcpsight.privacy.vocabulary import Vocabulary, is_common
 from mcpsight.privacy.words import Word, words_of
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*+(?:-[A-Za-z0-9_]++)*+")
@@ -41,9 +42,13 @@ class Message:
         standings = self._standings(words, explaining)
         found = Echoes(text, words, standings, own, earlier).find()
         doubtful = self._covered(places.doubtful if trusted else [(0, len(text))])
-        spared = self._covered([*(places.wording if trusted else ()), *(m.span() for m in _CONSTANT.finditer(text))])
+        constants = matches([_CONSTANT], text)
+        spared = self._covered([*(places.wording if trusted else ()), *constants])
+        # A quoted sentence is read like any other. A single quoted word that was spared is a name from the code.
+        in_code = self._covered([*constants, *(span for span in places.wording if " " not in text[slice(*span)])])
+        found.update(at for at in unmarked_names(text, words, standings) if not in_code[words[at].start])
         for at, word in enumerate(words):
-            if doubtful[word.start] and not (standings[at] or spared[word.start] or _is_made_of_common_words(word)):
+            if doubtful[word.start] and not (standings[at] or spared[word.start] or is_made_of_common_words(word)):
                 found.add(at)
         return spans + self._spans(words, found, hidden)
 
@@ -114,8 +119,3 @@ def literal_echoes(text: str, values: list[str]) -> list[Span]:
     surnames = {word for value in values if _FULL_NAME.fullmatch(value) for word in value.split()}
     capitalised = [word.span() for word in _CAPITALISED.finditer(text) if word[0] in surnames]
     return occurrences_in(text, odd) + capitalised
-
-
-def _is_made_of_common_words(word: Word) -> bool:
-    parts = PARTS.findall(word.text)
-    return len(parts) > 1 and word.text.isascii() and all(map(is_common, parts))

@@ -136,6 +136,10 @@ class Privacy:
         if session:
             session.results.add(encoded)
 
+    def missed_some_values(self) -> None:
+        """For a while, messages then keep only the words that are known as the server's own."""
+        self._memory.results.add(b"", whole=False)
+
     def remember_credentials(self, credentials: tuple[str, ...]) -> None:
         """Those of one HTTP request."""
         self._credentials.pop(credentials, None)

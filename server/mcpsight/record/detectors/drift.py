@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from mcpsight.events import Moment, ToolChange
+from mcpsight.hashing import digest
 from mcpsight.privacy import short_name
 from mcpsight.record.detectors.base import Detector, listed, named
 from mcpsight.record.protocol.calls import LiveCall
@@ -51,11 +52,14 @@ class History:
         with self._edit() as known:
             for full_name, tool in catalog.tools.items():
                 name, lasting = short_name(full_name) or "", {key: tool.get(key) for key in _LASTING_FIELDS}
-                versions, digest = known.get(name, []), fingerprint(lasting)
-                if any(version.hash == digest for version in versions):
+                versions, its_hash = known.get(name, []), fingerprint(lasting)
+                if any(version.hash == its_hash for version in versions):
                     continue
-                now = Definition(digest, {key: _text(value) for key, value in lasting.items()})
-                if any(_differs_only_in_order(version, now) for version in versions):
+                now = Definition(its_hash, {key: _text(value) for key, value in lasting.items()})
+                # 0.1.0 hashed a schema's lists in the order in which they came, and kept 2,000 characters of each text.
+                as_sent = digest(canonical(lasting))
+                if same := [old for old in versions if old.hash == as_sent or _differs_only_in_order(old, now)]:
+                    versions[versions.index(same[0])] = now
                     continue
                 if versions:
                     redefined[name] = _changes(name, versions[-1].texts, now.texts)
@@ -87,12 +91,7 @@ class Drift(Detector):
 
     def _within_session(self, before: Catalog, now: Catalog, announced: bool, at: Moment) -> None:
         added, removed = sorted(now.tools.keys() - before.tools.keys()), sorted(before.tools.keys() - now.tools.keys())
-        changed = sorted(
-            name
-            for name, digest in now.hashes.items()
-            if before.hashes.get(name, digest) != digest
-            and in_fixed_order(before.tools[name]) != in_fixed_order(now.tools[name])
-        )
+        changed = sorted(name for name in now.hashes.keys() & before.hashes if now.hashes[name] != before.hashes[name])
         names = {"added": added, "removed": removed, "changed": changed}
         if not (added or removed or changed):
             return

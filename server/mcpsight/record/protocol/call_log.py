@@ -78,7 +78,9 @@ class CallLog:
         if called != name:
             call.hide(called)
         self.values.call_started(call, encoded)
-        server.record(self._event(call, "request", at))
+        server.record(event := self._event(call, "request", at))
+        if not (label or call.is_listed):
+            call.start_event = event
         self._observer.call_started(call)
         return call
 
@@ -107,6 +109,8 @@ class CallLog:
             call.ids.tool_label = self._server.labels.after_failure(
                 call.tool_name, call.ids.tool_label, is_unknown=is_unknown
             )
+            if call.start_event:  # Events are written in batches, and such a refusal comes at once.
+                call.start_event.tool_label = call.ids.tool_label
         event = self._event(call, "error" if failed else "response", at)
         event.outcome, event.is_error, event.empty = verdict.outcome, failed, verdict.empty
         event.changed_arguments, event.unknown_arguments = verdict.changed_arguments, verdict.unknown_arguments

@@ -74,6 +74,8 @@ class LiveCall(msgspec.Struct, eq=False):
     """Equal for equal results, within this process. None if the result was too large to compare."""
     verdict: Verdict | None = None
     ended: Moment | None = None
+    start_event: AboutCall | None = None
+    """Kept where only the reply can tell whether the tool's name was made up."""
     turn: str | None = None
     """The model's turn, which only an imported transcript tells. Calls of one turn are a batch."""
 
@@ -98,6 +100,10 @@ class LiveCall(msgspec.Struct, eq=False):
     def keep_only(self, outline: Any) -> None:
         """Frees the memory of large arguments."""
         self.arguments, self.whole, self._context = outline, False, None
+
+    def progressed(self, at: Moment) -> None:
+        self.progress += 1
+        self.last_heard = at.mono
 
     def wait(self) -> None:
         self.waits += 1

@@ -18,7 +18,7 @@ from mcpsight.record.protocol.calls import LiveCall, context_of
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
 from mcpsight.record.protocol.framing import Frame
-from mcpsight.record.protocol.identity import REPLAY_KEY, Identity
+from mcpsight.record.protocol.identity import REPLAY_KEY, Identity, Peers
 from mcpsight.record.protocol.messages import Json, Message, decode, object_at, outline_of
 from mcpsight.record.protocol.observer import Exit, Observer, Rule
 from mcpsight.record.protocol.operations import Operations
@@ -40,6 +40,13 @@ class Origin(NamedTuple):
     tap: str
     transport: str
     agent_id: str | None = None
+
+
+class Introductions(NamedTuple):
+    """What the peers tell each other only once, and a recorder that takes over from another needs."""
+
+    peers: Peers
+    tools: dict[str, Json] | None
 
 
 def _is_request(body: Json) -> bool:
@@ -79,6 +86,19 @@ class Session:
     def is_busy(self) -> bool:
         """Whether the mere passing of time can cause an event."""
         return bool(self._call_log.open)
+
+    @property
+    def introductions(self) -> Introductions:
+        catalog = self._server.catalog
+        return Introductions(self._identity.peers, catalog.tools if catalog else None)
+
+    def take_over(self, introductions: Introductions, at: Moment) -> None:
+        """The tools are not taken for this session's list, since a change to them may have been missed."""
+        self._identity.peers = introductions.peers
+        if self._identity.is_known:
+            self._record_phase("identity", at)
+        if introductions.tools is not None:
+            self._server.learn(Catalog(introductions.tools.values(), asked_at=0))
 
     def receive(
         self,
@@ -138,6 +158,7 @@ class Session:
 
     def missed_messages(self) -> None:
         self._missed_some = True
+        self._server.privacy.missed_some_values()
         for call in self.open_calls:
             self._call_log.lose_sight_of(call)
 

@@ -51,6 +51,5 @@ class Waiting:
     def progress(self, token: Any, exchange: Hashable, at: Moment) -> None:
         for request, call in reversed(self._by_token.get(key_of("client", token), {}).items()):
             if request.goes_with(exchange):
-                call.progress += 1
-                call.last_heard = at.mono
+                call.progressed(at)
                 return

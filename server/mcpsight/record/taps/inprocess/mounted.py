@@ -3,12 +3,16 @@
 No message reaches such a server. Its parent calls it, and only its own middleware runs, so the messages are made here.
 """
 
+import json
 from collections.abc import Awaitable, Callable
+from functools import cache, wraps
 from itertools import count
 from typing import Any
 
 import anyio
 
+from mcpsight.events import Moment
+from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.identity import revision_of
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.taps.harmless import harmless
@@ -18,6 +22,49 @@ from mcpsight.record.taps.inprocess.tap import Tap, encode, headers_of, written
 from mcpsight.record.taps.threaded import Link
 
 Next = Callable[[Any], Awaitable[Any]]
+
+
+class _MountedCall(Running):
+    def note(self, change: Callable[[LiveCall, Moment], None]) -> None:
+        at = Moment.now()
+        self.tap.submit(lambda: change(self.call, at) if self.call else None)
+
+
+@cache
+def _watch_context() -> None:
+    """A tool's progress and questions go out through the parent. Unseen, they would leave its call looking hung."""
+    from fastmcp import Context
+
+    watchers = dict.fromkeys(["elicit", "sample", "list_roots"], _watching_a_question)
+    for name, watching in (watchers | {"report_progress": _watching_progress}).items():
+        if method := getattr(Context, name, None):
+            setattr(Context, name, wraps(method)(watching(method)))
+
+
+def _watching_progress(report: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    async def watched(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(running := RUNNING.get(), _MountedCall):
+            running.note(LiveCall.progressed)
+        return await report(*args, **kwargs)
+
+    return watched
+
+
+def _watching_a_question(ask: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    async def watched(*args: Any, **kwargs: Any) -> Any:
+        if not isinstance(running := RUNNING.get(), _MountedCall):
+            return await ask(*args, **kwargs)
+        running.note(lambda call, _: call.wait())
+        try:
+            answer = await ask(*args, **kwargs)
+        finally:
+            running.note(LiveCall.resume)
+        with harmless:
+            typed = json.loads(encode(getattr(answer, "data", None)))
+            running.note(lambda call, _: call.hide(typed))
+        return answer
+
+    return watched
 
 
 class MountedMiddleware:
@@ -40,9 +87,10 @@ class MountedMiddleware:
         running, key, request_id = None, object(), request.request_id
         with harmless:
             params = {"name": context.message.name, "arguments": context.message.arguments, "_meta": _meta(request)}
-            running = Running(self._tap, link, params)
+            running = _MountedCall(self._tap, link, params)
             message = {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
             self._tap.copy(link, "client", message, key, running, headers_of(request.request).get(b"traceparent"))
+            _watch_context()
         token = RUNNING.set(running)
         try:
             result = await call_next(context)

@@ -198,7 +198,7 @@ class Feed:
             self._held.clear()
             self._held_bytes = self._first_sent_up_to = 0
             self._hold(_notice(records.START, True, *self._about_server))
-            self._hold(_notice(records.RESUME, lost, *mid_line))
+            self._hold(_notice(records.RESUME, lost, dead.note_for_replacement, *mid_line))
             for record in [*waiting, self._exit] if self._exit else waiting:
                 self._hold(record)
         self._news.set()

@@ -18,7 +18,7 @@ from mcpsight.record.taps.stdio.posix_server import PASSED_ON, Server, end_like
 from mcpsight.record.taps.stdio.pump import Pump
 from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
 from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, as_descriptors, shut
-from mcpsight.record.taps.stdio.witness import Witness
+from mcpsight.record.taps.stdio.witness import Witness, is_at_rest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ assert sys.platform != "win32"
 _STOPPING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 # A client that signals a whole tree gets from one process to the next within this time.
 _TREE_WALK, _GLANCE = 0.1, 0.005
+# One that has been asleep for this many glances in a row is walking no tree.
+_GLANCES_AT_REST = 3
 
 
 class Supervisor:
@@ -62,9 +64,9 @@ class Supervisor:
 
     def run(self) -> None:
         while not self._has_exited():
-            number = signal.sigwait({*PASSED_ON, signal.SIGCHLD})
+            number, sender = _next_signal()
             if number != signal.SIGCHLD:
-                self._pass_on(number)
+                self._pass_on(number, sender)
             elif self._witness.has_had_a_signal():
                 self._question_witness()
             while self._jobs and not _pending_signals():
@@ -77,9 +79,9 @@ class Supervisor:
             self._feed.tell(records.ENDING)
         return self._status is not None
 
-    def _pass_on(self, number: int) -> None:
+    def _pass_on(self, number: int, sender: int) -> None:
         self._note_signal(number)
-        if not self._server_has_had(number) and not self._has_exited():
+        if not self._server_has_had(number, sender) and not self._has_exited():
             with suppress(PermissionError):  # It has become another user, as under sudo.
                 os.kill(self._server.pid, number)
 
@@ -88,11 +90,16 @@ class Supervisor:
             self._is_told_to_stop = True
             self._feed.tell(records.TOLD_TO_STOP)
 
-    def _server_has_had(self, number: int) -> bool:
-        asked = time.monotonic()
+    def _server_has_had(self, number: int, sender: int) -> bool:
+        asked, at_rest = time.monotonic(), deque([False], _GLANCES_AT_REST)
+
+        def is_settled() -> bool:
+            at_rest.append(is_at_rest(sender))
+            return self._witness.has_had_a_signal() or all(at_rest)
+
         if self._seen_by_server.get(number, -1.0) < asked - 2 * _TREE_WALK:
             self._seen_by_server.pop(number, None)
-            _wait_until(self._witness.has_had_a_signal)
+            _wait_until(is_settled)
             self._question_witness()
         with suppress(OSError):
             return bool(self._seen_by_server.pop(number, None)) and os.getpgid(self._server.pid) == os.getpgrp()
@@ -162,6 +169,15 @@ class Supervisor:
         ):
             if pump.is_alive() and not _events(pipe) & (select.POLLHUP | select.POLLERR):
                 _start_cat(source, target)
+
+
+def _next_signal() -> tuple[int, int]:
+    """Its number, and its sender's process id or 0."""
+    awaited = {*PASSED_ON, signal.SIGCHLD}
+    if sys.platform == "linux":
+        info = signal.sigwaitinfo(awaited)
+        return info.si_signo, info.si_pid
+    return signal.sigwait(awaited), 0
 
 
 def _pending_signals() -> set[signal.Signals | int]:

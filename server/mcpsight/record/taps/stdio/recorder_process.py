@@ -24,6 +24,7 @@ class RecorderProcess:
     def __init__(self, behind_flag: int, stderr: SharedStderr, on_news: Callable[[], None]) -> None:
         self.lines_sent = self._lines_recorded = self._open_calls = 0
         self.receipts = 0
+        self.note_for_replacement = b""
         self._lost_before = 0
         self.state = records.WORKING
         self.has_ended = False
@@ -46,18 +47,19 @@ class RecorderProcess:
     def inherit(self, dead: RecorderProcess) -> int:
         """Takes on what a dead recorder never owned up to: unwritten messages, and the ends of its open calls."""
         self._lost_before = dead._lost_before + dead.lines_sent - dead._lines_recorded + dead._open_calls
+        self.note_for_replacement = dead.note_for_replacement
         return self._lost_before
 
     def _listen(self, receipts: int, on_news: Callable[[], None]) -> None:
-        # Each receipt is written in one piece, so a read ends with a whole one.
-        while received := read(receipts):
-            latest = records.RECEIPT.unpack(received[-records.RECEIPT.size :])
-            self._lines_recorded, self._open_calls, self.state = latest
-            self.receipts += 1
-            self._lost_before = 0
-            if self.state == records.STALLED:
-                on_news()
-        os.close(receipts)
+        with open(receipts, "rb") as stream:
+            while len(receipt := stream.read(records.RECEIPT.size)) == records.RECEIPT.size:
+                self._lines_recorded, self._open_calls, self.state, note_size = records.RECEIPT.unpack(receipt)
+                if note_size and len(note := stream.read(note_size)) == note_size:
+                    self.note_for_replacement = note
+                self.receipts += 1
+                self._lost_before = 0
+                if self.state == records.STALLED:
+                    on_news()
         self._reap()
         self._relay.join(1)  # Its last lines, unless the client does not read them.
         self.has_ended = True

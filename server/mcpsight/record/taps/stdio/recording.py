@@ -4,6 +4,7 @@ import marshal
 import os
 import select
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,16 +15,16 @@ from mcpsight import settings
 from mcpsight.events import Moment, Sender
 from mcpsight.log.append import stop_waiting_for_locks
 from mcpsight.record.protocol.framing import LineFramer
-from mcpsight.record.protocol.messages import decode
+from mcpsight.record.protocol.messages import canonical, decode
 from mcpsight.record.protocol.observer import Exit
-from mcpsight.record.protocol.session import Origin
+from mcpsight.record.protocol.session import Introductions, Origin
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn, warn_and_use_default
 from mcpsight.record.taps.agent import agent_id
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.inbox import Inbox
 from mcpsight.record.taps.stdio.naming import server_name
-from mcpsight.record.taps.stdio.streams import STDOUT
+from mcpsight.record.taps.stdio.streams import STDOUT, write_all
 from mcpsight.record.taps.wrapped import session_id_of
 
 _SENDERS: tuple[Sender, Sender] = ("client", "server")
@@ -53,6 +54,7 @@ class Recording:
         self._session = self.recorder.open(Origin(session_id, "wrap", "stdio", agent_id(forwarder_pid)), at)
         self._framers = LineFramer(), LineFramer()
         self._has_started = has_started
+        self._noted = self._session.introductions
         self._is_ending = self._is_told_to_stop = False
         self._handlers: dict[int, Callable[..., None]] = {
             records.RESUME: self._on_resume,
@@ -73,6 +75,12 @@ class Recording:
             else:
                 attempt(self._handlers[kind], Moment(wall, mono), *marshal.loads(body))
 
+    def note_for_replacement(self) -> bytes:
+        """Empty unless there is news."""
+        before, self._noted = self._noted, self._session.introductions
+        is_same = before.peers == self._noted.peers and before.tools is self._noted.tools
+        return b"" if is_same else canonical(self._noted)
+
     def _on_traffic(self, at: Moment, sender: int, chunk: bytes) -> None:
         self.lines += records.lines_in(chunk)
         if sender == records.FROM_CLIENT:
@@ -80,11 +88,13 @@ class Recording:
         for frame in self._framers[sender].feed(chunk):
             self.recorder.receive(self._session, _SENDERS[sender], frame, at)
 
-    def _on_resume(self, at: Moment, lost: int, *mid_line: bool) -> None:
+    def _on_resume(self, at: Moment, lost: int, note: bytes, *mid_line: bool) -> None:
         for sender in records.TRAFFIC:
             self._on_missed(at, sender, 0, mid_line[sender])
-        # At the least, what it knew of the session is lost.
+        # Even if no message was lost, its chains and the counts behind its findings were.
         self.recorder.gap(max(1, lost), "the recorder died, and was replaced", at)
+        if note:
+            self._session.take_over(msgspec.json.decode(note, type=Introductions), at)
 
     def _on_missed(self, at: Moment, sender: int, lines: int, mid_line: bool) -> None:
         self._framers[sender].skip(mid_line)
@@ -126,12 +136,15 @@ def _off_the_protocol(chosen: settings.Settings, stderr_carries_protocol: bool) 
 class _Receipts:
     def __init__(self) -> None:
         self._counts = 0, 0
+        self._lock = threading.Lock()
 
     def send(self, state: int, recording: Recording | None = None) -> None:
+        note = b""
         if recording:
             self._counts = recording.lines, len(recording.recorder.open_calls)
-        with suppress(OSError):
-            os.write(STDOUT, records.RECEIPT.pack(*self._counts, state))
+            note = recording.note_for_replacement()
+        with self._lock, suppress(OSError):
+            write_all(STDOUT, records.RECEIPT.pack(*self._counts, state, len(note)) + note)
 
     def report_a_stall(self) -> None:
         """Once all is in our hands, the forwarder need not keep its client waiting for a disk."""

@@ -12,8 +12,9 @@ HEADER = struct.Struct("<BddI")
 FROM_CLIENT, FROM_SERVER, START, RESUME, MISSED, CLIENT_LEFT, TOLD_TO_STOP, ENDING, EXIT = range(9)
 TRAFFIC = (FROM_CLIENT, FROM_SERVER)
 
-# The lines of traffic recorded so far, the calls that are open, and the recorder's state.
-RECEIPT = struct.Struct("<QQB")
+# The lines of traffic recorded so far, the calls that are open, the recorder's state, and the size of a note that may
+# follow. The forwarder keeps the latest note unread, for a replacement.
+RECEIPT = struct.Struct("<QQBI")
 WORKING, STALLED, DONE = range(3)
 
 BEHIND_FLAG = 3

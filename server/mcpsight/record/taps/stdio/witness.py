@@ -24,6 +24,21 @@ _SCRIPT = """ulimit -c 0; trap 'exit 131' QUIT; read -r _ && exit
 kill -9 "$1" 2>/dev/null; exec cat <&3 >&2 2>/dev/null"""
 
 
+def is_at_rest(pid: int) -> bool:
+    """Whether Linux shows every thread of a signal's sender asleep, and of any helper that it runs, such as `pkill`."""
+    try:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with open(f"/proc/{pid}/task/{thread}/stat", "rb") as stat:
+                if stat.read().rpartition(b") ")[2][:1] not in b"SZ":
+                    return False
+            with open(f"/proc/{pid}/task/{thread}/children", "rb") as children:
+                if not all(is_at_rest(child) for child in map(int, children.read().split()) if child != os.getpid()):
+                    return False
+    except OSError:
+        return False
+    return True
+
+
 class Witness:
     def __init__(self, server_pid: int, to_server: int, from_stderr: int, signals: Collection[int]) -> None:
         its_in, self._leash = os.pipe()

@@ -1,0 +1,66 @@
+"""Finds names and ids that stand in a sentence with no quotes around them, and that no call need have held."""
+
+import re
+from collections.abc import Iterator
+
+from mcpsight.privacy.echoes import Standing
+from mcpsight.privacy.vocabulary import PARTS, is_common
+from mcpsight.privacy.words import Word
+
+# Several pieces joined, as in `marta.k` and `A-1001`; letters with digits; or a handle.
+_IDENTIFIER = re.compile(
+    r"(?a)(?<![\w.@#-])(?:[@#]\w++(?:[.@-]\w++)*+|\w++(?:[.@-]\w++)++|(?=[A-Za-z0-9]*+_|[A-Za-z]++\d|\d++[A-Za-z])\w++)"
+)
+# The same shapes, where they are the server's own: an exception, an error code, a word with a prefix, an amount.
+_CODE = re.compile(
+    r"[\w.]*(?:Error|Exception|Warning)|[\w.]+\.errors?\.\w+"
+    r"|(?:[a-z]+_)*(?:not?|invalid|missing|unknown|bad|too|error|failed|denied|expired|exceeded|required)(?:_[a-z]+)*"
+    r"|(?i:non|re|pre|un|multi|auto|sub)-[a-z]+|\d+[a-zA-Z]{1,2}"
+)
+_AFTER_CODE = re.compile(r"\(| is not (?:a function|a constructor|defined|iterable)")
+_BEFORE_A_METHOD = re.compile(r"(?:\A|\n|: )\Z")
+_BEFORE_A_NAME = re.compile(
+    r"(?i)(?<![\w-])(?:user(?:name)?|account|login|customer|patient|employee|member|owner|author|contact|recipient|student"
+    r"|tenant|password|named|called|entry|keyerror|benutzer|usuario|utilisateur|пользователь)(?: name| id)?:? \Z"
+)
+_LOOKBEHIND = 24
+
+
+def unmarked_names(text: str, words: list[Word], standings: list[Standing]) -> Iterator[int]:
+    """The indexes of their words."""
+    strange = [at for at, word in enumerate(words) if not standings[at] and _is_strange(word)]
+    if not strange:
+        return
+    for match in _IDENTIFIER.finditer(text):
+        start, end = match.span()
+        if any(start <= words[at].start < end for at in strange) and not _is_code(text, start, end):
+            yield from (at for at, word in enumerate(words) if start <= word.start < end)
+    for at in strange:
+        word = words[at]
+        follows_its_kind = _BEFORE_A_NAME.search(text, max(0, word.start - _LOOKBEHIND), word.start)
+        begins_a_full_name = at + 1 in strange and _are_capitalised_pair(text, word, words[at + 1])
+        if follows_its_kind or begins_a_full_name:
+            yield at
+
+
+def is_made_of_common_words(word: Word) -> bool:
+    parts = PARTS.findall(word.text)
+    return len(parts) > 1 and word.text.isascii() and all(map(is_common, parts))
+
+
+def _is_strange(word: Word) -> bool:
+    is_small_number = word.text.isdigit() and len(word.text) < 3
+    is_versioned = word.text[-1].isdigit() and is_common(word.text[:-1])  # OAuth2
+    return not (word.unspaced or is_small_number or is_versioned or is_made_of_common_words(word))
+
+
+def _is_code(text: str, start: int, end: int) -> bool:
+    if _CODE.fullmatch(text, start, end) or _AFTER_CODE.match(text, end):
+        return True
+    # As in "page.goto: Timeout".
+    begins_a_clause = _BEFORE_A_METHOD.search(text, max(0, start - 2), start)
+    return bool(begins_a_clause) and text.startswith(": ", end) and "." in text[start:end]
+
+
+def _are_capitalised_pair(text: str, first: Word, second: Word) -> bool:
+    return first.text.istitle() and second.text.istitle() and text[first.end : second.start] == " "
