@@ -212,6 +212,26 @@ def test_a_name_that_the_output_cannot_encode_is_spelled_out(home, monkeypatch):
     assert "\\uac80" in mcpsight("chains").stdout
 
 
+def test_a_chain_and_its_task_tell_of_the_failed_reads_and_gaps_around_it(home):
+    session, other = Session(home), Session(home)
+    for each in (session, other):
+        each.ask("resources/read", {"uri": "file:///a"}).error(-32002)
+    session.calls(1)
+    chain_id, gap = session.chain_id, {"event": "gap", "dropped": 7, "reason": "overload", "session_id": None}
+    for server in ("shop", "git"):
+        session.events.append({"v": 1, "timestamp": session.events[-1]["timestamp"], "server": server} | gap)
+    session.wait(100)
+    session.ask("prompts/get", {"name": "later"}).error(-32602)
+    session.save()
+    other.save()
+
+    found = answer("chains", chain_id)
+    assert [each["method"] for each in found["failed_requests"]] == ["resources/read"]
+    assert [each["dropped"] for each in found["gaps"]] == [7]
+    for text in (invoke("chains", chain_id).stdout, invoke("chains", "agent-1").stdout):
+        assert (text.count("resources/read failed"), text.count("7 events of shop went missing")) == (1, 1)
+
+
 def test_names_stay_text(home):
     session = Session(home, server="[red]\x1b[2J")
     for _ in range(3):

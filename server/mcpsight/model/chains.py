@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import msgspec
 
-from mcpsight.events import LogEvent
+from mcpsight.events import GapEvent, LogEvent
+from mcpsight.log.lines import TimedEvent
 from mcpsight.model.assembly import Assembly
 from mcpsight.model.calls import CALLERS_MISTAKES, UNENDED, Call
-from mcpsight.model.findings import Finding, FindingsByChain
+from mcpsight.model.findings import NEARBY_SECONDS, Finding, FindingsByChain
 
 # Two clocks time a call, and may differ by this much.
 _SLACK_SECONDS = 0.001
@@ -40,6 +41,10 @@ class Chain(msgspec.Struct):
     """Those that name none of its calls, such as a change in its session's tools."""
     other_calls: list[Call] = []
     """What the same agent called in other chains meanwhile."""
+    failed_requests: list[Call] = []
+    """Of its session, around its time: reads and other requests that are no tool calls."""
+    gaps: list[GapEvent] = []
+    """Those that may have swallowed some of its events."""
 
     @property
     def server(self) -> str:
@@ -142,6 +147,24 @@ def chain_in(assembly: Assembly, chain_id: str) -> Chain | None:
             if call.agent_id == agent and call.chain_id != chain_id and call.started <= end and call.ended >= start
         ]
     return chain
+
+
+def add_surroundings(chains: list[Chain], failed_requests: list[Call], gaps: list[TimedEvent]) -> None:
+    """A gap is recorded when it is over, so it may come after the chain that it cut short."""
+    of_session: defaultdict[tuple[str, str | None], list[Call]] = defaultdict(list)
+    for request in failed_requests:
+        of_session[request.server, request.session_id].append(request)
+    for chain in chains:
+        start, end = chain.started - NEARBY_SECONDS, chain.ended + NEARBY_SECONDS
+        chain.failed_requests = [
+            each for each in of_session[chain.server, chain.session_id] if start <= each.time <= end
+        ]
+        chain.gaps = [
+            gap
+            for time, gap in gaps
+            if isinstance(gap, GapEvent) and start <= time <= end
+            if gap.server == chain.server and gap.session_id in (None, chain.session_id)
+        ]
 
 
 def _place(step: Step) -> tuple[int, bool]:

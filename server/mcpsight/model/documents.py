@@ -3,6 +3,7 @@
 import msgspec
 
 from mcpsight.events import Moment
+from mcpsight.model.calls import Call
 from mcpsight.model.chains import Chain, Step, Task
 from mcpsight.model.findings import Finding
 from mcpsight.model.notes import notes_on
@@ -11,6 +12,8 @@ Document = dict[str, object]
 """Only to be written out. Code reads the typed object that it came from."""
 
 _OF_LOG = ("timestamp", "level", "logger", "message", "error_type", "error_message")
+_OF_GAP = ("timestamp", "dropped", "reason")
+_OF_REQUEST = ("method", "outcome", "duration_ms", "error_type", "error_code", "error_message", "cause", "blame")
 _NOT_OF_STEP = ("time", "start_is_inferred", "method", "session_id", "agent_id", "history")
 
 
@@ -42,6 +45,8 @@ def chain_document(chain: Chain, from_step: int | None = None) -> Document:
         ],
         "other_calls": [_step(Step(call), start) for call in chain.other_calls],
         "findings": [finding_document(finding) for finding in chain.findings],
+        "failed_requests": [_request(request) for request in chain.failed_requests],
+        "gaps": [{name: getattr(gap, name) for name in _OF_GAP} for gap in chain.gaps],
     }
 
 
@@ -61,6 +66,10 @@ def task_document(task: Task) -> Document:
 
 def finding_document(finding: Finding) -> Document:
     return {name: value for name, value in msgspec.to_builtins(finding).items() if name != "time"}
+
+
+def _request(request: Call) -> Document:
+    return {"started": timestamp(request.started)} | {name: getattr(request, name) for name in _OF_REQUEST}
 
 
 def _step(step: Step, start: float) -> Document:

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
+from mcpsight.events import GapEvent
 from mcpsight.log.files import ReadError
 from mcpsight.model.assembly import Assembly, assemble
 from mcpsight.model.calls import Call
-from mcpsight.model.chains import Chain, Task, chain_in, chains_of
+from mcpsight.model.chains import Chain, Task, add_surroundings, chain_in, chains_of
 from mcpsight.model.findings import NEARBY_SECONDS
-from mcpsight.query import sql
+from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
 
@@ -28,13 +29,13 @@ def _assembled(recordings: Recordings, calls: list[Call]) -> Assembly:
         return assemble([])
     first = min(call.started for call in calls) - NEARBY_SECONDS
     chains, sessions = ({getattr(call, name) or "" for call in calls} for name in ("chain_id", "session_id"))
-    events = recordings.events(f"""
+    nearby = recordings.events(f"""
         FROM {{every_event}} WHERE time >= {sql.number(first)} AND (
             event = 'diagnosis' OR (event IN ('anomaly', 'log') AND chain_id IN {sql.texts(chains)})
             OR (event = 'anomaly' AND coalesce(chain_id, '') = '' AND coalesce(session_id, '') IN {sql.texts(sessions)})
         )
     """)
-    return assemble(events, calls)
+    return assemble(nearby, calls)
 
 
 def find(recordings: Recordings, prefix: str) -> Chain | Task:
@@ -76,6 +77,7 @@ def chain(recordings: Recordings, chain_id: str) -> Chain:
         others = f"agent_id = {sql.text(agent)} AND chain_id <> {sql.text(chain_id)} AND {meanwhile}"
         calls += recordings.narrowed(around).calls_where(others, MOST_STEPS)
     if found := chain_in(_assembled(recordings, calls), chain_id):
+        _add_surroundings(recordings, [found])
         return found
     raise ReadError("that call is in no chain, or its lines were deleted just now.")
 
@@ -85,8 +87,16 @@ def task(recordings: Recordings, task_id: str, column: str = "agent_id") -> Task
     during = f"time >= {sql.number(since)} AND time < {sql.number(until)}"
     calls = _at_most(recordings, f"{column} = {sql.text(task_id)} AND {during}", "task")
     if chains := chains_of(_assembled(recordings, calls)):
+        _add_surroundings(recordings, chains)
         return Task(task_id, chains)
     raise ReadError("that task's calls are in no chain.")
+
+
+def _add_surroundings(recordings: Recordings, chains: list[Chain]) -> None:
+    around = recordings.narrowed(period_around(chains[0].started, max(each.ended for each in chains), NEARBY_SECONDS))
+    sessions = sql.texts({each.session_id or "" for each in chains})
+    failed = around.each_call(f"FROM {{requests}} WHERE is_error AND session_id IN {sessions}")
+    add_surroundings(chains, list(failed), events.of_kind(around, GapEvent))
 
 
 def _at_most(recordings: Recordings, condition: str, what: str) -> list[Call]:

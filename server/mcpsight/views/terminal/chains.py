@@ -1,8 +1,8 @@
 """`chains` in the terminal: a list, and one chain or task as a waterfall."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 from rich.text import Text
@@ -10,7 +10,6 @@ from rich.text import Text
 from mcpsight.model.calls import UNENDED, Call
 from mcpsight.model.chains import Chain, Step, Task, around
 from mcpsight.model.documents import timestamp
-from mcpsight.model.findings import Finding
 from mcpsight.model.notes import notes_on
 from mcpsight.privacy import printable
 from mcpsight.query.chain_list import ChainSummary
@@ -27,7 +26,10 @@ from mcpsight.views.terminal.text import (
 )
 from mcpsight.wording import CUT_TO_FIT, counted, duration, local_time, raised, shortened, size, whose_failure
 
+Item = TypeVar("Item")
+
 MOST_CHAINS = 30
+_MOST_REQUESTS = 10
 _MOST_LOGS = 10
 _MOST_NOTES = 10
 _BAR = 24
@@ -78,7 +80,7 @@ def show_chain(chain: Chain, values: bool = False) -> None:
         chain.timeline,
         _Waterfall(chain.started, chain.total_ms, _first_failure(chain), chain.chain_id, values),
     )
-    _session_findings(console, chain.findings)
+    _surroundings(console, [chain])
     if task_id := chain.steps[0].call.task_id or chain.agent_id:
         console.print(plain(f"For this agent's work on all servers, give the id {task_id}", "dim"))
 
@@ -92,7 +94,7 @@ def show_task(task: Task, values: bool = False) -> None:
     if notes[_MOST_NOTES:]:
         console.print(f"And {counted(len(notes) - _MOST_NOTES, 'more note')}, which --json has.", style="dim")
     _steps(console, task.steps, _Waterfall(task.started, task.total_ms, _first_failure(task), None, values))
-    _session_findings(console, list({id(each): each for chain in task.chains for each in chain.findings}.values()))
+    _surroundings(console, task.chains)
 
 
 def _first_failure(work: Chain | Task) -> Call | None:
@@ -105,10 +107,25 @@ def _heading(console: Console, title: str, work: Chain | Task) -> None:
     console.print(plain(f"{title}: {figures}", "bold") + Text(when, "not bold dim"))
 
 
-def _session_findings(console: Console, findings: Sequence[Finding]) -> None:
-    for finding in findings:
+def _surroundings(console: Console, chains: Sequence[Chain]) -> None:
+    for gap in _once_each(chain.gaps for chain in chains):
+        missing = f"{counted(gap.dropped, 'event')} of {gap.server} went missing around then ({gap.reason})"
+        console.print(Text("\n") + plain(f"{missing}, so steps may be missing here.", "yellow"))
+    requests = _once_each(chain.failed_requests for chain in chains)
+    for request in requests[:_MOST_REQUESTS]:
+        when = f"  in the same session, {local_time(timestamp(request.started))}"
+        console.print(Text.assemble("\n", plain(f"{request.name} failed: {request.ending}", "red"), (when, "dim")))
+        details(console, [request.reason, plain(whose_failure(request.cause, request.blame), "dim")])
+    if more := requests[_MOST_REQUESTS:]:
+        console.print(f"And {counted(len(more), 'more failed request')}, which --json has.", style="dim")
+    for finding in _once_each(chain.findings for chain in chains):
         console.print(Text.assemble("\n", kind(finding), ("  in the same session", "dim")))
         details(console, about_finding(finding))
+
+
+def _once_each(lists: Iterable[list[Item]]) -> list[Item]:
+    """One thing may lie near several chains of a task."""
+    return list({id(each): each for some in lists for each in some}.values())
 
 
 def _steps(console: Console, steps: list[Step], view: _Waterfall) -> None:
