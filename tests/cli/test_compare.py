@@ -1,11 +1,12 @@
 import random
 import time
+from functools import cache
 
 import pytest
 
 from conversation import tool
 from mcpsight.query.compare.sides import pairs_in
-from mcpsight.query.compare.verdicts import compare
+from mcpsight.query.compare.verdicts import Judge, sampled
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from programs import answer, invoke
@@ -15,21 +16,32 @@ LAST_WEEK, YESTERDAY = time.time() - 7 * 86400, time.time() - 86400
 EXCEPTION = "TypeError: unsupported operand type(s) for +"
 
 
-def release(home, version, start, seed=0, *, calls=50, slower=1, reply=200, errors=None, tools=("search",), **options):
-    """`errors` gives, for each text, the share of calls that fail with it, or else their number."""
-    rng, session = random.Random(f"{version} {seed}"), Session(home, start, server=options.get("server", "shop"))
-    hello = {"protocolVersion": "2025-11-25", "serverInfo": {"version": version}}
-    session.ask("initialize", hello).result(hello)
-    session.lists(*(tool(name, options.get("description", "")) for name in tools))
+def workload(seed, *, calls=50, slower=1, reply=200, errors=None, tools=("search",), spread=0.8):
+    """Each call's tool, seconds, error or None, reply's size, and the pause after it.
+
+    `errors` gives, for each text, the share of calls that fail with it, or else their number.
+    """
+    rng = random.Random(seed)
     for number in range(calls):
         for name in tools:
-            call = session.call(name, n=number)
-            session.now += rng.lognormvariate(-3, options.get("spread", 0.8)) * slower
+            took = rng.lognormvariate(-3, spread) * slower
             failures = [
                 text for text, rate in (errors or {}).items() if (rng.random() < rate if rate < 1 else number < rate)
             ]
-            call.fails(failures[0]) if failures else call.returns("x" * int(reply * rng.lognormvariate(0, 0.5)))
-            session.now += rng.choice([1, 1, 1, 60])
+            size = 0 if failures else int(reply * rng.lognormvariate(0, 0.5))
+            yield name, took, next(iter(failures), None), size, rng.choice([1, 1, 1, 60])
+
+
+def release(home, version, start, description="", **options):
+    session = Session(home, start)
+    hello = {"protocolVersion": "2025-11-25", "serverInfo": {"version": version}}
+    session.ask("initialize", hello).result(hello)
+    session.lists(tool("search", description))
+    for number, (name, took, error, size, pause) in enumerate(workload(f"{version} 0", **options)):
+        call = session.call(name, n=number)
+        session.now += took
+        call.fails(error) if error else call.returns("x" * size)
+        session.now += pause
     return session.save()
 
 
@@ -104,13 +116,43 @@ def test_with_nothing_to_compare_it_says_what_to_do(home, arguments, status, adv
     assert (result.exit_code, advice in result.stderr) == (status, True)
 
 
+@cache
+def ending(name, error):
+    session = Session(None)
+    call = session.call(name)
+    call.fails(error) if error else call.returns("")
+    return session.events.ends().only
+
+
+def stamp_out(home, version, start, seed, **options):
+    """As `release`, on a server of its own, but from copies of the core's events, which is far quicker."""
+    session, chain = Session(home, start), 0
+    for number, (name, took, error, size, pause) in enumerate(workload(f"{version} {seed}", **options)):
+        session.now += took
+        model = ending(name, error)
+        ids = {"chain_id": f"{version} {seed} {chain}", "span_id": f"{version} {number}", "args_hash": str(number)}
+        figures = {"duration_ms": round(took * 1000, 3), "content_length": model["content_length"] + size}
+        place = {"timestamp": session.at.timestamp, "server": f"s{seed}", "server_version": version}
+        session.events.append(model | ids | figures | place)
+        session.now, chain = session.now + pause, chain + (pause > 30)
+    session.save()
+
+
 def raised_in_100(home, before, after, **both):
+    """Each server is a trial, and is judged alone. Only their calls are read together, which is far quicker."""
     for seed in range(100):
-        release(home, "1", LAST_WEEK, seed, server=f"s{seed}", **both, **before)
-        release(home, "2", YESTERDAY, seed, server=f"s{seed}", **both, **after)
+        stamp_out(home, "1", LAST_WEEK, seed, **both, **before)
+        stamp_out(home, "2", YESTERDAY, seed, **both, **after)
     with Recordings([], Selection(), home) as recordings:
-        each = (recordings.narrowed(Selection(server=f"s{seed}")) for seed in range(100))
-        return sum(bool(compare(pairs_in(one, ["1", "2"])).regressions) for one in each)
+        (pair,) = pairs_in(recordings, ["1", "2"])
+        old, new = sampled(pair)
+    trials = [[tool for tool in old if tool[0] == f"s{seed}"] for seed in range(100)]
+    assert all(trials)
+    judges = [Judge([(old[tool], new[tool]) for tool in tools]) for tools in trials]
+    return sum(
+        any(list(judge.regressions(tool, old[tool], new[tool])) for tool in tools)
+        for judge, tools in zip(judges, trials, strict=True)
+    )
 
 
 def test_an_unchanged_workload_raises_at_most_2_in_100(home):

@@ -66,13 +66,10 @@ class Comparison(msgspec.Struct):
 
 
 def compare(pairs: list[Pair]) -> Comparison:
-    sampled = [(pair, samples_of(pair.before), samples_of(pair.after)) for pair in pairs]
-    judge = _Judge([(old[tool], new[tool]) for _, old, new in sampled for tool in old.keys() & new.keys()])
+    samples = [(pair, *sampled(pair)) for pair in pairs]
+    judge = Judge([(old[tool], new[tool]) for _, old, new in samples for tool in old.keys() & new.keys()])
     found = Comparison()
-    for pair, old, new in sampled:
-        suspects = [tool for tool in old.keys() & new.keys() if _looks_worse(old[tool], new[tool])]
-        add_histograms(pair.before, old, suspects)
-        add_histograms(pair.after, new, suspects)
+    for pair, old, new in samples:
         listed = definitions_of(pair.before), definitions_of(pair.after)
         for server in sorted({server for server, _ in old} & {server for server, _ in new}):
             changes = _changes(listed[0].get(server), listed[1].get(server))
@@ -85,6 +82,15 @@ def compare(pairs: list[Pair]) -> Comparison:
             compared.tools.sort(key=lambda tool: (tool.verdict != "worse", -tool.before.calls - tool.after.calls))
             found.servers.append(compared)
     return found
+
+
+def sampled(pair: Pair) -> tuple[dict[Tool, Sample], dict[Tool, Sample]]:
+    """All that a `Judge` needs, from before and from after."""
+    old, new = samples_of(pair.before), samples_of(pair.after)
+    suspects = [tool for tool in old.keys() & new.keys() if _looks_worse(old[tool], new[tool])]
+    add_histograms(pair.before, old, suspects)
+    add_histograms(pair.after, new, suspects)
+    return old, new
 
 
 def _compared(name: str, before: Sample, after: Sample, is_worse: bool, definition: list[str]) -> ToolComparison:
@@ -126,7 +132,7 @@ def _changes(before: dict[str, ToolEntry] | None, after: dict[str, ToolEntry] | 
     return changes
 
 
-class _Judge:
+class Judge:
     def __init__(self, tools: list[tuple[Sample, Sample]]) -> None:
         """The more tools and rare errors there are, the likelier it is that one of them looks worse by chance."""
         tested = sum(min(before.figures.calls, after.figures.calls) >= _MANY_CHAINS for before, after in tools)
