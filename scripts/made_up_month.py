@@ -115,8 +115,18 @@ def _write_day(logs: Path, end: float, days: float, calls: int, midnight: float)
         session = _Session(chance, start, release, agents[int(share * len(agents))])
         found += (entry for entry in session.events() if entry[0] < last)
     if found:
-        lines = msgspec.json.Encoder().encode_lines([event for _, event in sorted(found, key=itemgetter(0))])
-        (logs / time.strftime("tools_%Y%m%d.jsonl", time.gmtime(midnight))).write_bytes(lines)
+        _append(logs, midnight, found)
+
+
+def _append(logs: Path, day: float, found: list[tuple[float, Event]]) -> None:
+    with (logs / time.strftime("tools_%Y%m%d.jsonl", time.gmtime(day))).open("ab") as file:
+        file.write(msgspec.json.Encoder().encode_lines([event for _, event in sorted(found, key=itemgetter(0))]))
+
+
+def add_a_session(home: Path) -> None:
+    """It begins now."""
+    now = time.time()
+    _append(home / "logs", now, list(_Session(random.Random(now), now, RELEASES - 1, "0" * 12).events()))
 
 
 def write(home: Path, calls: int, days: float = 30) -> None:

@@ -18,7 +18,7 @@ class Cost(NamedTuple):
     """Of the largest process."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s (CPU {self.cpu_seconds:.2f} s), {self.megabytes:,.0f} MB"
+        return f"{self.seconds:.3f} s (CPU {self.cpu_seconds:.2f} s), {self.megabytes:,.0f} MB"
 
 
 def row(

@@ -40,6 +40,16 @@ async def test_an_agent_gets_from_the_overview_to_its_failed_step(home):
     assert "such as 15m" in refused.content[0].text
 
 
+async def test_a_question_that_is_asked_again_sees_what_was_recorded_meanwhile(home):
+    session = Session(home).calls(2).save()
+
+    async with connect([MCPSIGHT, "mcp"]) as client:
+        before = [(await ask(client, "overview"))["calls"] for _ in range(2)]
+        session.calls(1).save()
+
+        assert (before, (await ask(client, "overview"))["calls"]) == ([2, 2], 3)
+
+
 async def test_an_agent_learns_what_got_worse_and_what_to_change(home):
     Session(home, time.time() - 3 * 86400).calls(60).save()
     session = Session(home, agent="agent-2")

@@ -2,6 +2,9 @@ import signal
 import subprocess
 import time
 
+import pytest
+
+from mcpsight.views.terminal import tail
 from programs import MCPSIGHT, invoke
 from recordings import Session
 
@@ -9,16 +12,25 @@ from recordings import Session
 def test_it_shows_the_last_ten_and_then_what_happens(home):
     session = Session(home).calls(5, "early").calls(10, "recent").save()
 
-    with subprocess.Popen([MCPSIGHT, "tail"], stdout=subprocess.PIPE, text=True) as tail:
-        first = [tail.stdout.readline() for _ in range(10)]
-        session.loops("\x1b[2J").save()
-        later = [tail.stdout.readline() for _ in range(4)]
-        tail.send_signal(signal.SIGINT)
+    with subprocess.Popen([MCPSIGHT, "tail"], stdout=subprocess.PIPE, text=True) as process:
+        first = [process.stdout.readline() for _ in range(10)]
+        session.loops("\x1bc").save()
+        later = [process.stdout.readline() for _ in range(4)]
+        process.send_signal(signal.SIGINT)
 
     assert all("shop recent  ok" in line for line in first)
-    assert all("shop \\x1b[2J" in line for line in later)
+    assert all("shop \\x1bc" in line for line in later)
     assert "warning loop" in later[-1]
-    assert tail.returncode == 0
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("tool", ["query_db", "rare"])
+def test_it_finds_the_last_ten_whether_or_not_they_are_near_the_end(home, monkeypatch, tool):
+    Session(home, time.time() - 60).calls(12, "rare").calls(100).save()
+    whole = invoke("tail", "--until", "5s", "--tool", tool).stdout
+    monkeypatch.setattr(tail, "_LAST_BYTES", 20_000)
+
+    assert (invoke("tail", "--until", "5s", "--tool", tool).stdout, whole.count("\n")) == (whole, 10)
 
 
 def test_a_time_in_the_past_is_shown_whole_and_ends_it(home):

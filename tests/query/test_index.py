@@ -15,7 +15,7 @@ import pytest
 from mcpsight.events import CallEvent
 from mcpsight.log.usage import disk_use
 from mcpsight.model.calls import Call
-from mcpsight.query import figures
+from mcpsight.query import figures, tables
 from mcpsight.query.index import upkeep, workers
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
@@ -76,6 +76,7 @@ def test_a_late_line_in_an_old_file_counts(home, day):
 
 def test_a_growing_file_is_read_from_where_it_was_left_and_keeps_few_parts(home, monkeypatch):
     monkeypatch.setattr(upkeep, "_ALWAYS_REDONE_BYTES", 0)
+    monkeypatch.setattr(upkeep, "_ALWAYS_CHECKED_BYTES", 0)
     session = Session(home, START).calls(400, seconds=1).save()
     counts()
     first = parts(home)
@@ -104,6 +105,31 @@ def test_a_file_that_was_rewritten_is_read_anew(day, more):
     day.write_bytes(day.read_bytes().replace(b'"shop"', b'"mall"') + more)
 
     assert {tool["server"] for tool in answer("report")["tools"]} == {"mall"}
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_an_edit_in_the_middle_is_seen_though_the_size_and_time_are_kept_and_the_old_words_go(home, day, grows):
+    before, status, whole = parts(home), day.stat(), day.read_bytes()
+    with day.open("r+b") as file:
+        file.seek(whole.index(b"PRIVATE"))
+        file.write(b"XXXXXXX")
+    os.utime(day, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if grows:
+        Session(home, START + 60).calls(1).save()
+
+    assert "XXXXXXX" in str(answer("report")["failures"])
+    assert not set(before) & set(parts(home))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_home_that_was_copied_keeps_its_index(home, day, tmp_path, monkeypatch, packed):
+    if packed:
+        pack(day)
+        counts()
+    copy = shutil.copytree(home, tmp_path / "copy")
+    monkeypatch.setattr(workers, "write_parts", None)
+
+    assert counts(copy) == (50, 2, 0, 0)
 
 
 def test_a_packed_day_and_a_later_call_of_that_day_both_count(home, day):
@@ -196,15 +222,17 @@ def test_it_is_private_and_is_never_written_beside_other_logs(home, day, tmp_pat
     assert list(logs.parent.iterdir()) == [logs]
 
 
-@pytest.mark.parametrize("by", ["prune", "hand"])
-def test_it_keeps_nothing_of_a_day_that_was_deleted(home, by):
+@pytest.mark.parametrize("by", ["prune", "hand", "hand, and then prune"])
+def test_it_keeps_nothing_of_a_day_that_was_deleted(home, by, monkeypatch):
+    monkeypatch.setattr(tables, "_WORTH_KEEPING_BYTES", 0)
     Session(home, time.time() - 9 * DAY).calls(3, failures=1).save()
     counts()
     assert disk_use(home).index > 1000
-    if by == "prune":
+    if "hand" in by:
+        next(home.glob("logs/*")).unlink()
+    if "prune" in by:
         invoke("prune", "--older-than", "7d")
     else:
-        next(home.glob("logs/*")).unlink()
         assert counts() == (0, 0, 0, 0)
 
     assert parts(home) == []

@@ -15,7 +15,7 @@ from mcpsight.model.calls import UNENDED, Call
 from mcpsight.model.chains import chains_of
 from mcpsight.model.documents import chain_document, timestamp
 from mcpsight.model.findings import Finding
-from mcpsight.query import chains, events, series
+from mcpsight.query import chains, events, series, tables
 from mcpsight.query.chain_list import chain_list
 from mcpsight.query.index import upkeep
 from mcpsight.query.recordings import Recordings
@@ -86,6 +86,7 @@ def figures_of(chain):
 def test_damaged_repeated_and_late_lines_give_the_same_calls_chains_and_findings(seed, home, monkeypatch):
     monkeypatch.setattr(upkeep, "_JOB_BYTES", 60_000)
     monkeypatch.setattr(upkeep, "_ALWAYS_REDONE_BYTES", 0)
+    monkeypatch.setattr(tables, "_WORTH_KEEPING_BYTES", 30_000)
     chance, logs = random.Random(seed), home / "logs"
     logs.mkdir(parents=True)
     follower, followed = Follower(logs, {}), []

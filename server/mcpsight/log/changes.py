@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
-from mcpsight.log.files import day_of, may_hold, recordings_so_far
+from mcpsight.log.files import ReadError, day_of, may_hold, recordings_so_far
 
 _OLDER_FILES_A_LOOK = 16
 _LIST_EVERY_S = 60
@@ -63,6 +63,15 @@ class Changes:
         version = status.st_size, status.st_mtime_ns
         before, self._read[file] = self._read.get(file), version
         return before != version
+
+
+def fingerprint(logs: Path) -> str:
+    """Differs after any change to the recordings."""
+    try:
+        found = [(file.name, file.stat()) for file in recordings_so_far(logs)]
+    except (OSError, ReadError) as problem:
+        return str(problem)
+    return str([(name, each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in found])
 
 
 def _is_current(file: Path, now: float) -> bool:

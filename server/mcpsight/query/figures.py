@@ -14,6 +14,9 @@ _LONE_STARTS = summed(f"""
     SELECT {TOOL}, time, span_id, request_id FROM {{unpaired}} AS start
     ANTI JOIN {{nearby_calls}} AS later ON later.started = start.started AND {sql.ENDS_IT}
 """)
+# An end that was indexed apart from its start is in `unusual`.
+UNENDED_STARTS = f"(FROM {_LONE_STARTS} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT})"
+"""A table of the selected starts of calls that have no end. A start may be in it twice."""
 
 
 class Totals(msgspec.Struct):
@@ -63,11 +66,8 @@ def totals(recordings: Recordings) -> Totals:
 
 def unended(recordings: Recordings) -> int:
     """The calls that began in the selection and have no end, even outside it."""
-    # An end that was indexed apart from its start is in `unusual`.
-    ((count,),) = recordings.tuples(f"""
-        SELECT count(DISTINCT (server, tool_name, {sql.call_id("start")}))
-        FROM {_LONE_STARTS} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT}
-    """)
+    calls = f"SELECT DISTINCT server, tool_name, {sql.call_id('start')} FROM {UNENDED_STARTS} AS start"
+    ((count,),) = recordings.tuples(f"SELECT count(*) FROM ({calls})")
     return int(count)
 
 
