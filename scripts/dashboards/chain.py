@@ -22,6 +22,12 @@ _NEAR_THE_STEP = (
 )
 
 
+def _short_before_the_step(label: str) -> str:
+    """Long texts in the rows above it would push the chosen step out of view."""
+    cut = f'{{{{ printf "%.50s" (replace "\\n" " " .{label}) }}}}{{{{ if gt (len .{label}) 50 }}}}…{{{{ end }}}}'
+    return f"{{{{ if lt (int .after) 0 }}}}{cut}{{{{ else }}}}{{{{ .{label} }}}}{{{{ end }}}}"
+
+
 def _steps() -> AnyPanel:
     lines = stream('event=~"call|anomaly|log"') + _HAS_THE_ID + _NEAR_THE_STEP
     lines += fields("outcome", "cause", "error_type", "error_message", "anomaly") + ' | event!="log" or error_type!=""'
@@ -34,12 +40,13 @@ def _steps() -> AnyPanel:
         message=ERROR_TEXT,
         note='{{ if eq .event "log" }}{{ .message }}{{ else }}{{ .anomaly }}{{ end }}',
     )
+    lines += formatted(message=_short_before_the_step("message"), note=_short_before_the_step("note"))
     return tables.calls(
         "Steps",
         f"With a step, the {_BEFORE} before it and the {_AFTER} after; click a chain's id to move there. "
         "Without one, the newest 500 calls with this id, across servers. A note is a finding or a logged exception.",
         [
-            Column("mark", " ", 36, words=[colours.by_value({"▶": "#3d4a73"})], marks_row=True),
+            Column("mark", " ", 36, words=[colours.by_value({"▶": "rgba(87, 148, 242, 0.22)"})], marks_row=True),
             columns.STEP,
             columns.TIME,
             columns.SERVER,
@@ -47,7 +54,7 @@ def _steps() -> AnyPanel:
             Column("outcome", "Outcome", 130, words=[colours.by_value(colours.OUTCOME)]),
             columns.a_duration("duration_ms", "Took"),
             Column("message", "Message"),
-            Column("note", "Note"),
+            Column("note", "Note", 220),
             columns.CHAIN_AT_STEP,
         ],
         newest_lines(lines + ' | drop note=""', 1000),

@@ -56,6 +56,7 @@ def groups() -> table.Panel:
     return tables.totals(
         "Error groups",
         "Failed calls and requests whose messages differ only in their values, with the commonest message. "
+        "The server's come first. "
         "A group is new if it did not occur in the 24 hours before the time range.",
         [
             columns.a_count("Value #A", "Failures", 95),
@@ -81,7 +82,7 @@ def groups() -> table.Panel:
         in_range(first_time(failed, AUTO, by)),
         in_range(last_time(failed, AUTO, by)),
         in_range(f"({count(failed, AUTO, by)} > bool 0) unless {count(failed, '24h', by, ago=AUTO)}"),
-        sort="-Failures",
+        sort="-Blame,-Failures",
     )
 
 
@@ -108,7 +109,7 @@ def newest() -> table.Panel:
             columns.CAUSE,
             columns.BLAME,
             Column("message", "Message"),
-            Column("note", "Raised"),
+            Column("note", "Raised", 240),
         ],
         newest_lines(lines + ' | drop note=""', 200),
         "-Time",

@@ -6,7 +6,8 @@ from mcpsight.rules.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, q
 from . import colours, columns, failures, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
 from .limits import NO_CALLS, WINDOW_BOX
-from .panels import AnyPanel, bars, calls_tile, graph, named, tile
+from .panels import AnyPanel, bars, calls_tile, durations, graph, named, tile
+from .pipeline import dropped_events
 from .queries import (
     AUTO,
     CALLS,
@@ -101,6 +102,7 @@ def _tiles() -> list[AnyPanel]:
                 "The highest p95 of any tool in the last $window. Calls that waited for the client are left out.",
                 "ms",
                 by_name(slowest),
+                width=3,
                 levels=[(columns.P95_LIMIT_MS, colours.DOUBTFUL)],
                 words=[NO_CALLS],
             )
@@ -110,12 +112,14 @@ def _tiles() -> list[AnyPanel]:
             "Warnings and critical findings in the time range: loops, hangs, crashes and more.",
             "locale",
             in_range(or_else(count(FINDINGS + ' | severity!="info"', AUTO))),
+            width=3,
             levels=[(1, colours.DOUBTFUL)],
         ).override_by_field_type("number", [DynamicConfigValue("links", [_TO_FINDINGS])]),
         calls_tile(
             "Tool calls that ended in the time range. To record a server: `mcpsight wrap -- COMMAND`. "
             "If one is recorded and this stays empty, see the Pipeline dashboard.",
             answers_of(_TOOLS_ID),
+            width=3,
         ).transformations([steps.keep(_CALLS), steps.reduce("sum")]),
         _share_tile(
             "Server's failures",
@@ -126,6 +130,7 @@ def _tiles() -> list[AnyPanel]:
         _share_tile(
             "Caller's mistakes", "Calls in the time range for which other arguments would have worked.", _CALLERS, []
         ),
+        dropped_events(width=3),
     ]
 
 
@@ -186,10 +191,9 @@ def build() -> Dashboard:
         *_tiles(),
         bars("Calls by server", "Calls that ended in each step.", over_time(calls, "{{server}}")),
         failures.by_cause(FAILURES),
-        graph(
+        durations(
             "p95 by server",
             "95% of the calls that ended in each step took at most this long.",
-            "ms",
             over_time(p95, "{{server}}"),
         ),
         failures.groups().height(10),

@@ -61,7 +61,7 @@ def tile(
 
 
 def calls_tile(description: str, target: Target, width: int = 4) -> stat.Panel:
-    none = colours.worded(0, "None recorded", colours.DOUBTFUL)
+    none = colours.worded(0, "None", colours.DOUBTFUL)
     return tile("Calls", description, "locale", target, width=width, words=[none])
 
 
@@ -80,7 +80,7 @@ def graph(
         timeseries.Panel()
         .span(width)
         .height(7)
-        .min(0)
+        .axis_soft_min(0)
         .interval("15s")
         .max_data_points(40)
         .line_width(2)
@@ -95,6 +95,12 @@ def graph(
     for name, colour in (series or {}).items():
         panel.override_by_name(name, [DynamicConfigValue("color", colours.fixed(colour))])
     return panel
+
+
+def durations(title: str, description: str, target: Target, width: int = 8) -> timeseries.Panel:
+    """On a logarithmic scale, so that one call that hung does not flatten the rest."""
+    panel = graph(title, description, "ms", target, width=width)
+    return panel.scale_distribution(common.ScaleDistributionConfig().type(options.ScaleDistribution.LOG).log(10))
 
 
 def bars(

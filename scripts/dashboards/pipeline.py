@@ -48,6 +48,14 @@ def _audit() -> list[AnyPanel]:
     ]
 
 
+def dropped_events(width: int) -> AnyPanel:
+    description = (
+        "Events that a recorder gave up in the time range, rather than hold up traffic. No figure counts them."
+    )
+    target = in_range(or_else(total("dropped", _GAPS, AUTO)))
+    return tile("Dropped", description, "locale", target, width=width, levels=_ANY_IS_BAD)
+
+
 def _recording() -> list[AnyPanel]:
     return [
         tile(
@@ -58,14 +66,7 @@ def _recording() -> list[AnyPanel]:
             width=8,
             words=[colours.worded(0, "None", colours.DOUBTFUL)],
         ),
-        tile(
-            "Events dropped",
-            "Events that a recorder gave up in the time range, rather than hold up traffic.",
-            "locale",
-            in_range(or_else(total("dropped", _GAPS, AUTO))),
-            width=8,
-            levels=_ANY_IS_BAD,
-        ),
+        dropped_events(width=8),
         tile(
             "Unreadable lines",
             "Lines that are no event, such as one torn by a full disk. No other panel counts them.",

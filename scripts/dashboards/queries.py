@@ -32,7 +32,8 @@ FAILURES = stream(FAILED, SERVER, TOOL)
 # An error as a sentence. Its type is left out where that says only that the call failed, or is said already.
 ERROR_TEXT = (
     '{{ if or (hasPrefix .error_type .error_message) (and .error_message (eq .error_type "tool_error" '
-    '"unflagged_error" "protocol_error")) }}{{ .error_message }}'
+    '"unflagged_error" "protocol_error")) }}'
+    '{{ trimPrefix (print "Error executing tool " .tool_name ": ") .error_message }}'
     "{{ else }}{{ .error_type }}{{ with .error_message }}: {{ . }}{{ end }}{{ end }}"
 )
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from grafana_foundation_sdk.builders import common, dashboard, table
+from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models.common import TableSortByFieldState
 
 from . import colours, steps
 from .panels import fill
@@ -57,9 +59,12 @@ def _table(
     first: Sequence[model.DataTransformerConfig],
     sort: str,
 ) -> table.Panel:
-    """`sort` is a heading, after a minus sign if the largest come first."""
-    order = common.TableSortByFieldState().display_name(sort.removeprefix("-")).desc(sort.startswith("-"))
-    panel = table.Panel().span(24).height(8).sort_by([order])
+    """`sort` has headings between commas, each after a minus sign if the largest come first."""
+    order: list[Builder[TableSortByFieldState]] = [
+        common.TableSortByFieldState().display_name(heading.removeprefix("-")).desc(heading.startswith("-"))
+        for heading in sort.split(",")
+    ]
+    panel = table.Panel().span(24).height(8).sort_by(order)
     panel.color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.THRESHOLDS)).thresholds(colours.rising())
     fill(panel, title, description, "string", targets)
     headings = {column.field: column.heading for column in columns}

@@ -6,7 +6,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard, FieldColorModeId
 from . import colours, columns, steps, tables
 from .board import a_filter, finish, frame
 from .limits import NO_CALLS
-from .panels import AnyPanel, bars, calls_tile, graph, tile
+from .panels import AnyPanel, bars, calls_tile, durations, graph, tile
 from .queries import PROMETHEUS, SERVER, TOOL, metric, metric_now, or_else
 from .tables import Column
 
@@ -113,7 +113,7 @@ def build() -> Dashboard:
             metric(_share(_STEP, "server", _SERVERS), "{{server}}"),
             width=12,
         ),
-        graph("p95 by server (within 10%)", _ROUGHLY, "ms", metric(_p95(_STEP, "server"), "{{server}}"), width=12),
+        durations("p95 by server (within 10%)", _ROUGHLY, metric(_p95(_STEP, "server"), "{{server}}"), width=12),
     ]
     panels = [
         *_tiles(),

@@ -33,8 +33,8 @@ function Graph({ data, options, timeRange, timeZone, width, height }) {
 
 function Table({ data, options, fieldConfig, width, height }) {
   cacheFieldDisplayNames(data.series);
-  const { sortBy, cellHeight, maxRowHeight } = options;
-  return <TableNG {...{ width, height, sortBy, cellHeight, maxRowHeight, fieldConfig }} data={data.series[0]} structureRev={data.structureRev} />;
+  const { sortBy, cellHeight } = options;
+  return <TableNG {...{ width, height, sortBy, cellHeight, fieldConfig }} data={data.series[0]} structureRev={data.structureRev} />;
 }
 
 // Like Grafana's, it has a row only for each series that it is given, and cells as wide as the first two times are apart.
@@ -64,7 +64,7 @@ const Text = ({ options }) => (
   <div className="markdown-html" style={{ height: '100%', overflow: 'auto' }} dangerouslySetInnerHTML={{ __html: renderTextPanelMarkdown(options.content) }} />
 );
 
-const GRAPH_OPTIONS = 'drawStyle barAlignment lineWidth lineStyle fillOpacity showPoints pointSize stacking axisSoftMax';
+const GRAPH_OPTIONS = 'drawStyle barAlignment lineWidth lineStyle fillOpacity showPoints pointSize stacking axisSoftMin axisSoftMax scaleDistribution';
 const TABLE_OPTIONS = 'width minWidth align wrapText cellOptions inspect filterable hideFrom.viz';
 const PANELS = {
   stat: [Stat, ''],

@@ -7,6 +7,7 @@ from stack.traffic import a_month_of_everything
 
 LONG_CHAIN = "10c910c910c910c9"
 HOSTILE = '<img src=x onerror="document.title=1"> [a](https://example.org) ${__from}'
+_WORDY = {"error_type": "DeprecationWarning", "error_message": "A long text,\nof many lines. " * 15}
 
 
 def an_incident():
@@ -33,6 +34,8 @@ def _a_tool_fails_in_a_long_chain(traffic):
         ago, ids = 330 - step / 5, {"chain_id": LONG_CHAIN, "step": step, "span_id": traffic.new_id()}
         if step % 15:
             traffic.call(ago, "pay", "read", ids=ids)
+            if step % 15 > 10 and 1500 < step < 2400:
+                traffic.add(events.LogEvent, ago, "pay", level="warning", logger="pay", **_WORDY | ids)
         elif step // 15 % 10 in (0, 3, 6):
             raised = {"level": "error", "logger": "pay", "error_type": "ConnectionError", "error_message": "no gateway"}
             traffic.add(events.LogEvent, ago + 0.01, "pay", tool_name="charge", **raised | ids)

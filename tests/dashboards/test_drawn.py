@@ -214,12 +214,12 @@ def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path):
         stack.start("loki", "prometheus")
 
         assert preview.open("/d/mcp-overview") == []
-        assert set(tiles(preview, "mcp-overview").values()) == {"any tool No calls", "No calls", "None recorded", "0"}
+        assert set(tiles(preview, "mcp-overview").values()) == {"any tool No calls", "No calls", "None", "0"}
         assert preview.rows("Tools") == []
         assert preview.open("/d/mcp-pipeline") == []
         assert (preview.text("Lines missing"), preview.colour_of("Last audit", "No audit")) == ("No audit", RED)
         assert preview.open("/d/mcp-trends") == []
-        assert (preview.text("Calls"), preview.text("Last update")) == ("None recorded", "Not running")
+        assert (preview.text("Calls"), preview.text("Last update")) == ("None", "Not running")
 
 
 def test_the_exported_dashboards_draw_a_pods_log_from_a_loki_with_default_limits(tmp_path):

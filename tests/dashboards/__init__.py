@@ -1,0 +1,1 @@
+"""A real package, so that a script finds it before scripts/dashboards."""
