@@ -1,4 +1,6 @@
 import os
+import re
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +10,18 @@ from wrapping import wrappers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
+
+NEEDS_POSIX = re.compile(
+    r"os\.(geteuid|fork|killpg|mkfifo|setsid)|import (fcntl|pty|resource|termios)|SIG(KILL|HUP|STOP|QUIT)|send_signal"
+    r'|/bin/|"sh"|/proc/|/dev/|chmod|st_mode|tzset'
+)
+
+
+def pytest_ignore_collect(collection_path):
+    """Windows has no signals, modes or shell to test. tests/windows covers wrap and install there, under Wine."""
+    if sys.platform == "win32" and collection_path.match("test_*.py"):
+        return bool(NEEDS_POSIX.search(collection_path.read_text("utf-8"))) or None
+    return None
 
 
 @pytest.fixture

@@ -4,26 +4,28 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
-import yaml
 
 from mcpsight import settings
 from mcpsight.cli.main import cli
 from programs import ROOT, free_port, invoke, program, recorded, until
 from recordings import Session
 from services import service
+from transcripts import ClaudeCode
 
 MANUAL = "\n".join(file.read_text() for file in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
 BLOCKS = "".join(re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)).replace("\\\n", "")
 IN_TEXT = re.findall(r"`((?:mcpsight|docker compose) [^`]+)`", re.sub(r"```.*?```", "", MANUAL, flags=re.DOTALL))
 SHOWN = sorted({" ".join(line.partition(" #")[0].split()) for line in BLOCKS.splitlines()})
 MENTIONED = sorted({" ".join(span.split()) for span in IN_TEXT})
-OURS = [line for line in SHOWN if line.removeprefix(".venv/bin/").startswith("mcpsight ")]
+OURS = [line for line in SHOWN if re.match(r"(\.venv/bin/)?mcpsight (?!replay)", line)]
 ADDED_TO_A_CLIENT = [line for line in SHOWN if line.startswith("claude mcp add ")]
 COMPOSE = sorted({line for line in SHOWN + MENTIONED if line.startswith("docker compose ")})
 # These need more than a shell, and have tests of their own.
@@ -33,14 +35,20 @@ ELSEWHERE = {
     "python3 -m venv .venv && .venv/bin/pip install .": "cli/test_demo.py",
     "scripts/verify": "stack/test_running.py",
     "openssl req": "stack/test_beyond_one_machine.py",
-    "docker volume rm": "test_manual.py",
+    "mcpsight replay": "test_troubleshooting.py",
     ".venv/bin/pip install atheris && .venv/bin/python tests/fuzz.py": "test_fuzz_targets.py",
 }
+# There is no engine and no cluster here. tests/stack checks the files that these name.
+NOT_RUN = ("docker run ", "kubectl ")
 # What each prints when it has done its job or, if it goes on until Ctrl-C, when it is ready.
 PRINTS = {
     "report": "lookup_order",
     "chains": "lookup_order",
     "check": "loop",
+    "advise": "lookup_order",
+    "compare": "too few calls",
+    "import": "added 1 call",
+    "export": "mcp-grafana",
     "prune": "Would delete",
     "install": "wrap",
     "uninstall": "notes",
@@ -57,6 +65,14 @@ def shell(tmp_path, monkeypatch):
     """A reader's shell, with recordings, a client and a webhook. Addresses in a command become this test's own."""
     home = tmp_path / ".mcpsight"
     chain = Session(home).loops("lookup_order").save().chain_id
+    for version, days in (("1.4", 10), ("1.5", 1)):
+        for folder in (home, tmp_path / ("before" if days > 1 else "after")):
+            session, hello = Session(folder, time.time() - days * 86400), {"serverInfo": {"version": version}}
+            session.ask("initialize").result(hello)
+            session.calls(1, "search").save()
+    transcript = ClaudeCode(tmp_path, start=time.time() - 600).call("lookup_order", {}).save()
+    (tmp_path / "Downloads").mkdir()
+    shutil.copy(transcript, tmp_path / "Downloads/transcript.jsonl")
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (tmp_path / ".cursor").mkdir()
     (tmp_path / ".cursor/mcp.json").write_text(json.dumps({"mcpServers": {"notes": {"command": "cat"}}}))
@@ -78,7 +94,7 @@ def shell(tmp_path, monkeypatch):
 def test_no_command_is_left_out():
     others = [line for line in SHOWN if line not in OURS + ADDED_TO_A_CLIENT + COMPOSE]
 
-    assert [line for line in others if not line.startswith(tuple(ELSEWHERE))] == []
+    assert [line for line in others if not line.startswith((*ELSEWHERE, *NOT_RUN))] == []
     assert all((ROOT / "tests" / file).exists() for file in ELSEWHERE.values())
 
 
@@ -129,16 +145,15 @@ def test_a_compose_command_gets_as_far_as_the_engine(line, tmp_path):
     assert set(re.findall(r"\b(?:exec|run|restart|logs|rm)(?: --[\w-]+)* ([a-z][\w-]*)", line)) <= set(services)
 
 
-def test_the_volumes_to_remove_are_the_stacks():
-    compose = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
-    (line,) = [line for line in SHOWN if line.startswith("docker volume rm ")]
-
-    assert set(line.split()[3:]) <= {f"{compose['name']}_{volume}" for volume in compose["volumes"]}
-
-
 @pytest.mark.parametrize("name", cli.commands)
 def test_help_and_the_docs_name_the_same_flags(name):
-    in_help = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", invoke(name, "--help").stdout, re.MULTILINE)) - {"--help"}
+    in_help = set(
+        re.findall(
+            r"^  (?:-\w, )?(--[\w-]+)",
+            invoke(name, *getattr(cli.commands[name], "commands", ()), "--help").stdout,
+            re.MULTILINE,
+        )
+    ) - {"--help"}
     lines = [line for line in SHOWN + MENTIONED if re.search(rf"mcpsight\"? {name}(?![\w-])", line)]
     used = {flag for line in lines for flag in re.findall(r"--[\w-]+", line.partition(f" {name}")[2].split(" -- ")[0])}
     for_settings = {"--" + setting.replace("_", "-") for setting in settings.OPTIONS}

@@ -1,4 +1,8 @@
 import ast
+import re
+import subprocess
+import sys
+import tomllib
 
 import mcpsight
 from programs import ROOT
@@ -48,3 +52,25 @@ def test_the_core_has_no_io_and_no_clock():
 
 def test_the_public_api_is_one_name():
     assert mcpsight.__all__ == ["instrument"]
+
+
+def test_the_recorder_alone_is_the_same_package_and_imports_only_what_it_installs():
+    whole, alone = (
+        tomllib.loads((folder / "pyproject.toml").read_text())["project"] for folder in (ROOT, ROOT / "server")
+    )
+    recorder = [file for part in ("record", "log", "privacy") for file in (PACKAGE / part).rglob("*.py")]
+    of_the_proxy = PACKAGE / "record/taps/http"
+    used = {name[0] for file in recorder if file.parent != of_the_proxy for name in imports_of(file)}
+    installed = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in alone["dependencies"]}
+    with_mcp = {"anyio", "fastmcp", "mcp", "pydantic", "referencing", "starlette", "uvicorn"}
+
+    assert (alone["version"], set(alone["dependencies"]) <= set(whole["dependencies"])) == (whole["version"], True)
+    assert used - sys.stdlib_module_names - installed - with_mcp == {"mcpsight"}
+
+
+def test_a_command_that_the_recorder_alone_lacks_says_what_to_install():
+    code = "import sys; sys.modules['duckdb'] = None; from mcpsight.__main__ import main; main()"
+
+    done = subprocess.run([sys.executable, "-c", code, "report"], capture_output=True, text=True, check=False)
+
+    assert (done.returncode, done.stderr.count("\n"), "pip install ." in done.stderr) == (2, 1, True)

@@ -183,7 +183,8 @@ class ChainFiles(Sink[_State]):
 
     def _write_one(self, chain: Chain) -> int:
         name, told = _file_name(chain.chain_id), chain_document(chain)
-        del told["other_calls"], told["findings"]  # Only the chain's own events were read.
+        for key in ("other_calls", "findings", "failed_requests", "gaps"):
+            told.pop(key, None)  # Only the chain's own events were read.
         content = msgspec.json.format(msgspec.json.encode(told)) + b"\n"
         replace(self.settings.home, name, content)
         os.utime(self.settings.home / name, (chain.ended, chain.ended))  # For `prune`.
