@@ -24,11 +24,12 @@ def url(tmp_path_factory):
         archive.calls(1, "restore", seconds=seconds)
     archive.calls(1, "purge", seconds=12).save()
     Session(home, OLD + 86400, "archive", agent="old").calls(2, "restore").save()
-    shop = Session(home, time.time() - 60)
+    start = time.time() - 60
+    shop = Session(home, start)
     shop.lists(tool("search_docs"), tool("check_stock", properties={"quantity": {"type": "integer"}}))
     shop.calls(2, "search_docs", seconds=1).call("check_stock", quantity="two").fails()
     shop.calls(1, "search_docs", seconds=1).save()
-    Session(home, time.time() - 59.5, "git").calls(1, "diff").save()
+    Session(home, start + 0.5, "git").calls(1, "diff").save()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "JST-9")
         with dashboard(home) as url:

@@ -4,16 +4,20 @@ import hashlib
 from typing import Literal
 
 from mcpsight.model.calls import Call
-from mcpsight.query import sql
+from mcpsight.query import figures, sql
 from mcpsight.query.browsing.paging import Page, Paging, fetched
 from mcpsight.query.browsing.recent import during, newest
 from mcpsight.query.groups import FailureGroup
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import summed
 
 Order = Literal["time", "duration_ms", "content_length"]
 
 _ERROR_KEY = ("server", "tool_name", "method", "coalesce(error_type, outcome)", "cause", "blame", "error_group")
 _KEY_LENGTH = 16
+_KEPT_OF_A_PART = 301
+_UNLISTED = ("trace_id", "args_hash", "session_id", "client_call_id", "args_shape", "arguments", "result")
+_LISTED = f"* REPLACE ({', '.join(f'NULL::VARCHAR AS {column}' for column in _UNLISTED)})"
 
 
 def key_of_group(group: FailureGroup) -> str:
@@ -30,45 +34,50 @@ def failures_of_group(key: str) -> str:
 
 def unended(recordings: Recordings) -> str:
     """A table, in SQL, of the calls that began in the selection and have no end, even outside it."""
-    left = f"(SELECT start.* FROM {{unpaired}} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT})"
-    if not recordings.tuples(f"SELECT 1 FROM {left} LIMIT 1"):
-        return "(FROM {unpaired} WHERE false)"
-    # A copied file may repeat the start of a call that is whole elsewhere.
-    repeats = recordings.tuples(
-        f"SELECT start.time FROM {left} AS start SEMI JOIN {{found}} AS later ON {sql.ENDS_IT}",
-        where=f"started IN (SELECT started FROM {left})",
+    named = f"coalesce({sql.call_id('start')}, '') || start.time::VARCHAR"
+    rows = recordings.tuples(
+        f"SELECT {named} FROM {figures._LONE_STARTS} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT}"
     )
-    times = ", ".join(sql.number(time) for (time,) in repeats)
-    return f"(FROM {left} WHERE time NOT IN ({times}))" if repeats else left
+    return (
+        f"(FROM {{unpaired}} AS start WHERE {f'{named} IN {sql.texts(name for (name,) in rows)}' if rows else 'false'})"
+    )
 
 
-def all_calls(recordings: Recordings) -> str:
-    """A table, in SQL, of the ended and the unended."""
-    return f"({{calls}} UNION ALL BY NAME {unended(recordings)})"
+def with_ended(unended: str) -> str:
+    """A table, in SQL, of all calls."""
+    return f"({{calls}} UNION ALL BY NAME {unended})"
 
 
 def call_page(recordings: Recordings, table: str, paging: Paging, order: Order = "time") -> Page[Call]:
-    """The greatest in `order` first. Only that column is read to find the page, which is far quicker."""
+    """The greatest in `order` first, without their values. Finding the page reads only that column, for speed."""
     rows = f"FROM {table} WHERE {paging.is_in_time} AND {order} IS NOT NULL"
     query = f"SELECT {order}, time {rows} ORDER BY {order} DESC, time DESC"
     keys = newest(recordings, query, paging) if order == "time" else recordings.tuples(f"{query} {paging.limit}")
     if not keys:
         return fetched([], paging)
-    first_key, first_time = map(sql.number, map(float, keys[0]))
-    times = [time for _, time in keys]
-    tied_before = 0
-    if paging.skipped:
-        earlier = f"{order} > {first_key} OR ({order} = {first_key} AND time > {first_time})"
-        tied_before = paging.skipped - recordings.tuples(f"SELECT count(*) {rows} AND ({earlier})")[0][0]
+    key, time = (sql.number(float(each)) for each in keys[0])
+    earlier = f"({order} > {key} OR ({order} = {key} AND time > {time}))"
+    # Calls that tie with the page's first may be on the page before.
+    tied = paging.skipped and paging.skipped - recordings.tuples(f"SELECT count(*) {rows} AND {earlier}")[0][0]
+    times = [each for _, each in keys]
     on_page = f"""
-        {rows} AND time IN ({", ".join(map(sql.number, set(times)))}) AND NOT ({earlier if paging.skipped else "false"})
-        ORDER BY {order} DESC, time DESC, step DESC, span_id, request_id LIMIT {len(keys)} OFFSET {tied_before}
+        SELECT {_LISTED} {rows} AND time IN ({", ".join(map(sql.number, set(times)))}) AND NOT {earlier}
+        ORDER BY {_in_full(order)} LIMIT {len(keys)} OFFSET {tied}
     """
     calls = list(during(recordings, min(times), max(times)).each_call(f"FROM ({on_page})"))
     calls.sort(key=lambda call: (-getattr(call, order), -call.time, -(call.step or 0), call.span_id or ""))
-    if order == "time" and paging.up_to is None and paging.number == 1:
-        paging = paging._replace(up_to=times[0])
-    return fetched(calls, paging)
+    return fetched(calls, paging.from_newest(times[0]) if order == "time" else paging)
+
+
+def greatest(recordings: Recordings, order: Order, paging: Paging) -> str:
+    """A table, in SQL, of ended calls, among which are those of that page."""
+    if recordings.selection.server or recordings.selection.tool or paging.skipped + paging.size >= _KEPT_OF_A_PART:
+        return "{calls}"
+    return summed(f"SELECT {_LISTED} FROM {{calls}} ORDER BY {_in_full(order)} LIMIT {_KEPT_OF_A_PART}")
+
+
+def _in_full(order: Order) -> str:
+    return f"{order} DESC, time DESC, step DESC, span_id, request_id"
 
 
 def call_at(recordings: Recordings, started: float, name: str, call_id: str) -> Call | None:

@@ -20,13 +20,13 @@ def event_page(recordings: Recordings, kind: str | None, paging: Paging) -> Page
     rows = f"FROM {{events}} WHERE {paging.is_in_time}" + (f" AND event = {sql.text(kind)}" if kind else "")
     ((total, last),) = recordings.tuples(f"SELECT count(*), max(time) {rows}")
     found = recordings.events(f"FROM ({rows} ORDER BY time DESC, line LIMIT {paging.size} OFFSET {paging.skipped})")
-    return Page(found[::-1], paging._replace(up_to=paging.up_to or last), total > paging.skipped + paging.size, total)
+    return Page(found[::-1], paging.from_newest(last), total > paging.skipped + paging.size, total)
 
 
 def versions(recordings: Recordings) -> list[str]:
     """Those that the selected servers have told, the newest first."""
     rows = recordings.tuples("""
-        SELECT line->>'server_version' AS version FROM {events} WHERE event = 'session' AND version <> ''
+        SELECT server_version AS version FROM {events} WHERE event = 'session' AND version <> ''
         GROUP BY version ORDER BY min(time) DESC
     """)
     return [version for (version,) in rows]

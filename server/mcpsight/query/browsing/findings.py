@@ -10,6 +10,7 @@ from mcpsight.query.groups import FindingGroup
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
 
+_IS_FINDING = "event = 'anomaly'"
 _SAMPLES = Paging(size=3)
 
 
@@ -29,7 +30,7 @@ def finding_page(recordings: Recordings, wanted: Wanted, paging: Paging) -> Page
     ((total, last),) = every_tool.tuples(f"SELECT count(*), max(time) {rows}")
     found = every_tool.events(f"FROM ({rows} ORDER BY time DESC, line LIMIT {paging.size} OFFSET {paging.skipped})")
     has_more = total > paging.skipped + paging.size
-    return Page(events.diagnosed(every_tool, found)[::-1], paging._replace(up_to=paging.up_to or last), has_more, total)
+    return Page(events.diagnosed(every_tool, found)[::-1], paging.from_newest(last), has_more, total)
 
 
 def finding_groups(recordings: Recordings) -> list[FindingGroup]:
@@ -50,7 +51,7 @@ def _rows(recordings: Recordings, wanted: Wanted) -> tuple[Recordings, str]:
     if tool := recordings.selection.tool:
         names = " || ".join(f"coalesce((line->'{key}')::VARCHAR[], [])" for key in ("changed", "added", "removed"))
         tests.append(f"({sql.text(tool)} IN (tool_name, tool_label) OR list_contains({names}, {sql.text(tool)}))")
-    rows = f"FROM {{events}} WHERE {' AND '.join(['event = ' + sql.text('anomaly'), *tests])}"
+    rows = f"FROM {{events}} WHERE {' AND '.join([_IS_FINDING, *tests])}"
     return recordings.narrowed(recordings.selection._replace(tool=None)), rows
 
 
@@ -61,5 +62,7 @@ def ended_hangs(recordings: Recordings, findings: Iterable[Finding]) -> set[str]
         return set()
     later = recordings.narrowed(period_around(min(each.time for each in hangs), float("inf")))
     spans = sql.texts(each.span_id or "" for each in hangs)
-    query = f"SELECT span_id FROM {{events}} WHERE anomaly = 'hung_call_resolved' AND span_id IN {spans}"
+    query = (
+        f"SELECT span_id FROM {{events}} WHERE {_IS_FINDING} AND anomaly = 'hung_call_resolved' AND span_id IN {spans}"
+    )
     return {span for (span,) in later.tuples(query)}

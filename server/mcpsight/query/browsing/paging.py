@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from mcpsight.query import sql
 
@@ -18,6 +18,10 @@ class Paging(NamedTuple):
     @property
     def skipped(self) -> int:
         return (self.number - 1) * self.size
+
+    def from_newest(self, newest: float | None) -> Self:
+        """For the links to later pages. `newest` is the time of this page's first row."""
+        return self._replace(up_to=newest) if self.up_to is None and self.number == 1 else self
 
     @property
     def is_in_time(self) -> str:

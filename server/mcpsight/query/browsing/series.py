@@ -5,10 +5,13 @@ import time
 from typing import NamedTuple
 
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import TOOL, summed
 
 LATENCY_BOUNDS_MS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000)
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 604_800)
 _MOST_BARS = 60
+_HOUR = 3600
+_SERVERS_OF_EVENTS = summed("SELECT DISTINCT server FROM {events}")
 
 
 class Bar(NamedTuple):
@@ -18,23 +21,28 @@ class Bar(NamedTuple):
     callers_errors: int = 0
 
 
-def calls_over_time(recordings: Recordings, calls: str = "{calls}") -> tuple[int, list[Bar]]:
-    """The seconds in a step, and every step. A bar's place is its start."""
-    since, until = recordings.selection.span
-    ((first, last),) = recordings.tuples(
-        "SELECT min(first), max(last) FROM {tallies}"
-        if calls == "{calls}"
-        else f"SELECT min(time), max(time) FROM {calls}"
-    )
+def calls_over_time(recordings: Recordings, calls: str | None = None) -> tuple[int, list[Bar]]:
+    """The seconds in a step, and every step. A bar's place is its start. `calls` is a table, in SQL."""
+    extent = f"min(time), max(time) FROM {calls}" if calls else "min(first), max(last) FROM {tallies}"
+    ((first, last),) = recordings.tuples(f"SELECT {extent}")
     if first is None:
         return _STEPS[0], []
-    # A time that was asked for is shown whole, so that a silence at either end can be seen.
-    first = since if math.isfinite(since) else first
-    last = max(last, min(until, time.time()) - 0.001) if math.isfinite(since) else last
-    seconds = last - first
-    step = next((step for step in _STEPS if seconds / step <= _MOST_BARS), math.ceil(seconds / _MOST_BARS))
+    since, until = recordings.selection.span
+    if math.isfinite(since):  # A time that was asked for is shown whole, so that a silence at either end can be seen.
+        first, last = since, max(last, min(until, time.time()) - 0.001)
+    shortest = (last - first) / _MOST_BARS
+    step = next((step for step in _STEPS if step >= shortest), math.ceil(shortest / _STEPS[-1]) * _STEPS[-1])
     zone = time.localtime().tm_gmtoff
-    bars = _bars(recordings, calls, f"floor((time + {zone}) / {step})::BIGINT * {step} - {zone}")
+
+    def start_of(moment: str, seconds: int, shift: int) -> str:
+        return f"floor(({moment} + {shift}) / {seconds})::BIGINT * {seconds} - {shift}"
+
+    if calls or step < _HOUR:
+        bars = _bars(recordings, "place", f"({_counts(start_of('time', step, zone), calls or '{calls}')})")
+    else:
+        bars = _bars(
+            recordings, start_of("place", step, zone), _kept(recordings, start_of("time", _HOUR, zone % _HOUR))
+        )
     start = math.floor((first + zone) / step) * step - zone
     return step, [bars.get(place, Bar(place)) for place in range(start, math.floor(last) + 1, step)]
 
@@ -42,15 +50,26 @@ def calls_over_time(recordings: Recordings, calls: str = "{calls}") -> tuple[int
 def latencies(recordings: Recordings) -> list[Bar]:
     """A bar's place is that of the first bound that its calls are within."""
     cases = " ".join(f"WHEN duration_ms <= {bound} THEN {place}" for place, bound in enumerate(LATENCY_BOUNDS_MS))
-    bars = _bars(recordings, "{calls}", f"CASE {cases} WHEN duration_ms IS NOT NULL THEN {len(LATENCY_BOUNDS_MS)} END")
+    place = f"CASE {cases} WHEN duration_ms IS NOT NULL THEN {len(LATENCY_BOUNDS_MS)} END"
+    bars = _bars(recordings, "place", _kept(recordings, place))
     return [bars.get(place, Bar(place)) for place in range(min(bars), max(bars) + 1)] if bars else []
 
 
-def _bars(recordings: Recordings, calls: str, place: str) -> dict[int, Bar]:
-    rows = recordings.tuples(f"""
-        SELECT {place} AS place, count(*), count(*) FILTER (is_error), count(*) FILTER (is_error AND blame = 'caller')
-        FROM {calls} GROUP BY place
-    """)
+def _counts(place: str, calls: str, also_by: str = "") -> str:
+    return f"""
+        SELECT {also_by} {place} AS place, count(*) AS calls, count(*) FILTER (is_error) AS errors,
+            count(*) FILTER (is_error AND blame = 'caller') AS callers_errors
+        FROM {calls} GROUP BY ALL
+    """
+
+
+def _kept(recordings: Recordings, place: str) -> str:
+    is_filtered = recordings.selection.server or recordings.selection.tool
+    return summed(_counts(place, "{calls}", f"{TOOL}," if is_filtered else ""))
+
+
+def _bars(recordings: Recordings, place: str, counts: str) -> dict[int, Bar]:
+    rows = recordings.tuples(f"SELECT {place}, sum(calls), sum(errors), sum(callers_errors) FROM {counts} GROUP BY 1")
     return {row[0]: Bar(*row) for row in rows if row[0] is not None}
 
 
@@ -62,9 +81,9 @@ def callers_mistakes(recordings: Recordings) -> dict[tuple[str, str | None], int
 
 def names(recordings: Recordings) -> list[tuple[str, str | None]]:
     """Each server and tool of the selected time, the busiest first, whichever server and tool are selected."""
-    return recordings.narrowed(recordings.selection._replace(server=None, tool=None)).tuples("""
+    return recordings.narrowed(recordings.selection._replace(server=None, tool=None)).tuples(f"""
         SELECT server, tool_name FROM (
-            SELECT server, tool_name, calls FROM {tallies} UNION ALL SELECT server, tool_name, 1 FROM {unpaired}
-            UNION ALL SELECT DISTINCT server, NULL, 0 FROM {events}
+            SELECT server, tool_name, calls FROM {{tallies}} UNION ALL SELECT server, tool_name, 1 FROM {{unpaired}}
+            UNION ALL SELECT server, NULL, 0 FROM {_SERVERS_OF_EVENTS}
         ) GROUP BY ALL ORDER BY sum(calls) DESC, server, tool_name
     """)

@@ -4,11 +4,14 @@ from typing import Literal
 
 import msgspec
 
+from mcpsight.model.calls import Call
 from mcpsight.query import sql
+from mcpsight.query.browsing.calls import call_page, with_ended
 from mcpsight.query.browsing.paging import Page, Paging, fetched
-from mcpsight.query.browsing.recent import newest
+from mcpsight.query.browsing.recent import during, newest
 from mcpsight.query.chain_list import ChainSummary, summaries
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import summed
 
 Worker = Literal["agent", "task"]
 
@@ -29,40 +32,44 @@ class Work(msgspec.Struct):
 
 
 def chain_page(recordings: Recordings, failed: bool, paging: Paging) -> Page[ChainSummary]:
-    ids = _newest_ids(recordings, "chain_id", "{failures}" if failed else "{begun}", paging)
-    found = {chain.chain_id: chain for chain in summaries(recordings, ids.rows)} if ids.rows else {}
-    return Page([found[each] for each in ids.rows if each in found], ids.paging, ids.has_more)
-
-
-def work_page(recordings: Recordings, kind: Worker, calls: str, paging: Paging) -> Page[Work]:
-    """`calls` is a table, in SQL."""
-    ids = _newest_ids(recordings, _ID[kind], calls, paging)
-    if not ids.rows:
-        return Page([], paging, False)
     query = f"""
-        SELECT id, list_sort(list(server)) AS servers, sum(calls) AS calls, sum(errors) AS errors,
-            sum(unended) AS unended, min(first) AS first, max(last) AS last
-        FROM (
-            SELECT {_ID[kind]} AS id, server, count(*) AS calls, count_if(is_error) AS errors,
-                count_if(outcome = 'unended') AS unended, min(started) AS first, max(time) AS last
-            FROM {calls_of(kind, calls, *ids.rows)} GROUP BY ALL
-        ) GROUP BY id
-    """
-    found = {work.id: work for work in recordings.rows(Work, query)}
-    return Page([found[each] for each in ids.rows if each in found], ids.paging, ids.has_more)
-
-
-def calls_of(kind: Worker, calls: str, *ids: str) -> str:
-    """A table, in SQL."""
-    return f"(FROM {calls} WHERE {_ID[kind]} IN ({', '.join(map(sql.text, ids))}))"
-
-
-def _newest_ids(recordings: Recordings, column: str, calls: str, paging: Paging) -> Page[str]:
-    query = f"""
-        SELECT {column} AS id, max(time) AS last FROM {calls} WHERE {column} <> '' AND {paging.is_in_time}
-        GROUP BY id ORDER BY last DESC, id
+        SELECT chain_id, max(time) AS last FROM {"{failures}" if failed else "{begun}"}
+        WHERE chain_id <> '' AND {paging.is_in_time} GROUP BY chain_id ORDER BY last DESC, chain_id
     """
     rows = newest(recordings, query, paging)
-    if rows and paging.up_to is None and paging.number == 1:
-        paging = paging._replace(up_to=rows[0][1])
-    return fetched([each for each, _ in rows], paging)
+    ids = [chain_id for chain_id, _ in rows]
+    found = {chain.chain_id: chain for chain in summaries(recordings, ids)} if ids else {}
+    return fetched([found[each] for each in ids if each in found], paging.from_newest(rows[0][1] if rows else None))
+
+
+def work_page(recordings: Recordings, kind: Worker, unended: str, paging: Paging) -> Page[Work]:
+    """`unended` is that table, in SQL."""
+    had_begun = "true" if paging.up_to is None else f"min(first) <= {sql.number(paging.up_to)}"
+    query = f"FROM ({_work(kind, unended)} HAVING {had_begun}) ORDER BY last DESC, id {paging.limit}"
+    rows = recordings.rows(Work, query)
+    return fetched(rows, paging.from_newest(rows[0].last if rows else None))
+
+
+def one_work(recordings: Recordings, kind: Worker, unended: str, name: str) -> Work | None:
+    return next(iter(recordings.rows(Work, f"{_work(kind, unended)} HAVING id = {sql.text(name)}")), None)
+
+
+def calls_of(recordings: Recordings, kind: Worker, unended: str, work: Work, paging: Paging) -> Page[Call]:
+    its_own = f"(FROM {with_ended(unended)} WHERE {_ID[kind]} = {sql.text(work.id)})"
+    return call_page(during(recordings, work.first, work.last), its_own, paging)
+
+
+def _work(kind: Worker, unended: str) -> str:
+    def sums(calls: str) -> str:
+        return f"""
+            SELECT {_ID[kind]} AS id, list(DISTINCT server) AS servers, count(*) AS calls,
+                count(*) FILTER (is_error) AS errors, count(*) FILTER (outcome = 'unended') AS unended,
+                min(least(started, time)) AS first, max(time) AS last
+            FROM {calls} WHERE id <> '' GROUP BY id
+        """
+
+    return f"""
+        SELECT id, list_sort(list_distinct(flatten(list(servers)))) AS servers, sum(calls) AS calls,
+            sum(errors) AS errors, sum(unended) AS unended, min(first) AS first, max(last) AS last
+        FROM ({summed(sums("{calls}"))} UNION ALL BY NAME ({sums(unended)})) GROUP BY id
+    """

@@ -30,11 +30,18 @@ class Detail(NamedTuple):
 
 def show_list(visit: Visit) -> View:
     here, recordings, _ = visit
-    which = here.get("show")
-    table = _TABLES.get(which) or (calls.unended if which == "open" else calls.all_calls)(recordings)
-    if chain := here.get("chain"):
+    paging, order, chain = here.paging(), _ORDERS.get(here.get("sort"), "time"), here.get("chain")
+    if (which := here.get("show")) in _TABLES:
+        table = _TABLES[which]
+    elif which == "open":
+        table = calls.unended(recordings)
+    elif order == "time" or chain:
+        table = calls.with_ended(calls.unended(recordings))
+    else:
+        table = calls.greatest(recordings, order, paging)
+    if chain:
         table = f"(FROM {table} WHERE chain_id = {sql.text(chain)})"
-    page = calls.call_page(recordings, table, here.paging(), _ORDERS.get(here.get("sort"), "time"))
+    page = calls.call_page(recordings, table, paging, order)
     return View("calls", "Calls", page=page)
 
 

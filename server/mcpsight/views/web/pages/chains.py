@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from mcpsight.log.files import ReadError
 from mcpsight.model.chains import Chain, Step
@@ -23,7 +24,8 @@ _STEPS_A_PAGE = 100
 def show_list(visit: Visit) -> View:
     here, recordings, _ = visit
     page = chain_page(recordings, "failed" in here, here.paging())
-    whole = recordings.narrowed(Selection())
+    began = min((datetime.fromisoformat(chain.started) for chain in page.rows), default=datetime.now(UTC))
+    whole = recordings.narrowed(Selection(since=began - timedelta(seconds=1)))
     listed = sql.texts(chain.chain_id for chain in page.rows)
     query = f"SELECT chain_id, min(started) FROM {calls.unended(whole)} WHERE chain_id IN {listed} GROUP BY ALL"
     return View("chains", "Chains", page=page, unended=dict(whole.tuples(query)))

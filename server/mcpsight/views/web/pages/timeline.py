@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mcpsight.model.calls import Call
 from mcpsight.query.browsing import calls, work
+from mcpsight.query.browsing.paging import fetched
 from mcpsight.views.web.charts import Axis
 from mcpsight.views.web.pages.view import View, Visit
 
@@ -15,10 +16,13 @@ _PAUSE_SECONDS = 30
 def show(visit: Visit) -> View:
     here, recordings, _ = visit
     kind: work.Worker = "task" if "task" in here else "agent"
-    table = calls.all_calls(recordings)
-    listed = work.work_page(recordings, kind, table, here.paging(_LISTED, "list_"))
+    unended, paging = calls.unended(recordings), here.paging(_CALLS_A_PAGE)
+    listed = work.work_page(recordings, kind, unended, here.paging(_LISTED, "list_"))
     chosen = here.get(kind) or next((each.id for each in listed.rows), "")
-    page = calls.call_page(recordings, work.calls_of(kind, table, chosen), here.paging(_CALLS_A_PAGE))
+    found = next((each for each in listed.rows if each.id == chosen), None)
+    if chosen and not found:
+        found = work.one_work(recordings, kind, unended, chosen)
+    page = work.calls_of(recordings, kind, unended, found, paging) if found else fetched([], paging)
     bursts = [(Axis.of(burst), burst) for burst in reversed(_bursts(page.rows))]
     return View("timeline", "Timeline", kind=kind, listed=listed, chosen=chosen, page=page, bursts=bursts)
 
