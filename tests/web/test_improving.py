@@ -50,6 +50,9 @@ def test_an_error_group_tells_its_cause_blame_and_exception_and_leads_to_each_ca
     page = visit(url + "/?view=errors")
     raised = page.locator(".card.error").filter(has_text="Raised KeyError: 'index' at shop.search:run:41")
     expect(raised.locator(".badge.new")).to_be_visible()
+    raised.get_by_text("Latest call").click()
+    expect(page.locator("section").filter(has_text="Requests that failed")).to_contain_text("resources/read")
+    page.go_back()
     page.get_by_role("link", name="The caller's").click()
     page.get_by_role("link", name="Tool calls").click()
 

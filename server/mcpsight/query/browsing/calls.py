@@ -9,13 +9,13 @@ from mcpsight.query.browsing.paging import Page, Paging, fetched
 from mcpsight.query.browsing.recent import during, newest
 from mcpsight.query.groups import FailureGroup
 from mcpsight.query.recordings import Recordings
-from mcpsight.query.tables import summed
+from mcpsight.query.tables import TOOL, summed
 
 Order = Literal["time", "duration_ms", "content_length"]
 
 _ERROR_KEY = ("server", "tool_name", "method", "coalesce(error_type, outcome)", "cause", "blame", "error_group")
 _KEY_LENGTH = 16
-_KEPT_OF_A_PART = 301
+_KEPT_OF_A_PART, _KEPT_OF_A_TOOL = 301, 51
 _UNLISTED = ("trace_id", "args_hash", "session_id", "client_call_id", "args_shape", "arguments", "result")
 _LISTED = f"* REPLACE ({', '.join(f'NULL::VARCHAR AS {column}' for column in _UNLISTED)})"
 
@@ -35,12 +35,9 @@ def failures_of_group(key: str) -> str:
 def unended(recordings: Recordings) -> str:
     """A table, in SQL, of the calls that began in the selection and have no end, even outside it."""
     named = f"coalesce({sql.call_id('start')}, '') || start.time::VARCHAR"
-    rows = recordings.tuples(
-        f"SELECT {named} FROM {figures._LONE_STARTS} AS start ANTI JOIN {{every_unusual}} AS later ON {sql.ENDS_IT}"
-    )
-    return (
-        f"(FROM {{unpaired}} AS start WHERE {f'{named} IN {sql.texts(name for (name,) in rows)}' if rows else 'false'})"
-    )
+    names = [name for (name,) in recordings.tuples(f"SELECT {named} FROM {figures.UNENDED_STARTS} AS start")]
+    is_one = f"{named} IN {sql.texts(names)}" if names else "false"
+    return f"(FROM {{unpaired}} AS start WHERE {is_one})"
 
 
 def with_ended(unended: str) -> str:
@@ -71,9 +68,12 @@ def call_page(recordings: Recordings, table: str, paging: Paging, order: Order =
 
 def greatest(recordings: Recordings, order: Order, paging: Paging) -> str:
     """A table, in SQL, of ended calls, among which are those of that page."""
-    if recordings.selection.server or recordings.selection.tool or paging.skipped + paging.size >= _KEPT_OF_A_PART:
+    is_filtered = recordings.selection.server or recordings.selection.tool
+    kept, among = (_KEPT_OF_A_TOOL, f"PARTITION BY {TOOL}") if is_filtered else (_KEPT_OF_A_PART, "")
+    if paging.skipped + paging.size >= kept or paging.up_to is not None:
         return "{calls}"
-    return summed(f"SELECT {_LISTED} FROM {{calls}} ORDER BY {_in_full(order)} LIMIT {_KEPT_OF_A_PART}")
+    place = f"row_number() OVER ({among} ORDER BY {_in_full(order)})"
+    return summed(f"SELECT {_LISTED} FROM {{calls}} QUALIFY {place} <= {kept}")
 
 
 def _in_full(order: Order) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
-from mcpsight.log.files import ReadError, recordings_so_far
+from mcpsight.log.changes import fingerprint
+from mcpsight.log.files import ReadError
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
@@ -49,7 +50,7 @@ class Source:
         return self._reader.submit(run)
 
     def recordings(self, selection: Selection) -> Recordings:
-        files = self._files()
+        files = fingerprint(self.settings.logs)
         self._recordings = self._recordings or Recordings([], Selection(), self.settings.home, self._advance)
         if files != self._files_read:
             self._recordings.refresh()
@@ -64,15 +65,8 @@ class Source:
 
     def version(self) -> str:
         """Changes when a view may have."""
-        files = zlib.crc32(self._files().encode(errors="replace"))
+        files = zlib.crc32(fingerprint(self.settings.logs).encode(errors="replace"))
         return f"{files} {time.time() // _STALE_AFTER_SECONDS:.0f} {self.indexed}"
-
-    def _files(self) -> str:
-        try:
-            found = [(file.name, file.stat()) for file in recordings_so_far(self.settings.logs)]
-        except (OSError, ReadError) as problem:
-            return str(problem)
-        return str([(name, status.st_size, status.st_ctime_ns) for name, status in found])
 
     def _advance(self, done: float) -> None:
         if self._is_closing:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from mcpsight.importers.values import add_values
 from mcpsight.model.calls import Call
 from mcpsight.model.chains import Step
+from mcpsight.model.findings import NEARBY_SECONDS
 from mcpsight.query import sql
 from mcpsight.query.browsing import calls
 from mcpsight.query.selection import Selection, period_around
 from mcpsight.views.web.address import AddressError
 from mcpsight.views.web.pages.view import View, Visit
 
-_GAP_DELAY_SECONDS = 300
 _ORDERS: dict[str | None, calls.Order] = {"slowest": "duration_ms", "largest": "content_length"}
 _TABLES: dict[str | None, str] = {
     "failed": "(FROM {failures} WHERE method IS NULL)",
@@ -54,8 +54,8 @@ def show(visit: Visit) -> View:
 
 
 def around(server: str, first: float, last: float) -> Selection:
-    """Where a gap could hide some of the work from `first` to `last`. A gap is recorded after what it swallowed."""
-    return period_around(first, last + _GAP_DELAY_SECONDS)._replace(server=server)
+    """Where a gap could hide some of the work from `first` to `last`."""
+    return period_around(first, last, NEARBY_SECONDS)._replace(server=server)
 
 
 def detail(visit: Visit, step: Step) -> Detail:

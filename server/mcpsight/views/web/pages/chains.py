@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 from mcpsight.log.files import ReadError
 from mcpsight.model.chains import Chain, Step
@@ -12,7 +11,6 @@ from mcpsight.query.browsing import calls
 from mcpsight.query.browsing.paging import page_of
 from mcpsight.query.browsing.work import chain_page
 from mcpsight.query.recordings import Recordings
-from mcpsight.query.selection import Selection
 from mcpsight.views.web.address import Address, AddressError
 from mcpsight.views.web.charts import Axis
 from mcpsight.views.web.pages.calls import around, detail
@@ -24,8 +22,7 @@ _STEPS_A_PAGE = 100
 def show_list(visit: Visit) -> View:
     here, recordings, _ = visit
     page = chain_page(recordings, "failed" in here, here.paging())
-    began = min((datetime.fromisoformat(chain.started) for chain in page.rows), default=datetime.now(UTC))
-    whole = recordings.narrowed(Selection(since=began - timedelta(seconds=1)))
+    whole = recordings.narrowed(recordings.selection._replace(until=None, tool=None))
     listed = sql.texts(chain.chain_id for chain in page.rows)
     query = f"SELECT chain_id, min(started) FROM {calls.unended(whole)} WHERE chain_id IN {listed} GROUP BY ALL"
     return View("chains", "Chains", page=page, unended=dict(whole.tuples(query)))
