@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import anyio
 import pytest
@@ -25,10 +25,11 @@ from starlette.testclient import TestClient
 
 import mcpsight
 from conversation import Events
-from instrument.rig import SCRIPT, HttpClient, over_http, over_stdio, scraped, uvicorn
-from programs import recorded, until
+from instrument.rig import SCRIPT, HttpClient, StdioClient, over_http, over_stdio, scraped, uvicorn
+from programs import SERVERS, recorded, until
 from proxy.rig import ACCEPT, call, proxying
 from sdk_client import connect
+from wrapping import wrappers
 
 GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
 
@@ -219,6 +220,22 @@ def test_a_mounted_app_with_no_lifespan_has_heartbeats_unless_it_is_serverless(v
         until(lambda: len(recorded(home)) >= len(phases) / 2)
 
     assert recorded(home).values("phase") == phases
+
+
+@pytest.mark.parametrize("words", ["", "stateless", "proxied"])
+def test_a_call_through_a_wrapped_bridge_counts_once_and_other_clients_calls_still_count(words, home):
+    with over_http(words) as (_, url), ExitStack() as stack:
+        if words == "proxied":
+            url = stack.enter_context(proxying(f"{url}/mcp", "--name", "app")).url
+        with wrappers() as wrap:
+            wrapper = wrap("--name", "bridge", command=[sys.executable, str(SERVERS / "bridge.py"), f"{url}/mcp"])
+            until(lambda: recorded(home).where(tap="wrap"))
+            StdioClient(wrapper).greet().call("double", n=1)
+            HttpClient(f"{url}/mcp").greet().call("pid")
+            wrapper.finish()
+        until(lambda: recorded(home).ends().where(tool_name="pid"))
+
+    assert sorted(recorded(home).ends().values("tool_name", "server")) == [("double", "bridge"), ("pid", "app")]
 
 
 @pytest.mark.parametrize("same_home", [True, False])

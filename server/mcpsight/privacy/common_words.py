@@ -137,6 +137,7 @@ urllib3 utc utf utf8 uuid websocket xlsx xml xpath yaml yyyy mm dd hh ss zip zod
 econnaborted econnrefused econnreset eexist ehostunreach einval eio eisdir emfile enetunreach enoent enospc enotdir
 enotempty enotfound enxio eperm epipe erofs etimedout getaddrinfo lstat mkdir rmdir scandir unlink sigabrt sigint
 sigkill sigsegv sigterm ipv4 ipv6 sha1 sha256 sha512 md5 int32 int64 float32 float64 uint8 utf16 x509 x64 arm64 iso8601
+e11000 dial
 """
 
 # German, Spanish, French, Italian, Portuguese and Russian.

@@ -46,6 +46,7 @@ _DATA = [
     re.compile(rf"\b(?:\d\d?(?:st|nd|rd|th)?[ -]{_MONTH},?[ -]\d{{2,4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"),
     # Long, with letters and digits: an id, or a key of a make that we do not know.
     re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*+\d)(?=[\d+]*+[A-Za-z])[A-Za-z0-9+]{20,}+=*|\b0x[0-9a-fA-F]++"),
+    re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{6,}+==(?![\w=\"'])"),  # Base64.
     re.compile(r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"),
     # Where libraries repeat their input: pydantic, SQLAlchemy, PostgreSQL, and the process runners of Python and Node.
     re.compile(r"input_value=(.+?)(?:, input_type=|$)", re.MULTILINE),
@@ -64,7 +65,7 @@ _DATA = [
 # What may be data or wording, such as `(Jo, 47)` and `(expected string, got null)`.
 _DOUBTFUL = [
     re.compile(r"\(([^(),]*+,[^()]*+)|\[([^\[\]]*+)|\{([^{}]*+)|>([^<>]++)</"),
-    re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=]*)(?![\w=])"),
+    re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=\"]*)(?![\w=])"),
     re.compile(r"(?:: |[(<])([A-Z][a-z]++(?: [A-Z][a-z]++)++)(?![ \w])"),
 ]
 _PATH_WITH_SPACES = re.compile(
@@ -84,7 +85,7 @@ _QUOTED = re.compile(
     | «([^»]*+)»? | 「([^」]*+)」? | 『([^』]*+)』? | 《([^》]*+)》? | 【([^】]*+)】?
     """
 )
-_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>]*[^\s,;&)\]}<>.:])")
+_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>\"]*[^\s,;&)\]}<>\".:])")
 _MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"']: ?(-?\d[\d.eE+-]*+)")
 _KEY_BEFORE = re.compile(r"([\w-]+)\\*[\"']?(?:: ?|=)(?:\[\s*)?\\*[\"']\Z")
 _FOLLOWS_KEY = re.compile(r"\\*[\"']\s?:")

@@ -9,7 +9,8 @@ from mcpsight.privacy.words import Word
 
 # Several pieces joined, as in `marta.k` and `A-1001`; letters with digits; or a handle.
 _IDENTIFIER = re.compile(
-    r"(?a)(?<![\w.@#-])(?:[@#]\w++(?:[.@-]\w++)*+|\w++(?:[.@-]\w++)++|(?=[A-Za-z0-9]*+_|[A-Za-z]++\d|\d++[A-Za-z])\w++)"
+    r"(?a)(?<![\w@#])(?<!\w[.-])"
+    r"(?:[@#]\w++(?:[.@-]\w++)*+|\w++(?:[.@-]\w++)++|(?=[A-Za-z0-9]*+_|[A-Za-z]++\d|\d++[A-Za-z])\w++)"
 )
 # The same shapes, where they are the server's own: an exception, an error code, a word with a prefix, an amount.
 _CODE = re.compile(
@@ -18,10 +19,13 @@ _CODE = re.compile(
     r"|(?i:non|re|pre|un|multi|auto|sub)-[a-z]+|\d+[a-zA-Z]{1,2}"
 )
 _AFTER_CODE = re.compile(r"\(| is not (?:a function|a constructor|defined|iterable)")
-_BEFORE_A_METHOD = re.compile(r"(?:\A|\n|: )\Z")
+_ERROR_CODE = re.compile(r"(?=.*[A-Z])[A-Z0-9-]{4,10}")
+_BEFORE_AN_ERROR_CODE = re.compile(r"(?i)(?:error|code|sqlstate)[: \[(]{1,3}\Z")
+_BEFORE_A_CLAUSE = re.compile(r"(?:\A|\n|: )\Z")
 _BEFORE_A_NAME = re.compile(
     r"(?i)(?<![\w-])(?:user(?:name)?|account|login|customer|patient|employee|member|owner|author|contact|recipient|student"
-    r"|tenant|password|named|called|entry|keyerror|benutzer|usuario|utilisateur|пользователь)(?: name| id)?:? \Z"
+    r"|tenant|password|named|called|entry|keyerror|value|input|name|received|got"
+    r"|benutzer|usuario|utilisateur|пользователь)(?: id)?:? \Z"
 )
 _LOOKBEHIND = 24
 
@@ -57,9 +61,12 @@ def _is_strange(word: Word) -> bool:
 def _is_code(text: str, start: int, end: int) -> bool:
     if _CODE.fullmatch(text, start, end) or _AFTER_CODE.match(text, end):
         return True
-    # As in "page.goto: Timeout".
-    begins_a_clause = _BEFORE_A_METHOD.search(text, max(0, start - 2), start)
-    return bool(begins_a_clause) and text.startswith(": ", end) and "." in text[start:end]
+    before = text[max(0, start - _LOOKBEHIND) : start]
+    # As in "page.goto: Timeout" and "ORA-00942: no table".
+    is_heading = bool(_BEFORE_A_CLAUSE.search(before)) and text.startswith(": ", end)
+    if _ERROR_CODE.fullmatch(text, start, end):
+        return is_heading or bool(_BEFORE_AN_ERROR_CODE.search(before))
+    return is_heading and "." in text[start:end]
 
 
 def _are_capitalised_pair(text: str, first: Word, second: Word) -> bool:

@@ -36,7 +36,7 @@ class MetricsEndpoint(Collector):
         self._settings = self._settings or settings
 
     def request_came(self, scope: Scope) -> None:
-        self._serves_http, self._app_port = True, self._app_port or _port_of(scope)
+        self._serves_http, self._app_port = True, self._app_port or port_of(scope)
 
     def share(self) -> None:
         """On the worker's thread, after each batch."""
@@ -60,7 +60,7 @@ class MetricsEndpoint(Collector):
                 await not_found(scope, receive, send)
                 return
             encode, content_type = choose_encoder(Request(scope).headers.get("accept", ""))
-            text = await anyio.to_thread.run_sync(lambda: encode(self._registry(_port_of(scope))))
+            text = await anyio.to_thread.run_sync(lambda: encode(self._registry(port_of(scope))))
             await Response(text, headers={"Content-Type": content_type})(scope, receive, send)
 
         app.router.default = metrics_or_not_found
@@ -107,7 +107,7 @@ class MetricsEndpoint(Collector):
         self._workers, self._serves_http, self._has_forked = None, False, False
 
 
-def _port_of(scope: Scope) -> int | None:
+def port_of(scope: Scope) -> int | None:
     port: int | None = (scope.get("server") or (None, None))[1]
     return port
 

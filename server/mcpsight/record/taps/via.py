@@ -17,10 +17,8 @@ _NAME = re.compile(rb"mcpsight-([0-9a-f]{8})([0-9a-f]{16})")
 class Via:
     def __init__(self, settings: Settings) -> None:
         self._key = hash_key(settings.home) + settings.output.encode()
-
-    def new_name(self) -> str:
         nonce = os.urandom(4).hex().encode()
-        return f"mcpsight-{(nonce + self._signature(nonce)).decode()}"
+        self.name = f"mcpsight-{(nonce + self._signature(nonce)).decode()}"
 
     def names_our_proxy(self, header: bytes) -> bool:
         return any(hmac.compare_digest(self._signature(nonce), given) for nonce, given in _NAME.findall(header))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from mcpsight.events import Moment
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.stderr import warn
+from mcpsight.record.taps.bridges import is_from_a_wrapped_bridge
 from mcpsight.record.taps.http import refusals, wire
 from mcpsight.record.taps.http.copy import Copy
 from mcpsight.record.taps.http.endpoint import EndpointRewriter
@@ -50,7 +51,9 @@ class Client(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        self.address: str | None = (transport.get_extra_info("peername") or [None])[0]
+        peer, ours = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+        self.address: str | None = peer[0] if peer else None
+        self.is_recorded_already = is_from_a_wrapped_bridge(self.relay.tap.home, peer, ours and ours[1])
         self.relay.clients.add(self)
         with suppress(OSError):
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
@@ -156,7 +159,8 @@ class Passage:
             else:
                 self._unsent = [plan, self._body or b""]
                 self._start(self._connect())
-            self._copy.request(at, self._request, self._client.address, self._body)
+            if not self._client.is_recorded_already:
+                self._copy.request(at, self._request, self._client.address, self._body)
 
     def break_off(self, ending: Ending) -> None:
         """Closing the connection is how the server learns that its client has gone."""

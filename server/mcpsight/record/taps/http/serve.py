@@ -47,7 +47,7 @@ def serve(
     tap = HttpTap(target, name, settings, metrics)
     with harmless:
         tap.start_heartbeat()
-    route = Route(target, gateway, Guard(allowed_hosts), tap.via.new_name())
+    route = Route(target, gateway, Guard(allowed_hosts), tap.via.name)
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(listener, Relay(route, Pool(target, gateway), tap, partial(_scrape, metrics), set())))
     WORKER.finish()

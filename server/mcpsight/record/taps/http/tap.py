@@ -26,6 +26,7 @@ class HttpTap(ThreadedTap):
         self._recorder = self._recorders[None] = Recorder(
             name or target.address, settings, command=known_as, known_by_name=bool(name), listener=metrics.observe
         )
+        self.home = settings.home
         self.via = Via(settings)
         self.unadmitted = Unadmitted(settings)
         self.credentials = credentials_in(target.url.raw_path_qs, [("Authorization", target.authorization or "")])

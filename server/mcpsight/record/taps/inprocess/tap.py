@@ -14,14 +14,14 @@ from pydantic import BaseModel
 from starlette.types import Scope
 
 from mcpsight.events import Moment, Sender
-from mcpsight.record.metrics_endpoint import ENDPOINT
+from mcpsight.record.metrics_endpoint import ENDPOINT, port_of
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps import wrapped
+from mcpsight.record.taps import bridges, wrapped
 from mcpsight.record.taps.agent import agent_id
 from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.heartbeat import may_vanish_between_requests
@@ -98,15 +98,16 @@ class Tap(ThreadedTap):
         return WrappedLink(wrapper) if wrapper else Link("stdio")
 
     def session_link(self, http_request: Any, headers: Headers) -> Link:
-        if http_request is not None:
-            self._request_came(http_request.scope)
-        return Link("http", headers.get(b"via", b""))
+        if http_request is None:
+            return Link("http")
+        self._request_came(http_request.scope)
+        return Link("http", self._via_of(http_request.scope, headers))
 
     def caller_link(self, http_request: Any, headers: Headers, params: Json) -> Link:
         if http_request is None:
             return self.link_for(caller_key(params, None, None), "memory")
         self._request_came(http_request.scope)
-        address, via = http_request.scope.get("client"), headers.get(b"via", b"")
+        address, via = http_request.scope.get("client"), self._via_of(http_request.scope, headers)
         key = headers.get(b"mcp-session-id") or caller_key(
             params, headers.get(b"authorization"), address and address[0]
         )
@@ -150,6 +151,12 @@ class Tap(ThreadedTap):
         self._has_had_a_request = False
         self.stop_heartbeat()
         self.submit(partial(self._retire_idle, Moment.now(), 0))
+
+    def _via_of(self, scope: Scope, headers: Headers) -> bytes:
+        """A wrapped bridge is treated as a proxy of ours in front."""
+        if bridges.is_from_a_wrapped_bridge(self._settings.home, scope.get("client"), port_of(scope)):
+            return self._via.name.encode()
+        return headers.get(b"via", b"")
 
     def _request_came(self, scope: Scope) -> None:
         if not self._has_had_a_request:

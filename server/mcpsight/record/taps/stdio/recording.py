@@ -20,6 +20,7 @@ from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Introductions, Origin
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn, warn_and_use_default
+from mcpsight.record.taps import bridges
 from mcpsight.record.taps.agent import agent_id
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.inbox import Inbox
@@ -46,6 +47,8 @@ class Recording:
         stderr_carries_protocol: bool,
     ) -> None:
         chosen = _off_the_protocol(settings.load(flags, warn_and_use_default), stderr_carries_protocol)
+        if chosen.output == "file":
+            bridges.announce(chosen.home, command, forwarder_pid)
         self.recorder = Recorder(name or server_name(command), chosen, command=command, known_by_name=bool(name))
         self.is_finished = False
         self.lines = 0

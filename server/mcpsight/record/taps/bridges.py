@@ -1,0 +1,59 @@
+"""How an HTTP tap learns that a connection comes from a stdio bridge, such as mcp-remote, that `wrap` is recording.
+
+A wrapper adds nothing to its traffic, so it leaves an empty file in the home, named for the server's port and its own
+process. Any other wrapped server that calls this one makes calls of its own, and leaves no such file.
+"""
+
+import os
+import re
+import time
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import psutil
+
+from mcpsight.log.home import locked
+from mcpsight.loopback import LOOPBACK
+
+_FOLDER = "bridges"
+_BRIDGE = re.compile(r"remote|proxy|bridge|supergateway|fastmcp")
+_LOCAL_URL = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):(\d+)")
+# The system may give a client's port to another process, though not this soon.
+_SECONDS_REMEMBERED = 5
+
+
+def announce(home: Path, command: list[str], wrapper_pid: int) -> None:
+    line = " ".join(command)
+    if (url := _LOCAL_URL.search(line)) and _BRIDGE.search(line, 0, url.start()):
+        with suppress(OSError), locked(home, f"{_FOLDER}/{url[1]}-{wrapper_pid}"):
+            pass
+
+
+def is_from_a_wrapped_bridge(home: Path, client: tuple[str, int] | None, our_port: int | None) -> bool:
+    """Ask while the connection is open."""
+    if not client or client[0] not in LOOPBACK or not os.access(folder := f"{home}/{_FOLDER}", os.R_OK):
+        return False
+    return _has_bridge(folder, client[1], our_port, time.monotonic() // _SECONDS_REMEMBERED)
+
+
+@lru_cache(maxsize=256)
+def _has_bridge(folder: str, client_port: int, our_port: int | None, _period: float) -> bool:
+    with suppress(OSError, ValueError):
+        for name in os.listdir(folder):
+            port, wrapper_pid = map(int, name.split("-"))
+            if not psutil.pid_exists(wrapper_pid):
+                os.remove(f"{folder}/{name}")
+            elif port == our_port and (client_port, port) in _ports_connected_under(wrapper_pid):
+                return True
+    return False
+
+
+def _ports_connected_under(pid: int) -> set[tuple[int, int]]:
+    found: set[tuple[int, int]] = set()
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                connections = getattr(child, "net_connections", None) or child.connections  # Before psutil 6.
+                found.update((each.laddr.port, each.raddr.port) for each in connections("tcp") if each.raddr)
+    return found
