@@ -10,17 +10,6 @@ from programs import answer, invoke, recorded
 from transcripts import ClaudeCode, ClaudeDesktop, Codex, Gemini
 
 
-@pytest.fixture
-def imported(home):
-    def run(*transcripts):
-        for transcript in transcripts:
-            transcript.save()
-        assert invoke("import").exit_code == 0
-        return recorded(home)
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("text", "outcome"),
     [
@@ -30,18 +19,29 @@ def imported(home):
         ("[Request interrupted by user for tool use]", "cancelled"),
         ("Error: result (368,890 characters) exceeds maximum allowed tokens. Output has been saved", "ok"),
         ("Permission denied: the note is locked", "tool_error"),
+        ("Permission to use this repository was denied", "tool_error"),
+        ("Permission to use mcp__notes__wipe has been denied.", "refused"),
+        ("<tool_use_error>Error: Streaming fallback - tool execution discarded</tool_use_error>", "cancelled"),
+        ('MCP server "notes" tool "wipe" timed out after 6s', "cancelled"),
+        ("MCP error -32001: Request timed out", "cancelled"),
+        ("MCP error -32000: Connection closed", "transport_error"),
+        ("Connection closed", "transport_error"),
+        ("MCP error -32603: database is locked", "protocol_error"),
+        ("MCP error -32602: Input validation error: Invalid arguments for tool wipe", "tool_error"),
+        ('MCP server "notes" returned a malformed result that failed schema validation: […]', "protocol_error"),
     ],
 )
 def test_not_every_error_in_a_transcript_is_the_servers(user, imported, text, outcome):
     end = imported(ClaudeCode(user).call("wipe", {}, text, is_error=True)).ends().only
 
-    assert (end["outcome"], end["is_error"]) == (outcome, outcome == "tool_error")
+    assert (end["outcome"], end["is_error"]) == (outcome, outcome.endswith("error"))
 
 
 @pytest.mark.parametrize(
     ("text", "size"),
     [
         ("Error: result (368,890 characters across 20 lines) exceeds maximum allowed tokens.", 368_890),
+        ("Error: result (368.890 characters) exceeds maximum allowed tokens.", 368_890),
         ("<persisted-output>\nOutput too large (250.5KB). Full output saved to: x", 256_512),
     ],
 )
@@ -82,6 +82,39 @@ def test_a_duration_that_the_client_measured_is_kept(user, imported):
         ("hung_call", "slow"),
         ("hung_call_resolved", "slow"),
     }
+
+
+def test_a_result_that_was_written_before_its_request_ends_it(user, imported):
+    transcript = ClaudeCode(user).prompt().call("read", {}, "No", is_error=True)
+    transcript.lines[1:] = reversed(transcript.lines[1:])
+
+    assert imported(transcript).outcomes() == [("read", "tool_error")]
+
+
+def test_a_timeout_is_a_hang_and_a_picture_is_no_large_reply(user, imported):
+    picture = [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * 900_000}}]
+    timeout = 'MCP server "notes" tool "slow" timed out after 300s'
+
+    events = imported(ClaudeCode(user).call("shot", {}, picture).call("slow", {}, timeout, is_error=True, seconds=400))
+
+    assert events.ends().values("duration_ms") == [None, 300_000]
+    assert {*events.findings().values("tool_name")} == {"slow"}
+
+
+def test_geminis_framing_is_no_part_of_an_error(user, imported):
+    framed = "\n".join(f"<untrusted_context>\n{text}\n</untrusted_context>" for text in ("Error: it broke", "Sorry"))
+
+    assert imported(Gemini(user).call("a", {}, framed)).ends().values("error_message") == ["Error: it broke"]
+
+
+def test_two_processes_in_one_desktop_log_break_no_rule(user, imported):
+    log = ClaudeDesktop(user).message("server", jsonrpc="2.0", id=77, result={}).prompt()
+    log.message("client", method="initialize", jsonrpc="2.0", id=0).call("a", {})
+    log.lines[-1] = "Loading 99%" + log.lines[-1]
+
+    events = imported(log)
+
+    assert (events.outcomes(), events.findings()) == ([("a", "ok")], [])
 
 
 def test_only_mcp_calls_are_read_and_each_prompt_begins_a_task(user, imported):
@@ -184,7 +217,12 @@ def test_what_is_not_understood_is_counted_and_named(user):
 
     assert "Claude Code: added 1 call" in result.stdout
     assert "message on a line with an unexpected form (1)" in result.stderr
-    for named in (r"type holo\x1bgram (2)", "version 9.0.1 (1)", "$.content (1)", "without its tool's name (1)"):
+    for named in (
+        r"type holo\x1bgram (2)",
+        "version 9.0.1 (1)",
+        "$.message.content (1)",
+        "without its tool's name (1)",
+    ):
         assert named in result.stderr
 
 

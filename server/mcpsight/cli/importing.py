@@ -1,7 +1,7 @@
 """`import`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,8 @@ def import_(paths: tuple[Path, ...], since: str | None, as_json: bool, **flags: 
     It reads those of Claude Code, Codex, Gemini CLI and Claude Desktop, and finds them unless you name files or
     folders. It adds only calls that are not recorded yet, and by default none of their values.
     """
-    from mcpsight.importers.formats import changed_at, logs_in
+    from mcpsight.importers.formats import logs_in
+    from mcpsight.importers.log_file import changed_at
     from mcpsight.importers.run import CannotImportError, import_files
     from mcpsight.importers.values import remember_places
 
@@ -59,10 +60,9 @@ def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
-    console, total = Console(stderr=True), 0
-    for file in files:
-        with suppress(OSError):
-            total += file.stat().st_size
+    from mcpsight.importers.log_file import size_of
+
+    console, total = Console(stderr=True), sum(map(size_of, files))
     columns = *Progress.get_default_columns(), DownloadColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Importing", total=total)

@@ -1,91 +1,94 @@
-"""Claude Code's transcripts. A call is a `tool_use` block, and its result a `tool_result` block of a later record."""
+"""Claude Code's transcripts and `stream-json` output. A call is a `tool_use` block, its end a `tool_result` block."""
 
-import json
 import re
+from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from mcpsight.importers.claude_code_results import ending_of_read, ending_of_result, seconds_until_timeout
 from mcpsight.importers.claude_code_times import CallTimes
-from mcpsight.importers.happenings import (
-    CANCELLED,
-    NO_SUCH_TOOL,
-    REFUSED,
-    LoggedCall,
-    answered,
-    answered_with_text,
-    server_version_in,
-    too_large,
-)
+from mcpsight.importers.happenings import LONGEST_CALL, REFUSED, LoggedCall, server_version_in
 from mcpsight.importers.log_file import LogFile
-from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.messages import object_at
 
 SIGNATURE = re.compile(
     rb'"(?:parentUuid|leafUuid)": ?["n]|"type": ?"(?:user|assistant)".*"sessionId"|"sessionId".*"uuid"'
+    rb'|"parent_tool_use_id": ?["n]|^\{"type": ?"system", ?"subtype"'
 )
 
 _NEWEST_MAJOR = 2
 _WITHOUT_CALLS = re.compile(
     r"agent-\w+|ai-title|api-request[\w-]*|atis-latch|attachment|\w[\w-]*-snapshot|call-started|content-replacement"
     r"|cost-state|custom-title|last-prompt|(?:permission-)?mode|pr-link|queue-operation|summary|system|tag|tools-used"
-    r"|worktree-state"
+    r"|worktree-state|saved_hook_context|speculation-accept|task-summary|bridge-session|marble-origami-\w+"
+    r"|result|stream_event|rate_limit_event|tool_progress|tool_use_summary|auth_status|control_\w+|keep_alive"
 )
 _TOOL_NAME = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
-_TOO_LARGE = re.compile(
-    r"Error: result \((?P<characters>[\d,]{1,15}) characters"
-    r"|<persisted-output>\s*Output too large \((?P<size>\d{1,9}(?:\.\d+)?) ?(?P<unit>[KM]B)"
-    r"|(?:Error: )?MCP tool \S+ response \((?P<tokens>\d{1,12}) tokens\) exceeds"
-)
-_CLIENTS_OWN_ERRORS = [
-    (re.compile(r"The user doesn't want to|Claude requested permissions to|Permission (?:to use|for this)"), REFUSED),
-    (re.compile(r"(?:PreToolUse:\S+ hook|Hook PreToolUse:\S+ denied)"), REFUSED),
-    (re.compile(r"Sibling tool call errored|Cancelled: parallel tool|\[(?:Request interrupted|Tool call )"), CANCELLED),
-    (re.compile(r"(?:Error: )?No such tool available"), NO_SUCH_TOOL),
-]
-_CLIENTS_ADVICE = re.compile(r"\s*(?:<system-reminder>|This tool's input schema was not in your prompt).*", re.DOTALL)
+_READS_A_RESOURCE = "ReadMcpResourceTool"
+_RECORDS_HELD = 32
+_LARGEST_HELD = 4 * 2**20
 
 
-class _Record(msgspec.Struct):
+class _Block(msgspec.Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    name: str = ""
+    tool_use_id: str = ""
+    is_error: bool | None = None
+    input: msgspec.Raw = msgspec.Raw(b"null")
+    content: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Message(msgspec.Struct, gc=False):
+    id: str | None = None
+    content: list[_Block] | str | None = None
+
+
+class _Progress(msgspec.Struct, rename="camel", gc=False):
+    type: Any = None
+    status: Any = None
+    elapsed_time_ms: Any = None
+    agent_id: str | None = None
+    message: msgspec.Raw = msgspec.Raw(b"null")
+    """Of an `agent_progress`: one of the subagent's own records."""
+
+
+class _Record(msgspec.Struct, rename="camel", gc=False):
     """The large fields stay undecoded, since most records are not about MCP."""
 
     type: str = ""
     timestamp: str | None = None
     uuid: str | None = None
-    sessionId: str | None = None  # noqa: N815
-    agentId: str | None = None  # noqa: N815
-    promptId: str | None = None  # noqa: N815
+    session_id: str | None = None
+    agent_id: str | None = None
+    prompt_id: str | None = None
     version: Any = None
-    isMeta: bool | None = None  # noqa: N815
-    isSidechain: bool | None = None  # noqa: N815
-    message: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-class _Block(msgspec.Struct):
-    type: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-    tool_use_id: str = ""
-    content: Any = None
-    is_error: bool | None = None
-
-
-class _Message(msgspec.Struct):
-    id: str | None = None
-    content: list[_Block] | str | None = None
-
-
-class _Extras(msgspec.Struct, rename="camel"):
-    mcp_meta: Any = None
+    is_meta: bool | None = None
+    is_sidechain: bool | None = None
+    is_compact_summary: bool | None = None
+    message: _Message | str | None = None
+    data: msgspec.Raw = msgspec.Raw(b"{}")
+    mcp_meta: msgspec.Raw = msgspec.Raw(b"")
     permission_decision: Any = None
-    data: Any = None
-    tool_use_id: str = msgspec.field(default="", name="toolUseID")
+    tool_use_id: str | None = msgspec.field(default=None, name="toolUseID")
+    stream_id: str | None = msgspec.field(default=None, name="session_id")
+    """Only in `stream-json`, where the model's records may have no time."""
+    stream_subagent: str | None = msgspec.field(default=None, name="parent_tool_use_id")
+
+    @property
+    def blocks(self) -> list[_Block]:
+        message = self.message
+        return message.content if isinstance(message, _Message) and isinstance(message.content, list) else []
 
 
-_RECORD, _MESSAGE, _EXTRAS = map(msgspec.json.Decoder, (_Record, _Message, _Extras))
+class _McpMeta(msgspec.Struct):
+    meta: Any = msgspec.field(default=None, name="_meta")
+
+
+_RECORD, _PROGRESS = msgspec.json.Decoder(_Record), msgspec.json.Decoder(_Progress)
+_MCP_META, _ANY = msgspec.json.Decoder(_McpMeta | None), msgspec.json.Decoder()
 
 
 def read(file: LogFile) -> Iterator[LoggedCall]:
@@ -96,117 +99,130 @@ class _Transcript:
     def __init__(self, file: LogFile) -> None:
         self._file = file
         self._open: dict[str, LoggedCall] = {}
-        self._seen: set[tuple[str, str]] = set()
+        self._ended: list[LoggedCall] = []
+        self._seen: set[int] = set()
+        self._latest: deque[_Record] = deque(maxlen=_RECORDS_HELD)
+        """Results and progress. The client sometimes writes them before the request that they belong to."""
         self._times = CallTimes(file.path)
         self._task: str | None = None
         self._version: str | None = None
 
     def calls(self) -> Iterator[LoggedCall]:
         for line in self._file.lines():
-            record = self._file.decoded(line, _RECORD)
-            if record is None:
-                continue
-            if record.type == "assistant":
-                if b"mcp__" in line:
-                    self._take_requests(record)
-            elif record.type == "user":
-                self._note_task(record, line)
+            if record := self._file.decoded(line, _RECORD):
+                self._take(record, len(line))
+                if self._ended:
+                    yield from self._ended
+                    self._ended.clear()
+        for call in self._open.values():
+            if call.asked:
+                yield call
+            else:
+                self._file.skip("record with no usable time")
+
+    def _take(self, record: _Record, size: int) -> None:
+        if record.type == "assistant":
+            for block in record.blocks:
+                if block.name.startswith(("mcp__", _READS_A_RESOURCE)) and block.type == "tool_use":
+                    self._take_request(record, block)
+        elif record.type in ("user", "progress"):
+            if record.type == "user":
+                self._note_task(record)
+            if not self._take_subagents(record, size):
                 if self._open:
-                    yield from self._take_results(record, line)
-            elif record.type == "progress":
-                if b"elapsedTimeMs" in line:
-                    self._take_duration(line)
-            elif not _WITHOUT_CALLS.fullmatch(record.type):
-                self._file.skip("record of unknown type", record.type)
-        yield from self._open.values()
+                    self._take_news(record)
+                if size < _LARGEST_HELD:
+                    self._latest.append(record)
+        elif not _WITHOUT_CALLS.fullmatch(record.type):
+            self._file.skip("record of unknown type", record.type)
 
-    def _blocks(self, record: _Record) -> tuple[str | None, list[_Block]]:
-        message = self._file.decoded(record.message, _MESSAGE)
-        return (message.id, message.content) if message and isinstance(message.content, list) else (None, [])
-
-    def _note_task(self, record: _Record, line: bytes) -> None:
-        if record.promptId:
-            self._task = record.promptId
-        elif not (record.isMeta or record.isSidechain or b'"tool_result"' in line):
+    def _note_task(self, record: _Record) -> None:
+        is_the_clients = record.is_meta or record.is_sidechain or record.is_compact_summary or record.stream_subagent
+        if record.prompt_id:
+            self._task = record.prompt_id
+        elif not (is_the_clients or any(block.tool_use_id for block in record.blocks)):
             self._task = record.uuid
 
-    def _take_requests(self, record: _Record) -> None:
+    def _take_subagents(self, record: _Record, size: int) -> bool:
+        """Whether it is a copy of a subagent's record, whose own file may not be at hand."""
+        progress = self._file.decoded(record.data, _PROGRESS) if record.type == "progress" else None
+        if progress is None or progress.type not in ("agent_progress", "skill_progress"):
+            return False
+        inner = self._file.decoded(progress.message, _RECORD) if bytes(progress.message) != b"null" else None
+        if inner and inner.type in ("assistant", "user"):
+            inner.session_id, inner.version, inner.agent_id = record.session_id, record.version, progress.agent_id
+            inner.timestamp, inner.is_sidechain = inner.timestamp or record.timestamp, True
+            self._take(inner, size)
+        return True
+
+    def _take_request(self, record: _Record, block: _Block) -> None:
         if record.version != self._version and isinstance(record.version, str):
             self._version = record.version
             self._file.check_version(record.version, _NEWEST_MAJOR)
-        turn, blocks = self._blocks(record)
-        for block in blocks:
-            name = _TOOL_NAME.fullmatch(block.name) if block.type == "tool_use" else None
-            if name and (block.id, block.name) not in self._seen and (asked := self._file.time_of(record.timestamp)):
-                self._seen.add((block.id, block.name))
-                self._open[block.id] = LoggedCall(
-                    conversation=record.sessionId or self._file.path.stem,
-                    call_id=block.id,
-                    server=name[1],
-                    tool=name[2],
-                    arguments=block.input,
-                    asked=asked,
-                    ended=asked,
-                    turn=turn,
-                    task=self._task,
-                    subagent=record.agentId,
-                    client_version=self._version,
-                )
+        turn = record.message.id if isinstance(record.message, _Message) else None
+        # Behind a gateway, a model may give the same id again in a later turn.
+        identity = hash((block.id, block.name, turn))
+        name, arguments = _TOOL_NAME.fullmatch(block.name), self._file.decoded(block.input, _ANY)
+        server = name[1] if name else object_at(arguments).get("server") if block.name == _READS_A_RESOURCE else None
+        if identity in self._seen or not isinstance(server, str):
+            return
+        asked = 0 if record.stream_id and not record.timestamp else self._file.time_of(record.timestamp)
+        if asked is None:
+            return
+        self._seen.add(identity)
+        call = LoggedCall(
+            conversation=record.session_id or record.stream_id or self._file.path.stem,
+            call_id=block.id,
+            server=server,
+            tool=name[2] if name else "",
+            arguments=arguments if name else {"uri": object_at(arguments).get("uri")},
+            reads_resource=not name,
+            asked=asked,
+            ended=asked,
+            turn=turn,
+            task=self._task,
+            subagent=record.agent_id or record.stream_subagent,
+            client_version=self._version,
+        )
+        if unanswered := self._open.get(block.id):
+            self._ended += [unanswered] if unanswered.asked else []
+        self._open[block.id] = call
+        if not asked:
+            self._date_by_what_came_before(call)
+        elif self._latest and (self._latest[-1].timestamp or "") > (record.timestamp or ""):
+            for early in self._latest:
+                if (early.timestamp or "") > (record.timestamp or ""):
+                    self._take_news(early)
 
-    def _take_duration(self, line: bytes) -> None:
-        extras = self._file.decoded(line, _EXTRAS) or _Extras()
-        data, call = object_at(extras.data), self._open.get(extras.tool_use_id)
-        elapsed = data.get("elapsedTimeMs")
-        if call and data.get("status") in ("completed", "failed") and isinstance(elapsed, int | float) and elapsed >= 0:
-            call.duration = elapsed / 1000
+    def _date_by_what_came_before(self, call: LoggedCall) -> None:
+        before = self._latest[-1].timestamp if self._latest else None
+        call.not_before = (self._file.time_of(before) if before else None) or 0
+        call.asked = call.ended = call.not_before
 
-    def _take_results(self, record: _Record, line: bytes) -> Iterator[LoggedCall]:
-        for block in self._blocks(record)[1]:
-            if block.tool_use_id in self._open and (ended := self._file.time_of(record.timestamp)):
-                call, extras = self._open.pop(block.tool_use_id), self._file.decoded(line, _EXTRAS) or _Extras()
-                refused = object_at(extras.permission_decision).get("decision") == "reject"
-                call.ended, call.ending = max(ended, call.asked), REFUSED if refused else _ending(block)
-                call.server_version = server_version_in(object_at(extras.mcp_meta).get("_meta"))
-                self._times.add_to(call)
-                yield call
+    def _take_news(self, record: _Record) -> None:
+        if record.type == "progress" and (call := self._open.get(record.tool_use_id or "")):
+            progress = self._file.decoded(record.data, _PROGRESS) or _Progress()
+            elapsed = progress.elapsed_time_ms
+            if progress.status in ("completed", "failed") and isinstance(elapsed, int | float) and 0 <= elapsed < 1e11:
+                call.duration = elapsed / 1000
+        for block in record.blocks:
+            if call := self._open.pop(block.tool_use_id, None):
+                self._end(call, record, block)
 
-
-def _ending(block: _Block) -> Ending:
-    content = block.content if isinstance(block.content, list) else [{"type": "text", "text": block.content or ""}]
-    text = object_at(content[0] if content else None).get("text")
-    text = text if isinstance(text, str) else ""
-    if size := _TOO_LARGE.match(text):
-        return too_large(_characters(size))
-    if block.is_error:
-        return _error(text)
-    if isinstance(block.content, str):
-        return answered_with_text(_as_the_server_wrote(text))
-    return answered({"content": [part for part in content if not _is_reminder(part)]})
-
-
-def _characters(size: re.Match[str]) -> int:
-    if size["size"]:
-        return round(float(size["size"]) * (2**10 if size["unit"] == "KB" else 2**20))
-    return int(size["tokens"]) * 4 if size["tokens"] else int(size["characters"].replace(",", "") or 0)
-
-
-def _error(text: str) -> Ending:
-    text = _CLIENTS_ADVICE.sub("", text).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-    if ending := next((ending for words, ending in _CLIENTS_OWN_ERRORS if words.match(text)), None):
-        return ending
-    return answered_with_text(text.replace("InputValidationError:", "Input validation error:", 1), is_error=True)
-
-
-def _is_reminder(part: Any) -> bool:
-    return str(object_at(part).get("text")).startswith("<system-reminder>")
-
-
-def _as_the_server_wrote(text: str) -> str:
-    """The client prefers `structuredContent`, in which the Python SDKs wrap a plain answer as {"result": …}."""
-    if text.endswith(" completed with no output)"):
-        return ""
-    if text.startswith('{"result":') and len(text) < 10_000:
-        with suppress(ValueError, RecursionError):
-            (inner,) = msgspec.json.decode(text).values()
-            return inner if isinstance(inner, str) else json.dumps(inner, ensure_ascii=False)
-    return text
+    def _end(self, call: LoggedCall, record: _Record, block: _Block) -> None:
+        ended = self._file.time_of(record.timestamp) or call.asked
+        if not ended:
+            return
+        if call.not_before is not None:
+            call.asked, call.not_before = ended, call.not_before or ended - LONGEST_CALL
+        content = self._file.decoded(block.content, _ANY)
+        refused = object_at(record.permission_decision).get("decision") == "reject"
+        call.ended = max(ended, call.asked)
+        ending_of = ending_of_read if call.reads_resource else ending_of_result
+        call.ending = REFUSED if refused else ending_of(content, bool(block.is_error))
+        if record.mcp_meta and (told := self._file.decoded(record.mcp_meta, _MCP_META)):
+            call.server_version = server_version_in(told.meta)
+        self._times.add_to(call)
+        if call.duration is None and block.is_error:
+            call.duration = seconds_until_timeout(content)
+        self._ended.append(call)

@@ -13,7 +13,7 @@ from mcpsight.record.protocol.messages import decode
 
 _LEVEL = rb"\[(?:debug|info|warn|error)\]"
 # A server's own log has its name first. mcp.log, which is for all servers, has the level first.
-_START = rb"(\d{4}-\S+Z) (?:%b \[([^\]]+)\]|\[([^\]]+)\] %b) " % (_LEVEL, _LEVEL)
+_START = rb"(\d{4}-\S{1,30}Z) (?:%b \[([^\]]+)\]|\[([^\]]+)\] %b) " % (_LEVEL, _LEVEL)
 SIGNATURE = re.compile(rb"^%b(?:Message from|Initializing server|Server |Client )" % _START, re.MULTILINE)
 
 _LINE = re.compile(_START + rb"(?:Message from (client|server): )?")
@@ -31,6 +31,8 @@ def read(file: LogFile) -> Iterator[Happening]:
     """The servers whose end of the pipe has closed. The client then closes its own, which is no goodbye."""
     for line in file.lines():
         start = _LINE.match(line)
+        if start is None and b"] Message from " in line:  # After stderr that did not end its line.
+            start = _LINE.search(line)
         if not (start and start[4]) and _HOLDS_A_MESSAGE.search(line):
             file.skip("message on a line with an unexpected form")
         if start is None:

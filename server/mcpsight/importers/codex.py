@@ -8,6 +8,8 @@ import msgspec
 
 from mcpsight.importers.happenings import (
     CANCELLED,
+    CONNECTION_LOST,
+    MALFORMED_REPLY,
     NO_SUCH_TOOL,
     REFUSED,
     LoggedCall,
@@ -23,11 +25,22 @@ from mcpsight.record.protocol.messages import object_at, parse_leniently
 SIGNATURE = re.compile(rb'"type": ?"(?:session_meta|response_item|event_msg)"')
 
 _NEWEST_MAJOR = 0
-_WITHOUT_CALLS = frozenset({"compacted", "token_usage_record", "turn_context", "world_state"})
+_WITHOUT_CALLS = frozenset(
+    {"compacted", "token_usage_record", "turn_context", "world_state", "inter_agent_communication"}
+)
+# The client's own tools, which it logs as if they were a server's.
+_LISTS_RESOURCES = frozenset({"list_mcp_resources", "list_mcp_resource_templates"})
+_READS_A_RESOURCE = "read_mcp_resource"
+_UUID_7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
+_LONGEST_PAUSE_IN_A_COPY = 2
 _TOOL_NAME = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
 _CUT = re.compile(r"…(\d{1,12}) chars truncated…")
-_REFUSAL = re.compile(r"user (?:rejected|cancelled) MCP tool call|MCP tool call (?:cancelled|blocked)")
+_REFUSAL = re.compile(
+    r"user (?:rejected|cancelled) MCP tool call|MCP tool call (?:cancelled|blocked|requires approval)"
+    r"|This action was rejected|Tool call (?:was cancelled because|blocked by)"
+)
 _RPC_ERROR = re.compile(r"Mcp error: (-?\d{1,9}): (.*)", re.DOTALL)
+_CLIENTS_PREFACE = re.compile(r"\Atool call error: (?:tool call failed for `.*?`(?:\s+Caused by)?:\s+(?:0: )?)?")
 
 
 class _Duration(msgspec.Struct):
@@ -40,6 +53,7 @@ class _Payload(msgspec.Struct):
     id: Any = None
     call_id: str | None = None
     turn_id: str | None = None
+    forked_from_id: Any = None
     cli_version: str | None = None
     name: str | None = None
     namespace: str | None = None
@@ -84,23 +98,43 @@ class _Rollout:
         self._file = file
         self._open: dict[str, LoggedCall] = {}
         self._session = _Payload(id=file.path.stem)
+        self._has_head = False
+        self._copied_at: float | None = None
+        """While the records are those that a fork copied from its parent: the time on the last one."""
         self._task: str | None = None
         self._turn = 0
+        self._last_end = "", False
 
     def calls(self) -> Iterator[LoggedCall]:
         for line in self._file.lines():
             record = self._file.decoded(line, _RECORD)
             if record is None:
                 continue
+            if self._copied_at and self._is_copied(record, self._copied_at):
+                continue
             if record.type == "session_meta":
-                self._session = record.payload
-                self._file.check_version(record.payload.cli_version, _NEWEST_MAJOR)
+                self._take_head(record)
             elif record.type in ("event_msg", "response_item"):
                 if call := self._take(record, line):
                     yield call
             elif record.type not in _WITHOUT_CALLS:
                 self._file.skip("record of unknown type", record.type)
         yield from self._open.values()
+
+    def _take_head(self, record: _Record) -> None:
+        if self._has_head and self._session.forked_from_id and record.payload.id == self._session.forked_from_id:
+            self._copied_at = self._file.time_of(record.timestamp)
+        elif not (self._has_head and record.payload.id == self._session.id):
+            self._session, self._has_head = record.payload, True
+            self._file.check_version(record.payload.cli_version, _NEWEST_MAJOR)
+
+    def _is_copied(self, record: _Record, last_copied_at: float) -> bool:
+        """A fork, or a subagent, begins with its parent's records, all stamped anew. Their calls are the parent's."""
+        time, turn_id = self._file.time_of(record.timestamp) or last_copied_at, record.payload.turn_id or ""
+        # These ids sort by the time at which they were made.
+        is_own_turn = _UUID_7.match(turn_id) and turn_id[:13] >= str(self._session.id)[:13]
+        self._copied_at = None if is_own_turn or time - last_copied_at > _LONGEST_PAUSE_IN_A_COPY else time
+        return self._copied_at is not None
 
     def _take(self, record: _Record, line: bytes) -> LoggedCall | None:
         payload = record.payload
@@ -155,7 +189,14 @@ class _Rollout:
         if not (sent.server and sent.tool):
             self._file.skip("call that names no tool")
             return None
+        if self._last_end == (call_id, not details.invocation):  # The same end, in its other form.
+            return None
+        self._last_end = call_id, bool(details.invocation)
+        if sent.tool in _LISTS_RESOURCES and call_id not in self._open:
+            return None
         call = self._new_call(call_id, sent.server, sent.tool, sent.arguments, time)
+        if sent.tool == _READS_A_RESOURCE and call_id not in self._open:
+            call.reads_resource, call.arguments = True, {"uri": object_at(sent.arguments).get("uri")}
         took = details.duration
         call.duration = took.secs + took.nanos / 1e9 if took and 0 <= took.secs < 1e8 and took.nanos >= 0 else None
         call.asked -= call.duration or 0
@@ -206,10 +247,13 @@ def _result(result: dict[str, Any]) -> Ending:
 def _error(text: str) -> Ending:
     if _REFUSAL.match(text):
         return REFUSED
-    if text.startswith("aborted") or "timed out awaiting" in text:  # On the wire, either is a cancel.
+    if text.startswith("aborted") or "timed out awaiting" in text:  # Either way, the client stopped waiting.
         return CANCELLED
     if text.startswith("failed to parse"):
         return answered_with_text("Invalid arguments: they are not JSON", is_error=True)
     if error := _RPC_ERROR.search(text):
         return Ending("protocol_error", error[2], int(error[1]))
-    return Ending("transport_error", text)
+    reason = _CLIENTS_PREFACE.sub("", text)
+    if reason == "Unexpected response type":
+        return MALFORMED_REPLY
+    return CONNECTION_LOST if reason == "Transport closed" else Ending("transport_error", reason)

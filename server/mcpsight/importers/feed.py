@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import msgspec
 
-from mcpsight.events import CallEvent, Event, Moment, SessionEvent
+from mcpsight.events import CallEvent, Event, FindingEvent, Moment, RpcEvent, SessionEvent
 from mcpsight.hashing import digest
 from mcpsight.importers.happenings import Happening, LoggedCall, LoggedMessage, LoggedStart, LoggedStop
 from mcpsight.privacy import Privacy, masked_name, masked_product, recorded_name
@@ -19,6 +19,9 @@ from mcpsight.record.stderr import warn
 from mcpsight.settings import Settings
 
 _MOST_SERVERS = 1000
+_MOST_TASKS = 16
+"""Of one server at a time. Subagents take turns in one file."""
+_RULES_OF_PAIRING = frozenset({"id_in_use", "id_reused", "reply_to_nothing", "client_reply_to_nothing"})
 
 
 class _Peer:
@@ -29,7 +32,7 @@ class _Peer:
         self.server = server
         self.history = History(lambda: nullcontext(known))
         self.session: Session | None = None
-        self.task: tuple[str | None, ...] = ()
+        self.tasks: dict[tuple[str | None, ...], Session] = {}
 
 
 class Feed:
@@ -45,6 +48,7 @@ class Feed:
             self._call(peer, happening)
         else:
             self._wire(peer, happening)
+            self._events[:] = [event for event in self._events if not _needs_the_whole_wire(event)]
         for event in self._events:
             event.source = self._client
         return self._events
@@ -61,15 +65,14 @@ class Feed:
         """Ids come from the log, so that a second import arrives at the same ones."""
         session_id = digest(ascii([self._client, peer.server.name, name]))
         origin = Origin(session_id, "import", "unknown" if agent else "stdio", agent and digest(agent, 6))
-        peer.session = Session(peer.server, origin, AllDetectors(peer.server, origin, peer.history, _warn_of_bug), at)
-        return peer.session
+        return Session(peer.server, origin, AllDetectors(peer.server, origin, peer.history, _warn_of_bug), at)
 
     def _wire(self, peer: _Peer, happening: LoggedMessage | LoggedStart | LoggedStop) -> None:
         at = _moment(happening.time)
         if peer.session:
             peer.session.time_passed(at)
         if not isinstance(happening, LoggedStop):
-            session = peer.session or self._open(peer, at.timestamp, None, at)
+            session = peer.session = peer.session or self._open(peer, at.timestamp, None, at)
             if isinstance(happening, LoggedMessage):
                 session.receive(happening.sender, happening.frame, at)
         elif peer.session:
@@ -79,17 +82,23 @@ class Feed:
             peer.session = None
 
     def _call(self, peer: _Peer, logged: LoggedCall) -> None:
-        started = _moment(logged.asked if logged.duration is None else logged.ended - logged.duration)
+        ended = _moment(logged.finished or logged.ended)
+        began = logged.asked if logged.duration is None else ended.wall - logged.duration
+        started = Moment(max(began, logged.earliest), began)
         session = self._session_for(peer, logged, started)
-        params = {"name": logged.tool, "arguments": logged.arguments, "_meta": {"claudecode/toolUseId": logged.call_id}}
-        request = msgspec.json.encode({"id": logged.call_id, "method": "tools/call", "params": params})
+        if logged.reads_resource:
+            method, params = "resources/read", logged.arguments
+        else:
+            meta = {"claudecode/toolUseId": logged.call_id}
+            method, params = "tools/call", {"name": logged.tool, "arguments": logged.arguments, "_meta": meta}
+        request = msgspec.json.encode({"id": logged.call_id, "method": method, "params": params})
         call = session.receive("client", Frame.of(request), started, exchange=logged.call_id)
-        if call is None or logged.ending is None:
+        if logged.ending is None:
             session.exchange_unread(logged.call_id)
         else:
-            call.turn = logged.turn
-            call.raised = Raised(name, "") if (name := masked_name(logged.exception)) else None
-            ended = _moment(logged.ended)
+            if call:
+                call.turn = logged.turn
+                call.raised = Raised(name, "") if (name := masked_name(logged.exception)) else None
             # Without a duration, the time may have been spent waiting for the user.
             if logged.duration is not None:
                 session.time_passed(ended)
@@ -99,10 +108,11 @@ class Feed:
     def _session_for(self, peer: _Peer, logged: LoggedCall, at: Moment) -> Session:
         """Each task starts afresh: its first call begins a chain, and doing again what the user asks is no loop."""
         task = logged.conversation, logged.subagent, logged.task
-        if peer.session and peer.task == task:
-            return peer.session
-        peer.task = task
-        session = self._open(peer, ascii(task), ascii([self._client, logged.conversation]), at)
+        if task in peer.tasks:
+            return peer.tasks[task]
+        if len(peer.tasks) >= _MOST_TASKS:
+            del peer.tasks[next(iter(peer.tasks))]
+        session = peer.tasks[task] = self._open(peer, ascii(task), ascii([self._client, logged.conversation]), at)
         for event in self._events:
             if isinstance(event, SessionEvent):
                 event.phase, event.client = "identity", self._client
@@ -111,13 +121,19 @@ class Feed:
         return session
 
     def _add_what_the_client_knows(self, logged: LoggedCall) -> None:
+        task_id = logged.task and digest(logged.conversation + logged.task)
         for event in self._events:
             if isinstance(event, CallEvent):
-                event.task_id = logged.task and digest(logged.conversation + logged.task)
+                event.task_id = task_id
                 if event.direction != "request":
                     event.server_version = masked_product(logged.server_version)
-                    if logged.duration is None or event.outcome == "refused":
-                        event.duration_ms = None
+            if isinstance(event, CallEvent | RpcEvent) and (logged.duration is None or event.outcome == "refused"):
+                event.duration_ms = None
+
+
+def _needs_the_whole_wire(event: Event) -> bool:
+    """A log may begin in mid-session, lack a message, or mix two processes of one server, each with its own ids."""
+    return isinstance(event, FindingEvent) and event.rule in _RULES_OF_PAIRING
 
 
 def _moment(time: float) -> Moment:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from mcpsight.importers.formats import changed_at, logs_in
+from mcpsight.importers.formats import logs_in
+from mcpsight.importers.log_file import changed_at
 from mcpsight.importers.run import CannotImportError, import_files
 from mcpsight.log.home import replace
 from mcpsight.settings import Settings

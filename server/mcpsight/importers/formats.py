@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcpsight.importers import claude_code, claude_desktop, codex, gemini, hand_written
 from mcpsight.importers.happenings import Happening
-from mcpsight.importers.log_file import LogFile
+from mcpsight.importers.log_file import LogFile, changed_at
 from mcpsight.importers.places import usual_places
 from mcpsight.log.files import ReadError
 
@@ -50,15 +50,17 @@ def logs_in(paths: Sequence[Path]) -> list[Path]:
     """The files named, and any that may be a log in or below the folders named. With none, the clients' own."""
     found = _named(paths) if paths else (file for folder, pattern in usual_places() for file in folder.glob(pattern))
     files = dict.fromkeys(file.resolve() for file in found if file.is_file())
-    # Claude Desktop's mcp.log repeats each server's own log, which alone has its stderr, and so goes first.
-    return sorted(files, key=lambda file: (bool(re.fullmatch(r"mcp\d*\.log", file.name)), file))
+    return sorted(files, key=_place_in_line)
 
 
-def changed_at(file: Path) -> float:
-    try:
-        return file.stat().st_mtime
-    except OSError:  # Clients delete their old transcripts.
-        return 0
+def _place_in_line(file: Path) -> tuple[bool, float, bool, Path]:
+    """Day by day, so that each day's recordings are read once. Of two files that tell of a call, the fuller is first.
+
+    Claude Desktop's mcp.log repeats each server's own log, without its stderr. A Claude Code transcript repeats
+    its subagents' calls, without their durations.
+    """
+    is_for_all_servers = bool(re.fullmatch(r"mcp\d*\.log", file.name))
+    return is_for_all_servers, changed_at(file) // 86400, not file.name.startswith("agent-"), file
 
 
 def _named(paths: Sequence[Path]) -> Iterator[Path]:

@@ -3,31 +3,35 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import msgspec
 
 from mcpsight.importers.happenings import (
     CANCELLED,
+    MALFORMED_REPLY,
     NO_SUCH_TOOL,
     REFUSED,
     LoggedCall,
     answered,
     answered_with_text,
+    raised_by_the_sdk,
     too_large,
 )
 from mcpsight.importers.log_file import LONGEST_LINE, LogFile
 from mcpsight.log.files import ReadError
 from mcpsight.record.protocol.errors import Ending
-from mcpsight.record.protocol.messages import object_at, parse_leniently
+from mcpsight.record.protocol.messages import Json, object_at, parse_leniently
 
 SIGNATURE = re.compile(rb'"projectHash": ?"|"type": ?"gemini"')
 
 _WITHOUT_CALLS = frozenset({"", "info", "warning", "error"})
 _ENDED = frozenset({"success", "error", "cancelled"})
 _DISPLAY_NAME = re.compile(r"(.+) \((.+) MCP Server\)", re.DOTALL)
-_FRAMING = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
-_REFUSAL = re.compile(r"User (?:denied|did not allow)|denied by policy")
-_RPC_ERROR = re.compile(r"MCP error (-\d{1,9}): (.*)", re.DOTALL)
+_FRAMING = re.compile(r"\n?<untrusted_context>\n|\n</untrusted_context>")
+_REFUSAL = re.compile(r"User (?:denied|did not allow)|denied by policy|requires user confirmation|execution blocked: ")
+_OMITTED = re.compile(r"\n\.\.\. \[([\d,.\s]{1,15}) characters omitted\]")
+_ONE_BATCH_WITHIN = 0.02
 
 
 class _ToolCall(msgspec.Struct, rename="camel"):
@@ -38,7 +42,6 @@ class _ToolCall(msgspec.Struct, rename="camel"):
     timestamp: str | None = None
     args: msgspec.Raw = msgspec.Raw(b"null")
     result: msgspec.Raw = msgspec.Raw(b"null")
-    result_display: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class _Record(msgspec.Struct, rename="camel"):
@@ -68,6 +71,11 @@ class _Chat:
         self._servers: set[str] = set()
         self._open: dict[str, LoggedCall] = {}
         self._ended: set[str] = set()
+        self._message: _Record | None = None
+        self._time_before: str | None = None
+        """Of the message before that one."""
+        self._batch: LoggedCall | None = None
+        """The first of the calls that ended last."""
 
     def calls(self) -> Iterator[LoggedCall]:
         for line in self._records():
@@ -93,6 +101,8 @@ class _Chat:
         return iter([bytes(whole)])
 
     def _calls_in(self, message: _Record, line: bytes) -> Iterator[LoggedCall]:
+        if message.timestamp and (self._message is None or message.id != self._message.id):
+            self._time_before, self._message = self._message.timestamp if self._message else None, message
         if message.type == "user":
             if b'"functionResponse"' not in line:
                 self._task = message.id
@@ -105,7 +115,18 @@ class _Chat:
                 else:
                     self._open.pop(entry.id, None)
                     self._ended.add(entry.id)
+                    self._place_in_batch(call)
                     yield call
+
+    def _place_in_batch(self, call: LoggedCall) -> None:
+        """Turns with no text may share one message, but the calls of each are written down at one moment."""
+        batch = self._batch
+        if batch and batch.asked <= call.ended and abs(call.ended - batch.ended) < _ONE_BATCH_WITHIN:
+            call.asked, call.turn = batch.asked, batch.turn
+            return
+        if batch and batch.ended < call.ended:
+            call.asked = max(call.asked, batch.ended)
+        call.turn, self._batch = call.call_id, call
 
     def _call(self, message: _Record, entry: _ToolCall) -> LoggedCall | None:
         names = self._server_and_tool(entry)
@@ -122,6 +143,7 @@ class _Chat:
             tool=names[1],
             arguments=arguments,
             asked=asked,
+            not_before=self._file.time_of(self._time_before) if self._time_before else None,
             ended=max(asked, self._file.time_of(entry.timestamp or message.timestamp) or asked),
             ending=self._ending(entry) if entry.status in _ENDED else None,
             turn=message.id,
@@ -140,16 +162,30 @@ class _Chat:
         return server, name[len(server) + 1 :]
 
     def _ending(self, entry: _ToolCall) -> Ending:
-        parts = self._file.decoded(entry.result, _ANY)
-        response = object_at(parts[0] if isinstance(parts, list) and parts else None, "functionResponse", "response")
+        decoded = self._file.decoded(entry.result, _ANY)
+        parts = decoded if isinstance(decoded, list) else []
+        # A chat that was compressed holds, for each call, the responses of its whole batch.
+        responses = [found for part in parts if (found := object_at(part, "functionResponse"))]
+        own = next((each for each in responses if each.get("id") == entry.id), responses[0] if responses else None)
+        response = object_at(own, "response")
         text = str(response.get("error") or response.get("output") or "")
+        if text.startswith("<tool_output_masked>"):  # The client has since dropped the reply to save room.
+            return Ending("ok" if entry.status == "success" else "tool_error", whole=False)
         if entry.status != "success" and _REFUSAL.search(text[:200]) and not text.startswith("MCP tool"):
             return REFUSED
         if entry.status != "success":
             return CANCELLED if entry.status == "cancelled" else _error(text)
         if text.startswith("Output too large."):
-            return too_large(max(len(text), len(str(self._file.decoded(entry.result_display, _ANY)))))
-        return answered_with_text(_FRAMING.sub("", text))
+            omitted = _OMITTED.search(text)
+            return too_large(len(text) + int(re.sub(r"\D", "", omitted[1]) or 0) if omitted else len(text))
+        media = [object_at(part, "inlineData") for part in (*parts, *_parts_of(own))]
+        content = [{"type": "text", "text": each} for each in _FRAMING.split(text) if each]
+        return answered({"content": content + [{"type": "image"} | each for each in media if each]})
+
+
+def _parts_of(response: Json | None) -> list[Any]:
+    parts = object_at(response).get("parts")
+    return parts if isinstance(parts, list) else []
 
 
 def _error(text: str) -> Ending:
@@ -166,8 +202,10 @@ def _error(text: str) -> Ending:
         return answered_with_text("", is_error=True)
     response = object_at(part, "functionResponse", "response")
     error = object_at(response, "error")
-    if rpc := _RPC_ERROR.match(str(error.get("message"))):
-        return Ending("protocol_error", rpc[2], int(rpc[1]))
+    if ending := raised_by_the_sdk(str(error.get("message"))):
+        return ending
+    if str(error.get("message")).startswith("[\n  {"):  # What the client's own schema says of the reply.
+        return MALFORMED_REPLY
     if "message" in error:
         return answered_with_text(str(error["message"]), is_error=True)
     return answered((error or response) | {"isError": True})

@@ -1,13 +1,18 @@
 """What a client's log can tell."""
 
+import re
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
 
 from mcpsight.events import Sender
-from mcpsight.record.protocol.errors import Ending, ending_of
+from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.messages import Json, Message, canonical
+
+LONGEST_CALL = 3600
+"""In seconds, with the wait for permission. It bounds the search for a call whose time is not told."""
 
 
 class LoggedCall(msgspec.Struct, kw_only=True):
@@ -21,6 +26,12 @@ class LoggedCall(msgspec.Struct, kw_only=True):
     asked: float
     """When the model asked for it, which is before any wait for the user's permission."""
     ended: float
+    finished: float | None = None
+    """When the server answered, where that is known to be before `ended`."""
+    not_before: float | None = None
+    """Where `asked` may have been written down only after the call: the last time that is surely before it."""
+    reads_resource: bool = False
+    """It is no tool call, and `arguments` are the parameters of a `resources/read`."""
     ending: Ending | None = None
     """None if the transcript stops before the result."""
     duration: float | None = None
@@ -30,6 +41,21 @@ class LoggedCall(msgspec.Struct, kw_only=True):
     exception: str | None = None
     client_version: str | None = None
     server_version: str | None = None
+
+    @property
+    def earliest(self) -> float:
+        return max(min(self.not_before or self.asked, self.asked), self.asked - LONGEST_CALL)
+
+
+class Span(msgspec.Struct, gc=False):
+    """When something began, as nearly as a log tells; and what else helps to find it among the recordings."""
+
+    earliest: float
+    latest: float
+    is_unended: bool = False
+    was_refused: bool = False
+    dispatcher: str | None = None
+    """The tool through which it was called, if any."""
 
 
 class LoggedMessage(msgspec.Struct):
@@ -58,6 +84,17 @@ Happening = LoggedCall | LoggedMessage | LoggedStart | LoggedStop
 REFUSED = Ending("refused")
 CANCELLED = Ending("cancelled")
 NO_SUCH_TOOL = Ending("tool_error", "Unknown tool")
+CONNECTION_LOST = Ending("transport_error")
+MALFORMED_REPLY = Ending("protocol_error", "The reply is not a valid result", -32603)
+
+_SDK_ERROR = re.compile(r"MCP error (-?\d{1,9}): (.*)", re.DOTALL)
+_TIMED_OUT = -32001
+
+
+@lru_cache(maxsize=4096)
+def comparable(tool_name: str | None) -> str:
+    """Clients respell a name to suit their model's API."""
+    return re.sub(r"[^A-Za-z0-9]", "_", tool_name or "")
 
 
 def answered(result: Json) -> Ending:
@@ -66,6 +103,21 @@ def answered(result: Json) -> Ending:
 
 def answered_with_text(text: str, is_error: bool = False) -> Ending:
     return answered({"content": [{"type": "text", "text": text}], "isError": is_error})
+
+
+def raised_by_the_sdk(text: str) -> Ending | None:
+    """What was on the wire, for an exception of the TypeScript SDK's client. None if the text is not known as one."""
+    if text == "Not connected":
+        return CONNECTION_LOST
+    error = _SDK_ERROR.match(text)
+    if error is None:
+        return None
+    code, message = int(error[1]), error[2]
+    if (code, message) == (CONNECTION_CLOSED, "Connection closed"):
+        return CONNECTION_LOST
+    if (code, message) == (_TIMED_OUT, "Request timed out"):
+        return CANCELLED
+    return Ending("protocol_error", message, code)
 
 
 def too_large(characters: int) -> Ending:

@@ -23,6 +23,20 @@ _MOST_NAMED = 50
 Record = TypeVar("Record")
 
 
+def changed_at(file: Path) -> float:
+    try:
+        return file.stat().st_mtime
+    except OSError:  # Clients delete their old transcripts.
+        return 0
+
+
+def size_of(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:  # Reading it will say why.
+        return 0
+
+
 class LogFile:
     def __init__(self, path: Path, progress: Callable[[int], None] = lambda _: None) -> None:
         self.path = path

@@ -7,11 +7,10 @@ from datetime import datetime
 import msgspec
 
 from mcpsight.events import AboutCall, CallEvent, Event, FindingEvent, RpcEvent, SessionEvent, ToolsEvent
+from mcpsight.importers.happenings import LONGEST_CALL, Span
 from mcpsight.importers.playing import Step
 from mcpsight.importers.recorded import Recorded, Sighting
 
-_GIVEN_UP_AFTER = 3600
-"""Until then, a call with no result may be waiting for permission, and a tap may yet record it."""
 _REQUESTS_KEPT = frozenset({"resources/read", "prompts/get"})
 
 
@@ -24,6 +23,8 @@ class Tally(msgspec.Struct):
 
 class News:
     def __init__(self, recorded: Recorded, tally: Tally, now: float) -> None:
+        self.has_left_some = False
+        """Whether a later import may add more, even if the file stays as it is."""
         self._recorded, self._tally, self._now = recorded, tally, now
         self._new_calls: dict[str | None, Sighting] = {}
         """By span, while they are open."""
@@ -46,21 +47,24 @@ class News:
 
     def _is_new(self, event: Event, step: Step) -> bool:
         if isinstance(event, CallEvent):
-            return self._starts_anew(event, step) if event.direction == "request" else self._ends_anew(event)
+            return self._starts_anew(event, step.span) if event.direction == "request" else self._ends_anew(event)
         if isinstance(event, FindingEvent) and event.span_id:
             sighting = self._new_calls.get(event.span_id) or self._just_ended.get(event.span_id)
             if sighting:
                 _join(event, sighting.start)
             return sighting is not None
-        if isinstance(event, FindingEvent) or (isinstance(event, RpcEvent) and event.method in _REQUESTS_KEPT):
-            return self._is_first_sighting(self._beside_live(event))
-        return False
+        if isinstance(event, RpcEvent) and event.method in _REQUESTS_KEPT:
+            return self._is_first_sighting(self._beside_live(event), step.span)
+        return isinstance(event, FindingEvent) and self._is_first_sighting(self._beside_live(event))
 
-    def _starts_anew(self, start: CallEvent, step: Step) -> bool:
-        if step.is_unended and self._now - step.earliest < _GIVEN_UP_AFTER:
-            return False
-        latest = step.latest + _GIVEN_UP_AFTER * step.is_unended
-        sighting = self._recorded.claim(start, step.earliest, latest, self)
+    def _starts_anew(self, start: CallEvent, span: Span) -> bool:
+        if span.is_unended:
+            # It may be waiting for permission, and a tap may yet record it.
+            if self._now - span.latest < LONGEST_CALL:
+                self.has_left_some = True
+                return False
+            span = msgspec.structs.replace(span, latest=span.latest + LONGEST_CALL)
+        sighting = self._recorded.claim_call(start, span, self)
         if sighting is None:
             self._new_calls[start.span_id] = sighting = self._recorded.add(_time_of(start), start, self)
             sighting.start = start
@@ -84,9 +88,9 @@ class News:
         self._tally.failed += bool(end.is_error)
         return True
 
-    def _is_first_sighting(self, event: Event) -> bool:
+    def _is_first_sighting(self, event: Event, span: Span | None = None) -> bool:
         time = _time_of(event)
-        if self._recorded.claim(event, time, time, self):
+        if self._recorded.claim(event, span or Span(time, time), self):
             return False
         self._recorded.add(time, event, self)
         return True

@@ -15,9 +15,10 @@ import msgspec
 from mcpsight.events import Event
 from mcpsight.importers.feed import Feed
 from mcpsight.importers.formats import Format, format_of
-from mcpsight.importers.happenings import LoggedCall
-from mcpsight.importers.log_file import LogFile
+from mcpsight.importers.happenings import REFUSED, LoggedCall, Span
+from mcpsight.importers.log_file import LogFile, size_of
 from mcpsight.log.files import ReadError
+from mcpsight.record.protocol.failures.dispatch import is_dispatcher
 from mcpsight.settings import Settings
 
 _WORTH_PROCESSES_BYTES = 100 * 2**20
@@ -29,12 +30,10 @@ Progress = Callable[[int], None]
 
 
 class Step(msgspec.Struct, gc=False):
-    """The events of one happening, which began between `earliest` and `latest`."""
+    """The events of one happening."""
 
     events: list[Event]
-    earliest: float
-    latest: float
-    is_unended: bool = False
+    span: Span
 
 
 class Played(msgspec.Struct):
@@ -50,7 +49,7 @@ class Played(msgspec.Struct):
 
 def play(files: Sequence[Path], settings: Settings, key: bytes, progress: Progress) -> Iterator[Played]:
     """In the order of `files`."""
-    sizes = [_size(file) for file in files]
+    sizes = [size_of(file) for file in files]
     workers = min(_MOST_WORKERS, os.cpu_count() or 1, len(files))
     if workers < 2 or sum(sizes) < _WORTH_PROCESSES_BYTES:
         yield from (_streamed(file, settings, key, progress) for file in files)
@@ -88,13 +87,6 @@ def _end_with_the_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def _size(file: Path) -> int:
-    try:
-        return file.stat().st_size
-    except OSError:  # Reading it will say why.
-        return 0
-
-
 def _whole(path: Path, settings: Settings, key: bytes) -> Played:
     played = _streamed(path, settings, key, lambda _: None)
     played.steps = list(played.steps)
@@ -107,7 +99,7 @@ def _streamed(path: Path, settings: Settings, key: bytes, progress: Progress) ->
     except ReadError as problem:
         return Played(path, problem=str(problem))
     if found is None:
-        progress(_size(path))
+        progress(size_of(path))
         return Played(path)
     file = LogFile(path, progress)
     played = Played(path, found.title, not_understood=file.not_understood)
@@ -120,8 +112,9 @@ def _steps(file: LogFile, found: Format, feed: Feed, played: Played) -> Iterator
         for each in found.read(file):
             events = feed.events_of(each).copy()
             if isinstance(each, LoggedCall):
-                yield Step(events, each.asked, each.ended, each.ending is None)
+                dispatcher = each.tool if is_dispatcher(each.tool) else None
+                yield Step(events, Span(each.earliest, each.ended, not each.ending, each.ending is REFUSED, dispatcher))
             elif events:
-                yield Step(events, each.time, each.time)
+                yield Step(events, Span(each.time, each.time))
     except ReadError as problem:
         played.problem = str(problem)

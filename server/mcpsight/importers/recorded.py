@@ -1,24 +1,27 @@
 """What the home already holds, so that a call counts once however often it is seen."""
 
-import re
 import zlib
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 
 from mcpsight.events import CallEvent, Event, FindingEvent, RpcEvent, SessionEvent, ToolsEvent
+from mcpsight.importers.happenings import Span, comparable
 from mcpsight.log.files import ReadError, cannot_read, day_of, open_recording, recordings_so_far
 from mcpsight.log.lines import read_lines
+from mcpsight.privacy import MASK
 
-_DAY = 86400
+DAY = 86400
 _DAYS_HELD = 8
 _BATCH_BYTES = 2**20
 SLACK = 2.0
 """How far two clocks' readings of one moment may differ, in seconds."""
+_SLACK_BETWEEN_LOGS = 0.5
+_SLACK_BETWEEN_COPIES = 0.002
 
 Key = tuple[str | None, ...]
 
@@ -29,36 +32,43 @@ class Sighting(msgspec.Struct, eq=False, gc=False):
     time: float
     server: str
     source: str | None
+    tool: str = ""
+    args_hash: str | None = None
     client_call_id: str | None = None
+    """For a tap's call that came without one: that of the first call which it was taken for."""
+    agent_id: str | None = None
     start: CallEvent | None = None
     """Of an imported call whose end is not known yet."""
-    agent_id: str | None = None
     claimed_by: object = None
     """The file in which it was found. It stands for only one call there."""
 
 
-@lru_cache(maxsize=4096)
-def comparable(tool_name: str | None) -> str:
-    """Clients respell a name to suit their model's API."""
-    return re.sub(r"[^A-Za-z0-9]", "_", tool_name or "")
+def recordings_by_day(logs: Path) -> dict[int, list[Path]]:
+    found: defaultdict[int, list[Path]] = defaultdict(list)
+    for file in recordings_so_far(logs):
+        if day := day_of(file):
+            found[int(day.timestamp() // DAY)].append(file)
+    return found
 
 
-def _keys_of(event: Event) -> list[Key]:
-    """The surest first."""
+def _id_of(call: CallEvent) -> str | None:
+    """Different ids may be equal once they are masked."""
+    return None if MASK in (call.client_call_id or MASK) else call.client_call_id
+
+
+def _key_of(event: Event) -> Key:
     if isinstance(event, CallEvent):
-        by_arguments: Key = ("call", comparable(event.tool_name), event.args_hash)
-        return [("id", event.client_call_id), by_arguments] if event.client_call_id else [by_arguments]
+        return ("id", call_id) if (call_id := _id_of(event)) else ("call", comparable(event.tool_name))
     if isinstance(event, FindingEvent):
-        return [("finding", event.server, event.anomaly)]
+        return "finding", event.server, event.anomaly
     if isinstance(event, RpcEvent):
-        return [("rpc", event.server, event.method)]
+        return "rpc", event.method
     if isinstance(event, ToolsEvent):
-        return [("tools", event.server, event.list_hash, str(event.part))]
-    return [("session", event.server, event.session_id, event.phase)] if isinstance(event, SessionEvent) else []
+        return "tools", event.server, event.list_hash, str(event.part)
+    return ("session", event.server, event.session_id, event.phase) if isinstance(event, SessionEvent) else ()
 
 
-def _time(sighting: Sighting) -> float:
-    return sighting.time
+_time = attrgetter("time")
 
 
 class Recorded:
@@ -67,32 +77,43 @@ class Recorded:
         self._before_reading = before_reading
         self._days: OrderedDict[int, defaultdict[Key, list[Sighting]]] = OrderedDict()
 
-    def claim(self, event: Event, earliest: float, latest: float, file: object) -> Sighting | None:
-        """The sighting of the same thing between these times, if there is one that `file` has not yet claimed."""
-        for key in _keys_of(event):
-            for sighting in self._between(key, earliest - SLACK, latest + SLACK):
-                if sighting.claimed_by is not file and _may_be(sighting, event):
-                    sighting.claimed_by = file
+    def claim(self, event: Event, span: Span, file: object) -> Sighting | None:
+        """The sighting of the same thing, if there is one that `file` has not yet claimed."""
+        for sighting in self._between(_key_of(event), span):
+            if sighting.claimed_by is not file and (sighting.source is None or sighting.server == event.server):
+                sighting.claimed_by = file
+                return sighting
+        return None
+
+    def claim_call(self, start: CallEvent, span: Span, file: object) -> Sighting | None:
+        call_id, tool = _id_of(start), comparable(start.tool_name)
+        keys: list[Key] = [("id", call_id), ("call", tool)] if call_id else [("call", tool)]
+        if span.dispatcher:
+            keys.append(("call", comparable(span.dispatcher)))
+        for key in keys:
+            for sighting in self._between(key, span):
+                if sighting.claimed_by is not file and _is_the_same(sighting, start, span, key[0] == "id"):
+                    sighting.claimed_by, sighting.client_call_id = file, sighting.client_call_id or call_id
                     return sighting
         return None
 
     def add(self, time: float, event: Event, file: object) -> Sighting:
-        return self._add(self._day(int(time // _DAY)), time, event, file)
+        return self._add(self._day(int(time // DAY)), time, event, file)
 
-    def _between(self, key: Key, earliest: float, latest: float) -> Iterator[Sighting]:
-        for day in range(int(earliest // _DAY), int(latest // _DAY) + 1):
-            found = self._day(day).get(key, ())
-            for place in range(bisect_left(found, earliest, key=_time), len(found)):
-                if found[place].time > latest:
-                    break
-                yield found[place]
+    def _between(self, key: Key, span: Span) -> Sequence[Sighting]:
+        earliest, latest = span.earliest - SLACK, span.latest + SLACK
+        within: list[Sighting] = []
+        for day in range(int(earliest // DAY), int(latest // DAY) + 1):
+            if found := self._day(day).get(key):
+                within += found[bisect_left(found, earliest, key=_time) : bisect_right(found, latest, key=_time)]
+        return within
 
     def _add(self, day: defaultdict[Key, list[Sighting]], time: float, event: Event, file: object) -> Sighting:
         sighting = Sighting(time, event.server, event.source, claimed_by=file)
         if isinstance(event, CallEvent):
-            sighting.client_call_id, sighting.agent_id = event.client_call_id, event.agent_id
-        for key in _keys_of(event):
-            insort(day[key], sighting, key=_time)
+            sighting.tool, sighting.args_hash = comparable(event.tool_name), event.args_hash
+            sighting.client_call_id, sighting.agent_id = _id_of(event), event.agent_id
+        insort(day[_key_of(event)], sighting, key=_time)
         return sighting
 
     def _day(self, number: int) -> defaultdict[Key, list[Sighting]]:
@@ -120,20 +141,29 @@ class Recorded:
         return day
 
     def _events_of(self, number: int) -> Iterator[tuple[float, Event]]:
-        for file in recordings_so_far(self._logs):
-            if (day := day_of(file)) and day.timestamp() == number * _DAY:
-                try:
-                    with open_recording(file) as stream:
-                        while lines := stream.readlines(_BATCH_BYTES):
-                            yield from read_lines(lines)
-                except (OSError, EOFError, zlib.error) as fault:
-                    raise ReadError(cannot_read(file, fault)) from None
+        for file in recordings_by_day(self._logs).get(number, ()):
+            try:
+                with open_recording(file) as stream:
+                    while lines := stream.readlines(_BATCH_BYTES):
+                        yield from read_lines(lines)
+            except (OSError, EOFError, zlib.error) as fault:
+                raise ReadError(cannot_read(file, fault)) from None
 
 
-def _may_be(sighting: Sighting, event: Event) -> bool:
-    if not isinstance(event, CallEvent):
-        return True
-    if sighting.client_call_id and event.client_call_id:
-        return sighting.client_call_id == event.client_call_id
-    # A tap may know the server by another name than the client does.
-    return sighting.source is None or (sighting.source, sighting.server) == (event.source, event.server)
+def _is_the_same(sighting: Sighting, start: CallEvent, span: Span, has_its_id: bool) -> bool:
+    is_same_tool = sighting.tool == comparable(start.tool_name)
+    # Arguments that were too long for a log have no hash.
+    has_its_arguments = sighting.args_hash == start.args_hash or None in (sighting.args_hash, start.args_hash)
+    if sighting.source:
+        slack = _SLACK_BETWEEN_COPIES if has_its_id else _SLACK_BETWEEN_LOGS
+        if sighting.source != start.source or not span.earliest - slack <= sighting.time <= span.latest + slack:
+            return False
+        if has_its_id:
+            return is_same_tool and (has_its_arguments or sighting.agent_id == start.agent_id)
+        return is_same_tool and has_its_arguments and sighting.server == start.server
+    # A tap may know the server by another name. A client may shorten a tool's name, and a hook change the arguments.
+    if has_its_id:
+        return is_same_tool or has_its_arguments
+    is_anothers = sighting.client_call_id and _id_of(start) not in (None, sighting.client_call_id)
+    # Earlier recordings have a dispatched call under the dispatcher's name, with the hash of its arguments.
+    return not (span.was_refused or is_anothers) and (has_its_arguments or not is_same_tool)

@@ -2,17 +2,18 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
 from mcpsight.events import Event, Moment
-from mcpsight.importers.formats import changed_at
+from mcpsight.importers.finished import Finished, FinishedFiles
+from mcpsight.importers.log_file import changed_at, size_of
 from mcpsight.importers.news import News, Tally
-from mcpsight.importers.playing import Step, play
-from mcpsight.importers.recorded import Recorded
+from mcpsight.importers.playing import Played, play
+from mcpsight.importers.recorded import DAY, Recorded
 from mcpsight.log.append import Appender
 from mcpsight.log.files import ReadError
 from mcpsight.log.home import hash_key, locked
@@ -70,29 +71,54 @@ class _Import:
         self._summary = Summary()
 
     def of(self, files: Sequence[Path]) -> Summary:
-        self._wait_for_the_taps(files)
-        for played in play(files, self._settings, hash_key(self._settings.home), self._progress):
-            if played.title:
-                self._take(played.steps, self._summary.read[played.title])
-                self._summary.not_understood[played.title].update(played.not_understood)
-            if played.problem:
-                self._summary.problems.append(played.problem)
-            elif not played.title:
-                self._summary.other_files.append(played.path)
+        finished_files, to_read = FinishedFiles(self._settings.home), []
+        for file in files:
+            if finished := finished_files.unchanged(file, self._since):
+                self._count(file, finished, Tally(already_recorded=finished.calls))
+                self._progress(size_of(file))
+            else:
+                to_read.append(file)
+        self._wait_for_the_taps(to_read)
+        for played in play(to_read, self._settings, hash_key(self._settings.home), self._progress):
+            if finished := self._take(played):
+                finished_files.add(played.path, finished)
         self._write()
+        finished_files.save()
         return self._summary
 
-    def _take(self, steps: Iterable[Step], tally: Tally) -> None:
-        tally.files += 1
-        news = News(self._recorded, tally, self._now)
-        for step in steps:
+    def _take(self, played: Played) -> Finished | None:
+        """None if a later import must read the file again."""
+        tally = Tally()
+        news, finished = News(self._recorded, tally, self._now), Finished(played.title, 0, {}, set(), self._since, None)
+        for step in played.steps:
+            earliest, latest = step.span.earliest, step.span.latest
             # A call that ended during this import is left to the next, which will see whether a tap recorded it.
-            if self._now < step.latest < time.time() + _TAPS_CATCH_UP_WITHIN:
+            if self._now < latest < time.time() + _TAPS_CATCH_UP_WITHIN:
+                news.has_left_some = True
                 break
-            if step.latest >= self._since:
+            if latest >= self._since:
                 self._unwritten += news.among(step)
+                finished.days.update((int(earliest // DAY), int(latest // DAY)))
+                finished.first = min(finished.first or latest, latest)
             if len(self._unwritten) >= _BATCH_EVENTS:
                 self._write()
+        finished.calls, finished.not_understood = tally.calls + tally.already_recorded, dict(played.not_understood)
+        if played.title or not played.problem:
+            self._count(played.path, finished, tally)
+        if played.problem:
+            self._summary.problems.append(played.problem)
+        return None if played.problem or news.has_left_some else finished
+
+    def _count(self, file: Path, finished: Finished, tally: Tally) -> None:
+        if finished.title is None:
+            self._summary.other_files.append(file)
+            return
+        total = self._summary.read[finished.title]
+        total.files += 1
+        total.calls += tally.calls
+        total.failed += tally.failed
+        total.already_recorded += tally.already_recorded
+        self._summary.not_understood[finished.title].update(finished.not_understood)
 
     def _wait_for_the_taps(self, files: Sequence[Path]) -> None:
         """A client can write a result a moment before the tap in front of its server does."""

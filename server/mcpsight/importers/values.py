@@ -9,10 +9,10 @@ import msgspec
 
 from mcpsight.events import CallEvent
 from mcpsight.importers.feed import Feed
-from mcpsight.importers.formats import changed_at, format_of, logs_in
-from mcpsight.importers.happenings import Happening, LoggedCall, LoggedMessage
-from mcpsight.importers.log_file import LogFile
-from mcpsight.importers.recorded import SLACK, comparable
+from mcpsight.importers.formats import format_of, logs_in
+from mcpsight.importers.happenings import LONGEST_CALL, Happening, LoggedCall, LoggedMessage, comparable
+from mcpsight.importers.log_file import LogFile, changed_at
+from mcpsight.importers.recorded import SLACK
 from mcpsight.log.files import ReadError
 from mcpsight.log.home import hash_key, replace
 from mcpsight.model.calls import Call
@@ -22,10 +22,11 @@ from mcpsight.settings import Settings
 
 _PLACES = "imported.json"
 _MOST_PLACES = 1000
-_LONGEST_CALL = 3600
 
 
 class Values(NamedTuple):
+    tool: str
+    """As it was called, which may be a dispatcher that ran the recorded tool."""
     arguments: Any
     result: Any
     """None if the client did not keep it."""
@@ -74,8 +75,8 @@ def values_of(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path]
                 [(comparable(start.tool_name), key) for key in (start.client_call_id, start.args_hash)] if start else []
             )
             for place in (place for key in keys for place in wanted.get(key, ())):
-                if found[place] is None and logged.asked - SLACK <= calls[place].started <= logged.ended + SLACK:
-                    found[place] = Values(logged.arguments, _result(logged))
+                if found[place] is None and logged.earliest - SLACK <= calls[place].started <= logged.ended + SLACK:
+                    found[place] = Values(logged.tool, logged.arguments, _result(logged))
                     break
             if None not in found:
                 return found
@@ -92,9 +93,9 @@ def _calls_between(path: Path, earliest: float, latest: float) -> Iterator[Logge
     with suppress(ReadError):
         if found := format_of(path):
             for logged in _whole_calls(found.read(LogFile(path))):
-                if logged.asked > latest + _LONGEST_CALL:
+                if logged.asked > latest + LONGEST_CALL:
                     return
-                if logged.asked <= latest and logged.ended >= earliest:
+                if logged.earliest <= latest and logged.ended >= earliest:
                     yield logged
 
 
