@@ -117,6 +117,18 @@ def test_two_processes_in_one_desktop_log_break_no_rule(user, imported):
     assert (events.outcomes(), events.findings()) == ([("a", "ok")], [])
 
 
+def test_claude_desktop_tells_of_text_on_stdout(user, imported):
+    log = ClaudeDesktop(user).prompt().remark("""Unexpected token 'S', "Starting s"... is not valid JSON""")
+
+    assert imported(log).findings().values("anomaly", "rule") == [("violation", "text_on_stdout")]
+
+
+def test_a_malformed_reply_is_not_the_callers_mistake(user, imported):
+    error = "tool call error: tool call failed for `notes/a`\n\nCaused by:\n    Unexpected response type"
+
+    assert imported(Codex(user).call("a", {}, error=error)).ends().values("blame") == ["server"]
+
+
 def test_only_mcp_calls_are_read_and_each_prompt_begins_a_task(user, imported):
     transcript = ClaudeCode(user).prompt()
     transcript.answer(transcript.ask("Bash", {"command": "echo mcp__a__b"}, prefix=""), "failed", is_error=True)

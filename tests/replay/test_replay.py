@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from mcpsight.replay.cases import Case, CaseCall, save, with_secrets
+from mcpsight.replay.cases import Case, CaseCall, load, save, with_secrets
 from programs import MCPSIGHT, ROOT, answer, free_port, invoke, mcpsight, recorded, serving, until
 from recordings import Session
 from transcripts import ClaudeCode
@@ -174,3 +174,41 @@ def test_a_server_that_is_not_there_gets_one_line(tmp_path, target):
     result = mcpsight("replay", case(tmp_path, {"tool": "a"}), *(word.format(free_port()) for word in target))
 
     assert (result.returncode, result.stderr.count("\n"), "SECRET" in result.stderr) == (2, 1, False), result.stderr
+
+
+def test_a_secret_as_a_key_is_left_out_too(tmp_path, monkeypatch):
+    arguments = {"scopes": {TOKEN: "read"}, "password": "", "note": f"use {TOKEN}"}
+
+    variables = save(Case(calls=[CaseCall("grant", arguments)]), tmp_path / "case.json")
+
+    assert TOKEN not in (tmp_path / "case.json").read_text()
+    for variable in variables:
+        monkeypatch.setenv(variable, TOKEN if variable.endswith("KEY") else f"use {TOKEN}")
+    assert with_secrets(load(tmp_path / "case.json")).calls[0].arguments == arguments
+
+
+def test_a_dispatched_call_is_saved_as_it_was_sent(user, home, tmp_path):
+    sent = {"name": "order_total", "arguments": {"order_id": "A-1001"}}
+    ClaudeCode(user).call("call_tool", sent).save()
+    invoke("import")
+
+    invoke("replay", recorded(home).ends().only["chain_id"], "--save", tmp_path / "case.json")
+
+    assert [(call.tool, call.arguments) for call in load(tmp_path / "case.json").calls] == [("call_tool", sent)]
+
+
+def test_a_name_that_the_client_respelled_is_found_and_a_death_is_no_expected_error(tmp_path):
+    server = """
+import os
+from mcp.server import MCPServer
+server = MCPServer("notes")
+server.tool("notes.count")(lambda: 3)
+server.tool("die")(lambda: os._exit(1))
+server.run()
+"""
+    file = case(tmp_path, {"tool": "notes_count"}, {"tool": "die", "expect": "error"})
+
+    result = mcpsight("replay", file, "--yes", "--json", "--", sys.executable, "-c", server)
+
+    calls = json.loads(result.stdout)["calls"]
+    assert [(call["tool_name"], call["ok"]) for call in calls] == [("notes.count", True), ("die", False)]

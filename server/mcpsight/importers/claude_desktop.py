@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from mcpsight.events import Sender
 from mcpsight.importers.happenings import Happening, LoggedMessage, LoggedStart, LoggedStop
 from mcpsight.importers.log_file import LogFile
 from mcpsight.record.protocol.framing import Frame
@@ -22,13 +21,13 @@ _CUT = re.compile(rb"\[(\d{1,12}) chars truncated\]")
 _ID = rb'"id":(\d{1,18}|"[\w-]{1,64}")'
 _ID_AT_EITHER_END = re.compile(rb'\{(?:"jsonrpc":"2\.0",)?%b|.*%b\}$' % (_ID, _ID), re.DOTALL)
 _CALL = re.compile(rb'\{"method":"tools/call","params":\{"name":"([^"\\]+)"')
+# The client quotes the start of a line on the server's stdout that it could not parse.
+_NOT_JSON = re.compile(rb'Unexpected (?:token .{1,8}, (?:\.\.\.)?"([^{}]{0,40})"|.{0,120}(?:in|after|valid) JSON)')
 _STDERR_LINES = 100
 
 
 def read(file: LogFile) -> Iterator[Happening]:
-    stderr: deque[bytes] = deque(maxlen=_STDERR_LINES)
-    closed_first: set[str] = set()
-    """The servers whose end of the pipe has closed. The client then closes its own, which is no goodbye."""
+    servers = _Servers()
     for line in file.lines():
         start = _LINE.match(line)
         if start is None and b"] Message from " in line:  # After stderr that did not end its line.
@@ -36,26 +35,36 @@ def read(file: LogFile) -> Iterator[Happening]:
         if not (start and start[4]) and _HOLDS_A_MESSAGE.search(line):
             file.skip("message on a line with an unexpected form")
         if start is None:
-            stderr.append(line[:2000])
-            continue
-        time = file.time_of(start[1].decode(errors="replace"))
-        server, rest = (start[2] or start[3]).decode(errors="replace"), line[start.end() :].rstrip()
-        if time is None:
-            continue
-        if start[4]:
-            sender: Sender = "client" if start[4] == b"client" else "server"
-            if frame := _frame(file, rest.removesuffix(b" { metadata: undefined }")):
-                yield LoggedMessage(time, server, sender, frame)
-        elif rest.startswith(b"Server transport closed unexpectedly"):
-            yield LoggedStop(time, server, "server", b"".join(stderr).decode(errors="replace"))
-        elif rest.startswith(b"Server transport closed") and b"intentional" not in rest:
-            closed_first.add(server)
-        elif rest.startswith(b"Initializing server"):
-            closed_first.discard(server)
-            stderr.clear()
+            servers.stderr.append(line[:2000])
+        elif time := file.time_of(start[1].decode(errors="replace")):
+            server, rest = (start[2] or start[3]).decode(errors="replace"), line[start.end() :].rstrip()
+            if not start[4]:
+                yield from servers.told_by(rest, time, server)
+            elif frame := _frame(file, rest.removesuffix(b" { metadata: undefined }")):
+                yield LoggedMessage(time, server, "client" if start[4] == b"client" else "server", frame)
+
+
+class _Servers:
+    def __init__(self) -> None:
+        self.stderr: deque[bytes] = deque(maxlen=_STDERR_LINES)
+        self._closed_first: set[str] = set()
+        """Those whose end of the pipe has closed. The client then closes its own, which is no goodbye."""
+
+    def told_by(self, remark: bytes, time: float, server: str) -> Iterator[Happening]:
+        if stray := _NOT_JSON.match(remark):
+            yield LoggedMessage(time, server, "server", Frame.of(stray[1] or b"..."))
+        elif remark.startswith(b"spawn "):  # Why the server could not be started.
+            self.stderr.append(b"Error: %b\n" % remark.partition(b" {")[0])
+        elif remark.startswith(b"Server transport closed unexpectedly"):
+            yield LoggedStop(time, server, "server", b"".join(self.stderr).decode(errors="replace"))
+        elif remark.startswith(b"Server transport closed") and b"intentional" not in remark:
+            self._closed_first.add(server)
+        elif remark.startswith(b"Initializing server"):
+            self._closed_first.discard(server)
+            self.stderr.clear()
             yield LoggedStop(time, server, "client")
             yield LoggedStart(time, server)
-        elif rest.startswith((b"Client transport closed", b"Shutting down")) and server not in closed_first:
+        elif remark.startswith((b"Client transport closed", b"Shutting down")) and server not in self._closed_first:
             yield LoggedStop(time, server, "client")
 
 

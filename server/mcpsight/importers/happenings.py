@@ -85,7 +85,7 @@ REFUSED = Ending("refused")
 CANCELLED = Ending("cancelled")
 NO_SUCH_TOOL = Ending("tool_error", "Unknown tool")
 CONNECTION_LOST = Ending("transport_error")
-MALFORMED_REPLY = Ending("protocol_error", "The reply is not a valid result", -32603)
+MALFORMED_REPLY = Ending("protocol_error", "The reply breaks the protocol", -32603)
 
 _SDK_ERROR = re.compile(r"MCP error (-?\d{1,9}): (.*)", re.DOTALL)
 _TIMED_OUT = -32001

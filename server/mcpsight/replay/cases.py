@@ -126,17 +126,22 @@ def _without_secrets(value: Any, name: str, is_secret: bool, placeholder: Callab
             key: _without_secrets(member, key if isinstance(key, str) else name, is_secret or marked, placeholder)
             for key, member, marked in members(value)
         }
-        return kept if isinstance(value, dict) else list(kept.values())
-    if value is None or isinstance(value, bool) or _PLACEHOLDER.search(str(value)):
+        if isinstance(value, list):
+            return list(kept.values())
+        return {_without_secrets(key, "key", False, placeholder): member for key, member in kept.items()}
+    if value is None or isinstance(value, bool) or value == "" or _PLACEHOLDER.fullmatch(str(value)):
         return value
-    if is_secret or (isinstance(value, str) and secrets_in(value)):
+    if is_secret or (isinstance(value, str) and secrets_in(_PLACEHOLDER.sub("", value))):
         return placeholder(name, str(value))
     return value
 
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _each_text(member, change) for key, member in value.items()}
+        return {
+            change(key) if _PLACEHOLDER.fullmatch(key) else key: _each_text(member, change)
+            for key, member in value.items()
+        }
     if isinstance(value, list):
         return [_each_text(member, change) for member in value]
     return change(value) if isinstance(value, str) else value

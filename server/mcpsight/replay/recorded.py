@@ -9,6 +9,7 @@ from mcpsight.importers.values import values_of
 from mcpsight.log.home import hash_key
 from mcpsight.model.calls import Call
 from mcpsight.privacy import MASK
+from mcpsight.record.protocol.failures.dispatch import is_dispatcher
 from mcpsight.record.protocol.messages import canonical
 from mcpsight.replay.cases import Case, CaseCall, ReplayError
 from mcpsight.settings import Settings
@@ -24,15 +25,16 @@ def case_of(
     case = Case(server=calls[0].server, calls=[])
     for call in calls:
         values, typed = found.get(id(call)), given.get(call.step)
+        tool = values.tool if values and is_dispatcher(values.tool) else call.tool_name
         if values:
             arguments = values.arguments or {}
         elif id(call) in found:
             arguments = _intact_arguments(call, typed)
         else:
             arguments = call.arguments or {}
-        if not (call.tool_name and isinstance(arguments, dict)):
+        if not (tool and isinstance(arguments, dict)):
             raise ReplayError(f"step {call.step} is no well-formed call. Choose the others with --step.")
-        case.calls.append(CaseCall(call.tool_name, arguments | (typed or {}), was=ending_of(call)))
+        case.calls.append(CaseCall(tool, arguments | (typed or {}), was=ending_of(call)))
     return case
 
 

@@ -1,9 +1,10 @@
 """Sends a case to a server with the SDK's client, and has the core judge each reply as it would a live one."""
 
 import os
+import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple, cast
 
@@ -12,10 +13,11 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT, Implementation
+from msgspec.structs import replace
 
 from mcpsight.events import CallEvent
 from mcpsight.importers.feed import Feed
-from mcpsight.importers.happenings import CANCELLED, LoggedCall, answered
+from mcpsight.importers.happenings import CANCELLED, MALFORMED_REPLY, LoggedCall, answered, comparable
 from mcpsight.model.calls import Call, call_of
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.identity import REPLAY_KEY
@@ -38,7 +40,9 @@ class Replayed(NamedTuple):
 
     @property
     def is_as_expected(self) -> bool:
-        endings = self.now.outcome, self.now.cause, ANY_FAILURE if self.now.is_error else None
+        # A server that has died fails every call, which proves nothing about this one.
+        is_servers_answer = self.now.is_error and self.now.outcome != "transport_error"
+        endings = self.now.outcome, *((self.now.cause, ANY_FAILURE) if is_servers_answer else ())
         return self.sent.expect in endings
 
 
@@ -65,9 +69,10 @@ async def _send(
     feed = Feed("replay", settings, b"")
     try:
         async with _connected(target) as client:
-            read_only = await _read_only_tools(client)
-            permit([tool for tool in dict.fromkeys(call.tool for call in case.calls) if tool not in read_only])
-            for number, call in enumerate(case.calls):
+            is_read_only = await _listed_tools(client)
+            calls = [replace(call, tool=_as_listed(call.tool, is_read_only)) for call in case.calls]
+            permit([tool for tool in dict.fromkeys(call.tool for call in calls) if not is_read_only.get(tool)])
+            for number, call in enumerate(calls):
                 logged = await _call(client, call, case.server or "server", str(number))
                 end = [event for event in feed.events_of(logged) if isinstance(event, CallEvent)][-1]
                 show(Replayed(call, call_of(logged.ended, end)))
@@ -99,15 +104,22 @@ async def _connected(target: Target) -> AsyncIterator[Client]:
         yield await stack.enter_async_context(client)
 
 
-async def _read_only_tools(client: Client) -> set[str]:
-    found: set[str] = set()
+def _as_listed(tool: str, listed: Collection[str]) -> str:
+    """A transcript has a name as the model knew it, with underscores for the marks that its API does not allow."""
+    alike = [name for name in listed if re.search(r"[^\w-]", name) and comparable(name) == comparable(tool)]
+    return alike[0] if len(alike) == 1 and tool not in listed else tool
+
+
+async def _listed_tools(client: Client) -> dict[str, bool]:
+    """Whether each is marked read-only."""
+    found: dict[str, bool] = {}
     cursor = None
     for _ in range(_MOST_PAGES):
         try:
             page = await client.list_tools(cursor=cursor)
         except (MCPError, ValueError):  # With no list, no tool is known to be harmless.
             break
-        found.update(tool.name for tool in page.tools if tool.annotations and tool.annotations.read_only_hint)
+        found |= {tool.name: bool(tool.annotations and tool.annotations.read_only_hint) for tool in page.tools}
         if (cursor := page.next_cursor) is None:
             break
     return found
@@ -126,7 +138,7 @@ async def _call(client: Client, call: CaseCall, server: str, call_id: str) -> Lo
         else:
             ending = Ending("protocol_error", error.message, error.code)
     except ValueError:
-        ending = Ending("protocol_error", "The reply is not a valid result")
+        ending = MALFORMED_REPLY
     took = time.monotonic() - began
     return LoggedCall(
         conversation="",
