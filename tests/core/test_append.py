@@ -21,6 +21,17 @@ def appender(home):
     return Appender(home, "shop", lambda _: None)
 
 
+@pytest.mark.parametrize(("new_name", "gaps"), [("{}.gz", []), ("elsewhere", ["the day's file was deleted"])])
+def test_a_day_that_was_gzipped_is_not_lost(appender, home, new_name, gaps):
+    appender.append([event("before")])
+    (file,) = home.glob("logs/*")
+    file.rename(file.with_name(new_name.format(file.name)))
+    appender.append([event("after")])
+
+    lines = [line for path in home.glob("logs/*.jsonl") for line in path.read_text().splitlines()]
+    assert sorted(json.loads(line)["reason"] for line in lines) == ["after", *gaps]
+
+
 def test_events_go_to_the_private_file_of_their_own_day(appender, home):
     appender.append([event("a", "2026-03-01T23:59:59.999999Z"), event("b", "2026-03-02T00:00:00.000000Z")])
     hash_key(home)

@@ -218,7 +218,7 @@ def test_a_call_lost_with_its_server_is_the_servers_failure(talk):
     talk.call("work")
     talk.die()
 
-    assert talk.events.ends().values("cause", "blame") == [("upstream", "server")]
+    assert talk.events.ends().values("cause", "blame") == [("bug", "server")]
 
 
 @pytest.mark.parametrize(

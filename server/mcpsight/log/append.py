@@ -67,7 +67,7 @@ class Appender:
         lines = b"".join(map(to_line, events))
         written = 0
         try:
-            with _opened(self._home, f"logs/tools_{day.replace('-', '')}.jsonl") as file:
+            with _opened(self._home, _name_for(day)) as file:
                 size = file.seek(0, os.SEEK_END)
                 self._note_deletion(day, size)
                 if size:
@@ -89,8 +89,8 @@ class Appender:
         return 0
 
     def _note_deletion(self, day: str, size: int) -> None:
-        """A file only ever grows."""
-        if day == self._day and size < self._size:
+        """A file only ever grows. Readers still find one that was gzipped."""
+        if day == self._day and size < self._size and not (self._home / f"{_name_for(day)}.gz").exists():
             self._deleted += self._written
         if day != self._day or size < self._size:
             self._day, self._written, self._size = day, 0, 0
@@ -145,6 +145,10 @@ def _alone_on(descriptor: int) -> Iterator[None]:
                 fcntl.lockf(descriptor, fcntl.LOCK_EX)
                 stack.callback(fcntl.lockf, descriptor, fcntl.LOCK_UN)
         yield
+
+
+def _name_for(day: str) -> str:
+    return f"logs/tools_{day.replace('-', '')}.jsonl"
 
 
 def _day(event: Event) -> str:

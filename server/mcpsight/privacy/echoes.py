@@ -45,6 +45,11 @@ class Echoes:
         self._own = own
         self._sources = [own, *earlier]
         self._searches = 0
+        # Most of a message is wording that no source holds, which spares nearly every search for a phrase.
+        wording = {word.spelling for word, known in zip(words, standings, strict=True) if known and word.text.isascii()}
+        wording = {spelling for spelling in wording if spelling.isalpha()}
+        self._lacked = {source: source.lacks(wording) for source in self._sources}
+        self._lacked_by_all = wording.intersection(*self._lacked.values())
 
     def find(self) -> set[int]:
         """The indexes of the words."""
@@ -57,7 +62,7 @@ class Echoes:
 
     def _echo_at(self, at: int) -> range:
         word, standing = self._words[at], self._standings[at]
-        if standing is Standing.EXPLAINS:
+        if standing is Standing.EXPLAINS or (standing and word.spelling in self._lacked_by_all):
             return range(0)
         if word.unspaced:
             return self._unspaced_echo_at(at)
@@ -79,16 +84,14 @@ class Echoes:
         return piece if self._anywhere(b" %b " % self._spelling(piece)) else range(0)
 
     def _is_echoed_number(self, digits: bytes) -> bool:
-        if len(digits) > 2:
-            return self._anywhere(b" %b " % digits) or (len(digits) > 3 and self._is_end_of_a_number(digits))
+        if len(digits) > 3:  # It may be part of a longer one, as in "the card ending in 1111".
+            return self._own.holds(digits) or self._anywhere(digits + b" ")
+        if len(digits) == 3:
+            return self._anywhere(b" %b " % digits)
         wholes = _whole(digits), _whole(digits + b" 0")
         if len(digits) == 1:
             return digits > b"1" and any(map(self._own.holds, wholes))
         return self._own.holds(b" %b " % digits) or any(map(self._anywhere, wholes))
-
-    def _is_end_of_a_number(self, digits: bytes) -> bool:
-        """As in "the card ending in 1111"."""
-        return self._own.holds(digits) or self._anywhere(digits + b" ")
 
     def _is_echoed_word(self, word: Word) -> bool:
         spelling, length = word.spelling, len(word.text)
@@ -134,9 +137,11 @@ class Echoes:
 
     def _stretches(self, source: Recent) -> Iterator[range]:
         """The longest runs of two words or more that the source holds in the same order."""
-        end = 0
+        end, lacked = 0, self._lacked[source]
         for start in range(len(self._words) - 1):
             reached = end = max(end, start + 1)
+            if self._words[start].spelling in lacked or self._words[start + 1].spelling in lacked:
+                continue
             if source.are_results and end == start + 1 and self._tells_nothing(start, end):
                 continue
             while end < len(self._words) and self._searches < _MOST_SEARCHES:
@@ -149,6 +154,8 @@ class Echoes:
 
     def _tells_nothing(self, first: int, second: int) -> bool:
         """Plain wording beside an id. Each id is new, so that this search would read all the results again."""
+        if self._standings[first] and self._begins_sentence(first) and self._words[second].spelling.isdigit():
+            return True  # As in "Order 1234".
         return any(self._is_plain_wording(a) and not self._standings[b] for a, b in ((first, second), (second, first)))
 
     def _echo_within(self, stretch: range, source: Recent, seeds: frozenset[int]) -> Iterator[int]:

@@ -8,6 +8,8 @@ from collections import deque
 _LEAST_COST = 128
 """What a tiny entry counts for, since its bookkeeping takes memory too."""
 _MOST_SEARCHES_KEPT = 4096
+_SHORT = 1024
+"""A text that is quicker to search again than to keep notes on."""
 _SEARCHED_FIRST = 32 * 1024
 """Of the newest bytes, where an echo most often comes from."""
 
@@ -18,6 +20,7 @@ class Recent:
     def __init__(self, room: int, *, are_results: bool = False) -> None:
         self.are_results = are_results
         self._room = room
+        self._most_searches_kept = min(_MOST_SEARCHES_KEPT, room // 256)
         self._unread: deque[bytes] = deque()
         self._unread_cost = 0
         self._total_cost = 0
@@ -26,6 +29,8 @@ class Recent:
         self._forgotten = 0
         """How many bytes have left the front of `_text`."""
         self._resume_at: dict[bytes, int] = {}
+        self._lacked: set[bytes] = set()
+        """Words that were looked for, and have not come since."""
 
     @property
     def is_incomplete(self) -> bool:
@@ -46,19 +51,31 @@ class Recent:
             if self._text:
                 self._forget(len(self._text))
 
+    def lacks(self, words: set[bytes]) -> set[bytes]:
+        """Those of the words that it does not hold. For words that recur, since the answer is kept."""
+        if self._unread:
+            self._read()
+        if len(self._text) <= _SHORT:
+            return words.difference(bytes(self._text).split())
+        if len(self._lacked) >= self._most_searches_kept:
+            self._lacked.clear()
+        self._lacked.update([word for word in words - self._lacked if not self.holds(b" %b " % word)])
+        return words & self._lacked
+
     def holds(self, spelling: bytes) -> bool:
         if self._unread:
             self._read()
+        if len(self._text) <= _SHORT:
+            return spelling in self._text
         # A server repeats its few messages, so each search goes on from where the same one stopped.
         start = max(0, self._resume_at.get(spelling, 0) - self._forgotten)
         newest = len(self._text) - _SEARCHED_FIRST
         at = self._text.find(spelling, newest) if start < newest else -1
         if at < 0:
             at = self._text.find(spelling, start)
-        if len(self._text) > _MOST_SEARCHES_KEPT:
-            if len(self._resume_at) >= min(_MOST_SEARCHES_KEPT, self._room // 256):
-                self._resume_at.clear()
-            self._resume_at[spelling] = self._forgotten + (at if at >= 0 else len(self._text) - len(spelling))
+        if len(self._resume_at) >= self._most_searches_kept:
+            self._resume_at.clear()
+        self._resume_at[spelling] = self._forgotten + (at if at >= 0 else len(self._text) - len(spelling))
         return at >= 0
 
     def _read(self) -> None:
@@ -69,6 +86,10 @@ class Recent:
         self._unread_cost = 0
         self._forget(min(len(self._text), len(self._text) + len(fresh) - self._room))
         self._text += fresh
+        if len(fresh) > _SEARCHED_FIRST:
+            self._lacked.clear()
+        elif self._lacked:
+            self._lacked.difference_update(fresh.split())
 
     def _forget(self, count: int) -> None:
         if count > 0:

@@ -10,6 +10,7 @@ from mcpsight.privacy.spans import MASK, Span, hide, matches
 NAME_LIMIT = 128
 
 _PLAIN = re.compile(r"[A-Za-z0-9_$][A-Za-z0-9_$.:-]*+(?:/[A-Za-z_-]++){0,3}")
+_MODELS_ID = re.compile(r"(?:toolu_(?:vrtx_|bdrk_)?|call_)[A-Za-z0-9]{1,32}")
 _PHONE_OR_SSN = re.compile(r"(?<![A-Za-z0-9-])\d{3}[-. ]\d{2,3}[-. ]\d{4}(?![A-Za-z0-9-])")
 _LONG_NUMBER = re.compile(r"\d(?:[-_. ]?\d){5,}")
 _CALL_SYNTAX = re.compile(r"(?s)[(\[{](.+?)[)\]}]?\Z|[=?](.+)")
@@ -50,6 +51,8 @@ def masked_id(text: object) -> str | None:
     """An id that a client gave to a request or a call."""
     if not isinstance(text, str) or not text:
         return None
+    if _MODELS_ID.fullmatch(text):
+        return text
     text = text[: NAME_LIMIT + LOOKAHEAD]
     if _PLAIN.fullmatch(text) and "/" not in text:
         return hide(text, secrets_in(text) + matches([_PHONE_OR_SSN], text), NAME_LIMIT)

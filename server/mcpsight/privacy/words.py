@@ -25,8 +25,14 @@ _WORD = re.compile(
     rf"\\+[nrt]|&(?:quot|apos|amp|lt|gt);|([{UNSPACED}])"
     rf"|((?:[^\x00-/:-@\[-`{{-\x7f{_PUNCTUATION}{UNSPACED}]|{_ESCAPE}|%[0-9A-F]{{2}}|&#x?\w+;|&[A-Za-z]{{4,6}};)+)"
 )
+_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
+_MAY_BE_ESCAPED = re.compile(r"[\\%&]")
 _ESCAPES = re.compile(rf"(?:{_ESCAPE})+")
 _LINE_BREAK = re.compile(rb"\\([nrt])(\w*)")
+_ESCAPED_SPACE = re.compile(rb"\\[nrt]")
+_SPACES = re.compile(b"  +")
+# Folding is slow, and most of a result needs none. A stretch is long, so that there are few even where all of it does.
+_TO_FOLD = re.compile(rb"(?s)[\x80-\xff\\%&].{0,128}+[^ ]*+")
 _ACCENTS = re.compile("[\u0300-\u036f]+")
 _PUNCTUATION_RUN = re.compile(f"[{_PUNCTUATION}]+")
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
@@ -44,6 +50,8 @@ class Word(NamedTuple):
 
 
 def words_of(text: str) -> list[Word]:
+    if text.isascii() and not _MAY_BE_ESCAPED.search(text):
+        return [Word(*m.span(), m[0], m[0].lower().encode(), False) for m in _PLAIN_WORD.finditer(text)]
     found = (Word(*m.span(), m[0], spelled(m[0]), m.lastindex == 1) for m in _WORD.finditer(text) if m.lastindex)
     return [word for word in found if word.spelling]
 
@@ -58,20 +66,21 @@ def spelled_json(encoded: bytes, *, holds_json: bool) -> bytes:
     """Of compact JSON, with no parsing. With `holds_json`, what a string has in quotes is a whole value too."""
     data = encoded.replace(b'"type":"text"', b"")  # The protocol's, and in every result.
     data = data.replace(b"\\\\", _BACKSLASH).replace(b'\\"', b'"' if holds_json else b" ")
-    data = data.replace(b"\\n", b" ").replace(b"\\r", b" ").replace(b"\\t", b" ").replace(_BACKSLASH, b"\\")
+    data = _ESCAPED_SPACE.sub(b" ", data).replace(_BACKSLASH, b"\\")
     # Either an escape in a string within the string, or a Windows path: both readings are kept.
     data = _LINE_BREAK.sub(rb" \1\2 \2", data)
     data = data.replace(b'":', b' %b "' % _KEY_END).replace(b'"', b" %b " % _EDGE)
-    data = b' " %b " ' % _folded(data).translate(_PLAIN_WITH_EDGES)
-    while b"  " in data:  # Splitting would make an object of each word.
-        data = data.replace(b"  ", b" ")
-    return data
+    return _SPACES.sub(b" ", b' " %b " ' % _folded(data).translate(_PLAIN_WITH_EDGES))
 
 
 def _folded(data: bytes) -> bytes:
     if data.isascii() and b"\\" not in data and b"%" not in data and b"&" not in data:
         return data
-    text = html.unescape(unquote(_ESCAPES.sub(_unescaped, data.decode(errors="replace"))))
+    return _TO_FOLD.sub(_fold, data)
+
+
+def _fold(stretch: re.Match[bytes]) -> bytes:
+    text = html.unescape(unquote(_ESCAPES.sub(_unescaped, stretch[0].decode(errors="replace"))))
     if not text.isascii():
         text = unicodedata.normalize("NFKD", _PUNCTUATION_RUN.sub(" ", text)).casefold()
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", text)).replace("\u0131", "i")

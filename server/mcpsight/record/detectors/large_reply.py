@@ -5,6 +5,7 @@ from mcpsight.record.detectors.base import Detector, named
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
+from mcpsight.wording import size
 
 
 class LargeReplies(Detector):
@@ -19,7 +20,7 @@ class LargeReplies(Detector):
         severity: Severity = "info" if label in self._warned_of else "warning"
         self._warned_of.add(label)
         summary = (
-            f"{named(call.public_name)} returned about {round(tokens, -2):,} tokens, which a client may refuse or cut. "
+            f"{named(call.public_name)} returned {size(call.verdict.size)}, which a client may refuse or cut. "
             "Give the tool paging, a filter or a smaller default."
         )
         self.report("large_reply", severity, summary, call, at, count=tokens, content_length=call.verdict.size)

@@ -6,9 +6,11 @@ no fetched `$ref`, and no more than a fixed number of steps.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from mcpsight.privacy import MASK, short_name
 from mcpsight.record.protocol.messages import canonical, json_type, object_at
@@ -91,8 +93,13 @@ def invalid_fields(schema: Any, arguments: Any, stored_as: Callable[[str], str])
 
 def _errors(schema: dict[str, Any], arguments: Any) -> Iterator["ValidationError"]:
     _work.set(0)
-    errors: Iterator[ValidationError] = _validator_class()(_disarmed(schema)).iter_errors(arguments)
+    errors: Iterator[ValidationError] = _validator_for(msgspec.json.encode(schema)).iter_errors(arguments)
     return errors
+
+
+@lru_cache(maxsize=16)
+def _validator_for(schema: bytes) -> Any:
+    return _validator_class()(_disarmed(msgspec.json.decode(schema)))
 
 
 @cache

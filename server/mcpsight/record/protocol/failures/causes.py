@@ -1,6 +1,7 @@
 """Why a request failed, and whose fault that is: from codes and exception classes where there are any, else words."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from mcpsight.events import Blame, Cause
@@ -9,6 +10,7 @@ from mcpsight.record.protocol.failures.words import Meaning, words_for
 
 _READ = 1500
 _MOST_SENTENCES = 8
+_ID = re.compile(r"[0-9]{4,}")
 _SECOND_GUESS = re.compile(r"(?<=found|exist),? or [^.\n]*")
 _SENTENCE_END = re.compile(r"(?<!\.)[.!] |\s*\n\s*|。")
 
@@ -93,9 +95,10 @@ def reason_for(text: str, values: list[str], code: int | None = None, exception:
     """`values` are the request's own, which the message may repeat."""
     # Python prints a KeyError's message in quotes, even where it is a sentence.
     text = re.sub(r": '([^']* [^']*)'$", r": \1", text) if exception == "KeyError" else _telling_part(text)
-    words = own_words(text, [value for value in values if not value.isdigit()])
+    # Without their ids, a tool's messages are mostly the same few, whose readings are cached.
+    words = _ID.sub("0000", own_words(text, [value for value in values if not value.isdigit()]))
     # An HTTP library quotes the status, as in "Client error '404 Not Found'".
-    status = code if code and 400 <= code < 600 else _status_in(words) or _status_in(text)
+    status = code if code and 400 <= code < 600 else _status_in(words) or _status_in(_ID.sub("0000", text))
     meaning = _named_by(exception) or _BY_RPC_CODE.get(code) or _of_status(status, words.lower()) or _named_by(words)
     meaning = meaning or _of_first_sentence(words.lower()) or _BY_VAGUE_RPC_CODE.get(code)
     if meaning is None and (_LIKELY_BUG.match(exception) or _LIKELY_BUG.search(text)):
@@ -123,6 +126,7 @@ def _telling_part(text: str) -> str:
     return re.split(r"\n\s+at |\n\[SQL: |\nLINE \d|\nCall log:|\n#+ Page", text[:_READ].strip(), maxsplit=1)[0]
 
 
+@lru_cache(maxsize=32)
 def _status_in(text: str) -> int | None:
     found = re.search(_STATUS, text)
     return int(found[found.lastindex or 0]) if found else None
@@ -135,6 +139,7 @@ def _of_status(status: int | None, words: str) -> Meaning | None:
     return _said_by(words, _REFINED_BY.get(meaning, ())) or meaning
 
 
+@lru_cache(maxsize=32)
 def _named_by(text: str) -> Meaning | None:
     found = re.search(_NAME, text)
     # Node says ENOENT also of a program that the server needs and cannot start.
@@ -143,6 +148,7 @@ def _named_by(text: str) -> Meaning | None:
     return next(meaning for meaning in _NAMES if meaning == found.lastgroup)
 
 
+@lru_cache(maxsize=32)
 def _of_first_sentence(words: str) -> Meaning | None:
     """Of the first that tells a cause. Later ones give advice, such as to check the key or raise the timeout."""
     sentences = _SENTENCE_END.split(_SECOND_GUESS.sub("", words), maxsplit=_MOST_SENTENCES)

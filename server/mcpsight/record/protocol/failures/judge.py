@@ -107,5 +107,7 @@ def _reason(ending: Ending, text: str, values: list[str], exception: str = "") -
     reason = reason_for(text, values, ending.code, exception)
     if ending.outcome != "transport_error":
         return reason
+    if not text:  # Nothing broke on the way: the server's own process ended.
+        return Reason("bug", "server")
     # No tool ran, so no other arguments would have helped.
     return Reason("upstream", "server") if reason is UNKNOWN else reason._replace(blame="server")

@@ -4,14 +4,11 @@ import os
 import sys
 
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.stdio.feed import Feed
-from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
 from mcpsight.record.taps.stdio.streams import occupy_closed_streams
 
 if sys.platform == "win32":
-    from mcpsight.record.taps.stdio.windows import Server, Supervisor
+    from mcpsight.record.taps.stdio.windows import Server
 else:
-    from mcpsight.record.taps.stdio.posix import Supervisor
     from mcpsight.record.taps.stdio.posix_server import Server
 
 CANNOT_START = 127
@@ -25,6 +22,15 @@ def wrap(command: list[str], name: str | None, flags: dict[str, str | None]) -> 
         server = None
         program = command[0].split(" ")[0] + " …" * (" " in command[0])
         warn(f"cannot start {program}: {error.strerror}. Give its absolute path, and each argument on its own.")
+    # These load while the server starts.
+    from mcpsight.record.taps.stdio.feed import Feed
+    from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
+
+    if sys.platform == "win32":
+        from mcpsight.record.taps.stdio.windows import Supervisor
+    else:
+        from mcpsight.record.taps.stdio.posix import Supervisor
+
     stderr = SharedStderr()
     feed = Feed(stderr, os.getpid(), name, command, flags, server is not None, stderr.carries_protocol)
     if server is None:
