@@ -13,6 +13,7 @@ import duckdb
 import pytest
 
 from mcpsight.events import CallEvent
+from mcpsight.log.follow import Follower
 from mcpsight.log.usage import disk_use
 from mcpsight.model.calls import Call
 from mcpsight.query import figures, tables
@@ -121,6 +122,17 @@ def test_an_edit_in_the_middle_is_seen_though_the_size_and_time_are_kept_and_the
     assert not set(before) & set(parts(home))
 
 
+def test_an_edit_in_a_large_and_growing_file_is_seen_once_it_rests(home, day, monkeypatch):
+    monkeypatch.setattr(upkeep, "_ALWAYS_CHECKED_BYTES", 0)
+    monkeypatch.setattr(upkeep, "_ALWAYS_REDONE_BYTES", 0)
+    day.write_bytes(day.read_bytes().replace(b"PRIVATE", b"XXXXXXX"))
+    Session(home, START + 60).calls(1).save()
+    assert "PRIVATE" in str(answer("report")["failures"])
+    monkeypatch.setattr(upkeep, "_AT_REST_SECONDS", -1)
+
+    assert "PRIVATE" not in str(answer("report")["failures"])
+
+
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_home_that_was_copied_keeps_its_index(home, day, tmp_path, monkeypatch, packed):
     if packed:
@@ -145,6 +157,18 @@ def test_a_packed_copy_counts_once_also_after_its_file_has_grown(home, day):
     Session(home, START + 60).calls(1).save()
 
     assert counts() == (51, 2, 0, 0)
+
+
+def test_a_day_that_was_only_partly_unpacked_counts_whole(home, day):
+    beginning = b"".join(day.read_bytes().splitlines(True)[:60])
+    pack(day)
+    os.utime(f"{day}.gz", (time.time() - 60,) * 2)
+    position = {}
+    assert list(iter(Follower(day.parent, position).read, None))
+    day.write_bytes(beginning)
+
+    assert counts() == (50, 2, 0, 0)
+    assert [sum(map(len, iter(Follower(day.parent, position).read, None))) for _ in range(2)] == [60, 0]
 
 
 @pytest.mark.parametrize("later_calls", [0, 1])

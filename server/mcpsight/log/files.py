@@ -1,6 +1,7 @@
 """Finds the recordings, opens them, and knows from a file's name which times it can hold."""
 
 import gzip
+import os
 import re
 import sys
 import zlib
@@ -13,6 +14,7 @@ HEAD_BYTES = 256
 """A file's first bytes hold a time to the microsecond, so they tell it from any other."""
 READ_FAULTS = (OSError, EOFError, zlib.error)
 LONGEST_LINE = 128 * 1024 * 1024
+_BEING_WRITTEN_SECONDS = 2
 _BATCH_BYTES = 128 * 1024
 # A hand-written log may be named after its local date.
 _LATEST_ZONE = timedelta(hours=12)
@@ -54,11 +56,23 @@ def _is_copy(archive: Path) -> bool:
     try:
         with open_recording(archive) as packed, open_recording(archive.with_suffix("")) as plain:
             head = packed.read(HEAD_BYTES)
-            return plain.read(len(head)) == head
+            return plain.read(len(head)) == head and not is_partly_unpacked(archive)
     except EOFError:  # gzip has only just begun to write it.
         return True
     except READ_FAULTS:
         return False
+
+
+def is_partly_unpacked(archive: Path) -> bool:
+    """The plain file beside it is newer, yet shorter: `gunzip` was stopped, or a part of the day was restored."""
+    try:
+        packed, plain = archive.stat(), archive.with_suffix("").stat()
+        with archive.open("rb") as stream:
+            stream.seek(-4, os.SEEK_END)  # A finished archive ends with the size of its lines.
+            size = int.from_bytes(stream.read(), "little")
+    except OSError:
+        return False
+    return plain.st_mtime > packed.st_mtime + _BEING_WRITTEN_SECONDS and plain.st_size < size
 
 
 def recordings_so_far(logs: Path) -> list[Path]:

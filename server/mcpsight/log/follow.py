@@ -17,6 +17,7 @@ from mcpsight.log.files import (
     READ_FAULTS,
     ReadError,
     cannot_read,
+    is_partly_unpacked,
     may_hold,
     next_lines,
     open_recording,
@@ -104,7 +105,9 @@ class Follower:
         mark = self._position.get(file.name, Mark())
         if not mark.fits(head):
             old = mark
-            mark = self._position.pop(other) if self._position.get(other, Mark()).fits(head) else Mark()
+            has_moved = self._position.get(other, Mark()).fits(head)
+            both_count = file.suffix != ".gz" and is_partly_unpacked(file.with_name(other))
+            mark = self._position.pop(other) if has_moved and not both_count else Mark()
             self._position[file.name] = mark
             if old.offset:
                 self._position.setdefault(other, old)

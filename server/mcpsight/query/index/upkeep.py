@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -31,6 +32,7 @@ _JOB_BYTES = 128 * 1024 * 1024
 _EDGE_BYTES = 4096
 # To check more than this would hold up every answer about a busy day.
 _ALWAYS_CHECKED_BYTES = 32 * 1024 * 1024
+_AT_REST_SECONDS = 600
 # A growing file's last part is made anew with the new lines while it is small beside them. So the parts stay few.
 _ALWAYS_REDONE_BYTES = 512 * 1024
 _REDONE_PER_NEW_BYTE = 3
@@ -48,6 +50,10 @@ class _Status(NamedTuple):
     def of(cls, status: os.stat_result) -> Self:
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
+    @property
+    def is_at_rest(self) -> bool:
+        return time.time() - self.written_ns / 1e9 > _AT_REST_SECONDS
+
 
 class _Entry(msgspec.Struct):
     """What one file was like when it was indexed."""
@@ -56,6 +62,8 @@ class _Entry(msgspec.Struct):
     edges: int
     """A checksum of its first and last bytes."""
     parts: list[Part]
+    is_checked: bool = True
+    """False while the file grows too fast to be read again: only its edges say that the earlier parts still hold."""
 
 
 class _Contents(msgspec.Struct):
@@ -136,7 +144,9 @@ class Index:
 
     def _is_current(self, file: Path) -> bool:
         entry, status = self._files.get(file.name), _status(file)
-        return entry is not None and entry.status == status and self._is_whole(entry)
+        if entry is None or entry.status != status:
+            return False
+        return (entry.is_checked or not status.is_at_rest) and self._is_whole(entry)
 
     def _is_whole(self, entry: _Entry) -> bool:
         try:
@@ -204,6 +214,7 @@ class Index:
                 size = status.size
                 entry = _Entry(status, _edges(stream, size), [])
                 if old and self._is_whole(old):
+                    entry.is_checked = file.suffix == ".gz" or not _is_busy(old, status, stream)
                     entry.parts = _still_true(old, entry, stream, is_packed=file.suffix == ".gz")
                 self._has_lost_lines |= bool(old and old.parts != entry.parts)
                 if file.suffix == ".gz":
@@ -237,10 +248,12 @@ def _still_true(old: _Entry, new: _Entry, stream: BufferedIOBase, is_packed: boo
     """The parts whose lines are as they were, in a file that was added to, copied, touched or rewritten."""
     if is_packed:  # It ends with a checksum of all its lines.
         return list(old.parts) if (old.status.size, old.edges) == (new.status.size, new.edges) else []
-    has_grown = old.status.inode == new.status.inode and _ALWAYS_CHECKED_BYTES < old.status.size < new.status.size
-    if has_grown and old.edges == _edges(stream, old.status.size):
-        return list(old.parts)
-    return list(takewhile(partial(_is_unchanged, stream), old.parts))
+    return list(takewhile(partial(_is_unchanged, stream), old.parts) if new.is_checked else old.parts)
+
+
+def _is_busy(old: _Entry, now: _Status, stream: BufferedIOBase) -> bool:
+    has_grown = old.status.inode == now.inode and _ALWAYS_CHECKED_BYTES < old.status.size < now.size
+    return has_grown and not now.is_at_rest and old.edges == _edges(stream, old.status.size)
 
 
 def _is_unchanged(stream: BufferedIOBase, part: Part) -> bool:
