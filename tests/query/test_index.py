@@ -327,7 +327,7 @@ def test_a_full_disk_under_stdout_gets_one_line(day, command):
 
 @pytest.mark.parametrize("fault", [MemoryError, duckdb.OutOfMemoryException])
 def test_too_little_memory_gets_one_line(home, monkeypatch, fault):
-    def fail(_):
+    def fail(*_):
         raise fault
 
     Session(home).calls(1).save()

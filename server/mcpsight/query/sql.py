@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import duckdb
@@ -10,6 +10,8 @@ import msgspec
 
 from mcpsight.model.calls import UNENDED
 
+# The time that DuckDB takes to plan a condition grows with the square of its length.
+_MOST_SPANS = 8
 # Past this, DuckDB works on disk.
 _MEMORY = "1GB"
 MOST_CORES = min(4, os.cpu_count() or 1)  # Each needs its share of that.
@@ -45,6 +47,13 @@ def number(value: float) -> str:
 
 def between(first: float, last: float) -> str:
     return f"time BETWEEN {number(first)} AND {number(last)}"
+
+
+def around(spans: Sequence[tuple[float, float]]) -> str:
+    """True of every time in those spans, which are in order. Of many spans, also of the times between them."""
+    if len(spans) > _MOST_SPANS:
+        return between(spans[0][0], spans[-1][1])
+    return f"({' OR '.join(between(*span) for span in spans) or 'false'})"
 
 
 def call_id(table: str) -> str:

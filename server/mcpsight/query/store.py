@@ -1,6 +1,7 @@
 """The indexes of some recordings, read as tables in which nothing is twice."""
 
 import tempfile
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -118,7 +119,7 @@ class Store:
         # Two parts that share a time are not both the largest there, so the smaller ones have all such times.
         by_size = (sorted(touching(involved, [span]), key=lambda each: _content(each.part)) for span in overlaps)
         smaller = [each for some in by_size for each in some[:-1]]
-        during = " OR ".join(sql.between(first, last) for first, last in overlaps)
+        during = sql.around(overlaps)
         run = self.connection.execute
         run("CREATE OR REPLACE TABLE repeats (filename VARCHAR, file_row_number BIGINT)")
         groups: dict[str, list[Table]] = {"calls": ["usual", "unusual"], "events": ["events"]}
@@ -159,7 +160,11 @@ def _files(parts: Iterable[Stored], tables: Sequence[Table]) -> list[Path]:
 
 
 def touching(parts: Iterable[Stored], spans: Sequence[tuple[float, float]]) -> list[Stored]:
-    return [each for each in parts if any(each.part.first <= b and a <= each.part.last for a, b in spans)]
+    """`spans` are in order, and do not overlap."""
+    starts = [first for first, _ in spans]
+    return [
+        each for each in parts if (n := bisect_right(starts, each.part.last)) and each.part.first <= spans[n - 1][1]
+    ]
 
 
 def _content(part: Part) -> tuple[int, int, float, float]:

@@ -123,8 +123,7 @@ class Tables:
         return f"(FROM {_union(scans)} WHERE {self.put_into(condition)})"
 
     def _nearby(self, *tables: Table) -> str:
-        during = " OR ".join(sql.between(*span) for span in self._nearby_times()) or "false"
-        return f"(FROM {self._store.table(self._nearby_parts(), *tables)} WHERE {during})"
+        return f"(FROM {self._store.table(self._nearby_parts(), *tables)} WHERE {sql.around(self._nearby_times())})"
 
     def _nearby_times(self) -> list[tuple[float, float]]:
         """A part that overlaps these counts whole, since it may hold any of their calls again."""

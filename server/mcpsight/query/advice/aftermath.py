@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ from mcpsight.query import sql
 from mcpsight.query.advice.items import is_only_a_name, listed, times
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
-from mcpsight.record.protocol.failures.causes import reason_for
+from mcpsight.record.protocol.failures.causes import Reason, reason_for
 from mcpsight.record.protocol.failures.values import own_words, values_in
 from mcpsight.wording import counted, shortened
 
@@ -23,9 +24,10 @@ _PATIENCE_SECONDS = 300
 _PLACE = "started + coalesce(step, 0) / 1e6"
 _SESSION = "hash(server, session_id)"
 _ROUNDING_SECONDS = 0.0005
+_REMEMBERED = 1024
 
 
-class Failures(msgspec.Struct):
+class Failures(msgspec.Struct, dict=True):
     """Calls of one tool that failed alike, and after which the same thing happened."""
 
     server: str
@@ -60,7 +62,7 @@ class Failures(msgspec.Struct):
     raised_at: str | None
     chain_id: str | None
 
-    @property
+    @cached_property
     def fixes(self) -> list[str]:
         """The arguments that the retry changed. Recordings that do not say so still show new names and types."""
         after = self.shape if self.retry_shape is None or self.blame != "caller" else self.retry_shape
@@ -147,8 +149,13 @@ def _completed(failures: Failures, captured_arguments: str | None) -> Failures:
     if failures.message and captured_arguments:  # Where values are captured, messages keep them.
         failures.message = own_words(failures.message, values_in(msgspec.json.decode(captured_arguments)), MASK)
     if failures.message and failures.cause == "unknown":  # Older recordings have no causes.
-        failures.cause, failures.blame, _ = reason_for(failures.message, [])
+        failures.cause, failures.blame, _ = _reason_for(failures.message)
     return failures
+
+
+@lru_cache(_REMEMBERED)
+def _reason_for(message: str) -> Reason:
+    return reason_for(message, [])
 
 
 def calls_of(failures: Iterable[Failures]) -> int:
@@ -159,7 +166,9 @@ def commonest(failures: Iterable[Failures], keys: Callable[[Failures], Iterable[
     """Each key with its number of calls."""
     counts = Counter[Key]()
     for each in failures:
-        counts.update(dict.fromkeys(keys(each), each.calls))
+        if found := keys(each):
+            for key in dict.fromkeys(found):
+                counts[key] += each.calls
     return counts.most_common()
 
 

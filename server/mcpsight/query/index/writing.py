@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
+import duckdb
 import msgspec
 
 from mcpsight.events import CallEvent, Event, to_line
@@ -37,7 +38,7 @@ class GoneError(ReadError):
     """A recording was deleted or packed after it was listed."""
 
 
-def write_parts(job: Job) -> list[Part]:
+def write_parts(job: Job, connection: duckdb.DuckDBPyConnection) -> list[Part]:
     """Raises ReadError for a fault of the recording; OSError or duckdb.Error for one of the folder."""
     parts: list[Part] = []
     batches = _batches(Path(job.file), job.start, job.end)
@@ -51,7 +52,7 @@ def write_parts(job: Job) -> list[Part]:
                     break
             if part.end == start:
                 return parts
-            draft.finish()
+            draft.finish(connection)
         parts.append(part)
 
 
@@ -134,18 +135,17 @@ class _Draft:
     def _draft_of(self, table: Table) -> Path:
         return self._folder / f"{self._part.name}.{table}.draft"
 
-    def finish(self) -> None:
+    def finish(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._write("unusual", list(self._assembler.unended()))
         self._part.first, self._part.last = min(self._times, default=0), max(self._times, default=0)
-        with sql.connect(self._folder, threads=1) as connection:
-            for table, draft in self._drafts.items():
-                draft.close()
-                rows, file = _rows_of(table, self._draft_of(table)), self._folder / self._part.file_name(table)
-                if table == "events":  # A question about findings then leaves the many sessions and tool lists unread.
-                    sql.write(connection, f"{rows} ORDER BY event, time", file, _EVENTS_A_GROUP)
-                else:
-                    sql.write(connection, rows, file)
-                self._part.sizes[table] = file.stat().st_size
+        for table, draft in self._drafts.items():
+            draft.close()
+            rows, file = _rows_of(table, self._draft_of(table)), self._folder / self._part.file_name(table)
+            if table == "events":  # A question about findings then leaves the many sessions and tool lists unread.
+                sql.write(connection, f"{rows} ORDER BY event, time", file, _EVENTS_A_GROUP)
+            else:
+                sql.write(connection, rows, file)
+            self._part.sizes[table] = file.stat().st_size
 
 
 def _private(name: str, flags: int) -> int:
