@@ -7,6 +7,7 @@ import signal
 import stat
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -314,6 +315,20 @@ def test_term_leaves_no_scratch_files(home, days, tmp_path):
         assert b"Traceback" not in reader.stderr.read()
 
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 1)])
+def test_a_signal_that_duckdb_swallows_still_ends_the_command_quietly(home, monkeypatch, number, status):
+    def interrupted(*_):
+        with suppress(SystemExit, KeyboardInterrupt):
+            signal.raise_signal(number)
+        raise RuntimeError("Query interrupted")
+
+    Session(home).calls(1).save()
+    monkeypatch.setattr(workers, "write_parts", interrupted)
+    done = invoke("report")
+
+    assert (done.exit_code, type(done.exception)) == (status, SystemExit)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")

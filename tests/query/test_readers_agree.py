@@ -15,7 +15,8 @@ from mcpsight.model.calls import UNENDED, Call
 from mcpsight.model.chains import chains_of
 from mcpsight.model.documents import chain_document, timestamp
 from mcpsight.model.findings import Finding
-from mcpsight.query import chains, events, series, tables
+from mcpsight.query import chains, events, tables
+from mcpsight.query.browsing import series
 from mcpsight.query.chain_list import chain_list
 from mcpsight.query.index import upkeep
 from mcpsight.query.recordings import Recordings

@@ -98,13 +98,20 @@ def tidy_on_term() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    ending: BaseException = KeyboardInterrupt()
+
+    def on_term(number: int, _frame: object) -> None:
+        nonlocal ending
+        ending = SystemExit(128 + number)
+        raise ending
+
+    before = signal.signal(signal.SIGTERM, on_term)
     try:
         yield
     except RuntimeError as error:
-        # DuckDB reports whatever a signal's handler raised as "Query interrupted".
-        if isinstance(cause := error.__cause__ or error.__context__, SystemExit | KeyboardInterrupt):
-            raise cause from None
+        # DuckDB raises this in place of whatever a signal's handler raised, and does not always keep that as its cause.
+        if str(error) == "Query interrupted":
+            raise ending from None
         raise
     finally:
         signal.signal(signal.SIGTERM, before)
