@@ -283,6 +283,10 @@ def test_what_keep_would_prune_is_not_imported(user, home, imported):
 def test_several_processes_give_what_one_does(user, home, tmp_path, monkeypatch):
     for number in range(6):
         Codex(user, f"n{number}").wait(number * 100).call("a", {}).call("b", {}, "No", is_error=True).save()
+    long = Codex(user, "long").wait(1000)
+    for number in range(1100):
+        long.call("c", {"number": number})
+    long.save()
     invoke("import")
     (tmp_path / "shared").mkdir()
     (tmp_path / "shared/hash.key").write_bytes((home / "hash.key").read_bytes())
@@ -290,5 +294,6 @@ def test_several_processes_give_what_one_does(user, home, tmp_path, monkeypatch)
 
     invoke("import", "--home", tmp_path / "shared")
 
-    assert len(recorded(home).ends()) == 12
+    assert len(recorded(home).ends()) == 1112
+    assert not (tmp_path / "shared/import.tmp").exists()
     assert recorded(tmp_path / "shared") == recorded(home)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NoReturn
 
@@ -79,9 +80,10 @@ class _Import:
             else:
                 to_read.append(file)
         self._wait_for_the_taps(to_read)
-        for played in play(to_read, self._settings, hash_key(self._settings.home), self._progress):
-            if finished := self._take(played):
-                finished_files.add(played.path, finished)
+        with closing(play(to_read, self._settings, hash_key(self._settings.home), self._progress)) as all_played:
+            for played in all_played:
+                if finished := self._take(played):
+                    finished_files.add(played.path, finished)
         self._write()
         finished_files.save()
         return self._summary
