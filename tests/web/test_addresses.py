@@ -102,6 +102,16 @@ def test_a_chain_opens_by_the_start_of_its_id_after_since_has_moved_past_it(url,
     expect(page.locator(".card.call h2")).to_have_text("Step 4: restore")
 
 
+def test_an_old_chain_leads_to_its_own_place_in_the_timeline(url, visit):
+    page = visit(url + "/?view=chains&tool=purge")
+    page.locator("a.id").click()
+    page.get_by_text("This agent's timeline").click()
+    expect(page.locator(".line")).to_have_count(5)
+
+    page.get_by_text("It has later calls").click()
+    expect(page.locator(".line")).to_have_count(7)
+
+
 def test_times_are_in_one_zone_and_say_which_wherever_the_browser_is(url, visit):
     page = visit(url + "/?view=timeline&agent=old&until=2023-11-15", timezone_id="America/New_York")
     expect(page.locator(".line time").first).to_have_text("21:00:00 JST")

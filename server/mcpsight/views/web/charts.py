@@ -33,7 +33,9 @@ class Chart(NamedTuple):
         """A round number above every bar, whose half is whole."""
         most = max((column.bar.calls for column in self.columns), default=0)
         power: int = 10 ** max(0, len(str(most)) - 2)
-        return next(top * power for top in (2, 4, 6, 10, 16, 20, 30, 40, 60, 80, 100) if top * power >= most)
+        return next(
+            top * power for top in (2, 4, 6, 10, 12, 16, 20, 24, 30, 40, 50, 60, 80, 100) if top * power >= most
+        )
 
 
 def over_time(title: str, step: int, bars: Sequence[Bar], here: Address, view: str = "calls") -> Chart:

@@ -36,7 +36,7 @@ def filters(here: Address, names: Sequence[tuple[str, str | None]]) -> Filters:
     since, until, server = here.get("since"), here.get("until"), here.get("server")
     ages = [
         Choice(label, here.anew(since=age, until=None), (age, None) == (since, until))
-        for age, label in [(None, "All recorded"), *_AGES.items()]
+        for age, label in [(None, "All time"), *_AGES.items()]
     ]
     is_custom = not any(choice.is_chosen for choice in ages)
     tools = (tool for each, tool in names if tool and server in (None, each))

@@ -24,7 +24,7 @@ def show(visit: Visit) -> View:
         found = work.one_work(recordings, kind, unended, chosen)
     page = work.calls_of(recordings, kind, unended, found, paging) if found else fetched([], paging)
     bursts = [(Axis.of(burst), burst) for burst in reversed(_bursts(page.rows))]
-    return View("timeline", "Timeline", kind=kind, listed=listed, chosen=chosen, page=page, bursts=bursts)
+    return View("timeline", "Timeline", kind=kind, listed=listed, chosen=chosen, work=found, page=page, bursts=bursts)
 
 
 def _bursts(found: Sequence[Call]) -> list[list[Call]]:
