@@ -1,11 +1,17 @@
 """What is happening now, and what is not known."""
 
+import asyncio
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
 from browser import dashboard, tile
+from mcpsight.cli.options import load_settings
 from mcpsight.events import Moment
+from mcpsight.views.web.app import application
+from mcpsight.views.web.source import Source
 from recordings import Session
 
 
@@ -20,6 +26,25 @@ def test_with_no_data_it_says_how_to_get_some_then_fills_by_itself_and_says_when
         expect(page.get_by_text("no longer updated")).to_be_hidden()
 
     expect(page.get_by_text("no longer updated")).to_be_visible()
+
+
+def test_a_long_indexing_shows_its_progress(home, monkeypatch):
+    monkeypatch.setattr(Source, "indexed", 0.4)
+    go_on, scope, sent = threading.Event(), {"type": "http", "method": "GET", "path": "/", "query_string": b""}, []
+
+    async def send(message):
+        sent.append(message)
+
+    with Source(load_settings({})) as source:
+        source.in_turn(go_on.wait)
+        asked = application(source)(
+            scope | {"headers": [(b"host", b"localhost"), (b"accept", b"text/html")]}, None, send
+        )
+        with ThreadPoolExecutor() as elsewhere:  # The browser's driver has this thread's event loop.
+            elsewhere.submit(asyncio.run, asked).result()
+        go_on.set()
+
+    assert b'<progress value="0.4">' in sent[-1]["body"]
 
 
 def test_a_hanging_call_is_in_every_view_and_stops_being_open_when_it_ends(home, visit):

@@ -59,7 +59,7 @@ def call_page(recordings: Recordings, table: str, paging: Paging, order: Order =
     times = [each for _, each in keys]
     on_page = f"""
         SELECT {_LISTED} {rows} AND time IN ({", ".join(map(sql.number, set(times)))}) AND NOT {earlier}
-        ORDER BY {_in_full(order)} LIMIT {len(keys)} OFFSET {tied}
+        ORDER BY {order} DESC, time DESC, step DESC, span_id, request_id LIMIT {len(keys)} OFFSET {tied}
     """
     calls = list(during(recordings, min(times), max(times)).each_call(f"FROM ({on_page})"))
     calls.sort(key=lambda call: (-getattr(call, order), -call.time, -(call.step or 0), call.span_id or ""))
@@ -69,15 +69,11 @@ def call_page(recordings: Recordings, table: str, paging: Paging, order: Order =
 def greatest(recordings: Recordings, order: Order, paging: Paging) -> str:
     """A table, in SQL, of ended calls, among which are those of that page."""
     is_filtered = recordings.selection.server or recordings.selection.tool
-    kept, among = (_KEPT_OF_A_TOOL, f"PARTITION BY {TOOL}") if is_filtered else (_KEPT_OF_A_PART, "")
+    kept, among = (_KEPT_OF_A_TOOL, f"GROUP BY {TOOL}") if is_filtered else (_KEPT_OF_A_PART, "")
     if paging.skipped + paging.size >= kept or paging.up_to is not None:
         return "{calls}"
-    place = f"row_number() OVER ({among} ORDER BY {_in_full(order)})"
-    return summed(f"SELECT {_LISTED} FROM {{calls}} QUALIFY {place} <= {kept}")
-
-
-def _in_full(order: Order) -> str:
-    return f"{order} DESC, time DESC, step DESC, span_id, request_id"
+    times = f"SELECT arg_max(time, ({order}, time), {kept}) AS times FROM {{calls}} WHERE {order} IS NOT NULL {among}"
+    return summed(f"SELECT {_LISTED} FROM {{calls}} WHERE time IN (SELECT unnest(times) FROM ({times}))")
 
 
 def call_at(recordings: Recordings, started: float, name: str, call_id: str) -> Call | None:

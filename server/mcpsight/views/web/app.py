@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from functools import lru_cache, partial
 from importlib.resources import files
 
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
@@ -47,12 +48,20 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _GLANCE_SECONDS = 0.2
+_PAGES_REMEMBERED = 16
 
 
 def application(source: Source) -> ASGIApp:
+    @lru_cache(_PAGES_REMEMBERED)
+    def remembered(query: str, version: str) -> Response:
+        """So that Back, and a second window, cost nothing while nothing changes."""
+        return _answer(source, Address(QueryParams(query)), version)
+
     def page(request: Request) -> Response:
         here = Address(request.query_params)
-        answer = source.in_turn(lambda: _answer(source, here))
+        # Real values are looked up each time, and not even kept in memory.
+        drawn = partial(_answer, source, here) if "values" in here else partial(remembered, request.url.query)
+        answer = source.in_turn(lambda: drawn(source.version()))
         while "text/html" in request.headers.get("accept", "") and not wait([answer], _GLANCE_SECONDS).done:
             if (done := source.indexed) is not None:
                 answer.cancel()  # Unless it is the one that is indexing.
@@ -70,8 +79,8 @@ def application(source: Source) -> ASGIApp:
     return _only_from_here(Starlette(routes=routes))
 
 
-def _answer(source: Source, here: Address) -> Response:
-    version, is_filtered = source.version(), here.view not in _UNFILTERED
+def _answer(source: Source, here: Address, version: str) -> Response:
+    is_filtered = here.view not in _UNFILTERED
     frame: dict[str, object] = {"filters": filters(here, []) if is_filtered else None}
     try:
         if not (tab := _tab_of(here)):
