@@ -222,6 +222,15 @@ def test_a_mounted_app_with_no_lifespan_has_heartbeats_unless_it_is_serverless(v
     assert recorded(home).values("phase") == phases
 
 
+@pytest.mark.parametrize(("words", "status"), [("thread", -signal.SIGTERM), ("thread polite", 9)])
+def test_a_server_on_another_thread_finds_term_at_its_default_and_loses_no_call_to_it(words, status, home):
+    with over_http(words) as (process, url):
+        HttpClient(f"{url}/mcp").greet().call("double", n=1)
+        process.terminate()
+
+        assert (process.wait(60), recorded(home).outcomes()) == (status, [("double", "ok")])
+
+
 @pytest.mark.parametrize("words", ["", "stateless", "proxied"])
 def test_a_call_through_a_wrapped_bridge_counts_once_and_other_clients_calls_still_count(words, home):
     with over_http(words) as (_, url), ExitStack() as stack:

@@ -204,3 +204,13 @@ def test_one_requests_credentials_are_masked_in_the_error_of_another():
     talk.call("read").fails("hunter-two replaced hunter-one")
 
     assert talk.events.ends().only["error_message"] == "*** replaced ***"
+
+
+@pytest.mark.parametrize(("field", "typed"), [({"element": "Password field"}, "text"), ({"selector": "#pwd"}, "value")])
+def test_what_is_typed_into_a_password_field_is_a_secret(field, typed):
+    talk = Talk(capture="full")
+    talk.call("type", **field, **{typed: "hunter2"}).returns()
+    talk.call("type", element="Search box", text="mugs").returns("hunter2 and mugs")
+
+    assert talk.events.ends().values("arguments") == [field | {typed: "***"}, {"element": "Search box", "text": "mugs"}]
+    assert "hunter2" not in str(talk.events)

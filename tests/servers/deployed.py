@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import sys
+import threading
 import time
 
 import anyio
@@ -57,6 +58,12 @@ async def end_a_child() -> str:
     ready.wait()
     child.terminate()
     child.join()
+    for _ in range(5):  # These have no time to do anything first.
+        if (hasty := os.fork()) == 0:
+            time.sleep(60)
+            os._exit(0)
+        os.kill(hasty, signal.SIGTERM)
+        assert os.waitstatus_to_exitcode(os.waitpid(hasty, 0)[1]) == -signal.SIGTERM
     await anyio.sleep(0.1)
     return str(child.exitcode)
 
@@ -137,7 +144,14 @@ def make_app():
 
 if "saves" in WORDS:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(5))
-if __name__ == "__main__" and sys.argv[1:]:
+if __name__ == "__main__" and "thread" in WORDS:
+    app = make_app()
+    if "polite" in WORDS and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
+    options = {"port": int(sys.argv[1]), "log_level": "critical"}
+    threading.Thread(target=uvicorn.run, args=[app], kwargs=options, daemon=True).start()
+    threading.Event().wait()
+elif __name__ == "__main__" and sys.argv[1:]:
     uvicorn.run(make_app(), port=int(sys.argv[1]), log_level="critical")
 elif __name__ == "__main__":
     build()[0].run()

@@ -128,7 +128,7 @@ class Privacy:
         if session:
             session.arguments.add(encoded)
         is_flat = isinstance(arguments, dict) and b"[" not in encoded and encoded.find(b"{", 1) < 0
-        if not is_flat or "value" in arguments or any(map(is_secret_name, arguments)):
+        if not is_flat or "value" in arguments or "text" in arguments or any(map(is_secret_name, arguments)):
             self._remember_secrets(value for value, secret in values_in(arguments, _MEMBERS_CHECKED_ALWAYS) if secret)
 
     def remember_result(self, encoded: bytes, whole: bool, session: Memory | None) -> None:

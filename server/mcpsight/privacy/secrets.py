@@ -13,6 +13,8 @@ _SECRET_WORDS = (
     r"|connection[-_ ]?string|(?<![a-z])(?:pass|pwd|pw|auth|bearer|jwt|dsn|pin|otp|cvv|cvc|sig)"
 )
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORDS})(?![a-z])")
+# Where a browser tool says what it types into: {"element": "Password field", "text": …}
+_FORM_FIELD = ("element", "selector", "label", "field")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 # "Invalid token: expired" names no token.
@@ -52,6 +54,10 @@ def is_secret_name(name: str) -> bool:
     return _is_secret_name(name[:200])
 
 
+def _names_a_secret(label: object) -> bool:
+    return isinstance(label, str) and is_secret_name(label)
+
+
 def secrets_in(text: str) -> list[Span]:
     return matches(_SECRET_FORMS, text)
 
@@ -59,10 +65,11 @@ def secrets_in(text: str) -> list[Span]:
 def members(container: dict[str, Any] | list[Any]) -> Iterator[tuple[Any, Any, bool]]:
     """Each key or index, its value, and whether its place marks it as a secret."""
     if isinstance(container, dict):
-        label = container.get("name", container.get("key"))
-        labelled = isinstance(label, str) and is_secret_name(label)  # {"name": "password", "value": …}
+        label = container.get("name", container.get("key"))  # {"name": "password", "value": …}
+        is_typed_in = any(_names_a_secret(container[key]) for key in _FORM_FIELD if key in container)
+        marked = ("value", "text") if is_typed_in else ("value",) if _names_a_secret(label) else ()
         for key, value in container.items():
-            yield key, value, is_secret_name(key) or (labelled and key == "value")
+            yield key, value, key in marked or is_secret_name(key)
         return
     flagged = False  # ["--password", …]
     for index, value in enumerate(container):

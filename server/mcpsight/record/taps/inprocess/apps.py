@@ -30,7 +30,6 @@ def attach(tap: Tap, server: Any, metrics_path: str | None) -> None:
             app = make_app(*args, **kwargs)
             with harmless:
                 app._mcpsight_serves = tap
-                stopping.guard()  # The app may go on to run on another thread, which cannot do this.
                 if metrics_path:
                     ENDPOINT.add_to(app, metrics_path)
             return app

@@ -1,12 +1,17 @@
-"""Writes the backlog before the process ends, and then lets it end just as it would have without us."""
+"""Writes the backlog before the process ends, and then lets it end just as it would have without us.
+
+TERM and HUP are heard through `faulthandler`, which writes to a pipe when one comes. A Python handler would not do: the
+server would find it where it expects the default, only the main thread could set it, and a long query would hold it up.
+"""
 
 import atexit
+import faulthandler
 import os
 import signal
-import socket
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial, wraps
 from types import FrameType
 from typing import Any
@@ -18,16 +23,18 @@ _FATAL = () if sys.platform == "win32" else (signal.SIGTERM, signal.SIGHUP)
 # The SDKs' clients send KILL two seconds after TERM.
 _TIME_AFTER_A_SIGNAL = 1.4
 
-_wakeup_descriptors: set[int] = set()
+_pipes: dict[int, int] = {}
+"""For each signal that we hear, the end that is written to."""
+_forking = threading.local()
 
 
 def guard() -> None:
-    """Takes over the signals that the server leaves at their default. Call it late, once the server has chosen."""
-    # Process 1, as in a container, ignores a signal for which it has no handler.
-    if threading.current_thread() is threading.main_thread() and os.getpid() != 1:
-        for number in _FATAL:
-            if signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, _finish_and_die)
+    """Hears the signals that the server leaves at their default. A handler that it sets later takes our place."""
+    for number in _FATAL:
+        # Process 1, as in a container, ignores a signal for which it has no handler.
+        if signal.getsignal(number) == signal.SIG_DFL and os.getpid() != 1:
+            with suppress(OSError, RuntimeError):  # No descriptor or thread to spare.
+                _hear(number)
 
 
 def guard_stdio_server() -> None:
@@ -37,10 +44,8 @@ def guard_stdio_server() -> None:
     for number in _FATAL:
         # A stdio server's own handler often calls os._exit, since the thread that reads stdin holds up any other exit.
         handler = signal.getsignal(number)
-        if callable(handler) and getattr(handler, "func", handler) not in (_finish_and_die, _write_first):
+        if callable(handler) and getattr(handler, "func", None) is not _write_first:
             signal.signal(number, partial(_write_first, handler))
-    if _FATAL and not _wakeup_descriptors:
-        _listen_on_a_thread()
 
 
 @cache
@@ -59,52 +64,48 @@ def guard_uvicorn() -> None:
     uvicorn.Server.shutdown = shutdown_and_finish  # type: ignore[assignment]
 
 
-def _finish_and_die(number: int, _: FrameType | None = None) -> None:
-    # A later handler of the server's may call the one that it replaced. The default would have done nothing then.
-    if signal.getsignal(number) is _finish_and_die:
-        WORKER.finish(_TIME_AFTER_A_SIGNAL)
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(number, signal.SIG_DFL)
-        else:  # Where Python refuses to do that.
-            import ctypes
-
-            ctypes.CDLL(None).signal(number, ctypes.c_void_p(signal.SIG_DFL))
-        os.kill(os.getpid(), number)
-
-
 def _write_first(handler: Callable[[int, FrameType | None], object], number: int, frame: FrameType | None) -> None:
     WORKER.drain().wait(_TIME_AFTER_A_SIGNAL)
     handler(number, frame)
 
 
-def _listen_on_a_thread() -> None:
-    """Python runs a handler only between two steps of the main thread, where a tool may be in a long database query."""
-    reader, writer = socket.socketpair()
-    writer.setblocking(False)
-    if (taken := signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)) != -1:
-        signal.set_wakeup_fd(taken, warn_on_full_buffer=False)  # The event loop's own.
-        reader.close()
-        writer.close()
-        return
-    _wakeup_descriptors.add(writer.detach())
-
-    def listen() -> None:
-        while received := reader.recv(1):
-            _finish_and_die(received[0])
-
-    threading.Thread(target=listen, name="mcpsight-signals", daemon=True).start()
+def _hear(number: int) -> None:
+    assert sys.platform != "win32"
+    if number not in _pipes:
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        threading.Thread(target=_finish_and_die, args=(number, reader), name="mcpsight-signal", daemon=True).start()
+        _pipes[number] = writer
+    faulthandler.unregister(number)  # Otherwise it would not notice that the server has reset the signal since.
+    faulthandler.register(number, _pipes[number], all_threads=False)
 
 
-def _release_in_child() -> None:
-    """A forked child has recorded nothing yet, and its signals must not reach its parent's thread."""
-    for number in _FATAL:
-        if signal.getsignal(number) is _finish_and_die:
-            signal.signal(number, signal.SIG_DFL)
-    if _wakeup_descriptors and (taken := signal.set_wakeup_fd(-1)) not in _wakeup_descriptors:
-        signal.set_wakeup_fd(taken)
-    _wakeup_descriptors.clear()
+def _finish_and_die(number: int, reader: int) -> None:
+    assert sys.platform != "win32"
+    if os.read(reader, 1):
+        try:
+            WORKER.finish(_TIME_AFTER_A_SIGNAL)
+        finally:
+            faulthandler.unregister(number)
+            os.kill(os.getpid(), number)
 
+
+if sys.platform != "win32":
+
+    def _before_fork() -> None:
+        """Until the child has let go of the pipes, a signal to it would end its parent."""
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _FATAL)
+
+    def _after_fork() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+    def _after_fork_in_child() -> None:
+        for number in _pipes:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                faulthandler.unregister(number)
+        _pipes.clear()
+        _after_fork()
+
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
 
 atexit.register(WORKER.finish)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_release_in_child)
