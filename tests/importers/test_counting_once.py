@@ -144,3 +144,12 @@ def test_an_unchanged_file_is_not_read_again_while_its_calls_are_kept(user, home
     assert "added 1 call" in invoke("import").stdout
     shutil.rmtree(home / "logs")
     assert "added 3 calls" in invoke("import").stdout
+
+
+@pytest.mark.parametrize("client", ALL_CLIENTS)
+def test_calls_of_many_days_are_each_written_once(client, user, imported):
+    transcript = client(user).prompt()
+    for day in range(12):
+        transcript.call("read", {"day": day}).wait(86400)
+
+    assert len(imported(transcript).where(event="call")) == 24

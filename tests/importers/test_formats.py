@@ -297,3 +297,12 @@ def test_several_processes_give_what_one_does(user, home, tmp_path, monkeypatch)
     assert len(recorded(home).ends()) == 1112
     assert not (tmp_path / "shared/import.tmp").exists()
     assert recorded(tmp_path / "shared") == recorded(home)
+
+
+def test_check_judges_a_transcript_that_it_is_given_but_not_imported_history(user, imported):
+    transcript = Codex(user)
+    for number in range(12):
+        transcript.call("a", {"number": number}, "It broke", is_error=True)
+    imported(transcript)
+
+    assert [invoke("check", *what).exit_code for what in (["--since", "2026-01-01"], [transcript.path])] == [0, 1]

@@ -99,7 +99,7 @@ class _Import:
                 news.has_left_some = True
                 break
             if latest >= self._since:
-                self._unwritten += news.among(step)
+                self._unwritten.extend([*news.among(step)])  # Finding them may write, and empty, the list.
                 finished.days.update((int(earliest // DAY), int(latest // DAY)))
                 finished.first = min(finished.first or latest, latest)
             if len(self._unwritten) >= _BATCH_EVENTS:
@@ -129,10 +129,11 @@ class _Import:
             time.sleep(_TAPS_CATCH_UP_WITHIN - max(0, age))
 
     def _write(self) -> None:
-        events, self._unwritten = self._unwritten, []
+        events = sorted(self._unwritten, key=lambda event: event.timestamp[:10])
+        self._unwritten.clear()
         for event in events:
             event.history = event.timestamp < self._history_ends
-        self._appender.append(sorted(events, key=lambda event: event.timestamp[:10]))
+        self._appender.append(events)
 
     def _cannot_write(self, _problem: str) -> NoReturn:
         raise CannotImportError(f"cannot write to {self._settings.logs}. Is the disk full? {_NEXT_STEP}")

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -33,8 +34,10 @@ def as_recordings(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[l
         home = Path(scratch)
         with suppress(OSError):  # With the same key, the values of these calls can be found again.
             shutil.copy(settings.home / "hash.key", home)
+        # None of it is history, since `check` is asked about these very files.
+        as_they_are = msgspec.structs.replace(settings, home=home, keep=None, alert_window=time.time() - 86400)
         try:
-            summary = import_files(transcripts, msgspec.structs.replace(settings, home=home, keep=None))
+            summary = import_files(transcripts, as_they_are)
         except CannotImportError:
             raise ReadError(f"cannot write to {home.parent}. Free some disk, or set TMPDIR.") from None
         if summary.problems:
