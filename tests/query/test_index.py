@@ -6,6 +6,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -261,6 +262,22 @@ def test_it_keeps_nothing_of_a_day_that_was_deleted(home, by, monkeypatch):
         assert counts() == (0, 0, 0, 0)
 
     assert parts(home) == []
+
+
+def test_a_reader_that_stays_open_on_a_read_only_home_keeps_nothing_of_a_deleted_day(home, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(upkeep, "locked", refuse)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    Session(home, START).calls(1).save()
+    with Recordings([], Selection(), home) as recordings:
+        assert figures.totals(recordings).calls == 1
+        assert list(tmp_path.rglob("*.parquet"))
+        next(home.glob("logs/*")).unlink()
+        recordings.refresh()
+
+        assert list(tmp_path.rglob("*.parquet")) == []
 
 
 def test_values_that_were_captured_come_back_as_they_were(home):

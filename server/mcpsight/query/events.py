@@ -1,11 +1,15 @@
 """The selected findings and other events themselves."""
 
-from mcpsight.events import Event, ToolsEvent
+from mcpsight.events import Event, GapEvent, ToolsEvent
 from mcpsight.log.lines import TimedEvent
 from mcpsight.model.assembly import assemble
 from mcpsight.model.findings import Finding
 from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import summed
+
+# Every answer tells of them, and they are few.
+_GAPS = summed("SELECT time, line FROM {events} WHERE event = 'gap'")
 
 
 def findings(recordings: Recordings) -> list[Finding]:
@@ -31,4 +35,6 @@ def tool_lists(recordings: Recordings, listed: list[tuple[str, float]]) -> list[
 
 
 def of_kind(recordings: Recordings, kind: type[Event]) -> list[TimedEvent]:
+    if kind is GapEvent:
+        return recordings.events(f"FROM {_GAPS}")
     return recordings.events(f"FROM {{events}} WHERE event = '{kind.__struct_config__.tag}'")

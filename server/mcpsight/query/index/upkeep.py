@@ -33,6 +33,7 @@ _EDGE_BYTES = 4096
 # To check more than this would hold up every answer about a busy day.
 _ALWAYS_CHECKED_BYTES = 32 * 1024 * 1024
 _AT_REST_SECONDS = 600
+_SAVE_EVERY_SECONDS = 1
 # A growing file's last part is made anew with the new lines while it is small beside them. So the parts stay few.
 _ALWAYS_REDONE_BYTES = 512 * 1024
 _REDONE_PER_NEW_BYTE = 3
@@ -98,10 +99,10 @@ class Index:
                 self._update_home(self._home, files, progress)
             except (OSError, duckdb.IOException):
                 self._home = None
-        if not self._home and (stale := self._stale(files)):
+        if not self._home and (self._stale(files) or self._gone()):
             self._scratch.mkdir(0o700, exist_ok=True)
             self._clear_away(self._scratch)
-            for _ in self._update(stale, self._scratch, progress):
+            for _ in self._update(self._stale(files), self._scratch, progress):
                 pass
         return {file: self._files[file.name].parts for file in files}
 
@@ -162,23 +163,29 @@ class Index:
         _refuse_root_in(home)
         with locked(home, "index/lock"):
             self._load()
-            for name in self._gone():
-                del self._files[name]
             self._clear_away(self.folder)
-            self._has_lost_lines = False
+            self._has_lost_lines, saved = False, time.monotonic()
             try:
                 for _ in self._update(self._stale(files), self.folder, progress):
-                    replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+                    if time.monotonic() - saved > _SAVE_EVERY_SECONDS:  # So that a kill loses little.
+                        self._save(home)
+                        saved = time.monotonic()
             except BaseException:
                 with suppress(OSError):
                     self._clear_away(self.folder)
+                    self._save(home)
                 raise
-            replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+            self._save(home)
             if self._has_lost_lines:  # Whoever took a secret out of a file wants it gone now.
                 self._clear_away(self.folder)
 
+    def _save(self, home: Path) -> None:
+        replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+
     def _clear_away(self, folder: Path) -> None:
         """This comes before an update, so a part that it replaces lasts for a reader who is still using it."""
+        for gone in self._gone():
+            del self._files[gone]
         used = {Path(part.name).name for entry in self._files.values() for part in entry.parts}
         for file in folder.iterdir():
             if (name := _OURS.fullmatch(file.name)) and (name["part"] not in used or name["form"] == "draft"):
