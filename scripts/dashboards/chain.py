@@ -5,7 +5,7 @@ from mcpsight.rules.logql import ENDED, FAILED, count, fields, stream
 from . import colours, columns, tables
 from .board import finish, frame, text_box
 from .findings import FINDING_FIELDS, FINDING_TEXT
-from .panels import AnyPanel, tile
+from .panels import NOTHING, AnyPanel, tile
 from .queries import AUTO, ERROR_TEXT, formatted, in_range, newest_lines, or_else
 from .tables import Column
 
@@ -41,25 +41,29 @@ def _steps() -> AnyPanel:
         note='{{ if eq .event "log" }}{{ .message }}{{ else }}{{ .anomaly }}{{ end }}',
     )
     lines += formatted(message=_short_before_the_step("message"), note=_short_before_the_step("note"))
-    return tables.calls(
-        "Steps",
-        f"With a step, the {_BEFORE} before it and the {_AFTER} after; click a chain's id to move there. "
-        "Without one, the newest 500 calls with this id, across servers. A note is a finding or a logged exception.",
-        [
-            Column("mark", " ", 36, words=[colours.by_value({"▶": "rgba(87, 148, 242, 0.22)"})], marks_row=True),
-            columns.STEP,
-            columns.TIME,
-            columns.SERVER,
-            columns.TOOL,
-            Column("outcome", "Outcome", 130, words=[colours.by_value(colours.OUTCOME)]),
-            columns.a_duration("duration_ms", "Took"),
-            Column("message", "Message"),
-            Column("note", "Note", 220),
-            columns.CHAIN_AT_STEP,
-        ],
-        newest_lines(lines + ' | drop note=""', 1000),
-        "Time",
-    ).height(13)
+    return (
+        tables.calls(
+            "Steps",
+            f"With a step, the {_BEFORE} before it and the {_AFTER} after; click a chain's id to move there. "
+            "Without one, the newest 500 calls with this id, across servers. A note is a finding or a logged exception.",
+            [
+                Column("mark", " ", 36, words=[colours.by_value({"▶": "rgba(87, 148, 242, 0.22)"})], marks_row=True),
+                columns.STEP,
+                columns.TIME,
+                columns.SERVER,
+                columns.TOOL,
+                Column("outcome", "Outcome", 130, words=[colours.by_value(colours.OUTCOME)]),
+                columns.a_duration("duration_ms", "Took"),
+                Column("message", "Message"),
+                Column("note", "Note", 220),
+                columns.CHAIN_AT_STEP,
+            ],
+            newest_lines(lines + ' | drop note=""', 1000),
+            "Time",
+        )
+        .height(13)
+        .no_value(f"{NOTHING}. If Calls says 0, check the id and widen the time range.")
+    )
 
 
 def _around() -> AnyPanel:

@@ -1,13 +1,14 @@
-from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.builders import stat, table
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from mcpsight.rules.logql import BY_TOOL, count, fields
 
 from . import colours, columns, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame
-from .panels import AnyPanel, bars, tile
+from .panels import bars, calls_tile, tile
 from .queries import (
     AUTO,
+    CALLS,
     ERROR_TEXT,
     FINDINGS,
     about,
@@ -37,9 +38,9 @@ def _serious(anomaly: str) -> str:
     return f'{FINDINGS} | anomaly=~"{anomaly}" | severity!="info"'
 
 
-def _tile(title: str, description: str, query: str, colour: str = colours.DOUBTFUL) -> AnyPanel:
+def _tile(title: str, description: str, query: str, colour: str = colours.DOUBTFUL) -> stat.Panel:
     text = f"{description} Those of severity info are left out."
-    return tile(title, text, "locale", in_range(or_else(query)), levels=[(1, colour)])
+    return tile(title, text, "locale", in_range(or_else(query)), width=3, levels=[(1, colour)])
 
 
 def _list(title: str, description: str, severity: str) -> table.Panel:
@@ -59,7 +60,14 @@ def build() -> Dashboard:
         _tile("Hangs", "Calls that hung for long, or hung and did not succeed.", hung),
         _tile("Drift", "Tool lists that changed within a session.", count(_serious("drift"), AUTO)),
         _tile("Violations", "Messages that can break a client.", count(_serious("violation"), AUTO)),
-        _tile("Large replies", "Results too large for a model's context.", count(_serious("large_reply"), AUTO)),
+        _tile("Large replies", "Results too large for a model's context.", count(_serious("large_reply"), AUTO)).span(
+            4
+        ),
+        calls_tile(
+            "Calls that ended in the time range. With none, a zero beside this says little.",
+            in_range(or_else(count(CALLS, AUTO))),
+            5,
+        ),
         _list(
             "Warnings and critical findings",
             "An id leads to the steps around the finding. Read a changed description with care: "

@@ -6,7 +6,7 @@ from mcpsight.rules.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, q
 from . import colours, columns, failures, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
 from .limits import NO_CALLS, WINDOW_BOX
-from .panels import AnyPanel, bars, calls_tile, durations, graph, named, tile
+from .panels import NOTHING, AnyPanel, bars, calls_tile, durations, graph, named, tile
 from .pipeline import dropped_events
 from .queries import (
     AUTO,
@@ -30,6 +30,7 @@ _SESSIONS = stream('event="session"', SERVER)
 # The tiles add up this table's answers, which saves reading every call once for each of them.
 _TOOLS_ID = 100
 _CALLS, _SERVERS, _CALLERS, _P95 = (f"Value #{query}" for query in "ABCD")
+_HOW_TO_GET_CALLS = f"{NOTHING}. If Calls says None, record a server with: mcpsight wrap -- COMMAND"
 _TO_FINDINGS = {"title": "Findings", "url": "/d/mcp-findings?${__url_time_range}&${__all_variables}"}
 _OVER_THE_LIMIT = [(columns.ERROR_LIMIT + 1e-9, colours.BAD)]
 
@@ -116,8 +117,8 @@ def _tiles() -> list[AnyPanel]:
             levels=[(1, colours.DOUBTFUL)],
         ).override_by_field_type("number", [DynamicConfigValue("links", [_TO_FINDINGS])]),
         calls_tile(
-            "Tool calls that ended in the time range. To record a server: `mcpsight wrap -- COMMAND`. "
-            "If one is recorded and this stays empty, see the Pipeline dashboard.",
+            "Tool calls that ended in the time range. If a server is recorded and this stays at None, "
+            "see the Pipeline dashboard.",
             answers_of(_TOOLS_ID),
             width=3,
         ).transformations([steps.keep(_CALLS), steps.reduce("sum")]),
@@ -189,7 +190,9 @@ def build() -> Dashboard:
     calls, p95 = count_by_step(CALLS, "server"), quantile_by_step(0.95, CALLS, "server")
     panels = [
         *_tiles(),
-        bars("Calls by server", "Calls that ended in each step.", over_time(calls, "{{server}}")),
+        bars("Calls by server", "Calls that ended in each step.", over_time(calls, "{{server}}")).no_value(
+            _HOW_TO_GET_CALLS
+        ),
         failures.by_cause(FAILURES),
         durations(
             "p95 by server",

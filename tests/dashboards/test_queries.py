@@ -290,6 +290,7 @@ TRUTH = {
     "chain/Calls/A": numbers(where(with_the_id, direction=["response", "error"])),
     "chain/Failures/A": numbers(where(with_the_id, direction=["error"])),
     "chain/Findings/A": numbers(where(with_the_id, event=["anomaly"])),
+    "findings/Calls/A": numbers(calls),
     "findings/Loops/A": findings_of("loop"),
     "findings/Hangs/A": findings_of(
         "hung_call", "hung_call_resolved", measure=lambda group: len({e["span_id"] for e in group})
