@@ -153,7 +153,7 @@ class Echoes:
                 yield range(start, end)
 
     def _tells_nothing(self, first: int, second: int) -> bool:
-        """Plain wording beside an id. Each id is new, so that this search would read all the results again."""
+        """Whether the pair is plain wording beside an id. The id is judged alone, which spares a full scan."""
         if self._standings[first] and self._begins_sentence(first) and self._words[second].spelling.isdigit():
             return True  # As in "Order 1234".
         return any(self._is_plain_wording(a) and not self._standings[b] for a, b in ((first, second), (second, first)))

@@ -11,7 +11,7 @@ _MOST_SEARCHES_KEPT = 4096
 _SHORT = 1024
 """A text that is quicker to search again than to keep notes on."""
 _SEARCHED_FIRST = 32 * 1024
-"""Of the newest bytes, where an echo most often comes from."""
+"""So many of the newest bytes are searched first, since an echo most often comes from there."""
 
 
 class Recent:

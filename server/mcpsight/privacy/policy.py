@@ -89,7 +89,7 @@ def _searchable(values: Sequence[Any], whole: bool) -> Recent:
 class Privacy:
     def __init__(self, capture: Capture, key: bytes, known_secrets: Iterable[str] = ()) -> None:
         self.capture = capture
-        """For what belongs to no one tool."""
+        """The level for a text that belongs to no one tool."""
         self._key = key
         self._known_secrets = list(known_secrets)
         self._credentials: dict[tuple[str, ...], None] = {}
@@ -141,14 +141,14 @@ class Privacy:
         self._memory.results.add(b"", whole=False)
 
     def remember_credentials(self, credentials: tuple[str, ...]) -> None:
-        """Those of one HTTP request."""
+        """Takes those of one HTTP request, which are then masked at every level."""
         self._credentials.pop(credentials, None)
         self._credentials[credentials] = None
         if len(self._credentials) > _MOST_CREDENTIAL_SETS:
             del self._credentials[next(iter(self._credentials))]
 
     def _remember_secrets(self, secrets: Iterable[str]) -> None:
-        """They outlast other values, and are masked at every level."""
+        """Secrets are remembered for longer than other values, and are masked at every level."""
         for secret in secrets:
             if (6 if secret.isalpha() else _SHORTEST_SECRET) <= len(secret) <= _LONGEST_SECRET:
                 self._earlier_secrets.pop(secret, None)

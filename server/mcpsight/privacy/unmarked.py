@@ -31,7 +31,7 @@ _LOOKBEHIND = 24
 
 
 def unmarked_names(text: str, words: list[Word], standings: list[Standing]) -> Iterator[int]:
-    """The indexes of their words."""
+    """Yields the indexes of the words to mask."""
     strange = [at for at, word in enumerate(words) if not standings[at] and _is_strange(word)]
     if not strange:
         return

@@ -53,8 +53,9 @@ class LiveCall(msgspec.Struct, eq=False):
     whole: bool
     """False where `arguments` are only an outline of what was sent."""
     memory: Memory | None
-    """Of its session."""
+    """Its session's recent arguments and results, where several sessions share the server."""
     is_listed: bool
+    """Whether any tool list of the server's has named its tool."""
     after: tuple[str | None, Outcome | None] | None
     """The previous step's public name, and its outcome when this call started (None if it was still open)."""
     parent_span_id: str | None = None

@@ -21,7 +21,7 @@ class RecordedServer:
         self.handshakes = 0
         self.labels = ToolLabels()
         self.bytes_held = 0
-        """Of the arguments of open calls."""
+        """The size of the large arguments that open calls hold."""
         self.record = sink
 
     def stamp(self, at: Moment, session_id: str | None) -> tuple[int, str, str, str | None]:

@@ -17,7 +17,7 @@ _LARGE_RESULT = 16 * _KIB
 class SessionValues:
     def __init__(self, server: RecordedServer, *, shares_server: bool) -> None:
         self.memory = Memory(16 * _KIB, 32 * _KIB) if shares_server else None
-        """The server has a far larger one, from which other sessions' traffic can push this session's values."""
+        """This session's own, since other sessions' traffic can push its values out of the server's larger memory."""
         self._server = server
 
     def call_started(self, call: LiveCall, encoded_arguments: bytes) -> None:

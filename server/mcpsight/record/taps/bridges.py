@@ -27,7 +27,7 @@ def announce(home: Path, command: list[str], wrapper_pid: int) -> None:
     line = " ".join(command)
     if (url := _LOCAL_URL.search(line)) and _BRIDGE.search(line, 0, url.start()):
         with suppress(OSError), locked(home, f"{_FOLDER}/{url[1]}-{wrapper_pid}"):
-            pass
+            _live_bridges(f"{home}/{_FOLDER}")
 
 
 def is_from_a_wrapped_bridge(home: Path, client: tuple[str, int] | None, our_port: int | None) -> bool:
@@ -39,14 +39,22 @@ def is_from_a_wrapped_bridge(home: Path, client: tuple[str, int] | None, our_por
 
 @lru_cache(maxsize=256)
 def _has_bridge(folder: str, client_port: int, our_port: int | None, _period: float) -> bool:
-    with suppress(OSError, ValueError):
+    wrappers = [pid for port, pid in _live_bridges(folder) if port == our_port]
+    return any((client_port, our_port) in _ports_connected_under(pid) for pid in wrappers)
+
+
+def _live_bridges(folder: str) -> list[tuple[int, int]]:
+    """Each one's port and wrapper. The files of those that have ended are removed."""
+    found = []
+    with suppress(OSError):
         for name in os.listdir(folder):
-            port, wrapper_pid = map(int, name.split("-"))
-            if not psutil.pid_exists(wrapper_pid):
-                os.remove(f"{folder}/{name}")
-            elif port == our_port and (client_port, port) in _ports_connected_under(wrapper_pid):
-                return True
-    return False
+            with suppress(OSError, ValueError, OverflowError):
+                port, wrapper_pid = map(int, name.split("-"))
+                if psutil.pid_exists(wrapper_pid):
+                    found.append((port, wrapper_pid))
+                else:
+                    os.remove(f"{folder}/{name}")
+    return found
 
 
 def _ports_connected_under(pid: int) -> set[tuple[int, int]]:

@@ -22,8 +22,9 @@ from mcpsight.record.taps.http.unanswered import CLIENT_LEFT, Post
 from mcpsight.record.taps.http.wire import RequestHead, ResponseHead
 from mcpsight.record.taps.threaded import AUTH_STATUSES, Link, caller_key
 
-# How long a client has to resume a stream; and to follow a redirect, retry a failed resume, or send its cancel.
-_TIME_TO_RESUME, _TIME_TO_REACT = 30.0, 3.0
+_TIME_TO_RESUME = 30.0
+# For a client to follow a redirect, to retry a resume that failed, or to send its cancel.
+_TIME_TO_REACT = 3.0
 # The standard's answer is 404, but the TypeScript SDK's examples and mcp 1.x say this with a 400.
 _NO_SUCH_SESSION = re.compile(
     rb"(?i)(?:no valid|invalid|unknown|expired)(?: or \w+)? session|server not initialized|no transport found"
@@ -53,7 +54,7 @@ class Exchange:
         self._handshake: tuple[Frame, Json, Moment] | None = None
         """An `initialize`, kept back until the response tells whether it begins a session."""
         self._held_in: Link | None = None
-        """The conversation to which it belongs, until the server has let it in."""
+        """The conversation in which this request is kept back, until the server has let it in."""
         self._method: str | None = None
         self._body_hash = 0
         self._closing_cancels = False
@@ -218,7 +219,7 @@ class Exchange:
 
     def _turned_away(self, at: Moment) -> None:
         opens_a_stream = self._head.method == "GET" and self._head.accepts_events
-        # One that was slow to be refused is on record already, and ends as a failure.
+        # A request that was refused only after the longest hold is on record as a call, and ends as a failed one.
         if self._status in AUTH_STATUSES and not self._post and (self._method or opens_a_stream):
             self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
         if link := self._held_in:

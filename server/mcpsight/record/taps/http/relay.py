@@ -137,7 +137,7 @@ class Passage:
         self._copy = Copy(self._relay.tap)
         self._task: asyncio.Task[None] | None = None
         self._unsent: list[bytes] | None = None
-        """While the connection is being made."""
+        """What has come of the request while the connection to the target is being made."""
         self._repeatable: bytes | None = None
         """The whole request, while it is unanswered on a kept connection, which the server may just have closed."""
         self._after_upload: Callable[[], None] | None = None
@@ -209,7 +209,7 @@ class Passage:
         except (OSError, UnicodeError) as error:
             status, what_happened = refusals.explain(error)
             self._unsent = None
-            # It is a call all the same, so all of it is read first.
+            # The request is read to its end first, so that it is recorded as a failed call.
             self._once_uploaded(lambda: self._fail(status, what_happened))
             return
         self._unsent = None

@@ -18,7 +18,7 @@ def may_name_an_endpoint(request: RequestHead) -> bool:
 class Route:
     def __init__(self, target: Target, gateway: Target | None, guard: Guard, own_name: str) -> None:
         self.target, self._guard, self._own_name = target, guard, own_name
-        # For an https target, a gateway only carries the bytes.
+        # The gateway is the network's own proxy. For an https target it only carries a tunnel's bytes.
         self._gateway = gateway if target.url.scheme == "http" else None
         self.plan = lru_cache(maxsize=128)(self._plan)
 

@@ -24,7 +24,7 @@ class Post:
         self.events: dict[bytes, int] = {}
         """The latest event ids, by any of which the client may resume, each with a hash of its data."""
         self.redirected_body: int | None = None
-        """A hash of it, while the client has yet to follow the redirect."""
+        """A hash of the request's body, while the client has yet to follow a redirect."""
 
 
 class _Wait(NamedTuple):

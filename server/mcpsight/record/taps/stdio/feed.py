@@ -31,6 +31,7 @@ _SILENT_FOR = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 60.0
 # Before Python 3.12, a write to a full pipe on Windows always waits.
 _LARGEST_SENT_AT_ONCE = -1 if sys.platform == "win32" else 32 * 1024
+# A replacement gets these anew.
 _SENT_TO_EACH = (records.START, records.RESUME, records.EXIT)
 _pack = records.HEADER.pack
 
@@ -44,9 +45,11 @@ class Feed:
         self._held: deque[records.Record] = deque()
         self._held_bytes = 0
         self._first_sent_up_to = 0
+        """How many bytes of the first held record the recorder has had."""
         self._is_behind = False
         self._behind_flag = os.pipe()
         self._missed: dict[int, tuple[int, bool]] = {}
+        """For each sender, the lines that were dropped, and whether the last was cut."""
         self._last_sent = dict.fromkeys(records.TRAFFIC, b"\n")
         self._exit: records.Record | None = None
         self._recorder = self._start_recorder()
@@ -54,7 +57,7 @@ class Feed:
         threading.Thread(target=self._deliver, daemon=True).start()
 
     def forward_request(self, target: int, chunk: bytes) -> None:
-        """The copy goes while the server works. It takes its place first, or a fast reply could overtake it."""
+        """The copy is sent while the server works, but queued first, or a fast reply could overtake it."""
         self._in_order.append((records.FROM_CLIENT, time(), monotonic(), chunk))
         try:
             write_all(target, chunk)
@@ -192,7 +195,7 @@ class Feed:
             dead, self._recorder = self._recorder, successor
             os.close(dead.input)
             mid_line = [not self._last_sent[sender].endswith(b"\n") for sender in records.TRAFFIC]
-            # The dead one may have had these, or a part of the first.
+            # Held records are sent again from their start, even if the dead recorder had a part of them.
             waiting = [record for record in self._held if record[0] not in _SENT_TO_EACH]
             lost = successor.inherit(dead)
             self._held.clear()

@@ -11,7 +11,7 @@ from mcpsight.record.taps.stdio.streams import CHUNK, STDIN, read
 
 _MOST_WAITING_BYTES = 256 * 1024 * 1024
 _BATCH_BYTES = 256 * 1024
-# Records gather in the pipe during a pause, so that each does not wake us. In a burst it would overflow in a long one.
+# We pause between reads, so that each record does not wake us. In a burst, a long pause would let the pipe fill.
 _LONG_PAUSE, _SHORT_PAUSE = 0.01, 0.002
 # Recording waits for a lull in the traffic, so that it seldom competes with a call for the processor.
 _LULL, _LONGEST_WAIT_FOR_LULL = 0.025, 0.25

@@ -29,7 +29,7 @@ assert sys.platform != "win32"
 _STOPPING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 # A client that signals a whole tree gets from one process to the next within this time.
 _TREE_WALK, _GLANCE = 0.1, 0.005
-# One that has been asleep for this many glances in a row is walking no tree.
+# A sender that has been asleep for this many glances in a row is walking no tree.
 _GLANCES_AT_REST = 3
 
 
@@ -91,6 +91,7 @@ class Supervisor:
             self._feed.tell(records.TOLD_TO_STOP)
 
     def _server_has_had(self, number: int, sender: int) -> bool:
+        """Whether the signal reached the witness too, and so went to a group or tree that the server is in."""
         asked, at_rest = time.monotonic(), deque([False], _GLANCES_AT_REST)
 
         def is_settled() -> bool:
@@ -106,7 +107,7 @@ class Supervisor:
         return False
 
     def _question_witness(self) -> None:
-        """That is the end of it, so another takes its place first."""
+        """Asking a witness ends it, so another is started first."""
         questioned, self._witness = self._witness, self._new_witness()
         number = questioned.dismiss()
         self._seen_by_server[number] = time.monotonic()
@@ -123,7 +124,7 @@ class Supervisor:
 
     def _close(self, descriptor: int) -> None:
         shut(descriptor)
-        self._question_witness()  # It holds a copy.
+        self._question_witness()  # The witness holds a copy of the descriptor, and its successor will not.
 
     def _end_input(self) -> None:
         self._close(self._server.stdin)

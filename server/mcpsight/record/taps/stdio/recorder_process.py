@@ -61,7 +61,7 @@ class RecorderProcess:
                 if self.state == records.STALLED:
                     on_news()
         self._reap()
-        self._relay.join(1)  # Its last lines, unless the client does not read them.
+        self._relay.join(1)  # For its last warnings. A client that does not read stderr would hold this up for ever.
         self.has_ended = True
         on_news()
 

@@ -57,7 +57,7 @@ class Witness:
         return self._signal is not None
 
     def dismiss(self) -> int | None:
-        """The signal that it has had, if any. It takes that before it reads, so none that was sent is overlooked."""
+        """Ends the shell, and returns the signal that it had, if any. One that is pending kills it before it reads."""
         if self._pid:
             with suppress(OSError):
                 os.write(self._leash, b"\n")
