@@ -10,6 +10,7 @@ from .queries import AUTO, ERROR_TEXT, formatted, in_range, newest_lines, or_els
 from .tables import Column
 
 _BEFORE, _AFTER = 5, 100
+_NOT_FOUND = f"{NOTHING}. If Calls says 0, check the id and widen the time range."
 _STEP = '"${step:percentencode}"'
 # An absent label equals "", so the last of these makes an empty box select everything.
 _IDS = ("chain_id", "trace_id", "agent_id", "session_id", "no_id")
@@ -62,7 +63,7 @@ def _steps() -> AnyPanel:
             "Time",
         )
         .height(13)
-        .no_value(f"{NOTHING}. If Calls says 0, check the id and widen the time range.")
+        .no_value(_NOT_FOUND)
     )
 
 

@@ -203,6 +203,5 @@ def build() -> Dashboard:
         _alerts(),
         _tools(),
         _clients(),
-        failures.newest(),
     ]
-    return finish(page, panels, folded=("Load", _load()))
+    return finish(page, panels, folded=("Failed calls and load", [failures.newest(), *_load()]))

@@ -95,7 +95,7 @@ def test_the_overview_adds_up_and_a_strangers_text_stays_text(incident, on_call,
     calls = [e for e in incident.traffic.events if ended(e) and e["server"] == "pay" and now - 3600 < e["at"] <= now]
     failed = sum(call.get("blame") == "server" for call in calls)
 
-    assert on_call.open(f"/d/mcp-overview?var-server=pay&from={now - 3600}000&to={now}000{frames}") == []
+    assert on_call.open(f"/d/mcp-overview?var-server=pay&from={now - 3600}000&to={now}000&open-rows{frames}") == []
 
     assert on_call.text("Calls") == f"{len(calls):,}"
     assert on_call.text("Server's failures").replace(" ", "") == f"{failed / len(calls):.1%}"
