@@ -34,6 +34,8 @@ ELSEWHERE = {
     "scripts/test": "cli/test_demo.py",
     "python3 -m venv .venv && .venv/bin/pip install .": "cli/test_demo.py",
     "scripts/verify": "stack/test_running.py",
+    ".ci/preview-tools": "dashboards/preview.py",
+    ".venv/bin/python scripts/preview": "dashboards/preview.py",
     "openssl req": "stack/test_beyond_one_machine.py",
     "mcpsight replay": "test_troubleshooting.py",
     ".venv/bin/pip install atheris && .venv/bin/python tests/fuzz.py": "test_fuzz_targets.py",

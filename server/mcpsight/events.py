@@ -21,7 +21,6 @@ Cause = Literal[
 ]
 Blame = Literal["caller", "server"]
 Severity = Literal["info", "warning", "critical"]
-FindingKind = Literal["loop", "hung_call", "hung_call_resolved", "drift", "violation", "crash", "large_reply"]
 
 ERROR_OUTCOMES: frozenset[Outcome] = frozenset({"tool_error", "unflagged_error", "protocol_error", "transport_error"})
 
