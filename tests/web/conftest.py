@@ -24,6 +24,7 @@ def visit(browser):
             page.on("request", lambda request: request.url.startswith((origin, "data:")) or strays.append(request.url))
             page.on("pageerror", strays.append)
             page.goto(url)
+            page.locator("progress").wait_for(state="detached")
             return page
 
         yield opened

@@ -12,7 +12,7 @@ from mcpsight.views.web.times import shown
 from mcpsight.wording import period
 
 _LABELS = 4
-OPEN_SECONDS = 3600
+OPEN_SECONDS = 86400
 """After this long, a call with no end is more likely to have lost its recorder than to be running."""
 
 
@@ -76,15 +76,15 @@ class Axis(NamedTuple):
 
     start: float
     end: float
+    total_ms: float | None
+    """None while a call has no end."""
 
     @classmethod
     def of(cls, calls: Sequence[Call]) -> "Axis":
-        end = time.time() if any(map(is_open, calls)) else 0
-        return cls(min(call.started for call in calls), max(end, *(call.ended for call in calls)))
-
-    @property
-    def total_ms(self) -> float:
-        return (self.end - self.start) * 1000
+        start, end = min(call.started for call in calls), max(call.ended for call in calls)
+        if any(call.outcome == UNENDED for call in calls):
+            return cls(start, end + (end - start) / 4, None)  # Room for its bar, which runs off the edge.
+        return cls(start, end, (end - start) * 1000)
 
     def style(self, call: Call) -> str:
         length = (self.end - self.start) or 1

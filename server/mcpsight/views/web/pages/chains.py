@@ -17,6 +17,8 @@ from mcpsight.views.web.pages.calls import around, detail
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 
 _STEPS_A_PAGE = 100
+_SEQUEL_SECONDS = 600
+"""The link to its agent's timeline shows this much of what came after a chain."""
 
 
 def show_list(visit: Visit) -> View:
@@ -36,12 +38,13 @@ def show(visit: Visit) -> View:
     if "page" not in here:
         place = next(place for place, step in enumerate(timeline) if step is chosen)
         paging = paging._replace(number=place // _STEPS_A_PAGE + 1)
-    page = page_of(timeline, paging)
+    page, after = page_of(timeline, paging), chain.ended + _SEQUEL_SECONDS
     return View(
         "chain",
         f"Chain {chain.chain_id[:8]}",
         around(chain.server, chain.started, time.time() if chain.unended else chain.ended),
         chain=chain,
+        its_place=int(after) if after < time.time() and not chain.unended else None,
         notes=notes_on(chain),
         page=page,
         axis=Axis.of([step.call for step in page.rows or timeline]),

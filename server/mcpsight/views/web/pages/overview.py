@@ -8,7 +8,7 @@ from mcpsight.model.calls import Call
 from mcpsight.query import figures
 from mcpsight.query.browsing import calls, series
 from mcpsight.query.browsing.findings import ended_hangs, finding_groups
-from mcpsight.query.browsing.paging import Page, Paging
+from mcpsight.query.browsing.paging import Paging, page_of
 from mcpsight.query.groups import FindingGroup
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
@@ -17,7 +17,7 @@ from mcpsight.views.web import charts
 from mcpsight.views.web.pages.errors import error_groups
 from mcpsight.views.web.pages.view import View, Visit
 
-_OPEN_SHOWN = Paging(size=5)
+_OPEN_SHOWN = 5
 
 
 def show(visit: Visit) -> View:
@@ -45,7 +45,7 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
         errors=error_groups(recordings),
         findings=findings,
         ended=ended_hangs(recordings, (sample for group in findings for sample in group.samples)),
-        open_now=_open_now(recordings),
+        open_now=page_of(_open_now(recordings), Paging(size=_OPEN_SHOWN)),
         charts=[
             charts.over_time("Calls", *series.calls_over_time(recordings), here, here.view),
             charts.by_latency(series.latencies(recordings)),
@@ -64,11 +64,11 @@ def _each_kind_first(groups: list[FindingGroup]) -> list[FindingGroup]:
     )
 
 
-def _open_now(recordings: Recordings) -> Page[Call] | None:
-    """Also those that began before the selected time: they are the ones that have hung the longest."""
+def _open_now(recordings: Recordings) -> list[Call]:
+    """The oldest first, even if they began before the selected time: they have hung the longest."""
     now = time.time()
     if recordings.selection.span[1] < now:
-        return None
+        return []
     since = period_around(now - charts.OPEN_SECONDS, now).since
     lately = recordings.narrowed(recordings.selection._replace(since=since))
-    return calls.call_page(lately, calls.unended(lately), _OPEN_SHOWN)
+    return list(lately.each_call(f"FROM (FROM {calls.unended(lately)} ORDER BY time LIMIT {_OPEN_SHOWN + 1})"))
