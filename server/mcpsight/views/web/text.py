@@ -56,4 +56,8 @@ def _shared_start(one: list[str], other: list[str]) -> int:
 def _matched(before: list[str], after: list[str]) -> Iterator[Piece]:
     for change, start, end, new_start, new_end in SequenceMatcher(str.isspace, before, after).get_opcodes():
         was, now = "".join(before[start:end]), "".join(after[new_start:new_end])
-        yield from [("same", now)] if change == "equal" else [("removed", was), ("added", now)]
+        if change == "equal":
+            yield "same", now
+        else:
+            yield "removed", was
+            yield "added", now
