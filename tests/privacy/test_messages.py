@@ -84,6 +84,7 @@ def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, te
         "sqlite3.OperationalError: client.frobnicate is not a function",
         "Slack said not_authed to a non-idempotent OAuth2 call over IPv6",
         "ORA-00942: no such view, or error code P2002",
+        "keepalive_timeout must be 0-65535 for client.frobnicate in jinja2",
         "Cannot find module 'left-pad'",
         "Call 'summon_champion' first, with a 'region' of 'north' or 'south'",
         "The selected champion is invalid",

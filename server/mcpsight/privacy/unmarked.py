@@ -12,11 +12,11 @@ _IDENTIFIER = re.compile(
     r"(?a)(?<![\w@#])(?<!\w[.-])"
     r"(?:[@#]\w++(?:[.@-]\w++)*+|\w++(?:[.@-]\w++)++|(?=[A-Za-z0-9]*+_|[A-Za-z]++\d|\d++[A-Za-z])\w++)"
 )
-# The same shapes, where they are the server's own: an exception, an error code, a word with a prefix, an amount.
+# The same shapes, where they are the server's own: an exception, an error code, a word with a prefix, a range.
 _CODE = re.compile(
     r"[\w.]*(?:Error|Exception|Warning)|[\w.]+\.errors?\.\w+"
     r"|(?:[a-z]+_)*(?:not?|invalid|missing|unknown|bad|too|error|failed|denied|expired|exceeded|required)(?:_[a-z]+)*"
-    r"|(?i:non|re|pre|un|multi|auto|sub)-[a-z]+|\d+[a-zA-Z]{1,2}"
+    r"|(?i:non|re|pre|un|multi|auto|sub)-[a-z]+|\d+[a-zA-Z]{1,2}|[01]-\d+"
 )
 _AFTER_CODE = re.compile(r"\(| is not (?:a function|a constructor|defined|iterable)")
 _ERROR_CODE = re.compile(r"(?=.*[A-Z])[A-Z0-9-]{4,10}")
@@ -27,6 +27,11 @@ _BEFORE_A_NAME = re.compile(
     r"|tenant|password|named|called|entry|keyerror|value|input|name|received|got"
     r"|benutzer|usuario|utilisateur|пользователь)(?: id)?:? \Z"
 )
+_BEFORE_AN_IDENTIFIER = re.compile(
+    rf"{_BEFORE_A_NAME.pattern}|\b(?:bucket|table|database|project|repo(?:sitory)?|branch|channel|team|group|pod|host"
+    r"|namespace|workspace|organi[sz]ation|order|invoice|id|(?:access|belongs) to|(?:denied|failed) for|in as):? \Z"
+)
+_MARK_OF_AN_ID = re.compile(r"[@#]|\d\d|\d[A-Za-z]+\d")
 _LOOKBEHIND = 24
 
 
@@ -37,8 +42,14 @@ def unmarked_names(text: str, words: list[Word], standings: list[Standing]) -> I
         return
     for match in _IDENTIFIER.finditer(text):
         start, end = match.span()
-        if any(start <= words[at].start < end for at in strange) and not _is_code(text, start, end):
-            yield from (at for at, word in enumerate(words) if start <= word.start < end)
+        pieces = [at for at, word in enumerate(words) if start <= word.start < end]
+        if set(pieces).isdisjoint(strange) or _is_code(text, start, end):
+            continue
+        # `keepalive_timeout` and `sys.stdin` have a word of software in them, which a person's name seldom has.
+        is_foreign = len(pieces) > 1 and all(at in strange or len(words[at].text) < 3 for at in pieces)
+        is_named = _BEFORE_AN_IDENTIFIER.search(text, max(0, start - _LOOKBEHIND), start)
+        if is_foreign or is_named or _MARK_OF_AN_ID.search(match[0]):
+            yield from pieces
     for at in strange:
         word = words[at]
         follows_its_kind = _BEFORE_A_NAME.search(text, max(0, word.start - _LOOKBEHIND), word.start)
