@@ -1,5 +1,8 @@
 """Error groups, a tool's advice, comparisons, tasks and real values."""
 
+import os
+import socket
+import subprocess
 import time
 
 import pytest
@@ -8,7 +11,7 @@ from playwright.sync_api import expect
 from browser import dashboard, tile
 from conversation import tool
 from mcpsight.events import AUTH_REJECTED
-from programs import everything_in, invoke
+from programs import everything_in, invoke, program, recorded
 from recordings import Session
 from transcripts import ClaudeCode
 
@@ -121,3 +124,21 @@ def test_a_task_spans_servers_and_its_values_are_read_only_when_asked_and_never_
         transcript.path.unlink()
         page.reload()
         expect(page.locator(".card.call")).to_contain_text("No transcript on this machine has this call")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_of_the_machine_gets_no_values(home, user):
+    ClaudeCode(user, start=NOW - 500).prompt().call("find", {"text": "zebra crossing"}).save()
+    invoke("import", "--home", home)
+    chain = recorded(home).ends().only["chain_id"]
+    with dashboard(home) as url, socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as ours:
+
+        def seen_by(name, *options):
+            command = [program("curl"), "-sS", "--noproxy", "*", *options, f"{url}/?view=chain&chain={chain}&values=1"]
+            return subprocess.run(command, user=name, capture_output=True, text=True, check=True).stdout
+
+        assert "zebra" in seen_by("root")
+        for options in ([], ["-H", f"X-Forwarded-For: 127.0.0.1:{ours.getsockname()[1]}"]):
+            page = seen_by("nobody", *options)
+            assert "zebra" not in page
+            assert f"mcpsight chains {chain} --values" in page

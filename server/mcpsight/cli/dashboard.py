@@ -35,7 +35,12 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
     if browser:
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     config = uvicorn.Config(
-        application(source), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
+        application(source),
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,  # Else a header could name another user's connection as the visitor's.
+        timeout_graceful_shutdown=2,
     )
     with tidy_on_term(), listener, source, suppress(KeyboardInterrupt):
         source.in_turn(compile_templates)

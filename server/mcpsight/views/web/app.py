@@ -23,6 +23,7 @@ from mcpsight.views.web.pages import calls, chains, compare, errors, events, fin
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 from mcpsight.views.web.rendering import render
 from mcpsight.views.web.source import Source
+from mcpsight.views.web.visitor import is_own_user
 
 _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "overview": {"overview": overview.show},
@@ -59,8 +60,10 @@ def application(source: Source) -> ASGIApp:
 
     def page(request: Request) -> Response:
         here = Address(request.query_params)
-        # Real values are looked up each time, and not even kept in memory.
-        drawn = partial(_answer, source, here) if "values" in here else partial(remembered, request.url.query)
+        if "values" in here:  # They are looked up each time, and not even kept in memory.
+            drawn = partial(_answer, source, here, may_read_transcripts=is_own_user(request))
+        else:
+            drawn = partial(remembered, request.url.query)
         answer = source.in_turn(lambda: drawn(source.version()))
         while "text/html" in request.headers.get("accept", "") and not wait([answer], _GLANCE_SECONDS).done:
             if (done := source.indexed) is not None:
@@ -79,7 +82,7 @@ def application(source: Source) -> ASGIApp:
     return _only_from_here(Starlette(routes=routes))
 
 
-def _answer(source: Source, here: Address, version: str) -> Response:
+def _answer(source: Source, here: Address, version: str, may_read_transcripts: bool = False) -> Response:
     is_filtered = here.view not in _UNFILTERED
     frame: dict[str, object] = {"filters": filters(here, []) if is_filtered else None}
     try:
@@ -92,7 +95,7 @@ def _answer(source: Source, here: Address, version: str) -> Response:
             if not (names or selection.since or selection.until):
                 return _framed(overview.welcome(source.settings), here, version, blind=blind_spots(recordings))
             frame["filters"] = filters(here, names)
-        view = _TABS[tab][here.view](Visit(here, recordings, source.settings))
+        view = _TABS[tab][here.view](Visit(here, recordings, source.settings, may_read_transcripts))
         frame["blind"] = blind_spots(recordings.narrowed(view.covers or selection))
     except MovedError as moved:
         return RedirectResponse(f"/{moved}", headers=_HEADERS)

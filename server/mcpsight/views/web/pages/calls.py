@@ -26,10 +26,11 @@ class Detail(NamedTuple):
     with_values: Call
     """With what the client's transcript adds, if that was asked for."""
     was_asked: bool
+    was_allowed: bool
 
 
 def show_list(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     paging, order, chain = here.paging(), _ORDERS.get(here.get("sort"), "time"), here.get("chain")
     if (which := here.get("show")) in _TABLES:
         table = _TABLES[which]
@@ -46,7 +47,7 @@ def show_list(visit: Visit) -> View:
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     call = calls.call_at(recordings, here.number("started") or 0, here.get("of") or "", here.get("id") or "")
     if call is None:
         raise AddressError("that call is not in the recordings. It may have been pruned.")
@@ -60,6 +61,6 @@ def around(server: str, first: float, last: float) -> Selection:
 
 def detail(visit: Visit, step: Step) -> Detail:
     call, is_asked = copy.copy(step.call), "values" in visit.here
-    if is_asked:
+    if is_asked and visit.may_read_transcripts:
         add_values([call], visit.settings)
-    return Detail(step, call, is_asked)
+    return Detail(step, call, is_asked, visit.may_read_transcripts)

@@ -22,7 +22,7 @@ _SEQUEL_SECONDS = 600
 
 
 def show_list(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     page = chain_page(recordings, "failed" in here, here.paging())
     whole = recordings.narrowed(recordings.selection._replace(until=None, tool=None))
     listed = sql.texts(chain.chain_id for chain in page.rows)

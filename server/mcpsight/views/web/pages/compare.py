@@ -9,7 +9,7 @@ from mcpsight.views.web.pages.view import View, Visit
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     sides = [side.strip() for name in ("before", "after") if (side := here.get(name))]
     comparison, problem = verdicts.Comparison(), None
     try:

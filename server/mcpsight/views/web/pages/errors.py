@@ -38,7 +38,7 @@ def show_list(visit: Visit) -> View:
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     key = here.get("error") or ""
     table = calls.failures_of_group(key)
     named = recordings.tuples(f"SELECT server, coalesce(method, tool_name) FROM {table} LIMIT 1")

@@ -5,6 +5,6 @@ from mcpsight.views.web.pages.view import View, Visit
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     page = event_page(recordings, here.get("kind"), here.paging())
     return View("events", "Events", page=page, kinds=kinds(recordings))

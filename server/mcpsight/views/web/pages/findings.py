@@ -8,7 +8,7 @@ _CARDS_A_PAGE = 25
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     paging = here.paging(_CARDS_A_PAGE)
     if kind := here.get("kind"):
         each = finding_page(recordings, Wanted(kind, here.get("severity"), here.get("rule")), paging)

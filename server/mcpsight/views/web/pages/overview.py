@@ -33,7 +33,7 @@ def welcome(settings: Settings) -> View:
 
 def summary(visit: Visit, template: str, title: str, **more: object) -> View:
     """Of all that is selected, be that everything or one tool."""
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     findings = _each_kind_first(finding_groups(recordings))
     return View(
         template,

@@ -14,7 +14,7 @@ _PAUSE_SECONDS = 30
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     kind: work.Worker = "task" if "task" in here else "agent"
     unended, paging = calls.unended(recordings), here.paging(_CALLS_A_PAGE)
     listed = work.work_page(recordings, kind, unended, here.paging(_LISTED, "list_"))

@@ -24,7 +24,7 @@ _ORDERS: dict[str, Callable[[ToolFigures], float | None]] = {
 
 
 def show_list(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     order = _ORDERS.get(here.get("sort") or "", _ORDERS["errors"])
     tools = sorted(figures.by_tool(recordings), key=lambda tool: -(order(tool) or 0))
     called = {(tool.server, tool.tool_name) for tool in tools}
@@ -40,7 +40,7 @@ def show_list(visit: Visit) -> View:
 
 
 def show(visit: Visit) -> View:
-    here, recordings, _ = visit
+    here, recordings = visit.here, visit.recordings
     if not (name := here.get("tool")):
         raise MovedError(here.to("tools"))
     return summary(visit, "tool", name, advice=advise(recordings), definitions=figures.definition_sizes(recordings))

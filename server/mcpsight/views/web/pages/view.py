@@ -12,6 +12,7 @@ class Visit(NamedTuple):
     here: Address
     recordings: Recordings
     settings: Settings
+    may_read_transcripts: bool
 
 
 class View:
