@@ -61,10 +61,13 @@ def test_the_recorder_alone_is_the_same_package_and_imports_only_what_it_install
     recorder = [file for part in ("record", "log", "privacy") for file in (PACKAGE / part).rglob("*.py")]
     of_the_proxy = PACKAGE / "record/taps/http"
     used = {name[0] for file in recorder if file.parent != of_the_proxy for name in imports_of(file)}
-    installed = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in alone["dependencies"]}
+    installed, in_all = (
+        {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in project["dependencies"]}
+        for project in (alone, whole)
+    )
     with_mcp = {"anyio", "fastmcp", "mcp", "pydantic", "referencing", "starlette", "uvicorn"}
 
-    assert (alone["version"], set(alone["dependencies"]) <= set(whole["dependencies"])) == (whole["version"], True)
+    assert (alone["version"], installed <= in_all) == (whole["version"], True)
     assert used - sys.stdlib_module_names - installed - with_mcp == {"mcpsight"}
 
 
