@@ -46,7 +46,7 @@ def _steps() -> AnyPanel:
         tables.calls(
             "Steps",
             f"With a step, the {_BEFORE} before it and the {_AFTER} after; click a chain's id to move there. "
-            "Without one, the newest 500 calls with this id, across servers. A note is a finding or a logged exception.",
+            "Without one, the newest 500 calls with this id, across servers. A note is a finding or an exception.",
             [
                 Column("mark", " ", 36, words=[colours.by_value({"▶": "rgba(87, 148, 242, 0.22)"})], marks_row=True),
                 columns.STEP,
