@@ -79,6 +79,14 @@ def test_a_large_change_in_a_few_calls_is_too_few_to_tell(home):
     assert "too few calls to tell" in invoke("compare").stdout
 
 
+@pytest.mark.parametrize(("failures", "found"), [(1, []), (2, []), (3, [("shop", "search", "new_error")])])
+def test_a_new_error_must_come_three_times_however_many_calls_went_well_before(home, failures, found):
+    release(home, "1", LAST_WEEK, calls=200)
+    release(home, "2", YESTERDAY, calls=failures, errors={EXCEPTION: failures})
+
+    assert [each for each in regressions() if each[2] == "new_error"] == found
+
+
 def test_versions_periods_folders_and_tool_lists_give_the_same_answer(home, tmp_path):
     for folder, versions in ((home, "12"), (tmp_path / "unversioned", "11")):
         release(folder, versions[0], LAST_WEEK, errors={"No such order": 3})

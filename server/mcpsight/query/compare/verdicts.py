@@ -31,6 +31,7 @@ _FALSE_ALARMS = 0.01
 _TESTS_OF_A_TOOL = 4
 _NOTICEABLE_MS = 50
 _RARE = 12
+_FEWEST_NEW_ERRORS = 3
 _MANY_ATTEMPTS, _MANY_CHAINS = 10, 5
 
 
@@ -177,7 +178,7 @@ class Judge:
         rivals = sum(other is not group and (other.cause == "bug" or not is_bug) for other in self._rare)
         # With equal sides and no rivals, that is four of an exception, or six of any other error.
         limit = (0.0625 if is_bug else 0.02) / (1 + rivals)
-        is_large = group.blame == "server" and group.count >= after.figures.calls / 1000
+        is_large = group.blame == "server" and group.count >= max(_FEWEST_NEW_ERRORS, after.figures.calls / 1000)
         return is_large and chance.of_more_hits(*_counts(before, [], after, [group])) <= limit
 
     def _is_slower(self, before: Sample, after: Sample) -> bool:
