@@ -29,14 +29,14 @@ def exercise(client, prefix=""):
     client.call(f"{prefix}crash")
 
 
-def check(home):
+def check(home, tools=5):
     events = recorded(home)
     assert events.ends().values("server", "tool_name", "outcome", "error_type", "raised_at") == [
         ("app", "double", "ok", None, None),
         ("app", "crash", "tool_error", "JSONDecodeError", f"deployed:parse:{line_that_raises()}"),
     ]
     assert events.where(phase="end").values("client") == ["tester"]
-    assert events.where(event="tools").values("tool_count") == [5]
+    assert events.where(event="tools").values("tool_count") == [tools]
     assert events.findings() == events.where(event="gap") == []
 
 
@@ -73,7 +73,7 @@ def test_a_server_mounted_in_a_plain_parent_is_recorded_and_the_parent_is_not(py
         client.call("own")
         exercise(client, "kid_")
 
-    check(home)
+    check(home, tools=6)
 
 
 @pytest.mark.parametrize(("python", "sdk"), environments_with("mcp")[:2])

@@ -54,6 +54,8 @@ class Worker:
         self._hurry: SimpleQueue[None] = SimpleQueue()
         self._started = threading.Lock()
         self._bytes_given = self._bytes_done = 0
+        self.is_dying = False
+        """A fatal signal has come, and the process lives on only to write its backlog."""
         self._active: dict[WorkingTap, int] = {}
         """The taps that have work or wait for a time, each with its messages that are read but not yet written."""
         for tap in list(self.taps):
@@ -74,6 +76,8 @@ class Worker:
                 threading.Thread(target=self._work, name="mcpsight", daemon=True).start()
             except RuntimeError:  # The system has no thread to spare. The next job tries again.
                 self._started.release()
+        if size and self.is_dying:
+            threading.Event().wait()  # Alone, the server would be dead: it must start no call and send no reply.
         return True
 
     def drain(self, first: Job = lambda: None) -> threading.Event:

@@ -83,6 +83,7 @@ def _hear(number: int) -> None:
 def _finish_and_die(number: int, reader: int) -> None:
     assert sys.platform != "win32"
     if os.read(reader, 1):
+        WORKER.is_dying = True
         try:
             WORKER.finish(_TIME_AFTER_A_SIGNAL)
         finally:
