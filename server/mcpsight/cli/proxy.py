@@ -2,6 +2,7 @@
 
 import ipaddress
 import shlex
+from contextlib import suppress
 
 import click
 
@@ -42,7 +43,7 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
     if not all(allowed):
         raise Problem("--allow-host must be a host's name alone, such as mcp.example.com.")
     chosen = load_settings(flags)
-    with listen("--listen", address) as listener:
+    with listen("--listen", address) as listener, suppress(KeyboardInterrupt):
         bound, port = listener.getsockname()[:2]
         if target.is_at(bound, port):
             raise Problem("--target is the proxy's own address. Give it the server's URL, or choose another --listen.")
