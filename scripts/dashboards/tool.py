@@ -11,7 +11,6 @@ from .queries import (
     FAILURES,
     SERVER,
     TOOL,
-    answers_of,
     count_by_step,
     formatted,
     in_range,
@@ -23,14 +22,12 @@ from .queries import (
 from .tables import Column
 
 BUCKETS_MS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 300000)
-_OUTCOMES_ID = 101
 
 
 def _headline() -> list[AnyPanel]:
     failure_tile, failure_graph = limits.failure_panels(CALLS, FAILURES)
     p95_tile, p95_graph = limits.p95_panels(CALLS + TIMED)
-    calls = calls_tile("Calls that ended in the time range.", answers_of(_OUTCOMES_ID))
-    calls.transformations([steps.keep("Value #A"), steps.reduce("sum")])
+    calls = calls_tile("Calls that ended in the time range.", in_range(or_else(count(CALLS, AUTO))))
     cause = limits.leading_cause(FAILURES)
     return [failure_tile, cause, p95_tile, calls, failure_graph, failures.by_cause(FAILURES), p95_graph]
 
@@ -50,12 +47,7 @@ def _outcomes() -> AnyPanel:
     answered = count(stream('direction="response"', SERVER, TOOL) + fields("outcome"), AUTO, "direction, outcome")
     failed = count(FAILURES + fields("outcome", "error_code"), AUTO, "direction, outcome, error_code")
     target, some = in_range(or_else(f"{answered} or {failed}")), steps.rows_where("Value #A", "greater", 0)
-    return (
-        tables.totals("Outcomes", description, shown, target, sort="-Calls", then=[some])
-        .id(_OUTCOMES_ID)
-        .span(6)
-        .height(6)
-    )
+    return tables.totals("Outcomes", description, shown, target, sort="-Calls", then=[some]).span(24).height(6)
 
 
 def _broken_arguments() -> AnyPanel:
@@ -64,7 +56,7 @@ def _broken_arguments() -> AnyPanel:
     description = "The 20 commonest sets of arguments that broke the schema, each with the rule that it broke."
     shown = [Column("rules", "Argument and rule"), columns.a_count("Value #A", "Calls")]
     target = in_range(f"topk(20, {count(broken, AUTO, 'rules')})")
-    return tables.totals("Broken arguments", description, shown, target, sort="-Calls").span(6).height(6)
+    return tables.totals("Broken arguments", description, shown, target, sort="-Calls").span(12).height(6)
 
 
 def _slow_calls() -> AnyPanel:
@@ -111,10 +103,11 @@ def build() -> Dashboard:
         *_headline(),
         failures.newest().height(7),
         _slow_calls(),
-        _outcomes(),
         _broken_arguments(),
         failures.groups().height(6),
     ]
     return finish(
-        page.annotation(tool_list_changes()), panels, folded=("Latency and reply size in detail", _distributions())
+        page.annotation(tool_list_changes()),
+        panels,
+        folded=("Latency, reply size and outcomes in detail", [*_distributions(), _outcomes()]),
     )

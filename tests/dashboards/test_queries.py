@@ -274,6 +274,7 @@ TRUTH = {
         numbers(one_tools(timed), "", P95),
         5000,
     ),
+    "tool/Calls/A": numbers(calls),
     "tool/Leading cause/A": leading_cause(failures),
     "tool/Outcomes/A": numbers(calls, "direction outcome error_code"),
     "tool/Broken arguments/A": numbers(lambda event, view: calls(event, view) and "invalid_fields" in event, "rules"),
