@@ -36,6 +36,7 @@ ELSEWHERE = {
     "scripts/verify": "stack/test_running.py",
     ".ci/preview-tools": "dashboards/preview.py",
     ".venv/bin/python scripts/preview": "dashboards/preview.py",
+    ".venv/bin/python scripts/bench": "test_benchmark.py",
     "openssl req": "stack/test_beyond_one_machine.py",
     "mcpsight replay": "test_troubleshooting.py",
     ".venv/bin/pip install atheris && .venv/bin/python tests/fuzz.py": "test_fuzz_targets.py",
