@@ -47,7 +47,7 @@ def _outcomes() -> AnyPanel:
     answered = count(stream('direction="response"', SERVER, TOOL) + fields("outcome"), AUTO, "direction, outcome")
     failed = count(FAILURES + fields("outcome", "error_code"), AUTO, "direction, outcome, error_code")
     target, some = in_range(or_else(f"{answered} or {failed}")), steps.rows_where("Value #A", "greater", 0)
-    return tables.totals("Outcomes", description, shown, target, sort="-Calls", then=[some]).span(24).height(6)
+    return tables.totals("Outcomes", description, shown, target, sort="-Calls", then=[some]).span(6).height(8)
 
 
 def _broken_arguments() -> AnyPanel:
@@ -83,14 +83,14 @@ def _distributions() -> list[AnyPanel]:
             "How many calls took how long. Each row is named by its upper bound.",
             "ms",
             over_time(f"{count_by_step(bucketed, 'le')} or {zeros}", "{{le}}"),
-            width=12,
+            width=10,
         ),
         graph(
             "Reply size",
             "Percentiles of the replies' bytes. Large replies fill the model's context.",
             "bytes",
             *(over_time(quantile_by_step(p / 100, sized, of="content_length"), f"p{p}") for p in (50, 95)),
-            width=12,
+            width=8,
             series={"p50": colours.QUIET, "p95": "purple"},
         ).height(8),
     ]

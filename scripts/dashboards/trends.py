@@ -112,7 +112,7 @@ def build() -> Dashboard:
             "percentunit",
             metric(_share(_STEP, "server", _SERVERS), "{{server}}"),
             width=12,
-        ),
+        ).axis_soft_max(0.01),
         durations("p95 by server (within 10%)", _ROUGHLY, metric(_p95(_STEP, "server"), "{{server}}"), width=12),
     ]
     panels = [
