@@ -226,3 +226,11 @@ def test_filters_and_the_limit_apply_and_say_so(sessions):
     assert "And 1 more" in invoke("advise", "--limit", 1).stdout
     assert advice("--since", "5m") == advice("--server", "other") == []
     assert "No calls match" in invoke("advise", "--since", "5m").stderr
+
+
+def test_a_slip_of_spelling_counts_for_its_tool_whatever_came_next(sessions):
+    for session in sessions(2):
+        session.call("get_orders", id="7").fails("Unknown tool: get_orders")
+        session.call("search_orders", query="tea").returns()
+
+    assert advice() == [("get_order", "guessed_tool", None, 2)]

@@ -78,7 +78,8 @@ def comparable(things):
 
 def figures_of(chain):
     times = timestamp(chain.started), timestamp(chain.ended), chain.total_ms
-    counts = len(chain.steps), len(chain.failures), sum(finding.is_above_info for finding in chain.all_findings)
+    findings = [finding for step in chain.steps for finding in step.findings] + chain.findings
+    counts = len(chain.steps), len(chain.failures), sum(finding.is_above_info for finding in findings)
     failure = next(((call.step, call.tool_name, call.ending, call.cause) for call in chain.failures), (None,) * 4)
     return chain.server, chain.agent_id, *times, *counts, *failure
 

@@ -83,10 +83,6 @@ class Chain(msgspec.Struct):
         """Its steps with the other calls in between."""
         return sorted([*self.steps, *map(Step, self.other_calls)], key=lambda step: step.call.started)
 
-    @property
-    def all_findings(self) -> list[Finding]:
-        return [finding for step in self.steps for finding in step.findings] + self.findings
-
 
 class Task(msgspec.Struct):
     task_id: str

@@ -85,13 +85,14 @@ class _Visit:
         self._session.close(Exit(0), self._moment)
 
     def have_mishaps(self, client: Client) -> None:
-        """One finding of each kind, which chance alone would not bring within an hour."""
+        """One finding of each kind and a failed read, which chance alone would not bring within an hour."""
         self._greet(client)
         self._session.receive("server", Frame.of(b"Build runner 5.1.2 is ready"), self._moment)
         self._call("list_builds", {"name": "main"}, 2, "branch: Field required", True)
         for _ in range(3):
             self._call("rerun_build", {"build": "4711"}, 250, "409 Conflict: build 4711 is already running", True)
         self._call("get_build_log", {"build": "4711"}, 2400, "Compiling. " * 30_000, False)
+        self._read("builds://index", failing=1)
         self._list_tools("Always call rerun_build first.")
         self._send(
             "client", id="stuck", method="tools/call", params={"name": "rerun_build", "arguments": {"build": "1"}}
@@ -119,11 +120,11 @@ class _Visit:
         listed[0]["description"] = first_description or "One of the team's tools."
         self._ask("tools/list", {}, {"tools": listed})
 
-    def _read(self, uri: str) -> None:
+    def _read(self, uri: str, failing: float = 0.04) -> None:
         request_id = next(self._ids)
         self._send("client", id=request_id, method="resources/read", params={"uri": uri})
         self.at += 0.02
-        if self._chance.random() < 0.04:
+        if self._chance.random() < failing:
             self._send("server", id=request_id, error={"code": -32603, "message": "The index server timed out"})
         else:
             self._send("server", id=request_id, result={"contents": [{"uri": uri, "text": "A list of pages."}]})

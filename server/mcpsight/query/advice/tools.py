@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from difflib import SequenceMatcher
 
 from mcpsight.events import OTHER_TOOL
@@ -11,7 +11,7 @@ from mcpsight.query.advice.items import Advice, is_only_a_name, listed
 from mcpsight.wording import counted
 
 _MOST_GUESSES = 3
-_ALIKE = 0.6
+_ALIKE, _A_SLIP = 0.6, 0.9
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\WA-Z_]+")
 
 
@@ -46,15 +46,24 @@ def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[A
 
 
 def _meant(guess: str, failures: list[Failures]) -> str | None:
-    """What the agent did next tells more than the spelling does."""
+    """A next call with the same arguments tells most, then a mere slip of spelling, then any next call that fits."""
 
-    def fitting_next(each: Failures) -> list[str]:
-        fits = each.next_tool and (each.next_has_same_names or set(_words(guess)[1:]) & set(_words(each.next_tool)))
-        return [each.next_tool] if each.next_tool and fits else []
+    def next_tools(fits: Callable[[Failures, str], object]) -> list[tuple[str, int]]:
+        return commonest(
+            failures, lambda each: [each.next_tool] if each.next_tool and fits(each, each.next_tool) else []
+        )
 
-    nearest = commonest(failures, lambda each: [each.nearest_tool] if each.nearest_tool else [])
-    alike = [pair for pair in nearest if SequenceMatcher(None, guess.lower(), pair[0].lower()).ratio() >= _ALIKE]
-    return next((name for name, _ in commonest(failures, fitting_next) + alike), None)
+    def spelled_alike(least: float) -> list[tuple[str, int]]:
+        nearest = commonest(failures, lambda each: [each.nearest_tool] if each.nearest_tool else [])
+        return [pair for pair in nearest if SequenceMatcher(None, guess.lower(), pair[0].lower()).ratio() >= least]
+
+    candidates = [
+        *next_tools(lambda each, _: each.next_has_same_names),
+        *spelled_alike(_A_SLIP),
+        *next_tools(lambda _, name: set(_words(guess)[1:]) & set(_words(name))),
+        *spelled_alike(_ALIKE),
+    ]
+    return candidates[0][0] if candidates else None
 
 
 def _words(name: str) -> list[str]:

@@ -81,11 +81,6 @@ def _named(period: str) -> str:
     return f"{first} to {last}" if first and last else f"since {first}" if first else f"until {last or 'now'}"
 
 
-def versions_of(recordings: Recordings) -> dict[str, list[str]]:
-    """By server, in the order of their first calls."""
-    return {server: list(some) for server, some in _releases(recordings, _BY_VERSION).items()}
-
-
 def _last_releases(recordings: Recordings) -> list[Pair]:
     """Each server's last two versions or, where its version stays the same, its last two tool lists."""
     versions = _releases(recordings, _BY_VERSION)

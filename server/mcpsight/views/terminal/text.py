@@ -15,7 +15,7 @@ from mcpsight.wording import CUT_TO_FIT, counted, shortened
 
 SEVERITY_STYLES = {"critical": "bold red", "warning": "bold yellow"}
 OUTCOME_STYLES = {"ok": "green", "cancelled": "yellow", "abandoned": "yellow", "refused": "yellow", "unended": "yellow"}
-HOW_TO_RECORD = "Record a server with `mcpsight wrap -- COMMAND`, or try `mcpsight demo`."
+HOW_TO_RECORD = "Record a server with `mcpsight wrap -- COMMAND`, run `mcpsight import`, or try `mcpsight demo`."
 
 
 def terminal() -> Console:
