@@ -1,8 +1,10 @@
 """Error groups, a tool's advice, comparisons, tasks and real values."""
 
 import os
+import pwd
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -127,7 +129,8 @@ def test_a_task_spans_servers_and_its_values_are_read_only_when_asked_and_never_
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-def test_another_user_of_the_machine_gets_no_values(home, user):
+def test_another_user_of_the_machine_gets_no_values(home, user, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", str(pwd.getpwnam("nobody").pw_uid))  # So that this user gets the page itself.
     ClaudeCode(user, start=NOW - 500).prompt().call("find", {"text": "zebra crossing"}).save()
     invoke("import", "--home", home)
     chain = recorded(home).ends().only["chain_id"]
@@ -142,3 +145,17 @@ def test_another_user_of_the_machine_gets_no_values(home, user):
             page = seen_by("nobody", *options)
             assert "zebra" not in page
             assert f"mcpsight chains {chain} --values" in page
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or sys.platform != "linux", reason="needs root, and Linux's table of connections")
+def test_another_user_of_the_machine_gets_no_page(home, user):
+    ClaudeCode(user, start=NOW - 500).prompt().call("find_zebra", {}).save()
+    invoke("import", "--home", home)
+    with dashboard(home) as url:
+
+        def seen_by(name):
+            command = [program("curl"), "-sS", "--noproxy", "*", f"{url}/?view=calls"]
+            return subprocess.run(command, user=name, capture_output=True, text=True, check=True).stdout
+
+        assert "find_zebra" in seen_by("root")
+        assert seen_by("nobody") == "This is another user's dashboard. Run `mcpsight ui` for your own."

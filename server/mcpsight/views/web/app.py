@@ -23,7 +23,7 @@ from mcpsight.views.web.pages import calls, chains, compare, errors, events, fin
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 from mcpsight.views.web.rendering import render
 from mcpsight.views.web.source import Source
-from mcpsight.views.web.visitor import is_own_user
+from mcpsight.views.web.visitor import is_another_user, is_own_user
 
 _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "overview": {"overview": overview.show},
@@ -59,6 +59,8 @@ def application(source: Source) -> ASGIApp:
         return _answer(source, Address(QueryParams(query)), version)
 
     def page(request: Request) -> Response:
+        if is_another_user(request):
+            return PlainTextResponse("This is another user's dashboard. Run `mcpsight ui` for your own.", 403)
         here = Address(request.query_params)
         if "values" in here:  # They are looked up each time, and not even kept in memory.
             drawn = partial(_answer, source, here, may_read_transcripts=is_own_user(request))
