@@ -9,7 +9,7 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
 
 _OUTLIER = 10
-# A start may be a repeat of one that was paired, and whose call then has the same `started`.
+# A start with no end may only be a second copy of a line. Then a finished call has the same `started`.
 _LONE_STARTS = summed(f"""
     SELECT {TOOL}, time, span_id, request_id FROM {{unpaired}} AS start
     ANTI JOIN {{nearby_calls}} AS later ON later.started = start.started AND {sql.ENDS_IT}

@@ -116,7 +116,7 @@ class Store:
         if not (overlaps := _overlaps(each.part for each in parts if each.part.sizes)):
             return
         involved = touching(parts, overlaps)
-        # Two parts that share a time are not both the largest there, so the smaller ones have all such times.
+        # A repeated line is in two overlapping parts, so it is found without a search of the largest of them.
         by_size = (sorted(touching(involved, [span]), key=lambda each: _content(each.part)) for span in overlaps)
         smaller = [each for some in by_size for each in some[:-1]]
         during = sql.around(overlaps)

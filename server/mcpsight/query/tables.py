@@ -139,7 +139,7 @@ class Tables:
     def _summed(self, query: str, first: float, last: float) -> str:
         since, until = self._selection.span
         can_serve = TOOL in query or not (self._selection.server or self._selection.tool)
-        # With the tables put in, it also changes if a newer version means something else by them.
+        # The digest covers the tables' own SQL, so that no result is reused after an upgrade has changed them.
         kind = _digest(self._of([], Selection()).put_into(query))
         kept, rest = [], []
         for each in touching(self._parts, [(first, last)]):

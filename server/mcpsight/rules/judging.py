@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from mcpsight.rules.logql import all_of, count, first_of, first_time, last_time, span
 
-# The square root of a count varies by about a half, whatever its size. This is two and a half times that.
+# The square root of a Poisson count has a standard deviation of about 0.5. This is 2.5 such deviations.
 _CHANCE = 1.25
 # On a busy tool even a slight rise is beyond chance, and still no news.
 _SLIGHT_RISE = 1.2

@@ -11,7 +11,8 @@ from mcpsight.wording import counted
 
 SILENT_AFTER = 130
 REMEMBERED = 86400
-# After a sleep every heartbeat is old. So the query holds sooner, and the stack then waits this long for a new one.
+# After a machine wakes, every heartbeat is old. So the stack waits this long for a new one before it alerts,
+# and its query matches this much sooner to make up for the wait.
 _TIME_TO_WAKE = 60
 _SHIPPER = "shipper"
 

@@ -22,7 +22,8 @@ LATENCY_PERIOD = 6 * HOUR
 
 # From 0.1 ms to an hour, each less than 10% above the last. That bounds the error of a percentile, whatever the times.
 BOUNDS = [f"{0.1 * 1.098**n:.4g}" for n in range(187)] + ["+Inf"]
-# Each update of the open period is a sample in all of a tool's buckets, so it waits until the calls would show.
+# Updating the current period writes a sample to each of a tool's buckets. So that waits until the new calls are
+# this share of the tool's week, which is enough to move a percentile.
 _SHARE_OF_WEEK_THAT_SHOWS = 0.05
 # Hours that nobody has reported on are compared again in turn, about this many calls a round.
 _CALLS_CHECKED_AGAIN = 50_000

@@ -184,7 +184,7 @@ class ChainFiles(Sink[_State]):
     def _write_one(self, chain: Chain) -> int:
         name, told = _file_name(chain.chain_id), chain_document(chain)
         for key in ("other_calls", "findings", "failed_requests", "gaps"):
-            told.pop(key, None)  # Only the chain's own events were read.
+            told.pop(key, None)  # These would be incomplete, since only the chain's own events were read.
         content = msgspec.json.format(msgspec.json.encode(told)) + b"\n"
         replace(self.settings.home, name, content)
         os.utime(self.settings.home / name, (chain.ended, chain.ended))  # For `prune`.

@@ -24,7 +24,7 @@ def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[A
     by_meant: defaultdict[str, list[Failures]] = defaultdict(list)
     safe = set()
     for guess, some in by_guess.items():
-        # Data would show as words that are not the server's, and that no other session thinks of.
+        # A made-up name may hold data. It is shown only if it uses the server's words, or several sessions tried it.
         is_familiar = len(set(_words(guess)[1:]) - known) <= 1 or max(each.sessions for each in some) > 1
         if guess in real or (is_only_a_name(guess) and is_familiar):
             safe.add(guess)

@@ -176,7 +176,7 @@ class Judge:
         """That the caller makes a new mistake is no regression, until it shows in the error rate."""
         is_bug = group.cause == "bug"
         rivals = sum(other is not group and (other.cause == "bug" or not is_bug) for other in self._rare)
-        # With equal sides and no rivals, that is four of an exception, or six of any other error.
+        # With equally many calls a side and no other new group, it takes four exceptions, or six other errors.
         limit = (0.0625 if is_bug else 0.02) / (1 + rivals)
         is_large = group.blame == "server" and group.count >= max(_FEWEST_NEW_ERRORS, after.figures.calls / 1000)
         return is_large and chance.of_more_hits(*_counts(before, [], after, [group])) <= limit

@@ -18,7 +18,7 @@ from mcpsight.query.index.tables import Part
 from mcpsight.query.index.writing import Job, write_parts
 from mcpsight.query.sql import MOST_CORES, connect
 
-# Less than this is done before a worker has started.
+# Fewer bytes than this are indexed sooner than a worker process can start.
 _WORTH_SHARING = 32 * 1024 * 1024
 
 

@@ -17,7 +17,7 @@ from mcpsight.model.calls import Call
 from mcpsight.query import sql
 from mcpsight.query.index.tables import COLUMNS, DEFAULTS, EVENT_KEYS, Part, Table
 
-# The assembler must remember all of a part, and a batch may add some thousands.
+# To drop repeats, the assembler must remember every row of a part. The last batch may overshoot by thousands.
 _ROWS_A_PART = REMEMBERED - 10_000
 _EVENTS_A_GROUP = 4096
 _LARGEST_EVENT = 1024 * 1024

@@ -109,7 +109,7 @@ class CallLog:
             call.ids.tool_label = self._server.labels.after_failure(
                 call.tool_name, call.ids.tool_label, is_unknown=is_unknown
             )
-            if call.start_event:  # Events are written in batches, and such a refusal comes at once.
+            if call.start_event:  # An unknown tool is refused at once, so its start is mostly still unwritten.
                 call.start_event.tool_label = call.ids.tool_label
         event = self._event(call, "error" if failed else "response", at)
         event.outcome, event.is_error, event.empty = verdict.outcome, failed, verdict.empty

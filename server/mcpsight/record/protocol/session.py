@@ -337,7 +337,7 @@ class Session:
                         tools=part,
                     )
                 )
-        else:  # Thousands of HTTP sessions may hold the same list.
+        else:  # Thousands of HTTP sessions may have this list, so they share one copy.
             catalog.tools, catalog.hashes = self._server.catalog.tools, self._server.catalog.hashes
         self._observer.tools_listed(before, catalog, before is not None and self._was_announced(before), at)
 

@@ -70,7 +70,7 @@ class LokiLedger:
         if not surplus:
             return 0
         since, until = min(surplus) - 1, max(surplus)
-        # Rows come once each, so they do not name every stream that holds one.
+        # Loki returns identical lines only once, so a count is needed to find every stream that holds a copy.
         query = f"sum by (filename) (count_over_time({self._with_copies(span)} [1s]))"
         selectors = [
             self._selector(f"filename={quoted(series.metric['filename'])}")

@@ -30,7 +30,7 @@ class _Difference(NamedTuple):
     @property
     def balance(self) -> Balance:
         surplus = self.stored.lines - self.expected.total.lines
-        if not surplus:  # Only the checksum differs, so it is at least one of each.
+        if not surplus:  # Equal counts with different checksums mean at least one line missing and one extra.
             return Balance(missing=1, extra=1)
         return Balance(missing=max(0, -surplus - self.expected.repeats), extra=max(0, surplus))
 

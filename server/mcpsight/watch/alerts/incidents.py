@@ -29,7 +29,8 @@ from mcpsight.wording import period
 _TESTED = {rule.name: rule for rule in RULES if rule.test}
 # A rule must stay clear for this share of the window, or a rate near its limit would come and go.
 _CLEAR_FOR = 0.2
-# Live, the rules are applied every second. Over old events: this often in a window, or twice if no call went wrong.
+# Live, the rules are applied every second. While catching up on old events, they are applied this many times
+# in a window, or twice if no call in it went wrong.
 _JUDGEMENTS_A_WINDOW = 10
 _BUSY_FROM = 500
 """Calls in a day."""

@@ -106,7 +106,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"无效|参数|必须|不能为空|格式|不支持|缺少|不合法|不符合|最多|只能|無効|必須|不正|잘못된|필수|inválid|obligatori|obrigatóri",
         r"requis|ungültig|erforderlich|неверн|некорректн|обязател",
     ),
-    # The next two open an error.
+    # `error` and `could_not` are the words with which an error's text begins.
     "error": (
         r"error|exception|fatal|failure|failed",
         r"错误|錯誤|失败|失敗|异常|出错|エラー|오류|실패|erro|erreur|fehler|ошибка",

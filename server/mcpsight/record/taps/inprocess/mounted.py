@@ -117,7 +117,7 @@ class MountedMiddleware:
         tools = await call_next(context)
         with harmless:
             listing = {"tools": [tool.to_mcp_tool() for tool in tools]}
-            # A parent also lists for its own ends, so only news is recorded.
+            # A parent server also lists tools when no client has asked, so only a changed list is recorded.
             if (encoded := encode(listing)) != self._listed:
                 self._listed = encoded
                 self._exchange(link, "tools/list", {}, listing)

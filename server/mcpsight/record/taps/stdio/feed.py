@@ -31,7 +31,7 @@ _SILENT_FOR = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 60.0
 # Before Python 3.12, a write to a full pipe on Windows always waits.
 _LARGEST_SENT_AT_ONCE = -1 if sys.platform == "win32" else 32 * 1024
-# A replacement gets these anew.
+# A recorder that replaces a dead one is sent these records again.
 _SENT_TO_EACH = (records.START, records.RESUME, records.EXIT)
 _pack = records.HEADER.pack
 

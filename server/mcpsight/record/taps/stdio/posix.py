@@ -29,7 +29,7 @@ assert sys.platform != "win32"
 _STOPPING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 # A client that signals a whole tree gets from one process to the next within this time.
 _TREE_WALK, _GLANCE = 0.1, 0.005
-# A sender that has been asleep for this many glances in a row is walking no tree.
+# A signal's sender that is found asleep this many times in a row has finished signalling.
 _GLANCES_AT_REST = 3
 
 
