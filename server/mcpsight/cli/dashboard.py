@@ -1,10 +1,10 @@
 """Serves the local dashboard, to this machine only."""
 
+import signal
 import socket
 import threading
 import webbrowser
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -31,9 +31,6 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/" + (f"?{urlencode(view)}" if view else "")
-    click.echo(f"The dashboard is at {address}\nCtrl-C ends it.", err=True)
-    if browser:
-        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     config = uvicorn.Config(
         application(source),
         log_level="error",
@@ -42,6 +39,13 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
         proxy_headers=False,  # Else a header could name another user's connection as the visitor's.
         timeout_graceful_shutdown=2,
     )
-    with tidy_on_term(), listener, source, suppress(KeyboardInterrupt):
+    server = uvicorn.Server(config)
+    with tidy_on_term(), listener, source:
+        # uvicorn listens for Ctrl-C only once it runs, and one that came sooner would be lost.
+        before = signal.signal(signal.SIGINT, server.handle_exit)
+        click.echo(f"The dashboard is at {address}\nCtrl-C ends it.", err=True)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         source.in_turn(compile_templates)
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
+        signal.signal(signal.SIGINT, before)
