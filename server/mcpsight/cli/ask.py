@@ -126,8 +126,8 @@ def tail(**options: Any) -> None:
 
     selection, settings = reading.take_selection(options), load_settings(options)
     reading.files_of([], settings, options)
-    click.echo(f"Following {settings.logs}. Ctrl-C ends it.", err=True)
     with suppress(KeyboardInterrupt), reading.printing():
+        click.echo(f"Following {settings.logs}. Ctrl-C ends it.", err=True)
         follow(settings.logs, selection)
 
 
