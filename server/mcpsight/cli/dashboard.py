@@ -1,7 +1,6 @@
 """Serves the local dashboard, to this machine only."""
 
 import signal
-import socket
 import threading
 import webbrowser
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from urllib.parse import urlencode
 import click
 import uvicorn
 
-from mcpsight.cli.listen import listen
+from mcpsight.cli.listen import listen, listening_socket
 from mcpsight.cli.options import Problem, load_settings
 from mcpsight.cli.reading import tidy_on_term
 from mcpsight.views.web.app import application
@@ -28,8 +27,7 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
     except Problem:
         if port:
             raise
-        listener = socket.create_server(("127.0.0.1", 0))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        listener = listening_socket("127.0.0.1", 0)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/" + (f"?{urlencode(view)}" if view else "")
     config = uvicorn.Config(
         application(source),
