@@ -1,8 +1,8 @@
 """Failed calls, counted by what went wrong and by what the agent did next."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from operator import itemgetter
 from typing import TypeVar
 
 import msgspec
@@ -25,9 +25,14 @@ _PLACE = "started + coalesce(step, 0) / 1e6"
 _SESSION = "hash(server, session_id)"
 _ROUNDING_SECONDS = 0.0005
 _REMEMBERED = 1024
+_ALIKE = """
+    server, tool_name, error, error_type, cause, blame, is_unflagged, invalid_fields, unknown_arguments,
+    nearest_tool, shape, recovered, changed, retry_shape, worked_unchanged, next_tool, same_values, same_names
+"""
+"""The columns in which the calls of one `Failures` agree, in the order of its fields."""
 
 
-class Failures(msgspec.Struct, dict=True):
+class Failures(msgspec.Struct, array_like=True, gc=False):
     """Calls of one tool that failed alike, and after which the same thing happened."""
 
     server: str
@@ -39,12 +44,12 @@ class Failures(msgspec.Struct, dict=True):
     blame: str
     is_unflagged: bool
     invalid_fields: dict[str, str]
-    unknown_arguments: list[str]
+    unknown_arguments: tuple[str, ...]
     nearest_tool: str | None
     shape: dict[str, str]
     recovered: bool
     """The tool soon worked in that session."""
-    changed: list[str]
+    changed: tuple[str, ...]
     """What the retry that worked changed. Only the last failure before it has any."""
     retry_shape: dict[str, str] | None
     """Of the retry that worked, if it came straight after."""
@@ -57,17 +62,17 @@ class Failures(msgspec.Struct, dict=True):
     repeats: int
     """Sent after the agent had seen this error."""
     episodes: int
-    sessions: int
+    in_several_sessions: bool
     message: str | None
     raised_at: str | None
     chain_id: str | None
+    captured_arguments: str | None
+    """Of the call that gave `message`, as JSON."""
+    fixes: tuple[str, ...] = ()
+    """The arguments that the retry changed."""
 
-    @cached_property
-    def fixes(self) -> list[str]:
-        """The arguments that the retry changed. Recordings that do not say so still show new names and types."""
-        after = self.shape if self.retry_shape is None or self.blame != "caller" else self.retry_shape
-        reshaped = sorted(name for name in self.shape | after if self.shape.get(name) != after.get(name))
-        return [name for name in self.changed or reshaped if is_only_a_name(name)]
+
+_decode_failures = msgspec.json.Decoder(Failures).decode
 
 
 def _each_failure() -> str:
@@ -132,25 +137,34 @@ def failures_in(recordings: Recordings) -> list[Failures]:
     """With one tool selected, also the calls to names that may have been meant for it."""
     tool = recordings.selection.tool
     wanted = f"({sql.text(tool)} IN (tool_name, tool_label) OR error_type = 'unknown_tool')" if tool else "true"
+    # A month has tens of thousands of rows, which msgspec builds from JSON far faster than DuckDB makes tuples.
     rows = recordings.narrowed(recordings.selection._replace(tool=None)).tuples(f"""
-        SELECT server, tool_name, error, error_type, cause, blame, is_unflagged, invalid_fields, unknown_arguments,
-            nearest_tool, shape, recovered, changed, retry_shape, worked_unchanged, next_tool, same_values, same_names,
-            count(*) AS calls, count_if(is_repeat), count_if(NOT goes_on), count(DISTINCT session),
+        SELECT json_array(
+            {_ALIKE}, count(*), count_if(is_repeat)::BIGINT, count_if(NOT goes_on)::BIGINT, min(session) < max(session),
             arg_max(error_message, time), arg_max(raised_at, time), arg_max(chain_id, (is_repeat, time)),
-            arg_max_null(arguments, time) FILTER (error_message IS NOT NULL)
-        FROM {_each_failure()} WHERE {wanted} GROUP BY ALL ORDER BY ALL
+            arg_max_null(arguments::VARCHAR, time) FILTER (error_message IS NOT NULL)
+        ) FROM {_each_failure()} WHERE {wanted} GROUP BY {_ALIKE} ORDER BY {_ALIKE}
     """)
-    return [_completed(Failures(*row), captured) for *row, captured in rows]
+    return [_completed(_decode_failures(row)) for (row,) in rows]
 
 
-def _completed(failures: Failures, captured_arguments: str | None) -> Failures:
-    for name in ("invalid_fields", "shape", "retry_shape"):
-        setattr(failures, name, msgspec.json.decode(getattr(failures, name) or "null"))
-    if failures.message and captured_arguments:  # Where values are captured, messages keep them.
-        failures.message = own_words(failures.message, values_in(msgspec.json.decode(captured_arguments)), MASK)
+def _completed(failures: Failures) -> Failures:
+    if failures.message and failures.captured_arguments:  # Where values are captured, messages keep them.
+        values = values_in(msgspec.json.decode(failures.captured_arguments))
+        failures.message = own_words(failures.message, values, MASK)
     if failures.message and failures.cause == "unknown":  # Older recordings have no causes.
         failures.cause, failures.blame, _ = _reason_for(failures.message)
+    if changed := failures.changed or _reshaped(failures):
+        failures.fixes = tuple(filter(is_only_a_name, changed))
     return failures
+
+
+def _reshaped(failures: Failures) -> list[str]:
+    """Recordings that do not say what a retry changed still show new names and types."""
+    before, after = failures.shape, failures.retry_shape
+    if after is None or failures.blame != "caller":
+        return []
+    return sorted(name for name in before | after if before.get(name) != after.get(name))
 
 
 @lru_cache(_REMEMBERED)
@@ -159,17 +173,24 @@ def _reason_for(message: str) -> Reason:
 
 
 def calls_of(failures: Iterable[Failures]) -> int:
-    return sum(each.calls for each in failures)
+    return sum([each.calls for each in failures])
 
 
 def commonest(failures: Iterable[Failures], keys: Callable[[Failures], Iterable[Key]]) -> list[tuple[Key, int]]:
     """Each key with its number of calls."""
-    counts = Counter[Key]()
-    for each in failures:
-        if found := keys(each):
-            for key in dict.fromkeys(found):
-                counts[key] += each.calls
-    return counts.most_common()
+    return _by_count((key, each.calls) for each in failures if (found := keys(each)) for key in dict.fromkeys(found))
+
+
+def commonest_value(failures: Iterable[Failures], value: Callable[[Failures], Key | None]) -> list[tuple[Key, int]]:
+    """Each value that is not empty, with its number of calls."""
+    return _by_count([(key, each.calls) for each in failures if (key := value(each))])
+
+
+def _by_count(counted_keys: Iterable[tuple[Key, int]]) -> list[tuple[Key, int]]:
+    counts: dict[Key, int] = {}
+    for key, count in counted_keys:
+        counts[key] = counts.get(key, 0) + count
+    return sorted(counts.items(), key=itemgetter(1), reverse=True)
 
 
 def example(failures: list[Failures]) -> str | None:
@@ -178,16 +199,18 @@ def example(failures: list[Failures]) -> str | None:
 
 
 def what_it_said(failures: list[Failures]) -> list[str]:
-    messages = {each.error: " ".join(each.message.split()) for each in failures if each.message}
-    errors = commonest(failures, lambda each: [each.error] if each.message else [])
-    return [f"{counted(count, 'call')}: {shortened(messages[error], 200)}" for error, count in errors[:2]]
+    messages = {each.error: each.message for each in failures if each.message}
+    errors = _by_count([(each.error, each.calls) for each in failures if each.message])
+    return [
+        f"{counted(count, 'call')}: {shortened(' '.join(messages[error].split()), 200)}" for error, count in errors[:2]
+    ]
 
 
 def what_followed(failures: list[Failures]) -> list[str]:
     lines = []
     if repeats := sum(each.repeats for each in failures):
         lines.append(f"{counted(repeats, 'call')} repeated an error that the agent had just been given.")
-    for names, count in commonest(failures, lambda each: [tuple(each.fixes)] if each.fixes else [])[:2]:
+    for names, count in commonest_value(failures, lambda each: each.fixes)[:2]:
         lines.append(f"The retry that worked changed {listed(names)}, {times(count)}.")
     if lost := calls_of(each for each in failures if not each.recovered):
         lines.append(f"After {lost:,} of {calls_of(failures):,}, the agent did not get the tool to work.")

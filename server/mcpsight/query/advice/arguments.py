@@ -29,17 +29,17 @@ _WITHIN = "Show a whole example in the description, and make the structure flatt
 
 def blamed_arguments(failures: Failures) -> list[str]:
     """By the schema; or else those that the error names, or the one that the retry changed."""
+    if not failures.invalid_fields and failures.cause != "bad_request":
+        return []
     if guess := _guess_in(failures):
         return list(dict.fromkeys(name for name in [guess.real, *failures.invalid_fields] if name != guess.sent))
     if failures.invalid_fields:
         return list(failures.invalid_fields)
-    if failures.cause != "bad_request":
-        return []
     words = set(re.findall(r"[\w-]+", failures.message or ""))
     # A plain word such as "query" may be in the sentence by chance, so it must be pointed at.
     pointed_at = [name for name in failures.shape if name in words and _is_pointed_at(name, failures.message or "")]
     named = [name for name in failures.fixes if name in words] or pointed_at
-    return named or (failures.fixes if len(failures.fixes) == 1 else [])
+    return named or (list(failures.fixes) if len(failures.fixes) == 1 else [])
 
 
 def _is_pointed_at(name: str, message: str) -> bool:
@@ -58,19 +58,25 @@ class _Guess(NamedTuple):
 def _guess_in(failures: Failures) -> _Guess | None:
     """One name that the tool does not know, in the place of one that it needs."""
     fields, retry = failures.invalid_fields, failures.retry_shape
-    sent = {*failures.unknown_arguments, *(name for name, rule in fields.items() if rule == _UNKNOWN)}
-    real = {name for name, rule in fields.items() if rule == _MISSING}
+    sent = set(failures.unknown_arguments)
+    real = set()
+    for name, rule in fields.items():
+        if rule == _UNKNOWN:
+            sent.add(name)
+        elif rule == _MISSING:
+            real.add(name)
     if retry is not None and failures.cause == "bad_request":
         sent = sent or failures.shape.keys() - retry.keys()
         real = real or retry.keys() - failures.shape.keys()
     return _Guess(*sent, *real) if len(sent) == len(real) == 1 and is_only_a_name(*sent) else None
 
 
-def about_arguments(failures: list[Failures]) -> Iterator[Advice]:
-    """`failures` are of one tool. Arguments that are always wrong together make one item."""
+def about_arguments(explained: list[tuple[Failures, list[str]]]) -> Iterator[Advice]:
+    """One tool's failures, each with its `blamed_arguments`. Those that are always wrong together make one item."""
+    failures = [each for each, _ in explained]
     blamed: defaultdict[str, list[int]] = defaultdict(list)
-    for place, each in enumerate(failures):
-        for name in blamed_arguments(each):
+    for place, (_, names) in enumerate(explained):
+        for name in names:
             blamed[name].append(place)
     together: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
     for name, places in blamed.items():

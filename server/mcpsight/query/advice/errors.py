@@ -3,7 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_followed, what_it_said
+from mcpsight.query.advice.aftermath import (
+    Failures,
+    calls_of,
+    commonest,
+    commonest_value,
+    example,
+    what_followed,
+    what_it_said,
+)
 from mcpsight.query.advice.items import Advice, Kind, listed, times
 from mcpsight.wording import counted
 
@@ -39,7 +47,7 @@ def _about_one(alike: list[Failures], has_worked: bool) -> Iterator[Advice]:
     cause, blame = alike[0].cause, alike[0].blame
     calls = calls_of(alike)
     unchanged = [each for each in alike if each.worked_unchanged]
-    steps = commonest(unchanged, lambda each: [each.next_tool] if each.next_tool else [])
+    steps = commonest_value(unchanged, lambda each: each.next_tool)
     is_servers = blame == "server" and cause in _FOR_THE_SERVERS
     remedy = (_FOR_THE_SERVERS if is_servers else _FOR_THE_CALLERS).get(cause, _FOR_THE_UNEXPLAINED)
 
@@ -78,13 +86,13 @@ def _wasted(alike: list[Failures]) -> int:
 
 
 def _way_out(alike: list[Failures]) -> list[str]:
-    others = commonest(alike, lambda each: [each.next_tool] if each.next_tool else [])
-    usual = [(name, count) for name, count in others if count > 1 and 3 * count >= calls_of(alike)]
-    return [f"Agents turned to `{name}` {times(count)}." for name, count in usual[:1]]
+    others = commonest_value(alike, lambda each: each.next_tool)
+    usual = [(name, count) for name, count in others[:1] if count > 1 and 3 * count >= calls_of(alike)]
+    return [f"Agents turned to `{name}` {times(count)}." for name, count in usual]
 
 
 def _where(alike: list[Failures]) -> list[str]:
-    places = commonest(alike, lambda each: [each.raised_at] if each.raised_at else [])
+    places = commonest_value(alike, lambda each: each.raised_at)
     return [f"Raised at {listed(place for place, _ in places)}."] if places else []
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -35,6 +36,7 @@ class Advice(msgspec.Struct, omit_defaults=True):
     """The size of the replies or the definition that it is about."""
 
 
+@lru_cache(1024)
 def is_only_a_name(name: str) -> bool:
     """An agent that makes up a name may put data in it. Older recordings masked less of that."""
     is_plain = _IDENTIFIER.fullmatch(name) is not None and not re.search(r"\d{3}", name)

@@ -44,8 +44,13 @@ def advise(recordings: Recordings) -> list[Advice]:
 
 def _about_one_tool(failures: list[Failures], has_worked: bool) -> list[Advice]:
     """A failure is put down to one thing: the choice of tool, or else its arguments, or else the error itself."""
-    mistaken = [each for each in failures if tools.is_for_another_tool(each)]
-    rest = [each for each in failures if not tools.is_for_another_tool(each)]
-    unexplained = [each for each in rest if not arguments.blamed_arguments(each)]
-    found = [*tools.mistaken_tools(mistaken), *arguments.about_arguments(rest)]
+    mistaken, blamed, unexplained = [], [], []
+    for each in failures:
+        if tools.is_for_another_tool(each):
+            mistaken.append(each)
+        elif names := arguments.blamed_arguments(each):
+            blamed.append((each, names))
+        else:
+            unexplained.append(each)
+    found = [*tools.mistaken_tools(mistaken), *arguments.about_arguments(blamed)]
     return errors.with_unflagged([*found, *errors.about_errors(unexplained, has_worked)], failures)

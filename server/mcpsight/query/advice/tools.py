@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from difflib import SequenceMatcher
 
 from mcpsight.events import OTHER_TOOL
-from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_it_said
+from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, commonest_value, example, what_it_said
 from mcpsight.query.advice.items import Advice, is_only_a_name, listed
 from mcpsight.wording import counted
 
@@ -25,7 +25,7 @@ def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[A
     safe = set()
     for guess, some in by_guess.items():
         # A made-up name may hold data. It is shown only if it uses the server's words, or several sessions tried it.
-        is_familiar = len(set(_words(guess)[1:]) - known) <= 1 or max(each.sessions for each in some) > 1
+        is_familiar = len(set(_words(guess)[1:]) - known) <= 1 or any(each.in_several_sessions for each in some)
         if guess in real or (is_only_a_name(guess) and is_familiar):
             safe.add(guess)
         by_meant[_meant(guess, some) or (guess if guess in safe else OTHER_TOOL)] += some
@@ -54,7 +54,7 @@ def _meant(guess: str, failures: list[Failures]) -> str | None:
         )
 
     def spelled_alike(least: float) -> list[tuple[str, int]]:
-        nearest = commonest(failures, lambda each: [each.nearest_tool] if each.nearest_tool else [])
+        nearest = commonest_value(failures, lambda each: each.nearest_tool)
         return [pair for pair in nearest if SequenceMatcher(None, guess.lower(), pair[0].lower()).ratio() >= least]
 
     candidates = [
