@@ -1,6 +1,7 @@
 """Cuts a `text/event-stream` into events, as the HTML standard says, in bounded memory."""
 
 from codecs import BOM_UTF8
+from io import BytesIO
 from typing import NamedTuple
 
 from mcpsight.record.protocol.framing import Frame, FrameBuffer
@@ -14,6 +15,15 @@ class StreamEvent(NamedTuple):
     id: bytes | None
     retry: float | None
     """The seconds for which the client is to wait before it reconnects."""
+
+
+def _lines_in(text: bytes) -> list[bytes]:
+    """Those that end in CR, LF or both, and last the unfinished one, which may be empty."""
+    lines: list[bytes] = []
+    for ended in BytesIO(text):  # It finds the end of a long line many times faster than `split` or `replace` does.
+        line = ended.removesuffix(b"\n").removesuffix(b"\r")
+        lines += line.split(b"\r") if b"\r" in line else [line]
+    return [*lines, b""] if text[-1:] in (b"", b"\r", b"\n") else lines
 
 
 class EventFramer:
@@ -30,7 +40,7 @@ class EventFramer:
             return []
         text = chunk.removeprefix(b"\n") if self._after_cr else chunk
         self._after_cr = chunk.endswith(b"\r")
-        *ends, rest = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        *ends, rest = _lines_in(text)
         events = []
         for end in ends:
             if end or self._line or self._in_data:

@@ -48,9 +48,11 @@ class SessionValues:
         self._server.privacy.remember_arguments(arguments, canonical(arguments), whole, self.memory)
 
     def remember_result(self, result: Json, encoded: bytes, whole: bool) -> None:
-        if len(encoded) > _LARGE_RESULT and (b'"data":"' in encoded or b'"blob":"' in encoded):
+        if len(encoded) > _LARGE_RESULT:
             # No message repeats a picture, which would push much text out of memory.
-            encoded = canonical({key: _without_binary(member) for key, member in result.items()})
+            rest = {key: _without_binary(member) for key, member in result.items()}
+            if rest != result and (b'"data":"' in encoded or b'"blob":"' in encoded):
+                encoded = canonical(rest)
         self._server.privacy.remember_result(encoded, whole, self.memory)
 
 
