@@ -1,7 +1,6 @@
 """Cuts a `text/event-stream` into events, as the HTML standard says, in bounded memory."""
 
 from codecs import BOM_UTF8
-from io import BytesIO
 from typing import NamedTuple
 
 from mcpsight.record.protocol.framing import Frame, FrameBuffer
@@ -20,10 +19,12 @@ class StreamEvent(NamedTuple):
 def _lines_in(text: bytes) -> list[bytes]:
     """Those that end in CR, LF or both, and last the unfinished one, which may be empty."""
     lines: list[bytes] = []
-    for ended in BytesIO(text):  # It finds the end of a long line many times faster than `split` or `replace` does.
-        line = ended.removesuffix(b"\n").removesuffix(b"\r")
+    start = 0
+    while (end := text.find(b"\n", start)) >= 0:  # Over a long line, `split` and `replace` take many times longer.
+        line = text[start:end].removesuffix(b"\r")
         lines += line.split(b"\r") if b"\r" in line else [line]
-    return [*lines, b""] if text[-1:] in (b"", b"\r", b"\n") else lines
+        start = end + 1
+    return lines + text[start:].split(b"\r")
 
 
 class EventFramer:
