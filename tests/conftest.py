@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import sys
 
 import pytest
@@ -15,6 +16,13 @@ NEEDS_POSIX = re.compile(
     r"os\.(geteuid|fork|killpg|mkfifo|setsid)|import (fcntl|pty|resource|termios)|SIG(KILL|HUP|STOP|QUIT)|send_signal"
     r'|/bin/|"sh"|/proc/|/dev/|chmod|st_mode|tzset'
 )
+
+
+def pytest_configure():
+    """A run in the background, or under nohup, ignores these, and so would every program that a test starts."""
+    for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(number := getattr(signal, name)) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited.
 
 
 def pytest_ignore_collect(collection_path):
