@@ -94,6 +94,11 @@ def over_http(words="", command=(sys.executable, SCRIPT, "{}"), **streams):
         yield process, f"http://127.0.0.1:{port}"
 
 
+def after(setup):
+    """The HTTP server's command, with `setup` run first."""
+    return sys.executable, "-c", f"{setup}\nimport runpy; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')", "{}"
+
+
 def uvicorn(*flags, python=sys.executable):
     return python, "-m", "uvicorn", "--factory", "deployed:make_app", "--port", "{}", "--log-level", "critical", *flags
 

@@ -25,18 +25,14 @@ from starlette.testclient import TestClient
 
 import mcpsight
 from conversation import Events
-from instrument.rig import SCRIPT, HttpClient, StdioClient, over_http, over_stdio, scraped, uvicorn
+from instrument.rig import SCRIPT, HttpClient, StdioClient, after, over_http, over_stdio, scraped, uvicorn
 from programs import SERVERS, recorded, until
 from proxy.rig import ACCEPT, call, proxying
 from sdk_client import connect
 from wrapping import wrappers
 
 GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
-
-
-def after(setup):
-    """The HTTP server's command, with `setup` run first."""
-    return sys.executable, "-c", f"{setup}\nimport runpy; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')", "{}"
+BOTH_WAYS = pytest.mark.parametrize("words", ["", "unaided"])
 
 
 def test_a_metrics_route_that_is_added_to_the_finished_app_wins():
@@ -129,9 +125,9 @@ async def invoke(n):
         await client.call_tool("double", {"n": n})
     assert "".join(map(pathlib.Path.read_text, pathlib.Path(sys.argv[1]).glob("logs/*"))).count('"response"') == n + 1
 
-for n in range(60):
+for n in range(200):
     anyio.run(invoke, n)
-    if n in (19, 59):
+    if n in (69, 199):
         gc.collect()
         print(sum(thread.name.startswith("mcpsight") for thread in threading.enumerate()), len(gc.get_objects()))
 """
@@ -141,12 +137,13 @@ for n in range(60):
     (threads, objects), (later_threads, later_objects) = (map(int, line.split()) for line in printed.splitlines())
 
     assert threads == later_threads == 1
-    assert later_objects - objects < 40 * 20
+    assert later_objects - objects < 130 * 6
     assert len(set(recorded(home).ends().values("chain_id"))) == 1
 
 
-def test_term_ends_a_server_at_once_that_is_in_a_long_query(home):
-    with over_stdio() as (server, client):
+@BOTH_WAYS
+def test_term_ends_a_server_at_once_that_is_in_a_long_query(words, home):
+    with over_stdio(words) as (server, client):
         client.call("double", n=1)
         client.write({"jsonrpc": "2.0", "id": "q", "method": "tools/call", "params": {"name": "query"}})
         until(lambda: "querying" in server.stderr.readline())
@@ -156,9 +153,10 @@ def test_term_ends_a_server_at_once_that_is_in_a_long_query(home):
     assert recorded(home).outcomes() == [("double", "ok"), ("query", "abandoned")]
 
 
-def test_term_in_the_middle_of_traffic_loses_no_call_that_was_answered(home):
+@BOTH_WAYS
+def test_term_in_the_middle_of_traffic_loses_no_call_that_was_answered(words, home):
     answered = 0
-    with over_stdio() as (server, client), suppress(BrokenPipeError, json.JSONDecodeError):
+    with over_stdio(words) as (server, client), suppress(BrokenPipeError, json.JSONDecodeError):
         threading.Timer(0.5, server.terminate).start()
         while client.call("double", n=answered):
             answered += 1
@@ -182,8 +180,9 @@ def test_a_signal_to_a_forked_child_does_not_end_the_server():
         assert client.call("double", n=1) == "2"
 
 
-def test_a_backlog_behind_a_stuck_lock_is_written(home):
-    with over_stdio() as (server, client), open(until(lambda: list(home.glob("logs/*")))[0]) as file:
+@BOTH_WAYS
+def test_a_backlog_behind_a_stuck_lock_is_written(words, home):
+    with over_stdio(words) as (server, client), open(until(lambda: list(home.glob("logs/*")))[0]) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         for n in range(20):
             client.call("double", n=n)
@@ -195,7 +194,7 @@ def test_a_backlog_behind_a_stuck_lock_is_written(home):
 
 def test_a_backlog_that_cannot_be_written_in_time_is_owned_up_to(home):
     stuck = "import time; from mcpsight.record.recorder import Recorder; Recorder.receive = lambda *_: time.sleep(600)"
-    with over_http("stateless", after(stuck), stderr=subprocess.PIPE) as (server, url):
+    with over_http("stateless unaided", after(stuck), stderr=subprocess.PIPE) as (server, url):
         for n in range(10):
             HttpClient(f"{url}/mcp").call("double", n=n)
         server.terminate()
@@ -205,7 +204,8 @@ def test_a_backlog_that_cannot_be_written_in_time_is_owned_up_to(home):
 
 
 def test_a_killed_server_leaves_heartbeats_and_no_stop(home):
-    with over_http("", after("from mcpsight.record.taps import heartbeat; heartbeat.INTERVAL = 0.05")) as (server, _):
+    hasty = "from mcpsight.record.taps import heartbeat; heartbeat.INTERVAL = 0.05"
+    with over_http("unaided", after(hasty)) as (server, _):
         until(lambda: len(recorded(home)) >= 3)
         server.kill()
 

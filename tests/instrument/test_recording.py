@@ -105,6 +105,17 @@ async def test_a_wrapped_server_is_counted_once_and_the_one_it_starts_is_counted
     assert events.where(logger="app").values(*ids) == events.ends().where(tool_name="crash").values(*ids)
 
 
+async def test_a_wrapped_servers_log_records_follow_the_wrappers_chains(home):
+    command = wrapped(*server("mcp2"))
+    command.insert(command.index("wrap") + 1, "--chain-gap=0.001ms")
+    async with connect(command, "auto") as client:
+        for _ in range(2):
+            await outcome_of(client, "crash", {"who": "canary-name"})
+
+    chains = recorded(home).ends().values("chain_id")
+    assert (len(set(chains)), recorded(home).where(logger="app").values("chain_id")) == (2, chains)
+
+
 class Consent(BaseModel):
     name: str
 

@@ -1,8 +1,10 @@
 """One server on any version of either SDK, put together as the words in DEPLOYED say: deployed.py [PORT]."""
 
+import ctypes
 import json
 import multiprocessing
 import os
+import resource
 import signal
 import sqlite3
 import sys
@@ -42,6 +44,15 @@ async def query() -> str:
         "WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT * FROM n) SELECT count() FROM n"
     )
     return "never"
+
+
+async def echo(text: str) -> str:
+    return text
+
+
+async def segfault() -> str:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    return ctypes.string_at(0)
 
 
 def _sleep_with_a_handler(ready):
@@ -99,10 +110,10 @@ def new_server(name):
 
 def build():
     server, app_options = new_server("app")
-    for tool in (double, crash, pid, query, end_a_child):
+    for tool in (double, crash, pid, query, end_a_child, *([echo, segfault] if "more" in WORDS else [])):
         server.tool()(tool)
     if "plain" not in WORDS:
-        mcpsight.instrument(server, logs="logs" in WORDS)
+        mcpsight.instrument(server, logs="logs" in WORDS, helper="unaided" not in WORDS)
     if "mounted" in WORDS:
         from fastmcp import Context
 

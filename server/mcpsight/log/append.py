@@ -14,7 +14,7 @@ from mcpsight.events import FORMAT, Event, GapEvent, Moment, to_line
 from mcpsight.log.home import locked
 from mcpsight.settings import Settings
 
-_STREAMS = {"stdout": 1, "stderr": 2}
+STREAMS = {"stdout": 1, "stderr": 2}
 _LOCK_RETRY_SECONDS = 0.005
 # A pipe never mixes another process's bytes into a write of up to this size.
 _ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)
@@ -103,7 +103,7 @@ class _StreamAppender(Appender):
 
     def _write(self, day: str, events: list[Event]) -> int:
         lines = b"".join(map(to_line, events))
-        descriptor, written = _STREAMS[self._stream], 0
+        descriptor, written = STREAMS[self._stream], 0
         try:
             with _alone_on(descriptor):
                 while written < len(lines):

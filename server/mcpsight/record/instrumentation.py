@@ -20,6 +20,7 @@ def instrument(
     metrics_path: str | None = "/metrics",
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
+    helper: bool = True,
     home: str | os.PathLike[str] | None = None,
     **options: object,
 ) -> Server:
@@ -29,6 +30,7 @@ def instrument(
     logs: also record its `logging` records, masked, each joined to the call that was running.
     metrics_path: where its HTTP app serves Prometheus metrics, or None for nowhere.
     metrics_port, metrics_host: also serve them on a port of their own, as a stdio server must.
+    helper: record in a helper process, where there can be one. False records on a thread of the server's.
     home, options: settings such as `capture="arguments"` or `hung_after="2m"`. They count as flags.
     """
     if not any(kind.__module__.partition(".")[0] in _SDKS for kind in type(server).__mro__):
@@ -39,8 +41,9 @@ def instrument(
     if unknown := options.keys() - settings.OPTIONS.keys():
         raise TypeError(f"mcpsight.instrument() has no option {min(unknown)!r}. See help(mcpsight.instrument).")
     chosen = settings.load({"home": home, **options}, warn_and_use_default)
+    metrics_address = None if metrics_port is None else (metrics_host, metrics_port)
     try:
-        _hook(server, name, chosen, logs, metrics_path, None if metrics_port is None else (metrics_host, metrics_port))
+        _hook(server, name, chosen, logs, helper, metrics_path, metrics_address)
     except Exception as fault:
         warn(
             f"instrument() cannot hook {_sdk_versions()} ({type(fault).__name__}). The server runs as usual, but its "
@@ -54,14 +57,17 @@ def _hook(
     name: str | None,
     chosen: settings.Settings,
     logs: bool,
+    helper: bool,
     metrics_path: str | None,
     metrics_address: tuple[str, int] | None,
 ) -> None:
     # Imported here, since they depend on the SDK and what it brings, which may have changed.
-    from mcpsight.record.metrics_endpoint import ENDPOINT
     from mcpsight.record.taps.inprocess import apps, hooks
+    from mcpsight.record.taps.inprocess.courier import COURIER
+    from mcpsight.record.taps.inprocess.metrics_endpoint import ENDPOINT
     from mcpsight.record.taps.inprocess.tap import tap_for
 
+    COURIER.wants_a_helper &= helper
     lowlevel = hooks.lowlevel_of(server)
     if hasattr(lowlevel, "_mcpsight"):
         return

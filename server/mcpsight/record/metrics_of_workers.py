@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 from mcpsight.hashing import digest
 from mcpsight.log.home import locked, replace
 from mcpsight.record.metrics import GAUGES, Metrics, Series
+from mcpsight.record.stderr import warn
 from mcpsight.settings import Settings
 
 _FORGOTTEN_AFTER = 30 * 86400
@@ -40,6 +41,10 @@ def supervisor_pid() -> int | None:
     return os.getppid() if os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn") else None
 
 
+def warn_of_own_counts(error: OSError) -> None:
+    warn(f"the workers cannot share their metrics: {error.strerror}. Each scrape shows only one worker's.")
+
+
 class WorkerMetrics:
     """Workers belong together if they have one supervisor and one port. Every method may raise OSError."""
 
@@ -47,7 +52,7 @@ class WorkerMetrics:
         self._settings, self._supervisor = settings, supervisor
         self._shared: _Values = {}
 
-    def share(self, metrics: Metrics, port: int | None) -> None:
+    def share(self, metrics: Metrics, worker_pid: int, port: int | None) -> None:
         """Adds what this worker has counted since the last time."""
         now = {key: values.copy() for key, values in metrics.series.items()}
         if now == self._shared:
@@ -61,7 +66,7 @@ class WorkerMetrics:
             for key, values in now.items():
                 if key[0] not in GAUGES and values != (before := self._shared.get(key, [0] * len(values))):
                     _add(counters, key, [value - old for value, old in zip(values, before, strict=True)])
-            totals.gauges[os.getpid()] = [series for series in now.items() if series[0][0] in GAUGES]
+            totals.gauges[worker_pid] = [series for series in now.items() if series[0][0] in GAUGES]
             replace(home, name, msgspec.json.encode(_Totals(list(counters.items()), totals.gauges)))
         self._shared = now
 

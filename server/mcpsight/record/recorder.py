@@ -1,7 +1,7 @@
 """Joins the pure core to the home folder. Every tap records through one of these."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -36,6 +36,7 @@ class Recorder:
         settings: Settings,
         *,
         command: list[str] | None = None,
+        environment: Mapping[str, str] = os.environ,
         known_by_name: bool = True,
         logs_only: bool = False,
         listener: Callable[[Event], None] | None = None,
@@ -43,7 +44,7 @@ class Recorder:
         """`logs_only` is for a server whose traffic a wrapper records already."""
         name = recorded_name(name)
         capture = settings.for_tool(name, None).capture
-        privacy = Privacy(capture, hash_key(settings.home), _known_secrets(command or [], name))
+        privacy = Privacy(capture, hash_key(settings.home), _known_secrets(command or [], environment, name))
         self._events: list[Event] = []
         self.server = RecordedServer(name, settings, privacy, self._events.append)
         key = name if known_by_name else privacy.digest(ascii([command, _folder()]).encode())
@@ -160,7 +161,7 @@ def _folder() -> str:
         return ""
 
 
-def _known_secrets(command: list[str], server_name: str) -> list[str]:
+def _known_secrets(command: list[str], environment: Mapping[str, str], server_name: str) -> list[str]:
     """What a server was started with, and may repeat in an error."""
     words = {part for argument in command[1:] for part in (argument, *argument.replace("=", " ").split()[:64])}
     # A plain word or a path is no secret, unless it follows a flag such as --password.
@@ -170,5 +171,5 @@ def _known_secrets(command: list[str], server_name: str) -> list[str]:
         *pairwise(command),
         *(argument.partition("=")[::2] for argument in command),
     ]
-    found |= {value for name, value in [*pairs, *os.environ.items()] if is_secret_name(name) and name != "PWD"}
+    found |= {value for name, value in [*pairs, *environment.items()] if is_secret_name(name) and name != "PWD"}
     return [secret for secret in found if len(secret) >= _SHORTEST_KNOWN_SECRET]

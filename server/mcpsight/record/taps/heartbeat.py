@@ -1,6 +1,7 @@
 """When a long-lived recorder says that it is alive, so that its silence means that it was killed."""
 
 import os
+from collections.abc import Callable
 from typing import Literal
 
 from mcpsight.events import HeartbeatEvent, Moment
@@ -16,15 +17,18 @@ def may_vanish_between_requests() -> bool:
     return any(map(os.environ.get, ("AWS_LAMBDA_FUNCTION_NAME", "FUNCTIONS_WORKER_RUNTIME", "VERCEL")))
 
 
-def _is_serverless() -> bool:
+def is_serverless() -> bool:
     """Cloud Run, which sets K_SERVICE, withholds the CPU between requests too, but sends TERM at the end."""
     return may_vanish_between_requests() or "K_SERVICE" in os.environ
 
 
+def new_instance() -> str:
+    return os.urandom(6).hex()
+
+
 class Heartbeat:
-    def __init__(self, tap: str) -> None:
-        self._tap = tap
-        self._instance = os.urandom(6).hex()
+    def __init__(self, tap: str, instance: str, is_running: Callable[[], bool] = lambda: True) -> None:
+        self._tap, self._instance, self._is_running = tap, instance, is_running
         self._last: float | None = None
         """None while stopped."""
         self._has_run = self._owes_a_stop = False
@@ -34,13 +38,13 @@ class Heartbeat:
         return None if self._last is None else min(_LOOK_EVERY, INTERVAL)
 
     def start(self, now: Moment) -> None:
-        if self._last is None and not _is_serverless():
+        if self._last is None and not is_serverless():
             # An app that is started and stopped for each request would otherwise write two events each time.
             self._last = now.wall if self._has_run else 0.0
             self._has_run = True
 
     def is_due(self, now: Moment) -> bool:
-        return self._last is not None and abs(now.wall - self._last) >= INTERVAL
+        return self._last is not None and abs(now.wall - self._last) >= INTERVAL and self._is_running()
 
     def beat(self, server: RecordedServer, now: Moment) -> None:
         self._last, self._owes_a_stop = now.wall, True

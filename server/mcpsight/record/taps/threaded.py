@@ -17,7 +17,7 @@ from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin, Session
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.heartbeat import Heartbeat
+from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
 from mcpsight.record.taps.worker import WORKER, Job
 
 AUTH_STATUSES = (401, 403)
@@ -33,10 +33,8 @@ _STANDARD_METHOD = re.compile(
 class Link:
     """One conversation. Its recorder and session are the worker thread's alone."""
 
-    def __init__(self, transport: str, via: bytes = b"") -> None:
+    def __init__(self, transport: str) -> None:
         self.transport = transport
-        self.via = via
-        """The `Via` header of the request that began it."""
         self.recorder: Recorder | None = None
         self.session: Session | None = None
         self.last_used = 0.0
@@ -45,10 +43,6 @@ class Link:
         """Whether it ends by going idle, since no client may ever close it."""
         self.leaving = False
         """Whether the client has asked to end it."""
-        self.ids_are_recorded = True
-        """False where another tap writes its calls, under ids that this one cannot know."""
-        self.is_greeted = False
-        """For a mounted server, which sees no handshake: whether one was written in its place."""
         self.closed = False
 
 
@@ -58,27 +52,22 @@ def caller_key(params: Json, authorization: str | bytes | None, address: str | N
 
 
 class ThreadedTap:
-    def __init__(self, kind: str, metrics: Metrics, max_expiring: int) -> None:
+    def __init__(self, kind: str, metrics: Metrics, max_expiring: int = 0, heartbeat: Heartbeat | None = None) -> None:
         self._kind, self._metrics, self._max_expiring = kind, metrics, max_expiring
-        self.start_afresh()
-        WORKER.taps.add(self)
-
-    def start_afresh(self) -> None:
-        """Also after a fork, when all that was under way is the parent's."""
         self._recorders: dict[Hashable, Recorder] = {}
         self._links: dict[Link, None] = {}
         self._expiring: OrderedDict[Hashable, Link] = OrderedDict()
-        self._heartbeat = Heartbeat(self._kind)
+        self._heartbeat = heartbeat or Heartbeat(kind, new_instance())
         self._in_flight: Counter[tuple[str, str]] = Counter()
         self._missed = self._missed_and_told = 0
         self._is_dropping = False
         self._next_sweep = 0.0
 
-    def link_for(self, key: Hashable, transport: str, via: bytes = b"") -> Link:
+    def link_for(self, key: Hashable, transport: str) -> Link:
         """The conversation that `key` names. A tap calls this from one thread only."""
         link = self._expiring.get(key)
         if link is None or link.closed:
-            link = self._expiring[key] = Link(transport, via)
+            link = self._expiring[key] = Link(transport)
             link.expires = True
         self._expiring.move_to_end(key)
         if len(self._expiring) > self._max_expiring:
@@ -92,11 +81,14 @@ class ThreadedTap:
         if WORKER.submit(self, job, size):
             self._is_dropping = False
             return True
+        self.miss()
+        return False
+
+    def miss(self) -> None:
         self._missed += 1
         if not self._is_dropping:
             self._is_dropping = True
             WORKER.submit(self, self._tell_of_missed)
-        return False
 
     def start_heartbeat(self) -> None:
         self.submit(lambda: self._heartbeat.start(Moment.now()))
@@ -117,11 +109,6 @@ class ThreadedTap:
     def recorder(self) -> Recorder:
         """The one for events that belong to no conversation."""
         raise NotImplementedError
-
-    @property
-    def latest_recorder(self) -> Recorder:
-        """Under a wrapper, the one that bears the wrapper's name."""
-        return self.recorder
 
     @property
     def patience(self) -> float | None:
@@ -147,7 +134,7 @@ class ThreadedTap:
             if failure is None:
                 link.session.client_left()
             link.recorder.close(link.session, failure or Exit(), at)
-            del self._links[link]
+            self._forget(link)
 
     def retire(self, link: Link) -> None:
         """Ends a conversation, once nothing in it is open."""
@@ -211,6 +198,9 @@ class ThreadedTap:
             self._tell_of_missed()
         if self._heartbeat.patience:
             self._heartbeat.stop(self.recorder.server)
+
+    def _forget(self, link: Link) -> None:
+        del self._links[link]
 
     def _origin(self, link: Link) -> tuple[Recorder, Origin]:
         return self.recorder, Origin(os.urandom(8).hex(), self._kind, link.transport)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol
-from weakref import WeakSet
 
 from mcpsight.events import Moment
 from mcpsight.log.append import stop_waiting_for_locks
@@ -21,7 +20,7 @@ LINGER = 0.05
 _JOB_OVERHEAD = 512
 _FLUSH_SECONDS = 0.1
 _TIME_TO_CATCH_UP = 1.0
-_TIME_FOR_A_LOCK = _TIME_FOR_A_GAP = 0.3
+_TIME_FOR_A_LOCK = TIME_FOR_A_GAP = 0.3
 
 Job = Callable[[], object]
 
@@ -39,14 +38,12 @@ class WorkingTap(Protocol):
     def flush(self) -> None: ...
     def wind_up(self) -> None: ...
     def own_up(self, messages: int) -> None: ...
-    def start_afresh(self) -> None: ...
 
 
 class Worker:
     """It waits for no lock, since a signal handler may call it in the middle of another call."""
 
     def __init__(self) -> None:
-        self.taps: WeakSet[WorkingTap] = WeakSet()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -54,12 +51,8 @@ class Worker:
         self._hurry: SimpleQueue[None] = SimpleQueue()
         self._started = threading.Lock()
         self._bytes_given = self._bytes_done = 0
-        self.is_dying = False
-        """A fatal signal has come, and the process lives on only to write its backlog."""
         self._active: dict[WorkingTap, int] = {}
         """The taps that have work or wait for a time, each with its messages that are read but not yet written."""
-        for tap in list(self.taps):
-            tap.start_afresh()
 
     # On the traffic's side.
 
@@ -76,20 +69,21 @@ class Worker:
                 threading.Thread(target=self._work, name="mcpsight", daemon=True).start()
             except RuntimeError:  # The system has no thread to spare. The next job tries again.
                 self._started.release()
-        if size and self.is_dying:
-            threading.Event().wait()  # Alone, the server would be dead: it must start no call and send no reply.
         return True
 
-    def drain(self, first: Job = lambda: None) -> threading.Event:
+    def drain(self) -> threading.Event:
         """Returns what will be set once all that was submitted so far is written."""
         done = threading.Event()
+        self.after_writing(done.set)
+        return done
+
+    def after_writing(self, then: Job) -> None:
         if not self._started.locked():
-            done.set()
-            return done
-        for job in (first, self._flush, done.set):
+            then()
+            return
+        for job in (self._flush, then):
             self.submit(None, job)
         self._hurry.put(None)
-        return done
 
     def catch_up(self) -> None:
         """So that a scrape counts every call that was answered before it."""
@@ -97,7 +91,12 @@ class Worker:
 
     def finish(self, seconds: float = 5.0) -> None:
         """For a process that is about to end: closes every conversation, and writes the backlog or owns up to it."""
-        done = self.drain(self._wind_up)
+        if self._started.locked():
+            self.submit(None, self._wind_up)
+            self.write_backlog(seconds)
+
+    def write_backlog(self, seconds: float) -> None:
+        done = self.drain()
         if not done.wait(_TIME_FOR_A_LOCK):
             stop_waiting_for_locks()
             if not done.wait(seconds - _TIME_FOR_A_LOCK):
@@ -123,7 +122,7 @@ class Worker:
         writer = threading.Thread(target=write_gaps, daemon=True)  # The disk may be what is stuck.
         with suppress(RuntimeError):
             writer.start()
-            writer.join(_TIME_FOR_A_GAP)
+            writer.join(TIME_FOR_A_GAP)
 
     # On the thread.
 

@@ -6,12 +6,23 @@ A wrapper adds nothing to its server's environment, so the server looks for one 
 import os
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from mcpsight.hashing import digest
 from mcpsight.record.taps.agent import is_launcher, wrap_arguments
 from mcpsight.record.taps.stdio.naming import server_name
+from mcpsight.settings import parse_duration
+
+
+class Wrapper(NamedTuple):
+    session_id: str
+    name: str
+    """Its name for this server."""
+    settings: dict[str, Path | float]
+    """Those of its flags that the server's log records need, to land beside its calls and in their chains."""
 
 
 def session_id_of(wrapper_pid: int) -> str | None:
@@ -22,15 +33,17 @@ def session_id_of(wrapper_pid: int) -> str | None:
         return None
 
 
-def take_note() -> tuple[str, str, str] | None:
-    """The wrapper's session id, home (if it was given one) and name for this server."""
+def find_wrapper() -> Wrapper | None:
     with suppress(psutil.Error, OSError):
         for ancestor in _those_who_may_hold_our_streams():
             if (arguments := wrap_arguments(ancestor)) is not None and (session_id := session_id_of(ancestor.pid)):
                 options, command = _parsed(arguments)
                 folder, home = ancestor.cwd(), options.get("--home")
                 name = options.get("--name") or server_name(command, folder)
-                return session_id, os.path.join(folder, os.path.expanduser(home)) if home else "", name
+                shared: dict[str, Path | float] = {"home": Path(folder, os.path.expanduser(home))} if home else {}
+                with suppress(ValueError):
+                    shared["chain_gap"] = parse_duration(options.get("--chain-gap"))
+                return Wrapper(session_id, name, shared)
     return None
 
 

@@ -13,9 +13,10 @@ from starlette.applications import Starlette
 from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
-from mcpsight.record.metrics_endpoint import ENDPOINT
+from mcpsight.record.metrics_of_workers import supervisor_pid
 from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.inprocess import stopping
+from mcpsight.record.taps.inprocess.metrics_endpoint import ENDPOINT
 from mcpsight.record.taps.inprocess.tap import Tap, written
 from mcpsight.record.taps.threaded import AUTH_STATUSES
 
@@ -71,9 +72,10 @@ async def _note_lifespan(app: Starlette, phase: str) -> None:
             if phase == "lifespan.startup.complete":
                 tap.started_serving_http()
             else:
-                tap.stop_heartbeat()
+                tap.stopped_serving_http()
         # A serverless adapter starts and stops the app around each request, and some workers end with no `atexit`.
-        if taps and phase.startswith("lifespan.shutdown"):
+        # A worker waits for its helper to start, or another's scrape could miss its first calls.
+        if taps and (phase.startswith("lifespan.shutdown") or supervisor_pid()):
             await written()
 
 

@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from mcpsight.record.taps.inprocess import streams
-from mcpsight.record.taps.inprocess.link import RUNNING
 from mcpsight.record.taps.inprocess.mounted import MountedMiddleware
+from mcpsight.record.taps.inprocess.running import RUNNING
 from mcpsight.record.taps.inprocess.tap import Tap
 
 

@@ -1,23 +1,23 @@
-"""Turns a server's own log records into events, joined to the call that was running."""
+"""Copies a server's own log records, at once, since it may change the objects in them later."""
 
 import logging
 import re
 import sys
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 
-from mcpsight.events import LogEvent, Moment
-from mcpsight.privacy import MASK, Context, masked_name
-from mcpsight.record.protocol.calls import Raised, context_of
+from mcpsight.events import Moment
+from mcpsight.privacy import MASK
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.link import Running, raised_by
+from mcpsight.record.taps.inprocess.exceptions import raised_by
+from mcpsight.record.taps.inprocess.notes import Logged, valid
 from mcpsight.record.taps.inprocess.streams import running_request
-from mcpsight.record.taps.threaded import ThreadedTap
+from mcpsight.record.taps.inprocess.tap import Tap
 
 # Below ERROR these repeat whole messages, URLs and headers, and none of it is the server's own word.
 _PLUMBING = frozenset(
@@ -41,26 +41,11 @@ _LONGEST = 64 * 1024
 _MOST_FRAMES = 12
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-_taps: WeakKeyDictionary[ThreadedTap, None] = WeakKeyDictionary()
+_taps: WeakKeyDictionary[Tap, None] = WeakKeyDictionary()
 _attached = False
 
 
-class _Copy(NamedTuple):
-    """Taken on the server's side, since it may change the objects later."""
-
-    level: str
-    logger: str
-    text: str
-    template: str
-    """`text` without the record's arguments."""
-    wording: frozenset[str] | None
-    """Of a template that was put together at run time, as an f-string is: the words that its source code gives."""
-    extra: bytes
-    raised: Raised | None
-    at: Moment
-
-
-def attach(tap: ThreadedTap) -> None:
+def attach(tap: Tap) -> None:
     global _attached
     if not _attached:
         _attached = True
@@ -82,11 +67,10 @@ def _submit(record: logging.LogRecord) -> None:
     running = running_request()
     tap = running.tap if running else next(iter(_taps), None)
     if tap is not None and tap in _taps:
-        copy = _copy(record)
-        tap.submit(partial(_write, tap, running, copy), len(copy.text) + len(copy.extra))
+        tap.send_if_room(_copy(record, tap.number, running.number if running else None))
 
 
-def _copy(record: logging.LogRecord) -> _Copy:
+def _copy(record: logging.LogRecord, tap: int, request: int | None) -> Logged:
     extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
     wording = None
     if isinstance(record.msg, Mapping) or record.msg == "":
@@ -105,9 +89,11 @@ def _copy(record: logging.LogRecord) -> _Copy:
     passed = record.args if isinstance(record.args, tuple) else ()
     errors = (record.exc_info[1] if record.exc_info else None, *passed)
     error = next((error for error in errors if isinstance(error, BaseException)), None)
-    return _Copy(
+    return Logged(
+        tap,
+        request,
         record.levelname.lower(),
-        record.name,
+        _valid(record.name),
         _valid(text),
         _valid(template),
         wording,
@@ -118,7 +104,7 @@ def _copy(record: logging.LogRecord) -> _Copy:
 
 
 def _valid(text: str) -> str:
-    return text[:_LONGEST].encode(errors="replace").decode()
+    return valid(text[:_LONGEST])
 
 
 def _encoded(extra: dict[str, Any]) -> bytes:
@@ -147,34 +133,3 @@ def _words_of_fragments(code: CodeType) -> frozenset[str]:
         text for text in code.co_consts if isinstance(text, str) and re.search(r"^[ :,.]|[ :=(]$|\{\w*\}|%[sdr]", text)
     )
     return frozenset(word for text in fragments for word in re.findall(r"[^\W\d_]+", text))
-
-
-def _write(tap: ThreadedTap, running: Running | None, copy: _Copy) -> None:
-    call, session = (running.call, running.link.session) if running else (None, None)
-    recorder = (running.link.recorder if running else None) or tap.latest_recorder
-    privacy = recorder.server.privacy
-    if call:
-        context = call.context
-    elif running:
-        context = Context(running.params, capture="shape")
-    else:
-        context = Context(capture=context_of(recorder.open_calls).capture)
-    event = LogEvent(
-        *recorder.server.stamp(copy.at, session.origin.session_id if session else None),
-        level=copy.level,
-        logger=masked_name(copy.logger) or "",
-    )
-    if (context.capture or privacy.capture) == "full":
-        event.message = privacy.message(copy.text, context)
-        event.extra = privacy.content(msgspec.json.decode(copy.extra), context) or None
-    else:
-        event.message = privacy.message(
-            copy.template, context, trusted=copy.wording is None, wording=copy.wording or ()
-        )
-    if copy.raised:
-        event.error_type, event.error_message = copy.raised.name, privacy.message(copy.raised.message, context)
-    if call and running and running.link.ids_are_recorded:
-        call.ids.put_on(event)
-    elif call:  # A proxy in front records this call, under ids of its own.
-        event.tool_name, event.tool_label = call.tool_name, call.ids.tool_label
-    recorder.server.record(event)

@@ -11,10 +11,10 @@ from mcpsight.events import Sender
 from mcpsight.record.protocol.errors import INVALID_PARAMS
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.link import RUNNING, Running
+from mcpsight.record.taps.inprocess.notes import Connection
+from mcpsight.record.taps.inprocess.running import RUNNING, Running
 from mcpsight.record.taps.inprocess.streams import CONVERSATION
 from mcpsight.record.taps.inprocess.tap import Headers, Tap, headers_of, written
-from mcpsight.record.taps.threaded import Link
 
 _INTERNAL_ERROR = -32603
 
@@ -45,38 +45,37 @@ class Middleware:
 
     def _begin(self, ctx: Any) -> "_Exchange":
         headers, params = headers_of(ctx.request), dict(ctx.params or {})
-        exchange = _Exchange(self._tap, self._link(ctx, headers, params), params)
+        exchange = _Exchange(self._tap, self._connection(ctx, headers, params), params)
         message = {"jsonrpc": "2.0", "method": ctx.method, "params": params}
         if ctx.request_id is not None:
             message["id"] = ctx.request_id
-        self._tap.copy(exchange.link, "client", message, exchange.key, exchange, headers.get(b"traceparent"))
+        self._tap.copy(
+            exchange.connection, "client", message, exchange.number, exchange.number, headers.get(b"traceparent")
+        )
         # The public way to see what a handler sends came only with 2.4, and costs more than all the rest here.
         if channel := getattr(ctx.session, "_request_outbound", None):
-            ctx.session._request_outbound = _Channel(channel, self._tap, exchange.link, exchange)
+            ctx.session._request_outbound = _Channel(channel, self._tap, exchange.connection, exchange)
         return exchange
 
-    def _link(self, ctx: Any, headers: Headers, params: Json) -> Link:
+    def _connection(self, ctx: Any, headers: Headers, params: Json) -> Connection:
         # No public name leads from a request to its connection, which alone knows when a session ends.
-        connection = getattr(ctx.session, "_connection", None)
-        if connection is None or connection.session_id is None:
-            return self._tap.caller_link(ctx.request, headers, params)
-        link: Link | None = connection.state.get("mcpsight")
-        if link is None:
-            link = connection.state["mcpsight"] = self._tap.session_link(ctx.request, headers)
-            connection.exit_stack.callback(self._tap.close, link)
-            if connection.has_standalone_channel:
-                connection.outbound = _Channel(connection.outbound, self._tap, link)
-        return link
+        sdk_connection = getattr(ctx.session, "_connection", None)
+        if sdk_connection is None or sdk_connection.session_id is None:
+            return self._tap.caller_connection(ctx.request, headers, params)
+        connection: Connection | None = sdk_connection.state.get("mcpsight")
+        if connection is None:
+            connection = sdk_connection.state["mcpsight"] = self._tap.session_connection(ctx.request, headers)
+            sdk_connection.exit_stack.callback(self._tap.close, connection)
+            if sdk_connection.has_standalone_channel:
+                sdk_connection.outbound = _Channel(sdk_connection.outbound, self._tap, connection)
+        return connection
 
 
 class _Exchange(Running):
     """One incoming message, and all that is sent while it is handled, written out as on the wire."""
 
-    tap: Tap
-
-    def __init__(self, tap: Tap, link: Link, params: Json) -> None:
-        super().__init__(tap, link, params)
-        self.key = object()
+    def __init__(self, tap: Tap, connection: Connection, params: Json) -> None:
+        super().__init__(tap, connection, params)
         self._questions = 0
 
     def tell(self, method: str, params: Mapping[str, Any] | None) -> None:
@@ -93,8 +92,8 @@ class _Exchange(Running):
             result = await answering
         except anyio.get_cancelled_exc_class():
             # In a session the reason follows: a cancel notification, or the session's end.
-            if self.link.expires or asker == "server":
-                self.tap.cancel(self.link, asker, request_id, self.key)
+            if self.connection.expires or asker == "server":
+                self.tap.cancel(self.connection, asker, request_id, self.number)
             raise
         except Exception as error:
             if asker == "client":
@@ -110,14 +109,14 @@ class _Exchange(Running):
 
     def _copy(self, sender: Sender, body: Json) -> None:
         body["jsonrpc"] = "2.0"
-        self.tap.copy(self.link, sender, body, self.key)
+        self.tap.copy(self.connection, sender, body, self.number)
 
 
 class _Channel:
     """Stands in for a way to the client: a request's own, or with no exchange, the one that a session shares."""
 
-    def __init__(self, channel: Any, tap: Tap, link: Link, exchange: _Exchange | None = None) -> None:
-        self._channel, self._tap, self._link, self._exchange = channel, tap, link, exchange
+    def __init__(self, channel: Any, tap: Tap, connection: Connection, exchange: _Exchange | None = None) -> None:
+        self._channel, self._tap, self._connection, self._exchange = channel, tap, connection, exchange
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._channel, name)
@@ -139,9 +138,9 @@ class _Channel:
 
     def _sender(self) -> _Exchange:
         running = self._exchange or RUNNING.get()
-        if isinstance(running, _Exchange) and running.link is self._link:
+        if isinstance(running, _Exchange) and running.connection is self._connection:
             return running
-        return _Exchange(self._tap, self._link, {})
+        return _Exchange(self._tap, self._connection, {})
 
 
 def _on_the_wire(error: Exception) -> Json:

@@ -3,7 +3,6 @@
 No message reaches such a server. Its parent calls it, and only its own middleware runs, so the messages are made here.
 """
 
-import json
 from collections.abc import Awaitable, Callable
 from functools import cache, wraps
 from itertools import count
@@ -12,22 +11,21 @@ from typing import Any
 import anyio
 
 from mcpsight.events import Moment
-from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.identity import revision_of
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.link import RUNNING, Running, WrappedLink
+from mcpsight.record.taps.inprocess.notes import CallChange, CallChanged, Connection, new_number
+from mcpsight.record.taps.inprocess.running import RUNNING, Running
 from mcpsight.record.taps.inprocess.streams import running_request
 from mcpsight.record.taps.inprocess.tap import Tap, encode, headers_of, written
-from mcpsight.record.taps.threaded import Link
 
 Next = Callable[[Any], Awaitable[Any]]
 
 
 class _MountedCall(Running):
-    def note(self, change: Callable[[LiveCall, Moment], None]) -> None:
-        at = Moment.now()
-        self.tap.submit(lambda: change(self.call, at) if self.call else None)
+    def note(self, change: CallChange, answer: object = None) -> None:
+        with harmless:
+            self.tap.send(CallChanged(self.tap.number, self.number, change, encode(answer), Moment.now()))
 
 
 @cache
@@ -44,7 +42,7 @@ def _watch_context() -> None:
 def _watching_progress(report: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
     async def watched(*args: Any, **kwargs: Any) -> Any:
         if isinstance(running := RUNNING.get(), _MountedCall):
-            running.note(LiveCall.progressed)
+            running.note("progressed")
         return await report(*args, **kwargs)
 
     return watched
@@ -54,14 +52,12 @@ def _watching_a_question(ask: Callable[..., Awaitable[Any]]) -> Callable[..., Aw
     async def watched(*args: Any, **kwargs: Any) -> Any:
         if not isinstance(running := RUNNING.get(), _MountedCall):
             return await ask(*args, **kwargs)
-        running.note(lambda call, _: call.wait())
+        running.note("asked")
         try:
             answer = await ask(*args, **kwargs)
         finally:
-            running.note(LiveCall.resume)
-        with harmless:
-            typed = json.loads(encode(getattr(answer, "data", None)))
-            running.note(lambda call, _: call.hide(typed))
+            running.note("was answered")
+        running.note("learned", getattr(answer, "data", None))
         return answer
 
     return watched
@@ -70,7 +66,7 @@ def _watching_a_question(ask: Callable[..., Awaitable[Any]]) -> Callable[..., Aw
 class MountedMiddleware:
     def __init__(self, tap: Tap, version: str | None) -> None:
         self._tap, self._version = tap, version
-        self._stdio: Link | None = None
+        self._stdio: Connection | None = None
         self._listed = b""
         self._numbers = count(1)
 
@@ -80,70 +76,76 @@ class MountedMiddleware:
                 request = _request_of(context)
                 if request is not None:
                     record = self._call if context.method == "tools/call" else self._list
-                    return record(context, call_next, request, self._link(request))
+                    return record(context, call_next, request, self._connection(request))
         return call_next(context)
 
-    async def _call(self, context: Any, call_next: Next, request: Any, link: Link) -> Any:
-        running, key, request_id = None, object(), request.request_id
+    async def _call(self, context: Any, call_next: Next, request: Any, connection: Connection) -> Any:
+        running, key, request_id = None, new_number(), request.request_id
         with harmless:
             params = {"name": context.message.name, "arguments": context.message.arguments, "_meta": _meta(request)}
-            running = _MountedCall(self._tap, link, params)
+            running = _MountedCall(self._tap, connection, params)
             message = {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
-            self._tap.copy(link, "client", message, key, running, headers_of(request.request).get(b"traceparent"))
+            self._tap.copy(
+                connection, "client", message, key, running.number, headers_of(request.request).get(b"traceparent")
+            )
             _watch_context()
         token = RUNNING.set(running)
         try:
             result = await call_next(context)
         except anyio.get_cancelled_exc_class():
-            self._tap.cancel(link, "client", request_id, key)
+            self._tap.cancel(connection, "client", request_id, key)
             raise
         except Exception as error:
             if running:
                 running.raised(error)
-            await self._reply(link, request_id, key, error)
+            await self._reply(connection, request_id, key, error)
             raise
         finally:
             RUNNING.reset(token)
-        await self._reply(link, request_id, key, result)
+        await self._reply(connection, request_id, key, result)
         return result
 
-    async def _reply(self, link: Link, request_id: Any, key: object, outcome: Any) -> None:
+    async def _reply(self, connection: Connection, request_id: Any, key: int, outcome: Any) -> None:
         with harmless:
-            self._tap.copy(link, "server", {"jsonrpc": "2.0", "id": request_id, "result": _as_result(outcome)}, key)
+            self._tap.copy(
+                connection, "server", {"jsonrpc": "2.0", "id": request_id, "result": _as_result(outcome)}, key
+            )
         if self._tap.must_write_before_replying:
             await written()
 
-    async def _list(self, context: Any, call_next: Next, _: Any, link: Link) -> Any:
+    async def _list(self, context: Any, call_next: Next, _: Any, connection: Connection) -> Any:
         tools = await call_next(context)
         with harmless:
             listing = {"tools": [tool.to_mcp_tool() for tool in tools]}
             # A parent server also lists tools when no client has asked, so only a changed list is recorded.
             if (encoded := encode(listing)) != self._listed:
                 self._listed = encoded
-                self._exchange(link, "tools/list", {}, listing)
+                self._exchange(connection, "tools/list", {}, listing)
         return tools
 
-    def _link(self, request: Any) -> Link:
+    def _connection(self, request: Any) -> Connection:
         if request.request is None:
-            link = self._stdio = self._stdio or self._tap.stream_link()
-            link.ids_are_recorded = not isinstance(link, WrappedLink)  # A wrapper counts the parent's calls too.
+            connection = self._stdio = self._stdio or self._tap.stream_connection()
+            connection.is_mounted = True
         else:
-            link = self._tap.caller_link(request.request, headers_of(request.request), {"_meta": _meta(request)})
+            connection = self._tap.caller_connection(
+                request.request, headers_of(request.request), {"_meta": _meta(request)}
+            )
         if (
-            not link.is_greeted
+            not connection.is_greeted
             and not revision_of({"_meta": _meta(request)})
             and (hello := request.session.client_params)
         ):
-            link.is_greeted = True
+            connection.is_greeted = True
             hello = hello.model_dump(by_alias=True, mode="json")
             answer = {"protocolVersion": hello["protocolVersion"], "serverInfo": {"version": self._version}}
-            self._exchange(link, "initialize", hello, answer | {"capabilities": {"tools": {"listChanged": True}}})
-        return link
+            self._exchange(connection, "initialize", hello, answer | {"capabilities": {"tools": {"listChanged": True}}})
+        return connection
 
-    def _exchange(self, link: Link, method: str, params: Json, result: Json) -> None:
-        key, envelope = object(), {"jsonrpc": "2.0", "id": f"mounted-{next(self._numbers)}"}
-        self._tap.copy(link, "client", envelope | {"method": method, "params": params}, key)
-        self._tap.copy(link, "server", envelope | {"result": result}, key)
+    def _exchange(self, connection: Connection, method: str, params: Json, result: Json) -> None:
+        key, envelope = new_number(), {"jsonrpc": "2.0", "id": f"mounted-{next(self._numbers)}"}
+        self._tap.copy(connection, "client", envelope | {"method": method, "params": params}, key)
+        self._tap.copy(connection, "server", envelope | {"result": result}, key)
 
 
 def _request_of(context: Any) -> Any:

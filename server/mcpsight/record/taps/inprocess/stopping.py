@@ -16,7 +16,7 @@ from functools import cache, partial, wraps
 from types import FrameType
 from typing import Any
 
-from mcpsight.record.taps.worker import WORKER
+from mcpsight.record.taps.inprocess.courier import COURIER
 
 # By default these end a process at once, with no `atexit`. Windows delivers neither.
 _FATAL = () if sys.platform == "win32" else (signal.SIGTERM, signal.SIGHUP)
@@ -59,13 +59,13 @@ def guard_uvicorn() -> None:
     async def shutdown_and_finish(server: uvicorn.Server, *args: Any, **kwargs: Any) -> None:
         await shutdown(server, *args, **kwargs)
         if getattr(server, "_captured_signals", None):
-            WORKER.finish()
+            COURIER.finish()
 
     uvicorn.Server.shutdown = shutdown_and_finish  # type: ignore[assignment]
 
 
 def _write_first(handler: Callable[[int, FrameType | None], object], number: int, frame: FrameType | None) -> None:
-    WORKER.drain().wait(_TIME_AFTER_A_SIGNAL)
+    COURIER.drain().wait(_TIME_AFTER_A_SIGNAL)
     handler(number, frame)
 
 
@@ -83,9 +83,9 @@ def _hear(number: int) -> None:
 def _finish_and_die(number: int, reader: int) -> None:
     assert sys.platform != "win32"
     if os.read(reader, 1):
-        WORKER.is_dying = True
+        COURIER.is_dying = True
         try:
-            WORKER.finish(_TIME_AFTER_A_SIGNAL)
+            COURIER.finish(_TIME_AFTER_A_SIGNAL)
         finally:
             faulthandler.unregister(number)
             os.kill(os.getpid(), number)
@@ -109,4 +109,4 @@ if sys.platform != "win32":
 
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
 
-atexit.register(WORKER.finish)
+atexit.register(COURIER.finish)

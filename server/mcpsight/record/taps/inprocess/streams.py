@@ -3,7 +3,6 @@
 import functools
 import sys
 import traceback
-from collections.abc import Hashable
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, Self
 
@@ -12,9 +11,9 @@ import anyio
 from mcpsight.record.protocol.messages import Json, object_at
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.link import RUNNING, Running
+from mcpsight.record.taps.inprocess.notes import Connection, new_number, valid
+from mcpsight.record.taps.inprocess.running import RUNNING, Running
 from mcpsight.record.taps.inprocess.tap import Tap, headers_of, written
-from mcpsight.record.taps.threaded import Link
 
 _MAX_RUNNING = 10_000
 
@@ -23,45 +22,48 @@ class Conversation:
     def __init__(self, tap: Tap, stateless: bool) -> None:
         self.tap = tap
         self.running: dict[Any, Running] = {}
-        self._link: Link | None = None
+        self._connection: Connection | None = None
         # A stateless 1.x server is run anew for each request.
-        self._exchange: Hashable = object() if stateless else None
+        self._exchange = new_number() if stateless else None
 
     def incoming(self, item: Any) -> None:
         if isinstance(item, Exception):
             return
         message, http_request = _as_json(item), getattr(item.metadata, "request_context", None)
         params, headers = object_at(message, "params"), headers_of(http_request)
-        if self._link is None and self._exchange:
-            self._link = self.tap.caller_link(http_request, headers, params)
-        elif self._link is None:
-            self._link = (
-                self.tap.stream_link() if http_request is None else self.tap.session_link(http_request, headers)
+        if self._connection is None and self._exchange:
+            self._connection = self.tap.caller_connection(http_request, headers, params)
+        elif self._connection is None:
+            self._connection = (
+                self.tap.stream_connection()
+                if http_request is None
+                else self.tap.session_connection(http_request, headers)
             )
-        running = None
+        request = None
         if "method" in message and "id" in message:
-            running = self.running[message["id"]] = Running(self.tap, self._link, params)
+            running = self.running[message["id"]] = Running(self.tap, self._connection, params)
+            request = running.number
             if len(self.running) > _MAX_RUNNING:  # A cancelled request may never be answered.
                 del self.running[next(iter(self.running))]
-        self.tap.copy(self._link, "client", message, self._exchange, running, headers.get(b"traceparent"))
+        self.tap.copy(self._connection, "client", message, self._exchange, request, headers.get(b"traceparent"))
 
     def outgoing(self, item: Any) -> None:
         message = _as_json(item)
         if "method" not in message:
             self.running.pop(message.get("id"), None)
-        if self._link:
-            self.tap.copy(self._link, "server", message, self._exchange)
+        if self._connection:
+            self.tap.copy(self._connection, "server", message, self._exchange)
 
     def input_ended(self) -> None:
-        if self._link and not self._exchange:
-            self.tap.client_left(self._link)
+        if self._connection and not self._exchange:
+            self.tap.client_left(self._connection)
 
     def ended(self, failure: Exit | None) -> None:
-        if self._link and self._exchange:
+        if self._connection and self._exchange:
             for request_id in self.running:
-                self.tap.cancel(self._link, "client", request_id, self._exchange)
-        elif self._link:
-            self.tap.close(self._link, failure)
+                self.tap.cancel(self._connection, "client", request_id, self._exchange)
+        elif self._connection:
+            self.tap.close(self._connection, failure)
 
 
 CONVERSATION: ContextVar[Conversation | None] = ContextVar("mcpsight_conversation", default=None)
@@ -149,7 +151,7 @@ def attach(tap: Tap, lowlevel: Any) -> None:
         try:
             return await run(_Reader(read_stream, conversation), _Writer(write_stream, conversation), *args, **kwargs)
         except (Exception, SystemExit, BaseExceptionGroup) as error:
-            failure = Exit(stderr="".join(traceback.format_exception(error)))
+            failure = Exit(stderr=valid("".join(traceback.format_exception(error))))
             raise
         finally:
             CONVERSATION.reset(token)

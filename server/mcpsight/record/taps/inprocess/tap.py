@@ -1,12 +1,14 @@
-"""Takes copies on the server's event loop, and leaves all the work to the worker's thread."""
+"""Takes copies on the server's event loop, and leaves all the work to whoever gets the notes."""
 
 import os
+import pickle
 import time
+from collections import OrderedDict
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import cache, cached_property, partial
-from pathlib import Path
+from functools import cache, cached_property
 from typing import Any
+from weakref import WeakSet
 
 import anyio
 import msgspec
@@ -14,22 +16,19 @@ from pydantic import BaseModel
 from starlette.types import Scope
 
 from mcpsight.events import Moment, Sender
-from mcpsight.record.metrics_endpoint import ENDPOINT, port_of
-from mcpsight.record.protocol.framing import Frame
+from mcpsight.log.append import STREAMS
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
-from mcpsight.record.protocol.session import Origin
-from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps import bridges, wrapped
-from mcpsight.record.taps.agent import agent_id
 from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.heartbeat import may_vanish_between_requests
-from mcpsight.record.taps.inprocess import stopping
-from mcpsight.record.taps.inprocess.link import Running, WrappedLink
-from mcpsight.record.taps.threaded import Link, ThreadedTap, caller_key
+from mcpsight.record.taps.inprocess import notes, stopping
+from mcpsight.record.taps.inprocess.courier import COURIER
+from mcpsight.record.taps.inprocess.metrics_endpoint import ENDPOINT, port_of
+from mcpsight.record.taps.inprocess.notes import Connection
+from mcpsight.record.taps.threaded import caller_key
 from mcpsight.record.taps.via import Via
-from mcpsight.record.taps.worker import WORKER
 from mcpsight.settings import Output, Settings
 
 _MAX_CALLERS = 1000
@@ -57,7 +56,7 @@ class _Process:
     """Read once, before the SDK moves stdin and stdout."""
 
     def __init__(self) -> None:
-        self.unclaimed_wrapper = wrapped.take_note()
+        self.unclaimed_wrapper = wrapped.find_wrapper()
         self.serves_stdio = False
         self.stderr_is_stdout = False
         with suppress(OSError):
@@ -65,163 +64,152 @@ class _Process:
 
 
 _process = cache(_Process)
+_all_taps: WeakSet["Tap"] = WeakSet()
 
 
-class Tap(ThreadedTap):
+class Tap:
     def __init__(self, name: str, settings: Settings) -> None:
+        self.number = notes.new_number()
         self._name, self._settings = name, settings
         self.records_logs = False
         self.must_write_before_replying = may_vanish_between_requests()
-        if (wrapper := _process().unclaimed_wrapper) and wrapper[1]:
-            self._settings = msgspec.structs.replace(settings, home=Path(wrapper[1]))
-        self._usual_key = (name, False, "file") if settings.output == "file" else None
+        if wrapper := _process().unclaimed_wrapper:
+            self._settings = msgspec.structs.replace(settings, **wrapper.settings)
         ENDPOINT.set_up(self._settings)
-        super().__init__("instrument", ENDPOINT.metrics, _MAX_CALLERS)
+        self.start_afresh()
+        _all_taps.add(self)
 
     def start_afresh(self) -> None:
-        super().start_afresh()
-        self._serves_http = self._has_had_a_request = False
-        self._under_wrapper: Recorder | None = None
-
-    # On the server's side.
+        """Also after a fork, when all that was under way is the parent's."""
+        self._serves_http = self._has_had_a_request = self._has_heartbeat = self._is_described = False
+        self._callers: OrderedDict[Hashable, Connection] = OrderedDict()
+        self._recipe = b""
 
     def started_serving_http(self) -> None:
-        self._serves_http = True
-        self.start_heartbeat()
+        self._serves_http = self._has_heartbeat = True
+        self._describe()
 
-    def stream_link(self) -> Link:
+    def stopped_serving_http(self) -> None:
+        self._has_heartbeat = False
+        if self._is_described:
+            self._describe()
+
+    def stream_connection(self) -> Connection:
         """A process has one stdin, so only its first conversation can be the wrapper's."""
         process = _process()
         process.serves_stdio = True
+        for tap in list(_all_taps):
+            if tap._is_described:
+                tap._describe()
         stopping.guard_stdio_server()
         wrapper, process.unclaimed_wrapper = process.unclaimed_wrapper, None
-        return WrappedLink(wrapper) if wrapper else Link("stdio")
+        session = notes.WrapSession(wrapper.session_id, notes.valid(wrapper.name)) if wrapper else None
+        return Connection("stdio", wrapper=session)
 
-    def session_link(self, http_request: Any, headers: Headers) -> Link:
+    def session_connection(self, http_request: Any, headers: Headers) -> Connection:
         if http_request is None:
-            return Link("http")
+            return Connection("http")
         self._request_came(http_request.scope)
-        return Link("http", self._via_of(http_request.scope, headers))
+        return Connection("http", self._via_of(http_request.scope, headers))
 
-    def caller_link(self, http_request: Any, headers: Headers, params: Json) -> Link:
+    def caller_connection(self, http_request: Any, headers: Headers, params: Json) -> Connection:
         if http_request is None:
-            return self.link_for(caller_key(params, None, None), "memory")
+            return self._connection_of(caller_key(params, None, None), "memory", b"")
         self._request_came(http_request.scope)
         address, via = http_request.scope.get("client"), self._via_of(http_request.scope, headers)
         key = headers.get(b"mcp-session-id") or caller_key(
             params, headers.get(b"authorization"), address and address[0]
         )
-        return self.link_for((key, via), "http", via)
+        return self._connection_of((key, via), "http", via)
 
     def copy(
         self,
-        link: Link,
+        connection: Connection,
         sender: Sender,
         message: Json,
-        exchange: Hashable = None,
-        running: Running | None = None,
+        exchange: int | None = None,
+        request: int | None = None,
         traceparent: bytes | None = None,
     ) -> None:
-        # Encoded now, since a handler may change the objects later.
         with harmless:
-            data = encode(message)
-            job = partial(self._receive, link, sender, data, Moment.now(), exchange, running, traceparent)
-            self.submit(job, len(data))
+            data, wall, mono = encode(message), time.time(), time.monotonic()
+            self.send_if_room(
+                notes.Copied(self.number, connection, sender, data, wall, mono, exchange, request, traceparent)
+            )
 
     def request_turned_away(self, scope: Scope, headers: Headers, status: int) -> None:
         self._request_came(scope)
-        method, via = headers.get(b"mcp-method", b"").decode("latin-1"), headers.get(b"via", b"")
-        at = Moment.now()
-        self.submit(
-            lambda: self.turned_away(self._recorder_behind(via), method, status, at), 1 + len(method) + len(via)
-        )
+        method, via = headers.get(b"mcp-method", b""), headers.get(b"via", b"")
+        self.send_if_room(notes.TurnedAway(self.number, method, via, int(status), Moment.now()))
 
-    def cancel(self, link: Link, sender: Sender, request_id: Any, exchange: Hashable) -> None:
-        at = Moment.now()
-        self.submit(lambda: link.session.exchange_closed(sender, request_id, exchange, at) if link.session else None)
+    def cancel(self, connection: Connection, sender: Sender, request_id: Any, exchange: int | None) -> None:
+        with harmless:
+            self.send(
+                notes.Cancelled(self.number, connection.number, sender, encode(request_id), exchange, Moment.now())
+            )
 
-    def client_left(self, link: Link) -> None:
-        self.submit(lambda: link.session.client_left() if link.session else None)
+    def client_left(self, connection: Connection) -> None:
+        self.send(notes.ClientLeft(self.number, connection.number))
 
-    def close(self, link: Link, failure: Exit | None = None) -> None:
-        self.submit(partial(self.end, link, failure, Moment.now()))
+    def close(self, connection: Connection, failure: Exit | None = None) -> None:
+        connection.is_closed = True
+        self.send(notes.Closed(self.number, connection.number, failure, Moment.now()))
 
     def put_aside(self) -> None:
         """Lets go of all that is idle. New traffic takes the tap up again."""
-        self._has_had_a_request = False
-        self.stop_heartbeat()
-        self.submit(partial(self._retire_idle, Moment.now(), 0))
+        self._has_had_a_request = self._has_heartbeat = False
+        if self._is_described:
+            self._is_described = False
+            COURIER.send(notes.PutAside(self.number))
+            COURIER.standing.pop(self.number, None)
+
+    def send(self, note: notes.Note) -> None:
+        with harmless:
+            if not self._is_described:
+                self._describe()
+            COURIER.send(note)
+
+    def send_if_room(self, note: notes.Droppable) -> None:
+        if not self._is_described:
+            self._describe()
+        COURIER.send_if_room(note)
+
+    def _describe(self) -> None:
+        self._recipe = self._recipe or pickle.dumps(notes.Recipe(self._name, self._settings))
+        note = notes.Described(self.number, self._recipe, self._output(), self._has_heartbeat)
+        if note.output != "file":
+            COURIER.lend(STREAMS[note.output])
+        COURIER.standing[self.number] = note
+        COURIER.send(note)
+        self._is_described = True
+
+    def _connection_of(self, caller: Hashable, transport: str, via: bytes) -> Connection:
+        connection = self._callers.get(caller)
+        if connection is None:
+            connection = self._callers[caller] = Connection(transport, via, expires=True)
+            if len(self._callers) > _MAX_CALLERS:
+                _, oldest = self._callers.popitem(last=False)
+                oldest.is_closed = True
+                self.send(notes.Displaced(self.number, oldest.number))
+        self._callers.move_to_end(caller)
+        return connection
 
     def _via_of(self, scope: Scope, headers: Headers) -> bytes:
         """A wrapped bridge is treated as a proxy of ours in front."""
         if bridges.is_from_a_wrapped_bridge(self._settings.home, scope.get("client"), port_of(scope)):
-            return self._via.name.encode()
+            return self._own_via
         return headers.get(b"via", b"")
+
+    @cached_property
+    def _own_via(self) -> bytes:
+        return Via(self._settings).name.encode()
 
     def _request_came(self, scope: Scope) -> None:
         if not self._has_had_a_request:
             self._has_had_a_request = True
-            ENDPOINT.request_came(scope)
             stopping.guard()
             self.started_serving_http()
-
-    # On the worker's thread.
-
-    @property
-    def recorder(self) -> Recorder:
-        # Asked for with every job, so the usual case is short.
-        return self._recorders.get(self._usual_key) or self._recorder_for(self._name, logs_only=False)
-
-    @property
-    def latest_recorder(self) -> Recorder:
-        return self._under_wrapper or self.recorder
-
-    def flush(self) -> None:
-        super().flush()
-        self.attempt(ENDPOINT.share)
-
-    def _receive(
-        self,
-        link: Link,
-        sender: Sender,
-        data: bytes,
-        at: Moment,
-        exchange: Hashable,
-        running: Running | None,
-        traceparent: bytes | None,
-    ) -> None:
-        recorder, session = self.session_of(link, at)
-        parent = traceparent.decode("latin-1") if traceparent else None
-        call = recorder.receive(session, sender, Frame.of(data), at, exchange, parent)
-        if running:
-            running.call = call
-        if link.closed and sender == "server":
-            self.retire(link)
-
-    def _origin(self, link: Link) -> tuple[Recorder, Origin]:
-        agent = agent_id(os.getpid()) if link.transport == "stdio" else None
-        origin = Origin(os.urandom(8).hex(), self._kind, link.transport, agent)
-        if not isinstance(link, WrappedLink):
-            recorder = self._recorder_behind(link.via)
-            link.ids_are_recorded = recorder is self.recorder
-            return recorder, origin
-        self._under_wrapper = self._recorder_for(link.name, logs_only=True)
-        return self._under_wrapper, origin._replace(session_id=link.session_id)
-
-    def _recorder_behind(self, via: bytes) -> Recorder:
-        return self._recorder_for(self._name, logs_only=bool(via) and self._via.names_our_proxy(via))
-
-    @cached_property
-    def _via(self) -> Via:
-        return Via(self._settings)
-
-    def _recorder_for(self, name: str, logs_only: bool) -> Recorder:
-        output = self._output()
-        key = name, logs_only, output
-        if key not in self._recorders:
-            settings = msgspec.structs.replace(self._settings, output=output)
-            self._recorders[key] = Recorder(name, settings, logs_only=logs_only, listener=self._metrics.observe)
-        return self._recorders[key]
+            ENDPOINT.request_came(scope)
 
     def _output(self) -> Output:
         """Never a stream that carries the protocol, or that may yet."""
@@ -234,6 +222,14 @@ class Tap(ThreadedTap):
             return "file"
         return "file" if process.stderr_is_stdout else "stderr"
 
+
+def _start_all_afresh() -> None:
+    for tap in list(_all_taps):
+        tap.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_all_afresh)
 
 _taps: dict[tuple[str, bytes], Tap] = {}
 
@@ -249,6 +245,6 @@ def tap_for(name: str, settings: Settings) -> Tap:
 
 async def written() -> None:
     """Waits, briefly and without holding up the event loop, until all that was copied is written."""
-    done, deadline = WORKER.drain(), time.monotonic() + _TIME_TO_WRITE
+    done, deadline = COURIER.drain(), time.monotonic() + _TIME_TO_WRITE
     while not done.is_set() and time.monotonic() < deadline:
         await anyio.sleep(0.001)

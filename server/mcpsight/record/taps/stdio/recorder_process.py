@@ -15,7 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_COMMAND = [sys.executable, "-S", "-P", "-m", "mcpsight.record.taps.stdio.recording"]
+PYTHON = [sys.executable, "-S", "-P"]
+_COMMAND = [*PYTHON, "-m", "mcpsight.record.taps.stdio.recording"]
 
 
 class RecorderProcess:
@@ -75,7 +76,7 @@ def _relay_lines(source: int, stderr: SharedStderr) -> None:
     os.close(source)
 
 
-def _environment() -> dict[str, str]:
+def environment_for_python() -> dict[str, str]:
     """The client's variables for Python are meant for its server. The recorder finds modules where we do."""
     ours = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     if "PYTHONHOME" in os.environ and not sys.flags.ignore_environment:
@@ -92,7 +93,7 @@ if sys.platform == "win32":
         # With a console of its own, it does not hear the client's Ctrl-C.
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
         return subprocess.Popen(
-            _COMMAND, env=_environment(), stdin=stdin, stdout=stdout, stderr=stderr, creationflags=flags
+            _COMMAND, env=environment_for_python(), stdin=stdin, stdout=stdout, stderr=stderr, creationflags=flags
         ).wait
 
 else:
@@ -100,5 +101,5 @@ else:
     def _spawn(stdin: int, stdout: int, stderr: int, behind_flag: int) -> Callable[[], object]:
         # In a session of its own, and with the signals that we block, it outlives us and writes what it has.
         descriptors = as_descriptors(stdin, stdout, stderr, behind_flag)
-        pid = os.posix_spawn(sys.executable, _COMMAND, _environment(), file_actions=descriptors, setsid=True)
+        pid = os.posix_spawn(sys.executable, _COMMAND, environment_for_python(), file_actions=descriptors, setsid=True)
         return lambda: os.waitpid(pid, 0)

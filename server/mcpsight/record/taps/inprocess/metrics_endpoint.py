@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -15,19 +16,19 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from mcpsight.record.metrics import Metrics
-from mcpsight.record.metrics_of_workers import WorkerMetrics, supervisor_pid
+from mcpsight.record.metrics_of_workers import WorkerMetrics, supervisor_pid, warn_of_own_counts
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.worker import LINGER, WORKER
+from mcpsight.record.taps.inprocess.courier import COURIER
+from mcpsight.record.taps.inprocess.notes import HasFellowWorkers
+from mcpsight.record.taps.worker import LINGER
 from mcpsight.settings import Settings
 
 
 class MetricsEndpoint(Collector):
     def __init__(self) -> None:
-        self.metrics = Metrics()
         self._settings: Settings | None = None
-        self._workers: WorkerMetrics | None = None
         self._app_port: int | None = None
-        self._serves_http = self._has_forked = False
+        self._has_forked = False
         self._own_ports: set[tuple[str, int]] = set()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_parent=self._note_fork, after_in_child=self._start_afresh)
@@ -36,15 +37,10 @@ class MetricsEndpoint(Collector):
         self._settings = self._settings or settings
 
     def request_came(self, scope: Scope) -> None:
-        self._serves_http, self._app_port = True, self._app_port or port_of(scope)
-
-    def share(self) -> None:
-        """On the worker's thread, after each batch."""
-        if self._serves_http and (workers := self._fellow_workers()):
-            try:
-                workers.share(self.metrics, self._app_port)
-            except OSError as error:
-                _warn_of_own_counts(error)
+        self._app_port = self._app_port or port_of(scope)
+        if (supervisor := supervisor_pid()) and None not in COURIER.standing:
+            COURIER.standing[None] = note = HasFellowWorkers(pickle.dumps(self._settings), supervisor, self._app_port)
+            COURIER.send(note)
 
     def add_to(self, app: Any, path: str) -> None:
         """Answers only where the app would say 404, so it hides no route, whenever that is added."""
@@ -82,38 +78,27 @@ class MetricsEndpoint(Collector):
         yield from self._registry(self._app_port).collect()
 
     def _registry(self, port: int | None) -> CollectorRegistry:
-        WORKER.catch_up()
-        workers = self._fellow_workers()
-        if self._has_forked and self._settings and not self.metrics.series:  # gunicorn's master, with --preload.
-            workers = WorkerMetrics(self._settings, os.getpid())
-        if workers:
+        counts, supervisor = COURIER.counts(), supervisor_pid()
+        if self._has_forked and not counts:  # gunicorn's master, with --preload.
+            supervisor = os.getpid()
+        if supervisor and self._settings:
             time.sleep(3 * LINGER)  # For the others to share the calls that they have answered by now.
             try:
-                return workers.registry(port)
+                return WorkerMetrics(self._settings, supervisor).registry(port)
             except OSError as error:
-                _warn_of_own_counts(error)
-        return self.metrics.registry
-
-    def _fellow_workers(self) -> WorkerMetrics | None:
-        if self._workers is None and self._settings and (supervisor := supervisor_pid()):
-            self._workers = WorkerMetrics(self._settings, supervisor)
-        return self._workers
+                warn_of_own_counts(error)
+        return Metrics(counts).registry
 
     def _note_fork(self) -> None:
         self._has_forked = True
 
     def _start_afresh(self) -> None:
-        self.metrics.series.clear()
-        self._workers, self._serves_http, self._has_forked = None, False, False
+        self._has_forked = False
 
 
 def port_of(scope: Scope) -> int | None:
     port: int | None = (scope.get("server") or (None, None))[1]
     return port
-
-
-def _warn_of_own_counts(error: OSError) -> None:
-    warn(f"the workers cannot share their metrics: {error.strerror}. Each scrape shows only one worker's.")
 
 
 ENDPOINT = MetricsEndpoint()

@@ -1,17 +1,13 @@
-"""What the server's side and the worker's thread share: a conversation, and a request that is running."""
+"""Says what an exception is and where the server's own code raised it."""
 
 import os
 import sys
 import sysconfig
-from contextvars import ContextVar
-from functools import partial
 from traceback import walk_tb
 from types import FrameType
-from typing import Any
 
-from mcpsight.record.protocol.calls import LiveCall, Raised
-from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.threaded import Link, ThreadedTap
+from mcpsight.record.protocol.calls import Raised
+from mcpsight.record.taps.inprocess.notes import valid
 
 _SDKS = ("mcp", "fastmcp")
 # What stands between a request and a tool's own code.
@@ -22,33 +18,6 @@ _PLUMBING = frozenset(
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _LONGEST_CHAIN = 20
-
-
-class WrappedLink(Link):
-    """A conversation that `mcpsight wrap` records already, under this session id and name."""
-
-    def __init__(self, note: tuple[str, str, str]) -> None:
-        super().__init__("stdio")
-        self.session_id, _, self.name = note
-
-
-class Running:
-    """A request that is being handled. The worker's thread fills in its call."""
-
-    def __init__(self, tap: ThreadedTap, link: Link, params: Any) -> None:
-        self.tap, self.link, self.params = tap, link, params
-        self.call: LiveCall | None = None
-
-    def raised(self, error: BaseException) -> None:
-        with harmless:
-            self.tap.submit(partial(self._note, raised_by(error)))
-
-    def _note(self, raised: Raised) -> None:
-        if self.call:
-            self.call.raised = raised
-
-
-RUNNING: ContextVar[Running | None] = ContextVar("mcpsight_running", default=None)
 
 
 def raised_by(error: BaseException) -> Raised:
@@ -62,7 +31,7 @@ def raised_by(error: BaseException) -> Raised:
         else:
             break
         frames += walk_tb(error.__traceback__)
-    return Raised(type(error).__name__, str(error)[:4096].encode(errors="replace").decode(), _where(frames))
+    return Raised(type(error).__name__, valid(str(error)[:4096]), _where(frames))
 
 
 def _where(frames: list[tuple[FrameType, int]]) -> str | None:
@@ -70,7 +39,7 @@ def _where(frames: list[tuple[FrameType, int]]) -> str | None:
     frames = [(frame, line) for frame, line in frames if not _is_plumbing(frame)]
     for frame, line in reversed(frames):
         if _package(frame) == _package(frames[0][0]) or not _is_installed(frame):
-            return f"{_module(frame)}:{frame.f_code.co_qualname.replace('<locals>.', '')}:{line}"[:256]
+            return valid(f"{_module(frame)}:{frame.f_code.co_qualname.replace('<locals>.', '')}:{line}"[:256])
     return None
 
 

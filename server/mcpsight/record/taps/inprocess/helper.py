@@ -1,0 +1,140 @@
+"""A server's handle on its helper: the process that records for it, so that the work holds up no call."""
+
+import os
+import re
+import select
+import socket
+import subprocess
+import sys
+import threading
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from mcpsight.record.stderr import say
+from mcpsight.record.taps.heartbeat import is_serverless
+from mcpsight.record.taps.inprocess import notes
+from mcpsight.record.taps.stdio.recorder_process import PYTHON, environment_for_python
+from mcpsight.record.taps.stdio.streams import read, widen
+
+# Some inits collect theirs only now and then.
+_MOST_ZOMBIES = 64
+
+
+def can_have_a_helper() -> bool:
+    # In a frozen or embedded Python, `sys.executable` is the server itself.
+    is_python = re.match(r"python|pypy", os.path.basename(sys.executable or "").lower()) and not hasattr(sys, "frozen")
+    return bool(is_python) and sys.platform != "win32" and not is_serverless() and _orphans_are_reaped()
+
+
+def _orphans_are_reaped() -> bool:
+    """In a container with no init, each helper would stay as a zombie."""
+    with suppress(psutil.Error, OSError):
+        if psutil.LINUX:
+            return sum(child.status() == psutil.STATUS_ZOMBIE for child in psutil.Process(1).children()) < _MOST_ZOMBIES
+    return True
+
+
+class Helper:
+    """It has none of the server's descriptors, and ends when the server does."""
+
+    def __init__(self, on_answer: Callable[[int, bytes], None], on_end: Callable[[], None]) -> None:
+        """May raise OSError or RuntimeError."""
+        assert sys.platform != "win32"
+        self.is_lost = False
+        self._unread: list[bytes] | None = []
+        """All that it was given, until it says that it has started."""
+        self._unwritten: bytes | memoryview = b""
+        self._socket, its_socket = socket.socketpair()
+        self._socket.setblocking(True)
+        # We keep the reading end open too, since a server may not ignore SIGPIPE.
+        self._its_input, self._pipe = os.pipe()
+        os.set_blocking(self._pipe, False)
+        widen(self._pipe)
+        try:
+            with its_socket:
+                starter = subprocess.Popen(
+                    [*PYTHON, "-m", "mcpsight.record.taps.inprocess.detach", str(os.getpid())],
+                    env=environment_for_python(),
+                    stdin=self._its_input,
+                    stdout=its_socket.fileno(),
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            arguments = starter, on_answer, on_end
+            threading.Thread(target=self._listen, args=arguments, name="mcpsight-helper", daemon=True).start()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_mid_note(self) -> bool:
+        return bool(self._unwritten)
+
+    def give(self, note: bytes) -> bool:
+        """False if some of it did not fit. `write` must then succeed before the next note is given."""
+        if (unread := self._unread) is not None:
+            unread.append(note)
+        self._unwritten = notes.SIZE.pack(len(note)) + note
+        return self.write()
+
+    def write(self) -> bool:
+        data, self._unwritten = self._unwritten, b""
+        try:
+            written = os.write(self._pipe, data)
+        except BlockingIOError:
+            written = 0
+        if written < len(data):
+            self._unwritten = memoryview(data)[written:]
+        return not self._unwritten
+
+    def has_room_within(self, seconds: float) -> bool:
+        assert sys.platform != "win32"
+        poll = select.poll()
+        poll.register(self._pipe, select.POLLOUT)
+        return bool(poll.poll(1000 * seconds))
+
+    def lend(self, stream: int) -> None:
+        """Makes this descriptor of ours the helper's too, under the same number."""
+        assert sys.platform != "win32"
+        rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [stream])
+        try:
+            self._socket.sendmsg([bytes([stream])], [rights], getattr(socket, "MSG_NOSIGNAL", 0))
+        except OSError:
+            self.is_lost = True
+
+    def dismiss(self) -> list[bytes] | None:
+        """If it has yet to start, this takes back all that it was given, and returns that."""
+        unread = self._unread
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+        os.close(self._pipe)
+        while unread and read(self._its_input):
+            pass
+        os.close(self._its_input)
+        return unread
+
+    def close(self) -> None:
+        self._socket.close()
+        os.close(self._pipe)
+        os.close(self._its_input)
+
+    def _listen(
+        self, starter: "subprocess.Popen[bytes]", on_answer: Callable[[int, bytes], None], on_end: Callable[[], None]
+    ) -> None:
+        starter.wait()
+        received = bytearray()
+        while chunk := read(self._socket.fileno()):
+            received += chunk
+            for number, answer in map(notes.decode_answer, notes.split_off(received)):
+                if number == notes.READY:
+                    self._unread = None
+                elif number == notes.WARNING:
+                    say(answer)
+                else:
+                    on_answer(number, answer)
+        self.is_lost = True
+        on_end()
