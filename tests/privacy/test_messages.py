@@ -51,6 +51,25 @@ def stored(talk, text, **arguments):
         ('Get "https://h.io/u?id=7": dial tcp: i/o timeout', 'Get "***": dial tcp: i/o timeout'),
         ("login -pS3cr3tpw or aHVudGVyMg== failed", "login -*** or *** failed"),
         ("Invalid value: lindqvist", "Invalid value: ***"),
+        ("The slot is booked by Okonkwo until 3 March", "The slot is booked by *** until ***"),
+        ("Okonkwo's calendar is private. Ask Dr. Berg", "***'s calendar is private. Ask Dr. ***"),
+        ("The duplicate key value is (Okonkwo).", "The duplicate key value is (***)."),
+        ("No such container: payroll", "No such container: ***"),
+        ("Available sheets: layoffs, salaries\n- oncology", "Available sheets: ***, ***\n- ***"),
+        ("dial tcp: lookup payrolldb on the network", "dial tcp: lookup *** on the network"),
+        ("Row 48213 has a balance of 4820", "Row *** has a balance of ***"),
+        ("error in SELECT pay FROM staff WHERE age > 47 - no index", "error in *** - no index"),
+        ("bad entry\n 2 | notes: bipolar disorder\nbipolar too\n   ^", "bad entry\n 2 | ***\n***\n   ^"),
+        ("got 3 columns: chidi,47,asthma", "got 3 columns: ***,***,***"),
+        ("cannot convert\n0  chidi  asthma", "cannot convert\n***"),
+        ("undefined method `up' for #<User age: 47>", "undefined method `***' for #<User ***: ***>"),
+        ("kein »jo«, ”jo” oder \u201ajo\u2018 hier", "kein »***«, ”***” oder \u201a***\u2018 hier"),
+        ("用户 欧阳娜 不存在:北京", "用户 *** 不存在:***"),
+        ("佐藤さんは存在しません 박지훈을(를) 찾을 수 없습니다", "***さんは存在しません ***을(를) 찾을 수 없습니다"),
+        ("(550, b'<jo@x.se>: Recipient rejected')", "(***, ***'<***>: Recipient rejected')"),
+        ("IOException: closed\n\tat a.B.read(Native Method)\n   at A.B() in C:\\a.cs:line 4", "IOException: closed"),
+        ("cannot save\nage: 47\nexit code: 2\n[name] => jo", "cannot save\nage: ***\nexit code: 2\n[name] => ***"),
+        ("ValueError: tremblay is not in list", "ValueError: *** is not in list"),
         ("cut short at 'Jo Exam", "cut short at '***"),
         ('{"error":"No user \'Jo\'","code":404,"name":"Jo"}', '{"error":"No user \'***\'","code":404,"name":"***"}'),
         ("(1062, \"Duplicate entry 'Jo' for key\")", "(***, \"Duplicate entry '***' for key\")"),
@@ -85,6 +104,14 @@ def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, te
         "Slack said not_authed to a non-idempotent OAuth2 call over IPv6",
         "ORA-00942: no such view, or error code P2002",
         "keepalive_timeout must be 0-65535 for client.frobnicate in jinja2",
+        "Could not connect to Zotero. Make sure Zotero is running, and check the Zotero API key",
+        "Invalid alignment. Valid values: justify, centred, italic",
+        "The maximum length is 8192, but line 1204 has 9000 characters",
+        "SQLSTATE[23000]: Error 1213 (40001): 1062 Duplicate key",
+        "Environment variable 'ACME_TOKEN' is not set, and name 'frob' is not defined",
+        'rpc error: desc = "transport: connection refused"',
+        "Only SELECT statements may read FROM this database",
+        "Die Eingabe ist keine Zahl",
         "Cannot find module 'left-pad'",
         "Call 'summon_champion' first, with a 'region' of 'north' or 'south'",
         "The selected champion is invalid",
@@ -106,6 +133,7 @@ def test_the_servers_words_stay_though_recent_traffic_held_them(talk, text):
         ("Tr0ub4dor&3!", "login failed for Tr0ub4dor&3!", "login failed for ***"),
         ("Amy Wu", "no patient Wu, Amy", "no patient ***, ***"),
         ("José García", "no JOSE GARCIA, jose_garcia or JoseGarcia", "no ***, *** or ***"),
+        ("Søren Müller", "soren or mueller is locked", "*** or *** is locked"),
         ("Max Page", "cannot charge Max Page now", "cannot charge *** now"),
         ("请查询李明的病历", "用户李明没有权限", "用户***没有权限"),
         ("Amy Wu", "找不到用户Amy Wu的记录", "找不到用户***的记录"),
@@ -183,28 +211,28 @@ def test_what_an_error_quoted_is_masked_in_a_later_one(talk):
 def test_large_results_push_out_neither_an_argument_nor_a_quiet_sessions_values(talk):
     quiet, busy = (Session(talk.server, Origin(name, "proxy", "http"), Observer(), talk.at) for name in "ab")
     talk.session = quiet
-    talk.call("find", name="Lindqvist").returns("Vantongeren")
+    talk.call("find", name="lindqvist").returns("vantongeren")
     talk.session = busy
     for _ in range(30):
         talk.call("read").returns("lorem ipsum " * 10_000)
 
-    assert stored(talk, "no Lindqvist, no Vantongeren") == "no ***, no Vantongeren"
+    assert stored(talk, "lindqvist or vantongeren") == "*** or vantongeren"
     talk.session = quiet
-    assert stored(talk, "no Lindqvist, no Vantongeren") == "no ***, no ***"
+    assert stored(talk, "lindqvist or vantongeren") == "*** or ***"
 
 
 def test_after_a_result_too_large_to_remember_only_known_words_are_kept(talk):
     talk.call("screenshot").result({"content": [{"type": "image", "mimeType": "image/png", "data": "A" * 2_000_000}]})
-    assert stored(talk, "cannot update Lindqvist") == "cannot update Lindqvist"
+    assert stored(talk, "cannot update lindqvist") == "cannot update lindqvist"
 
-    talk.call("read").returns("lorem ipsum " * 90_000 + "Lindqvist " + "lorem ipsum " * 90_000)
-    assert stored(talk, "cannot update Lindqvist") == "cannot update ***"
+    talk.call("read").returns("lorem ipsum " * 90_000 + "lindqvist " + "lorem ipsum " * 90_000)
+    assert stored(talk, "cannot update lindqvist") == "cannot update ***"
 
 
 def test_after_messages_were_missed_only_known_words_are_kept(talk):
     talk.session.missed_messages()
 
-    assert stored(talk, "cannot update Lindqvist") == "cannot update ***"
+    assert stored(talk, "cannot update lindqvist") == "cannot update ***"
 
 
 def test_a_long_value_leaves_room_for_the_cause(talk):
@@ -212,8 +240,8 @@ def test_a_long_value_leaves_room_for_the_cause(talk):
 
 
 def test_an_unflagged_error_is_masked_as_any_other(talk):
-    talk.call("find").returns("Lindqvist")
-    talk.call("update").returns("Error: cannot update Lindqvist in /srv/db")
+    talk.call("find").returns("lindqvist")
+    talk.call("update").returns("Error: cannot update lindqvist in /srv/db")
 
     end = talk.events.ends()[-1]
     assert (end["outcome"], end["error_message"]) == ("unflagged_error", "Error: cannot update *** in ***")

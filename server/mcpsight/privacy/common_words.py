@@ -137,7 +137,10 @@ urllib3 utc utf utf8 uuid websocket xlsx xml xpath yaml yyyy mm dd hh ss zip zod
 econnaborted econnrefused econnreset eexist ehostunreach einval eio eisdir emfile enetunreach enoent enospc enotdir
 enotempty enotfound enxio eperm epipe erofs etimedout getaddrinfo lstat mkdir rmdir scandir unlink sigabrt sigint
 sigkill sigsegv sigterm ipv4 ipv6 sha1 sha256 sha512 md5 int32 int64 float32 float64 uint8 utf16 x509 x64 arm64 iso8601
-e11000 dial
+e11000 dial airtable android anthropic atlassian bitbucket blender brave cloudflare confluence datadog discord django
+dropbox elasticsearch figma firebase gemini gmail google grafana hubspot kafka microsoft notion obsidian office oracle
+outlook prisma prometheus reddit salesforce selenium sentry shopify snowflake spotify stripe supabase telegram terraform
+trello twilio twitter vercel wikipedia youtube zendesk publickey kwargs crlf segfault oops enterprise
 """
 
 # German, Spanish, French, Italian, Portuguese and Russian.
@@ -149,15 +152,17 @@ del denegado el en encontrada encontrado encontró es existe falta la las los pa
 se servidor solicitud un una usuario valor inválido inválida válido ya accès aucun aucune avec connexion dans déjà du
 échec erreur est et fichier introuvable invalide le les manquant ne pas pour refusé requis serveur trouvé une
 utilisateur valeur accesso di errore il impossibile negato trovato utente valido acesso ao arquivo com da em erro
-falha foi não negado obrigatório possível uma usuário в для доступ запрещен запрещён запрос из или на найден найдена
-найдено не неверный недопустимый нет ошибка параметр по пользователь при сервер существует удалось уже файл
+falha foi não negado obrigatório possível uma usuário kunde cliente в для доступ запрещен запрещён запрос из или на
+найден найдена найдено не неверный недопустимый нет ошибка параметр по пользователь при сервер существует
+удалось уже файл
 """
 
+GRAMMAR = frozenset(_GRAMMAR.split())
 COMMON_WORDS = frozenset((_GRAMMAR + _SOFTWARE + _TECHNOLOGY + _OTHER_LANGUAGES).split())
 
 # Chinese, Japanese and Korean, in which a word's ends are not marked.
 _UNSPACED = """
-错误 失败 异常 不存在 未找到 找不到 没有 无法 无效 不能 不可 可用 不支持 不正确 不允许 不合法 不足 已存在
+错误 失败 异常 不存在 未找到 找不到 没有 无法 无效 不能 不可 可用 不支持 不正确 不允许 不合法 不足 余额 已存在
 已经 存在 超时 超过 超出 限制 频繁 频率 权限 拒绝 禁止 访问 认证 授权 登录 过期 密钥 令牌 参数 缺少 缺失
 必须 必填 需要 为空 格式 类型 范围 请求 响应 返回 连接 网络 服务器 服务 系统 内部 接口 调用 执行 运行
 操作 处理 获取 查询 搜索 读取 写入 创建 删除 更新 修改 添加 插入 保存 加载 打开 解析 生成 转换 下载 上传

@@ -19,6 +19,7 @@ _LONG_IN_RESULTS = 6
 _MOST_SEARCHES = 1500
 _LETTERS_NOT_SYLLABLES = re.compile("[\u0e00-\u17ff\u3041-\u309f]")
 _GLUED_PIECE = 7
+_SPELLED_OUT_UMLAUT = re.compile(rb"(?<=[aou])e")
 # `order_items` and `Will Page` are each one name, though their words are common.
 _COMPOUND_IN_RESULTS = re.compile(r"\w+_\w+|\w+(?:-\w+){2,}|[A-Z][a-z]+ [A-Z][a-z]+")
 _COMPOUND_IN_ARGUMENTS = re.compile(rf"{_COMPOUND_IN_RESULTS.pattern}|\w+[.-]\w+")
@@ -100,7 +101,7 @@ class Echoes:
         # A longer word may have been cut short, at either end.
         if self._anywhere(b" %b " % spelling if length < 4 else b" " + spelling if length < 6 else spelling):
             return True
-        halves = (b" %b %b " % (spelling[:at], spelling[at:]) for at in range(2, min(len(spelling) - 1, 16)))
+        halves = (b" %b %b " % (spelling[:at], spelling[at:]) for at in range(1, min(len(spelling) - 1, 16)))
         return any(map(self._anywhere, self._variants(word))) or any(map(self._own.holds, halves))
 
     def _variants(self, word: Word) -> Iterator[bytes]:
@@ -112,6 +113,8 @@ class Echoes:
             yield from (_whole(spelled(stem)) for stem in stems if 2 <= len(stem) < 4)
         elif len(text) > 3:
             yield _whole(word.spelling[:-1])
+            if (plain := _SPELLED_OUT_UMLAUT.sub(b"", word.spelling)) != word.spelling:
+                yield b" %b " % plain
         if len(parts := PARTS.findall(text)) > 1:
             yield from (b" %b " % spelled(part) for part in parts if len(part) > 2 and not is_common(part))
         if len(text) > _GLUED_PIECE + 2 and not all(map(is_common, parts or [text])):
@@ -121,7 +124,7 @@ class Echoes:
     def _is_whole_value(self, at: int) -> bool:
         word, standing = self._words[at], self._standings[at]
         whole = _whole(word.spelling)
-        is_proper = word.text.istitle() and len(word.text) > 1 and not self._begins_sentence(at)
+        is_proper = word.text[0].isupper() and len(word.text) > 1 and not self._begins_sentence(at)
         if word.spelling in (b"null", b"true", b"false"):
             return False
         if len(word.text) < 4 and standing is not Standing.DESCRIBED and not is_proper:

@@ -46,7 +46,8 @@ class Message:
         spared = self._covered([*(places.wording if trusted else ()), *constants])
         # A quoted sentence is read like any other. A single quoted word that was spared is a name from the code.
         in_code = self._covered([*constants, *(span for span in places.wording if " " not in text[slice(*span)])])
-        found.update(at for at in unmarked_names(text, words, standings) if not in_code[words[at].start])
+        unmarked = unmarked_names(text, words, standings, self._vocabulary.capitalised)
+        found.update(at for at in unmarked if not in_code[words[at].start])
         for at, word in enumerate(words):
             if doubtful[word.start] and not (standings[at] or spared[word.start] or is_made_of_common_words(word)):
                 found.add(at)

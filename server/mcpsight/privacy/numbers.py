@@ -17,7 +17,7 @@ _EXPLAINING = [
     re.compile(r"(?<![\w.,-])(\d{1,6}(?:\.\d{1,3})?(?: ?(?:ms|s|secs?|(?:milli)?seconds?|minutes?)\b|(?=秒|毫秒)))"),
     re.compile(r"(?<![\w.,-])(\d{1,3}) (?:validation errors?|(?:required )?positional)"),
     re.compile(r"(?i)(?:errno|winerror|signal|exit(?:ed with)? (?:code|status)):? (-?\d{1,5})(?!\d)"),
-    re.compile(r"HTTP/(\d\.\d)"),
+    re.compile(r"HTTP/(\d\.\d)|SQLSTATE[\[ ](\d{5})\b|(?i:error) (\d{4} \(\d{5})\)"),
 ]
 # A value can be rounded, grouped or padded in too many ways to search for, so all such numbers go.
 _FORMATTED = [
@@ -26,6 +26,16 @@ _FORMATTED = [
     re.compile(r"[$€£¥₹₩] ?(\d++)|(?<!\d)(\d++)(?= ?[%€£元円](?![0-9A-F]{2}))|(?<![\w-])0\d{2,}+|[^\D0-9]++"),
     re.compile(r"(?<!\w)\de[+-]\d++"),
 ]
+_BARE = re.compile(r"(?<![\w.-])\d{4,5}(?!\w)")
+_BEFORE_A_MEASURE = re.compile(
+    r"(?i)(?:\b(?:line|col|column|char|position|offset|port|code|err\w*|status|version|rfc|iso|than|most|least|up to"
+    r"|between(?: \d+ and)?|\d to|(?:max|min|limit|exceed|length|size|timeout)\w*(?: [a-z]+){0,3})\W{1,3}"
+    r"|[<>]=? ?|\S:)\Z"
+)
+_AFTER_A_MEASURE = re.compile(
+    r" (?:tokens|char|bytes|bit|[KMG]i?B|items|rows|results|requests|lines|pixels|[A-Z][a-z]+ [a-z])"
+)
+_LOOKBEHIND = 40
 
 
 def explaining_numbers(text: str) -> list[Span]:
@@ -34,4 +44,11 @@ def explaining_numbers(text: str) -> list[Span]:
 
 
 def formatted_numbers(text: str) -> list[Span]:
-    return matches(_FORMATTED, text)
+    return matches(_FORMATTED, text) + [
+        number.span() for number in _BARE.finditer(text) if not _is_a_measure(text, *number.span())
+    ]
+
+
+def _is_a_measure(text: str, start: int, end: int) -> bool:
+    """A limit, a position or an error's number. Any other of four digits is taken for an id or an amount."""
+    return bool(_BEFORE_A_MEASURE.search(text, max(0, start - _LOOKBEHIND), start) or _AFTER_A_MEASURE.match(text, end))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container
 
 from mcpsight.privacy.spans import Span, matches
 from mcpsight.privacy.vocabulary import COMPLAINT, is_common
+from mcpsight.privacy.words import UNSPACED
 
 # Up to a space, a quote or a bracket, and without the punctuation that ends a clause.
 _PIECE = r"[^\s\"'`<>|\\()\[\]{}\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f“”]"
@@ -21,7 +22,9 @@ _DOMAINS = (
     "com|org|net|edu|gov|mil|io|ai|co|dev|app|biz|xyz|me|tv|cloud|eu|uk|us|de|fr|es|nl|ch|se|pl|ru|cn|jp|kr|br|au|ca"
     "|internal|local|lan|corp|test|example|invalid"
 )
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+_HAN = "[\u3400-\u9fff]"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 
 EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]++(?:@|%40)[\w-]++(?:\.[\w-]++)+")
 URL = re.compile(rf"(?<![A-Za-z0-9+.-])(?:[A-Za-z][A-Za-z0-9+.-]*+://|data:\w+/|mailto:|urn:|arn:aws){_REST}")
@@ -43,7 +46,7 @@ _DATA = [
     re.compile(rf"(?<![\w.-])(?:[A-Za-z0-9-]++\.)+(?:{_DOMAINS})(?![\w(-]|\.\w)(?::\d+)?"),
     re.compile(r"(?<![\w.-])(?:[A-Za-z0-9-]++\.)+[a-z]{2,}+(?::\d{2,5}\b|(?=\?\w+=))"),
     re.compile(r"(?i)(?<![\w:])(?:(?:[0-9a-f]{1,4}:){5,7}|(?:[0-9a-f]{1,4}:){1,6}:(?:[0-9a-f]{1,4}:)*)[0-9a-f]{1,4}\b"),
-    re.compile(rf"\b(?:\d\d?(?:st|nd|rd|th)?[ -]{_MONTH},?[ -]\d{{2,4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"),
+    re.compile(rf"\b(?:{_DAY}[ -]{_MONTH}(?:,?[ -]\d{{2,4}})?|{_MONTH} {_DAY}(?:,? \d{{4}})?)(?!\w)"),
     # Long, with letters and digits: an id, or a key of a make that we do not know.
     re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*+\d)(?=[\d+]*+[A-Za-z])[A-Za-z0-9+]{20,}+=*|\b0x[0-9a-fA-F]++"),
     re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{6,}+==(?![\w=\"'])"),  # Base64.
@@ -55,7 +58,13 @@ _DATA = [
         r"(?:\](?=\s*(?:\[(?:SQL )?param|\(Background|\Z)|\\n)|(?<=[)}])\](?= \w)|\Z)"
     ),
     re.compile(r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)|Failed query: (.*)"),
-    re.compile(r"(?im)^ *(?:params|parameters|args|values|bindings): (.*)"),
+    re.compile(r"(?im)^ *(?:params|parameters|args|values|bindings|original line): (.*)"),
+    re.compile(
+        r"\b(?:SELECT (?!.{0,24}(?:statement|quer|clause))[^\n]{1,300}? FROM |UPDATE \S+ SET |DELETE FROM \S+ WHERE "
+        r"|(?i:insert into \S+ ?(?:\(|values)|select (?:\*|[`\"]\S+) from ))(?:(?! - |\](?:\n|\\n|\Z))[^\n])*"
+    ),
+    # A parser's excerpt of its input: numbered lines, or the line above a caret.
+    re.compile(r"(?m)^[ >]*\d+ \| (.*)|^ *+(.+)\n *\^+~* *$"),
     re.compile(
         r"(?s:Command '(.*?)' (?:returned|timed out|died)|Command '([\[(].*))"
         r"|Command failed(?: with exit code \d+)?: (.*)"
@@ -64,9 +73,18 @@ _DATA = [
 ]
 # What may be data or wording, such as `(Jo, 47)` and `(expected string, got null)`.
 _DOUBTFUL = [
+    re.compile(r"#<[\w:]+ ([^<>]*+)|\] => (.*)|ValueError: (.+) is not (?:a valid|in list)"),
     re.compile(r"\(([^(),]*+,[^()]*+)|\[([^\[\]]*+)|\{([^{}]*+)|>([^<>]++)</"),
     re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=\"]*)(?![\w=])"),
     re.compile(r"(?:: |[(<])([A-Z][a-z]++(?: [A-Z][a-z]++)++)(?![ \w])"),
+    # A row of a table, or of a CSV file.
+    re.compile(r"(?m)^.*\w(?: {2,}+|\t| \| )\S.*\w(?: {2,}+|\t| \| )\S.*|(?<![^\s:])(?:[^\s,;|]++[,;|]){2,}+\w\S*"),
+    # Chinese and Japanese have no spaces, so a template's gap shows. So do a title and Korean's either-or particle.
+    re.compile(
+        rf"(?<=[{UNSPACED}])(?<!错误|錯誤|失败|失敗|异常|出错|ラー)"
+        rf"(?:[ (\uff08]|[:\uff1a] ?)({_HAN}{{2,5}}+)(?=[ )\uff09]|\Z)"
+        rf"|({_HAN}{{2,5}})(?:さん|先生|女士)|([\uac00-\ud7a3]{{1,8}})(?:님|[을이은와]\([를가는과]\))"
+    ),
 ]
 _PATH_WITH_SPACES = re.compile(
     r"[/\\][^\s/\\]++(?<![,;:])((?: [^\s/\\:<>]++){1,5}?)(?:(?=[/\\])|(?<=\.\w{3})|(?<=\.\w{4}))"
@@ -81,18 +99,21 @@ _QUOTED = re.compile(
       | " ((?:\\.|[^"\\])*+) "
       | ' ((?:\\.|[^\\])*?) '(?![A-Za-z0-9])
       | ["'] (\S.*) )
-    | `++ ([^`]*+) `* | [“„] ([^“”]*+) [“”]? | \u2018 (.*?) (?:\u2019(?![a-z])|\Z)
-    | «([^»]*+)»? | 「([^」]*+)」? | 『([^』]*+)』? | 《([^》]*+)》? | 【([^】]*+)】?
+    | `([^`'\s]++)'(?![^`]*+`(?![^`'\s]++')) | `++ ([^`]*+) `* | [“„”] ([^“”]*+) [“”]?
+    | \u201a ([^\u2018\u2019]*+) .? | \u2018 (.*?) (?:\u2019(?![a-z])|\Z) | [«»] ([^«»]*+) .?
+    | [\u2039\u203a] ([^\u2039\u203a]*+) .? | [\uff02\uff07] ([^\uff02\uff07]*+) .?
+    | 「([^」]*+)」? | 『([^』]*+)』? | 《([^》]*+)》? | 【([^】]*+)】? | 〈([^〉]*+)〉?
     """
 )
 _ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>\"]*[^\s,;&)\]}<>\".:])")
-_MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"']: ?(-?\d[\d.eE+-]*+)")
+_MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"'](?:: ?|=>?)(-?\d[\d.eE+-]*+)")
+_NUMBER_ON_A_LINE = re.compile(r"(?m)\n[ -]*+([\w -]{1,40}): (\d++)$")
 _KEY_BEFORE = re.compile(r"([\w-]+)\\*[\"']?(?:: ?|=)(?:\[\s*)?\\*[\"']\Z")
 _FOLLOWS_KEY = re.compile(r"\\*[\"']\s?:")
 _PRECEDES_KEY = re.compile(r"[{,](?:\s|\\n)*\\*[\"']\Z")
 _PRECEDES_MESSAGE = re.compile(
-    r"(?:(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, )?"
-    r"|[\"']: ?(?:\[\s*)?|(?:message|reason)=|error )"
+    r"(?:(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, b?)?"
+    r"|[\"']: ?(?:\[\s*)?|(?:message|reason|desc)(?:=|: | = )|error )"
     r"\\*[\"']\Z"
 )
 # The keys under which an error written as JSON has its sentences, and those under which it has its codes.
@@ -100,17 +121,19 @@ _SENTENCE_KEY = re.compile(
     r"(?i)(?:err(?:or)?s?[_-]?)?(?:|message|msg|reason|details?|description|hint|suggestion)s?|exception|cause|stderr"
 )
 _CODE_KEY = re.compile(
-    r"(?i)(?:\w*(?:code|status|type)|errno|err(?:or)?|result|kind|level|severity|expected|received|validation|syscall"
-    r"|(?:min|max)(?:imum)?|\w*timeout|retry[_-]?after)"
+    r"(?i)(?:[\w ]*(?:code|status|type)|errno|err(?:or)?|result|kind|level|severity|expected|received|validation"
+    r"|syscall|(?:min|max)(?:imum)?|\w*timeout|retry[_-]?after)"
 )
 _NAMES_CODE = re.compile(
     r"(?:attribute|module named|find module|keyword argument|positional arguments?:|\(reading|import name"
     r"|(?i:required|missing) (?:property|argument|parameter|field):?) ['\"]\Z"
 )
+_FOLLOWS_CODE = ("' object ", "' is a required", "' is not defined")
 _TYPE_NAME = re.compile(
     r"string|number|integer|boolean|object|array|null|undefined|str|int|float|bool|list|dict|tuple|bytes|NoneType|utf-8"
-    r"|ascii|[^\w\s]{0,2}"
+    r"|ascii|set|Decimal|date|datetime|coroutine|[^\w\s]{0,2}"
 )
+_SETTING = re.compile(r"[A-Z]++(?:_[A-Z]++)*_(?:KEY|TOKEN|SECRET|PASSWORD|URL|URI|HOST|PATH|DIR|ID)")
 _IDENTIFIER = re.compile(r"[A-Za-z_$][\w$.-]{0,63}")
 _LOOKBEHIND = 80
 
@@ -129,7 +152,7 @@ class Places:
                 (self.doubtful if _JOINS_A_SENTENCE.search(path[1]) else self.data).append(path.span(1))
                 if rest := _REST_OF_PATH.match(text, path.end()):
                     self.data.append(rest.span())
-        for pattern in (_ATTRIBUTE, _MEMBER):
+        for pattern in (_ATTRIBUTE, _MEMBER, _NUMBER_ON_A_LINE):
             self.data += [pair.span(2) for pair in pattern.finditer(text) if not _CODE_KEY.fullmatch(pair[1])]
         self.wording: list[Span] = []
         """Quoted, and yet the server's own."""
@@ -159,9 +182,8 @@ class Places:
         if (
             self._is_name(quoted)
             or _TYPE_NAME.fullmatch(quoted)
-            or (
-                is_identifier and (_NAMES_CODE.search(before) or text.startswith(("' object ", "' is a required"), end))
-            )
+            or _SETTING.fullmatch(quoted)
+            or (is_identifier and (_NAMES_CODE.search(before) or text.startswith(_FOLLOWS_CODE, end)))
         ):
             self.wording.append((start, end))
         elif is_identifier and _FOLLOWS_KEY.match(text, end) and _PRECEDES_KEY.search(before):

@@ -36,8 +36,8 @@ _MEMBERS_CHECKED_ALWAYS = 256
 _MEMBERS_CHECKED_FOR_A_TEXT = 10_000
 _QUOTES = ("'", '"', "“", "«", "「")
 _COLOUR = re.compile(r"(?:\x1b|\\u001b)\[[0-9;]*m")
-# The frames of a Python or JavaScript stack hold source lines and paths, and would use up the room for the cause.
-_FRAMES = re.compile(r"(?m)^ +File \".*\n(?: {4}.*\n)*|\n +at .*(?::\d+\)?|<anonymous>\)?)$")
+# Stack frames hold source lines and paths, and would use up the room for the cause.
+_FRAMES = re.compile(r"(?m)^ +File \".*\n(?: {4}.*\n)*|\n[ \t]+at .*(?::(?:line )?\d+\)?|<anonymous>\)?|\))\r?$")
 
 
 class Context:

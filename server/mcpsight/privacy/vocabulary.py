@@ -8,7 +8,7 @@ from typing import Any
 from mcpsight.privacy.common_words import COMMON_WORDS
 
 COMPLAINT = re.compile(
-    r"(?i)error|exception|fatal|panic|fail|invalid|denied|refused|abort|duplicate|closed connection"
+    r"(?i)error|exception|fatal|panic|fail|invalid|denied|refused|rejected|abort|duplicate|closed connection"
     r"|unable|unauthori[sz]ed|forbidden|unavailable"
     r"|unexpected|unsupported|unknown|exceed|expired|timed? ?out|required|missing|\b(?:must|cannot|can't|could not"
     r"|no such|not (?:found|allowed|exist|supported|set|logged)|already exists|bad request|too many|rate limit)"
@@ -21,6 +21,7 @@ _ALSO_NAMES = frozenset({"Al", "Del", "May", "Von", "Will"})
 _ENDING = re.compile(r"(?:s|es|ed|ing|ings|ly|er|ers|est|able|ies|ied|ily)")
 _CLASS_OF_ERROR = re.compile(r"[A-Z][A-Za-z]*(?:Error|Exception|Warning)")
 _PROSE_WORD = re.compile(r"(?<![\w'\"`/@.-])[a-z]{3,}(?![\w'\"`/@])")
+_CAPITALISED = re.compile(r"(?<![\w'\"`])[A-Z][a-z]+")
 _MOST_SCHEMA_NODES = 200_000
 
 
@@ -55,6 +56,8 @@ class Vocabulary:
         self.choices: set[str] = set()
         self.words: set[str] = set()
         """Of names and descriptions. Capitalised and quoted words are left out, since they are often examples."""
+        self.capitalised: set[str] = set()
+        """Of descriptions, such as the product that the server is for."""
         nodes = list(tools)
         self.names.update(tool["name"] for tool in nodes)
         for node in nodes:
@@ -72,3 +75,4 @@ class Vocabulary:
                 found.update(member for member in members if isinstance(member, str))
         if isinstance(description := node.get("description"), str):
             self.words.update(_PROSE_WORD.findall(description))
+            self.capitalised.update(_CAPITALISED.findall(description))

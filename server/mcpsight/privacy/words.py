@@ -34,6 +34,9 @@ _SPACES = re.compile(b"  +")
 # Folding is slow, and most of a result needs none. A stretch is long, so that there are few even where all of it does.
 _TO_FOLD = re.compile(rb"(?s)[\x80-\xff\\%&].{0,128}+[^ ]*+")
 _ACCENTS = re.compile("[\u0300-\u036f]+")
+# Letters whose accent Unicode does not take apart.
+_WITHOUT_STROKE = {"\u0131": "i", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "æ": "ae", "œ": "oe", "þ": "th"}
+_STROKED = re.compile(f"[{''.join(_WITHOUT_STROKE)}]")
 _PUNCTUATION_RUN = re.compile(f"[{_PUNCTUATION}]+")
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _EDGE, _KEY_END, _BACKSLASH = b"\x01", b"\x02", b"\x03"
@@ -83,7 +86,8 @@ def _fold(stretch: re.Match[bytes]) -> bytes:
     text = html.unescape(unquote(_ESCAPES.sub(_unescaped, stretch[0].decode(errors="replace"))))
     if not text.isascii():
         text = unicodedata.normalize("NFKD", _PUNCTUATION_RUN.sub(" ", text)).casefold()
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", text)).replace("\u0131", "i")
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", text))
+        text = _STROKED.sub(lambda letter: _WITHOUT_STROKE[letter[0]], text)
         text = _UNSPACED_RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
     return text.encode(errors="replace")
 
