@@ -113,7 +113,6 @@ def test_a_machine_that_sleeps_causes_no_hang(wrap, home):
     wrapper.send("ignore")
     until(lambda: recorded(home).where(event="call"))
     family = [psutil.Process(wrapper.pid), *psutil.Process(wrapper.pid).children()]
-    until(lambda: all(process.status() == psutil.STATUS_SLEEPING for process in family))  # All wait for traffic.
     for process in family:
         process.suspend()
     time.sleep(3)  # The sleep itself, on a machine whose monotonic clock runs on through it.

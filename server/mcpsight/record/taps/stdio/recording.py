@@ -59,6 +59,7 @@ class Recording:
         self._has_started = has_started
         self._noted = self._session.introductions
         self._is_ending = self._is_told_to_stop = False
+        self._last_awake = at.mono
         self._handlers: dict[int, Callable[..., None]] = {
             records.RESUME: self._on_resume,
             records.MISSED: self._on_missed,
@@ -73,10 +74,17 @@ class Recording:
         for kind, wall, mono, body in batch:
             if self.is_finished:
                 return
+            self.was_awake(mono)
             if kind in records.TRAFFIC:
                 attempt(self._on_traffic, Moment(wall, mono), kind, body)
             else:
                 attempt(self._handlers[kind], Moment(wall, mono), *marshal.loads(body))
+
+    def was_awake(self, mono: float) -> None:
+        """Each record and each turn of the loop shows that the machine ran. A sleep can begin between any two."""
+        if mono > self._last_awake:
+            self.recorder.woke(mono - self._last_awake)
+            self._last_awake = mono
 
     def note_for_replacement(self) -> bytes:
         """Empty unless there is news."""
@@ -178,19 +186,19 @@ def main() -> None:
         return
     _, wall, mono, details = batch.pop(0)
     recording = Recording(Moment(wall, mono), *marshal.loads(details))
-    recorder = recording.recorder
+    recorder, is_quiet = recording.recorder, False
     while batch is not None:
+        now = Moment.now()
         recording.take(batch)
+        recording.was_awake(now.mono)
+        if is_quiet:
+            recorder.advance(Moment(now.wall - _IN_TRANSIT, now.mono - _IN_TRANSIT))
         recorder.flush()
         receipts.send(records.DONE if recording.is_finished else records.WORKING, recording)
         if recording.is_finished:
             return
-        before = Moment.now()
         batch = inbox.take(recorder.patience)
-        now = Moment.now()
-        recorder.woke(now.mono - before.mono)
-        if batch == [] and not inbox.is_cut_short:
-            recorder.advance(Moment(now.wall - _IN_TRANSIT, now.mono - _IN_TRANSIT))
+        is_quiet = batch == [] and not inbox.is_cut_short
     if inbox.is_cut_short or _forwarder_was_behind():
         recorder.gap(1, "wrap ended before it had handed over its last messages, one or more", Moment.now())
     recorder.flush()
