@@ -58,7 +58,7 @@ def test_from_a_failure_to_its_values_a_fix_replay_and_compare(user, home, tmp_p
     assert "FAIL  order_total" in next_step(status=1)
 
     (tmp_path / "server.py").write_text(SERVER.replace('"--fixed" in sys.argv', "True"))
-    assert "pass  order_total  was tool_error (bug), now ok" in next_step()
+    assert "pass  order_total  was tool_error, now ok" in next_step()
 
     an_agent_asks(tmp_path, user, home)
     compared = next_step()

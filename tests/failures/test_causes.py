@@ -133,7 +133,13 @@ MESSAGES = {
         "runtime error: invalid memory address or nil pointer dereference",
         "Object of type datetime is not JSON serializable",
         "Internal server error",
-        "Error executing tool report",
+        "bash: pandoc: command not found",
+        "java.lang.ClassNotFoundException: org.postgresql.Driver",
+        "runtime error: index out of range [3] with length 2",
+        "undefined method `up' for nil:NilClass",
+        "Cannot convert undefined or null to object",
+        "asyncio.run() cannot be called from a running event loop",
+        "[Errno 24] Too many open files",
         "spawn ffmpeg ENOENT",
         "Failed to launch the browser process!",
         "'<' not supported between instances of 'str' and 'int'",
@@ -174,6 +180,31 @@ def test_a_message_gives_its_cause(talk, cause, text):
 )
 def test_the_caller_is_blamed_only_where_other_arguments_would_have_worked(talk, text, arguments, blame):
     assert failure(talk, text, **arguments)["blame"] == blame
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "blame"),
+    [
+        ("Error executing tool check_permission", "unknown", "server"),
+        ("Error executing tool set_timeout: no such job", "not_found", "caller"),
+        ("An unexpected error occurred", "unknown", "server"),
+        ("bash: tea: command not found", "not_found", "caller"),
+        ("open /etc/app/config.yaml: no such file or directory", "not_found", "server"),
+        ("Certificate not found", "not_found", "caller"),
+        ("Invalid value for timeout", "bad_request", "caller"),
+        ("GITHUB_TOKEN is required", "denied", "server"),
+        ("The security token included in the request is invalid.", "denied", "server"),
+        ("attempt to write a readonly database", "denied", "server"),
+        ('(2003, "Can\'t connect to MySQL server")', "upstream", "server"),
+        ("No such host is known.", "upstream", "server"),
+        ("invalid character '<' looking for beginning of value", "upstream", "server"),
+        ("connection already closed", "upstream", "server"),
+    ],
+)
+def test_words_that_only_resemble_another_cause_do_not_give_it(talk, text, cause, blame):
+    end = failure(talk, text, query="tea")
+
+    assert (end["cause"], end["blame"]) == (cause, blame)
 
 
 def test_a_value_does_not_decide_the_cause(talk):

@@ -36,8 +36,8 @@ def test_a_failed_call_fails_again_until_it_is_fixed(home):
     after = mcpsight("replay", session.events.ends()[0]["span_id"], "--", *FIXED)
 
     assert (before.returncode, after.returncode) == (1, 0)
-    assert "FAIL  order_total  was tool_error (bug), now tool_error (bug)" in before.stdout
-    assert "pass  order_total  was tool_error (bug), now ok" in after.stdout
+    assert "FAIL  order_total  was tool_error, now tool_error" in before.stdout
+    assert "pass  order_total  was tool_error, now ok" in after.stdout
 
 
 @pytest.mark.parametrize(

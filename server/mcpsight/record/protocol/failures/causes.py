@@ -11,21 +11,29 @@ from mcpsight.record.protocol.failures.words import Meaning, words_for
 _READ = 1500
 _MOST_SENTENCES = 8
 _ID = re.compile(r"[0-9]{4,}")
+_NAMES_THE_TOOL = re.compile(r"(?<=ing tool )[\w.-]+(?=:|$)")
 _SECOND_GUESS = re.compile(r"(?<=found|exist),? or [^.\n]*")
+# The tool is about such things, so here they are no cause.
+_SUBJECT = re.compile(
+    r"\b(?:certificate|permission|redirect|quota|timeout)s?(?= +(?:not found|does not exist))"
+    r"|(?:(?<=invalid )|(?<=value for ))(?:permission|redirect|quota|timeout)\b"
+)
 _SENTENCE_END = re.compile(r"(?<!\.)[.!] |\s*\n\s*|。")
 
 # The long patterns here are compiled on first use, which a session without failures never pays for.
 # The ends of exception classes' names, and the system's error codes.
 _NAMES: dict[Meaning, str] = {
     "rate_limited": r"RateLimit\w*|Throttl\w+|TooManyRequests\w*",
-    "credentials": r"Auth(?:entication)?(?:Error|Exception)|Unauthorized(?:Error|Exception)?|NoCredentials\w*",
+    "credentials": r"Auth(?:entication)?(?:Error|Exception)|Unauthorized(?:Error|Exception)?|NoCredentials\w*"
+    r"|[A-Z_]{2,40}_(?:KEY|TOKEN|SECRET)(?= (?:is )?(?:required|missing))|Missing [A-Z_]{2,40}_(?:KEY|TOKEN|SECRET)",
     "timeout": r"Timeout(?:Error|Exception|Expired)|(?:Read|Connect|Write|Pool)Timeout|TIMEDOUT|TIMED_OUT",
     "upstream": r"Connect(?:ion)?(?:Refused|Reset|Aborted)?(?:Error|Exception)|(?:SSL|Proxy|BrokenPipe|Read)Error"
     r"|Unavailable\w*|RemoteProtocolError|UnknownHostException|gaierror|E(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|HOSTUNREACH|NETUNREACH|PIPE)",
     "denied": r"Permission(?:Denied)?(?:Error|Exception)|(?:AccessDenied|Forbidden|Security)\w+|EACCES|EPERM|EROFS",
     "conflict": r"(?:FileExists|AlreadyExists|Conflict|UniqueViolation)\w*|EEXIST|ENOTEMPTY|EBUSY",
     "bug": r"(?:Attribute|Name|UnboundLocal|Index|ZeroDivision|Assertion|Recursion|Import|ModuleNotFound|Memory"
-    r"|NotImplemented|Reference|Overflow)Error|Null(?:Pointer|Reference)Exception|ENOSPC|ENOMEM|EMFILE",
+    r"|NotImplemented|Reference|Overflow)Error|NoSuch(?:Method|Field)Error|ENOSPC|ENOMEM|EMFILE"
+    r"|(?:Null(?:Pointer|Reference)|Class(?:Cast|NotFound)|IndexOutOf(?:Bounds|Range)|ConcurrentModification)Exception",
     "not_found": r"NotFound(?:Error|Exception)?|DoesNotExist|NoSuch[A-Z]\w+|NoResultFound|ENOENT",
     "bad_request": r"(?:IsA|NotA)DirectoryError|(?:IllegalArgument|BadRequest)\w*|EISDIR|ENOTDIR|EINVAL|ENAMETOOLONG",
 }
@@ -33,8 +41,7 @@ _NAME = "|".join(rf"(?P<{meaning}>(?:{names})\b)" for meaning, names in _NAMES.i
 # Programs also raise these on purpose, so they mean a bug only where the message says nothing else.
 _LIKELY_BUG = re.compile(
     r"\b(?:Key|Type|Range|Unicode\w+)Error\b|(?i:internal.(?:server.)?error)"
-    # A KeyError's bare message, and what the Python SDK says of an exception that a tool did not handle.
-    r"|^(?:Error[^:]*: )?'\w+'$|^Error executing tool [\w.-]+$"
+    r"|^(?:Error[^:]*: )?'\w+'$"  # A KeyError's bare message.
 )
 
 _STATUS = (
@@ -73,11 +80,12 @@ _IN_ORDER: tuple[Meaning, ...] = (
 
 _MISSING_THING = re.compile(
     r"(?:no such (?:table|column): |(?:relation|column|table|database) [\"']|no such file or directory(?::|, \w+) ')"
-    r"([^\"'\n]{1,500})",
+    r"([^\"'\n]{1,500})|\b(?:open|stat) (\S{1,500}): no such file",
     re.IGNORECASE,
 )
+_MISSING_PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.-]+): (?:command )?not found")
 _BY_POLICY = re.compile(
-    r"outside|not (?:allowed|permitted|within|in )|escapes|beyond|disallow|only|violation|traversal|robots|不允许"
+    r"outside|not (?:allowed|permitted|within|in )|escapes|beyond|disallow|\bonly|violation|traversal|robots|不允许"
 )
 
 
@@ -95,6 +103,9 @@ def reason_for(text: str, values: list[str], code: int | None = None, exception:
     """`values` are the request's own, which the message may repeat."""
     # Python prints a KeyError's message in quotes, even where it is a sentence.
     text = re.sub(r": '([^']* [^']*)'$", r": \1", text) if exception == "KeyError" else _telling_part(text)
+    text = _NAMES_THE_TOOL.sub("", text)
+    if (program := _MISSING_PROGRAM.search(text)) and not any(program[1] in value for value in values):
+        return Reason("bug", "server")
     # Without their ids, a tool's messages are mostly the same few, whose readings are cached.
     words = _ID.sub("0000", own_words(text, [value for value in values if not value.isdigit()]))
     # An HTTP library quotes the status, as in "Client error '404 Not Found'".
@@ -151,7 +162,7 @@ def _named_by(text: str) -> Meaning | None:
 @lru_cache(maxsize=32)
 def _of_first_sentence(words: str) -> Meaning | None:
     """Of the first that tells a cause. Later ones give advice, such as to check the key or raise the timeout."""
-    sentences = _SENTENCE_END.split(_SECOND_GUESS.sub("", words), maxsplit=_MOST_SENTENCES)
+    sentences = _SENTENCE_END.split(_SUBJECT.sub("", _SECOND_GUESS.sub("", words)), maxsplit=_MOST_SENTENCES)
     return next(filter(None, (_said_by(sentence, _IN_ORDER) for sentence in sentences)), None)
 
 
@@ -163,7 +174,8 @@ def _was_denied_for(values: list[str], text: str) -> bool:
     """Whether it is what was asked for that is off limits, and not the server's own account."""
     if _BY_POLICY.search(text.lower()):
         return True
-    return any(value.startswith("http") or (len(value) > 3 and repeats(text, value)) for value in values)
+    named = (value for value in values if len(value) > 3 or value.startswith("/"))
+    return any(value.startswith("http") or repeats(text, value) for value in named)
 
 
 def _misses_its_own(values: list[str], text: str) -> bool:
@@ -172,5 +184,5 @@ def _misses_its_own(values: list[str], text: str) -> bool:
     if missing is None:
         return False
     asked = " ".join(values).lower()
-    last_part = re.split(r"[/\\]", missing[1].rstrip("/\\"))[-1]
+    last_part = re.split(r"[/\\]", (missing[1] or missing[2]).rstrip("/\\"))[-1]
     return not any(word in asked for word in re.findall(r"[^\W_]+", last_part.lower()))

@@ -10,7 +10,12 @@ import msgspec
 from mcpsight.record.protocol.errors import Ending, texts_in
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind, in_view_of
 from mcpsight.record.protocol.failures.unflagged_json import error_in_json
-from mcpsight.record.protocol.failures.unflagged_text import is_about_the_request, is_error_text, may_be_error_text
+from mcpsight.record.protocol.failures.unflagged_text import (
+    is_about_the_request,
+    is_error_text,
+    is_what_was_sent,
+    may_be_error_text,
+)
 from mcpsight.record.protocol.failures.values import values_in
 from mcpsight.record.protocol.failures.words import words_for
 from mcpsight.record.protocol.messages import Json, canonical, object_at
@@ -24,8 +29,14 @@ _DEEPEST_GATEWAY = 2
 _LONGEST_HEADING = 24
 _ENDS = 400
 _HOLD_JSON = (".json", ".jsonl", ".ndjson", ".log")
-_JSON_HINT = re.compile(r'rror|k": ?false|succe|"[fF]ail|(?:tatus|ode)": ?"?[45]')
+_JSON_HINT = re.compile(
+    r'rror|k": ?false|succe|"[fF]ail|(?:tatus|ode|"cod)": ?"?[45]|msg"|^{\s*"(?:detail|message|code)"'
+)
+_ONLY_A_SENTENCE = {"result", "message", "detail"}
 _COUNTS = re.compile(r"total|count|page|limit|offset|took|time|more|next|cursor|incomplete|success|^ok$|status|size")
+_HINT_OF_NOTHING = re.compile(r'\[\]|s": ?null|": ?"No ')
+_GOES_ON_TO_A_RESULT = re.compile(r"\w+ (?:error|problem|failure)|.*(?:(?:available|found): [1-9]|similar\w*: \w)")
+_ABOUT_THE_LIST = ("message", "object", "type", "request_id", "columns", "meta", "metadata")
 _LISTS = re.compile(r"result|item|data|row|match|hit|record|entr|value|file|content")
 _IN_WORDS = (ascii_letters + " ").encode()
 _SAMPLE = 16_000
@@ -39,7 +50,7 @@ def error_in(result: Json, texts: list[str], kind: ToolKind, arguments: object, 
         return error_in_json(structured, kind, arguments) if structured and not result.get("content") else None
     text = texts[0]
     if text.lstrip()[:2].rstrip() in ("{", '{"', "[", "[{"):
-        if not _may_be_an_error(text):
+        if not _may_be_an_error(text) or is_what_was_sent(text, arguments):
             return None
         kind = in_view_of(arguments, kind)
         error = _error_in_json_texts(texts, kind, arguments, depth)
@@ -84,9 +95,9 @@ def _error_in_json_texts(texts: list[str], kind: ToolKind, arguments: object, de
         if inner["isError"] is True:
             return "\n".join(texts_in(inner)) or "The result says that it failed."
         return error_in(inner, texts_in(inner), kind, arguments, depth + 1) if depth < _DEEPEST_GATEWAY else None
-    text = None
-    if len(values) == 1 and len(inner) == 1 and next(iter(inner)).lower() in ("result", "message"):
-        (text,) = inner.values()
+    text, keys = None, [key for key in inner if key != "documentation_url"]
+    if len(values) == 1 and len(keys) == 1 and keys[0].lower() in _ONLY_A_SENTENCE:
+        text = inner[keys[0]]
     if isinstance(text, str):
         return _first_paragraph(text) if is_error_text(text, kind, arguments) else None
     # The Python SDKs send a list as one block for each item.
@@ -109,27 +120,35 @@ def is_empty(result: Json, texts: list[str], arguments: object) -> bool:
     if not text:
         return _holds_nothing(result.get("structuredContent"), arguments)
     if text[0] in "[{":
-        return ("[]" in text or text == "{}") and _holds_nothing(_parsed(text), arguments)
+        return (text == "{}" or _HINT_OF_NOTHING.search(text) is not None) and _holds_nothing(_parsed(text), arguments)
     return text in ("null", "None") or says_nothing_found(text)
 
 
 def says_nothing_found(text: str) -> bool:
     text = text.lower()
-    return words_for("nothing").match(text) is not None and not re.match(r"\w+ (?:error|problem|failure)", text)
+    return words_for("nothing").match(text) is not None and not _GOES_ON_TO_A_RESULT.match(text)
 
 
 def _holds_nothing(value: Any, arguments: object) -> bool:
     if not isinstance(value, dict) or not value:
-        return value in (None, "", [], {})
+        return value in (None, "", [], {}, [[]])
+    if len(value) == 1 and isinstance(sentence := value.get("result", value.get("message")), str):
+        return not sentence or says_nothing_found(sentence)
     given = list(arguments.values()) if isinstance(arguments, dict) else []
     rest = {key: member for key, member in value.items() if member not in given and not _COUNTS.search(key.lower())}
-    lists = [key for key, member in rest.items() if member in ([], "") and not key.startswith(("err", "warn"))]
+    lists = [key for key, member in rest.items() if _is_an_empty_list(key, member, arguments)]
     if not lists:
         return False
     # Beside an empty list of results may stand a sentence about it, but nothing that is itself a result.
     if any(_LISTS.search(key.lower()) for key in lists):
-        return not any(member for key, member in rest.items() if key not in ("message", "object", "type", "request_id"))
+        return not any(member for key, member in rest.items() if key not in (*lists, *_ABOUT_THE_LIST))
     return not any(rest.values())
+
+
+def _is_an_empty_list(key: str, member: Any, arguments: object) -> bool:
+    if _LISTS.search(key.lower()) and isinstance(member, dict) and member:
+        return _holds_nothing(member, arguments)
+    return (member in ([], "") or (member is None and key == "results")) and not key.startswith(("err", "warn"))
 
 
 def tokens_in(ending: Ending, texts: list[str]) -> int:

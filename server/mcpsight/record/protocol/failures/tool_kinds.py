@@ -19,15 +19,19 @@ _WRITTEN = _set("page webpage url html issue issues ticket note notes message me
 _REWRITES = _set("translate transcribe ocr summarize scrape")
 _ABOUT = _set("info metadata stats size count")
 _JUDGES = _set("validate validator validation verify lint check exists test tests diagnostics diagnose compile")
+_JUDGES |= _set("typecheck spellcheck proofread")
+_COMPOSES = _set("chat ask translate define explain joke paraphrase rewrite completion playing")
 _REPORTS = _set("status state health ping probe monitor poll wait progress")
 _WORK = _set("job jobs task tasks build builds run runs deployment pipeline workflow execution operation result")
 _SEARCHES = _set("search find query grep glob lookup")
 _LOOKS_UP = _SEARCHES | _set("list filter select browse")
 _WAITS = _set("wait poll sleep watch await listen heartbeat receive")
-_STEPS = _set("press scroll next step back forward undo redo swipe roll random increment append")
+_STEPS = _set("press scroll next step back forward undo redo swipe roll random increment append continue up down")
+_FILLS_BY_ITSELF = _set("output terminal inbox")
 _DOCUMENTS = _set(
     "doc docs document documents article wiki content contents readme chunk memory memories email mail post thread "
-    "transcript paste snippet gist resource entry section source attachment answer body recall"
+    "transcript paste snippet gist resource entry section source attachment answer body recall title subject todo "
+    "notification notifications kv redis hget cell"
 )
 _WRITES = _set("create add insert write edit update set put patch delete remove rm drop move rename save upload")
 _ACTS = _WRITES | _set(
@@ -63,8 +67,14 @@ class ToolKind(NamedTuple):
     searches: bool
     reads: bool
     waits: bool
+    follows: bool
+    """It gives what has arrived so far, such as a running program's output."""
+    composes: bool
+    """It answers in a model's or a person's own words."""
     steps: bool
     """Each call moves something on, so the same answer does not mean that nothing happened."""
+    subjects: frozenset[str]
+    """The words of its name that say what it works on."""
 
 
 @lru_cache(maxsize=512)
@@ -74,12 +84,15 @@ def kind_of(tool_name: str | None) -> ToolKind:
     # A first word is mostly a verb, as in `log_meal` and `run_query`.
     nouns = words - ({"log", "run", "build"} & set(in_order[:1]) if len(words) > 1 else set())
     reads = bool(words & _READS)
+    lists_errors = "list" in words and bool(words & {"errors", "exceptions"})
     is_bare = len(words) == 1
     acts = bool(words & _ACTS or set(in_order[:1]) & {"post", "log"})
     only_reads = not (acts or words & (_ABOUT | _JUDGES | _REPORTS | {"list", "tree", "describe", "sql"}))
     return ToolKind(
         runs_code=bool(words & _RUNS or (words & _STARTS and (is_bare or words & _CODE))) and "sql" not in words,
-        relays_raw_text=bool(nouns & _RAW or (reads and words & _STORED) or words in ({"read"}, {"view"}))
+        relays_raw_text=bool(
+            nouns & _RAW or lists_errors or (reads and words & _STORED) or words in ({"read"}, {"view"})
+        )
         and not words & (_ABOUT | _WRITES),
         relays_writing=bool((reads and words & _WRITTEN) or words & _REWRITES) or words in ({"fetch"}, {"browse"}),
         may_relay=only_reads and bool(words & (_DOCUMENTS | _SEARCHES)),
@@ -90,7 +103,10 @@ def kind_of(tool_name: str | None) -> ToolKind:
         searches=bool(words & _SEARCHES),
         reads=reads,
         waits=bool(words & _WAITS),
+        follows=(reads or not acts) and bool(words & _FILLS_BY_ITSELF),
+        composes=(only_reads and bool(words & _COMPOSES)) or words >= {"generate", "text"},
         steps=bool(words & _STEPS),
+        subjects=frozenset(word.removesuffix("s") for word in words - _READS if len(word) > 2),
     )
 
 

@@ -3,14 +3,27 @@
 import re
 from typing import Any
 
+from mcpsight.record.protocol.failures.causes import UNKNOWN, reason_for
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind
 from mcpsight.record.protocol.failures.values import values_in
+from mcpsight.record.protocol.failures.words import words_for
 from mcpsight.record.protocol.messages import Json, object_at
 
 _MOST_ITEMS = 100
 _FLAGS = ("ok", "success", "successful", "succeeded")
 _STATUSES = ("status", "statuscode", "httpstatus", "result", "object")
-_SENTENCES = ("error", "errors", "errormessage", "errmsg", "message", "msg", "reason", "detail", "description")
+_SENTENCES: tuple[str, ...] = (
+    "error",
+    "errors",
+    "errormessage",
+    "errormessages",
+    "errmsg",
+    "message",
+    "msg",
+    "reason",
+    "detail",
+)
+_SENTENCES += ("description",)
 _LAST_WORDS = ("details", "cause")
 _CODES = ("code", "errorcode", "type", "errortype")
 # What may stand beside an error without being a result.
@@ -21,6 +34,9 @@ _EXPLAINS = re.compile(
 _OF_A_PROCESS = {"exitcode", "returncode", "exitstatus", "stdout", "stderr"}
 _OF_A_RECORD = {"level", "severity", "createdat", "startedat", "finishedat", "completedat", "updatedat", "conclusion"}
 _OF_A_JOB = {"jobid", "taskid", "runid", "buildid", "deploymentid", "executionid", "id", "job", "name"}
+# What servers put beside an error to say when and where it happened.
+_OF_AN_ENVELOPE = re.compile(r"time|date|ur[il]|path|method|tool|version|kind|title|body|cod|source|retr|instance|stat")
+_A_NUMBER = re.compile(r"[-+]?\d*\.\d+(?:e[-+]?\d+)?|\d+e-\d+")
 _NO_ERROR = {"", "none", "null", "ok", "success", "no error", "false", "0", "n/a"}
 
 
@@ -30,6 +46,8 @@ def error_in_json(value: Any, kind: ToolKind, arguments: object) -> str | None:
         return error
     items = _batch_in(value)
     if not items or len(items) > _MOST_ITEMS or kind.reports_state or kind.judges:
+        return None
+    if any(re.match(r"(?is)\s*select\b.*\berror\b", value) for value in values_in(arguments)):
         return None
     asked = set(values_in(arguments)) if not kind.looks_up else set()
     errors = []
@@ -54,20 +72,25 @@ def _batch_in(value: Any) -> list[tuple[str, Any]]:
 
 
 def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
-    fields = {key.lower().replace("_", ""): value for key, value in answer.items()}
+    fields = {key.lower().replace("_", "").replace(" ", ""): value for key, value in answer.items()}
     if fields.keys() & _OF_A_PROCESS or fields.keys() & _OF_A_RECORD or any(fields.get(f) is True for f in _FLAGS):
         return None
     states = {str(fields.get(key)).lower() for key in (*_STATUSES, "state") if isinstance(fields.get(key), str | int)}
     sentence = _sentence_in(fields)
     statuses = [fields.get("status"), fields.get("statuscode"), fields.get("httpstatus")]
-    if sentence:
-        statuses += [fields.get("code"), object_at(fields, "data").get("status")]
+    # An area or an account has a code too.
+    if sentence and ("description" not in fields or _tells_of_trouble(fields)):
+        statuses += [fields.get("code", fields.get("cod")), object_at(fields, "data").get("status")]
     http_status = next((str(code) for code in statuses if isinstance(code, str | int) and _is_bad_status(code)), None)
     is_denied = any(fields.get(flag) is False for flag in _FLAGS) or fields.get("iserror") is True
     has_error = _is_error(fields.get("error")) or _is_error(fields.get("errormessage"))
-    has_errors = _lists_errors(fields.get("errors"))
+    has_error = has_error or _has_an_error_code(fields, arguments)
+    has_errors = _lists_errors(fields.get("errors")) or _lists_errors(fields.get("errormessages"))
     says_failed = "error" in states or (bool(sentence) and bool(states & {"failed", "fail", "failure"}))
     if not (is_denied or has_error or has_errors or says_failed or http_status):
+        return None
+    is_explicit = has_errors or (has_error and not _may_be_a_fact(fields))
+    if not (is_explicit or _is_refusal(states)) and _is_a_record(fields, states, kind, arguments):
         return None
     is_certain = http_status is not None or (has_error and "error" in states)
     if _is_a_report(fields, states, kind, has_error) or _has_a_result(fields, arguments, is_certain):
@@ -75,6 +98,42 @@ def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
     return (
         ": ".join(filter(None, [http_status and f"status {http_status}", sentence]))
         or "The result says that it failed."
+    )
+
+
+def _has_an_error_code(fields: Json, arguments: object) -> bool:
+    """Many APIs answer with a number of their own, which is 0 for a success, and a message."""
+    if fields.get("errcode") not in (None, 0, "0"):
+        return _is_error(fields.get("errmsg"))
+    code = fields.get("code")
+    if type(code) is not int or code == 0 or 200 <= code < 400 or str(code) in values_in(arguments):
+        return False
+    return {key for key, value in fields.items() if value} <= {"code", "msg", "message"} and _tells_of_trouble(fields)
+
+
+def _may_be_a_fact(fields: Json) -> bool:
+    """As the `error` of a count, a palette or a list of log files is."""
+    error = fields.get("error")
+    return type(error) is int or (isinstance(error, str) and " " not in error and not _tells_of_trouble(fields))
+
+
+def _tells_of_trouble(fields: Json) -> bool:
+    sentence = _sentence_in({key: fields[key] for key in _SENTENCES if key in fields})
+    return reason_for(sentence, []) is not UNKNOWN or words_for("error").search(sentence.lower()) is not None
+
+
+def _is_a_record(fields: Json, states: set[str], kind: ToolKind, arguments: object) -> bool:
+    """Whether it is a payment, a delivery or the like that has a bad status among its other facts."""
+    given = values_in(arguments)
+    facts = [
+        key
+        for key, value in fields.items()
+        if value and isinstance(value, str | int | float) and str(value) not in given
+        if key not in (*_SENTENCES, *_STATUSES, *_CODES, "state", "error")
+        if not (_EXPLAINS.search(key) or _OF_AN_ENVELOPE.search(key))
+    ]
+    return kind.only_reads and len(facts) > (
+        0 if (kind.reads and "failed" in states) or type(fields.get("error")) is int else 1
     )
 
 
@@ -90,7 +149,7 @@ def _lists_errors(errors: Any) -> bool:
 
 def _is_error(value: Any) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() not in _NO_ERROR
+        return value.strip().lower() not in _NO_ERROR and not _A_NUMBER.fullmatch(value)
     if isinstance(value, dict):
         return any(value.values()) and value.get("code") not in (0, "0", "ok")
     return value is True or (type(value) is int and 400 <= value < 600)

@@ -3,6 +3,8 @@
 import re
 from functools import cache
 
+from mcpsight.privacy.vocabulary import is_common
+from mcpsight.record.protocol.failures.causes import UNKNOWN, reason_for
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind
 from mcpsight.record.protocol.failures.values import repeats, values_in
 from mcpsight.record.protocol.failures.words import alternatives, words_for
@@ -18,14 +20,15 @@ _TRACEBACK = "traceback (most recent call last)"
 _HINT = re.compile(
     r"err|fail|fatal|exception|traceback|n[o']t|no |unable|denied|invalid|un(?:auth|known|supp)|missing|must|requir"
     r"|viola|forbid|limit|timed|out of|too many|expired|refused|unavail|bad |[45]\d\d|fehler|impossible"
-    r"|please|disabled|[^\x00-\x7f]"
+    r"|please|disabled|panic|wrong|fout|hata|[^\x00-\x7f]"
 )
-_DECORATION = re.compile(r"(?:#+ result\n)?[^\w{]{0,8}")
+_DECORATION = re.compile(r"(?:#+ result\n|oops\b)?[^\w{]{0,8}")
 _GOOD_NEWS = re.compile(
     r"\b(?:no|0|zero|without|any) (?:\w+ )?(?:errors?|failures?|exceptions?)\b|(?<!not )\bsuccess(?!\W{1,3}false)"
     r"|(?<!not )\bsucceeded|(?:\d|tests?|checks?) passed\b|\bpassed\W{1,2}\d"
     r"|^(?!success|ok)\w+\W{1,4}(?:none|null|false|n/a|[\d.]{1,2}\d*%|\d\d?(?:\.\d+)?)\W*(?:$|,)|\bus(?:ed|ing)\b.*\binstead\b"
-    r"|falling back|\bskipp"
+    r"|falling back|\bskipp|nothing to do|[.,;] (?:so )?(?:created|creating|added) "
+    r"|error: [-+±]?(?:\d*\.\d+(?:e-?\d+)?|\d+e-\d+|\d\d?) ?(?:%|°|[a-z]{1,2}$|$)"
     r"|^(?!error).*\b\d+ (?:out )?of \d+\b"
 )
 _LOG_LINE = re.compile(r"^\W{0,3}(?:(?:error|fatal|warn|warning|info|debug)\b|\d{4}-\d\d-\d\d).*", re.MULTILINE)
@@ -42,12 +45,21 @@ _NOTHING_TO_READ = re.compile(
 # How a program tells of its own request. People who write about errors seldom open like this.
 _OF_A_REQUEST = re.compile(
     r"(?:error: )?(?:an? (?:\w+ )?error (?:has )?occurred|(?:[\w-]+ ){0,2}(?:api|http|mcp|request) (?:error|failed)"
-    r"|error \(\w+\):|error \w+ing[ :]|success: false|(?:search|query) (?:error|failed))"
+    r"(?! when)|error \(\w+\):|error \w+ing[ :]|success: false|(?:search|query|translation) (?:error|failed)"
+    r"|fetch failed$|(?:connect|getaddrinfo|read) e[a-z_]{4,12}\b|timeout of \d+ms|socket hang up$"
+    r"|request timed out|net::err_)"
 )
 _HEADED_ERROR = re.compile(rf"\w+ failed\n+{_COULD_NOT_READ.pattern}")
 _REFUSED_TO_RUN = re.compile(
     r"(?:error: )?(?:security (?:violation|error)|(?:command|execution) (?:timed out|.{0,60}(?:not allowed|blocked)))"
 )
+_WHAT_FAILED = re.compile(r"(?:unable to|could ?n.t|can.?n.t|can't) ([a-z]+)|([a-z ]+) failed (?:after|for|due)")
+_VERDICT = re.compile(r"(?:syntax|grammar|spelling|validation|parse|type|lint|compil\w+) ?error: ")
+_TITLE = re.compile(r"Can(?:not|'t) [A-Z][a-z]+ [A-Za-z]+(?: [^:]*)?$")
+_NAMES_ITS_SOURCE = re.compile(r"\b(?:file|page|url|content|data|text|document|response)s?\b")
+_NO_LETTERS = re.compile(r"[\W_]+")
+_HEADING = re.compile(r"(?:Error )?(\d+)\b|(\w+):")
+_LOOKED_UP = ("code", "status", "status_code", "word", "term")
 _AFTER_A_CODE = r"(?! (?!bad |unauth|forbidden|not found|too many|internal|service|from|whi|when|for|on|at|\w+ing\b)\w)"
 _NOT_ABOUT_A_CALL = r"(?!handling|tracking|monitoring|reporting|logging|correcting|checking (?:is|in))"
 
@@ -57,7 +69,7 @@ def _labelled() -> re.Pattern[str]:
     """Openings that name themselves an error."""
     error = alternatives("error")
     forms = (
-        rf"{error}\**(?: ?[:!\]\n\uff1a]| - |$| ?[(\[][\w .-]{{1,40}}[)\]]:)",
+        rf"{error}\**(?: ?[:!>\]\n\uff1a]| - |$| ?[(\[][\w .-]{{1,40}}[)\]]:)",
         rf"{error}\** ?\(?(?:code:? )?-?\d{{3,5}}\b(?![-/:]\d){_AFTER_A_CODE}",
         r"error (?:while |when |during |from |occurred|(?:in|on|for|with) (?:\S+ ){0,4}\S+:)",
         rf"error (?:{_NOT_ABOUT_A_CALL}\w+ing\b[^\n]{{0,150}}(?::|$))",
@@ -68,7 +80,8 @@ def _labelled() -> re.Pattern[str]:
         r"(?:: (?![\d.]+%?$|0\.)|: [45]\d\d$| ?\(?\[?-?\d{3,5}\b)",
         r"[\w ]{0,24}?(?:错误|失败|异常|出错|失敗|エラー|오류|실패)(?:しました)?(?: ?[:,\uff1a\uff0c。]|$)",
         r"(?:access|permission) denied|operation not (?:permitted|allowed)|security violation",
-        r"e[a-z]{4,12}: [a-z ]+, \w+ '|\[errno -?\d",
+        r"e[a-z]{4,12}: [a-z ]+, \w+ '|\[errno -?\d|panic: |exception in thread |(?:\w+\.){2,}\w+exception$",
+        r"\d+ validation errors? for ",
         r"\{'(?:error': ['\"{]|(?:success|ok)': false|status': 'error')",
         r"(?:success|ok): false\nerror: ",
         re.escape(_TRACEBACK),
@@ -82,9 +95,11 @@ def _worded() -> re.Pattern[str]:
     forms = (
         alternatives("could_not"),
         r"(?:[\w-]{1,30} ){1,3}(?:failed|timed out)(?:[:.!]|$| with | after | for | due to )",
-        r"invalid (?![^:\n]*found)|missing (?:required|param|arg)|(?:unknown|unsupported) (?:\w+ ){0,2}\w+: |no such ",
+        r"invalid (?![^:\n]*found)|missing (?:required|param|arg)|(?:unknown|unsupported) (?:\w+ ){0,2}\w+: ",
+        r"no such (?!\w+ are)",
         r"(?:unauthorized|forbidden|bad request|internal server error|service unavailable|too many requests)\b(?! \w)",
         r"(?:api )?rate limit(?:ed| exceeded| reached)|authentication required|not (?:authenticated|authorized)",
+        r"not (?:connected to|logged in)|you (?:do not|don't) have (?:permission|access)|bad credentials",
         r"(?:http )?[45]\d\d:? (?:client error|server error|bad |unauth|forbidden|not found|too many|internal|service)",
         r"(?:\S+ ){1,4}(?:is|are) required\.?$|no \w+ (?:provided|specified)\.?$|connection refused",
         r"(?:\S+ ){1,6}(?:parameters?|arguments?) (?:is|are) (?:\w+ )?(?:required|missing|invalid)\b",
@@ -98,7 +113,7 @@ def _worded() -> re.Pattern[str]:
     return re.compile("|".join(forms))
 
 
-_MISSING = re.compile(r"(?:[^\s:]+ ){1,8}(?:not found|does not exist|doesn't exist)(?:[.:!]|$| (?:in|on|at|for|or) )")
+_MISSING = re.compile(r"(?:[^\s:]+ ){0,8}(?:not found|does not exist|doesn't exist)(?:[.:!]|$| (?:in|on|at|for|or) )")
 
 
 def may_be_error_text(text: str) -> bool:
@@ -118,10 +133,17 @@ def is_error_text(text: str, kind: ToolKind, arguments: object) -> bool:
     if len(text) > _LONGEST and not opening.startswith(_TRACEBACK):
         return False
     values = values_in(arguments)
-    if any(text.strip() in value for value in values) or len(set(_LOG_LINE.findall(text.lower()))) > 2:
+    if is_what_was_sent(text, arguments) or len(set(_LOG_LINE.findall(text.lower()))) > 2:
+        return False
+    if not is_labelled and (kind.only_reads or kind.composes) and _is_everyday_speech(first_line, kind, values):
         return False
     if kind.runs_code:
         return _REFUSED_TO_RUN.match(opening) is not None and not _EXIT_STATUS.search(text.lower())
+    is_relayed = kind.relays_raw_text or kind.relays_writing or (kind.may_relay and not kind.searches)
+    if is_relayed and not (
+        _HEADED_ERROR.match(opening) or _may_be_the_tools_own(first_line, is_labelled, kind, values)
+    ):
+        return False
     if kind.relays_raw_text or kind.relays_writing:
         return is_about_the_request(text, kind, arguments)
     if kind.may_relay and _may_be_what_was_asked_for(text, opening, kind, values):
@@ -130,11 +152,49 @@ def is_error_text(text: str, kind: ToolKind, arguments: object) -> bool:
         return False
     if kind.reports_state and not (_COULD_NOT_READ.match(opening) or _MISSING.match(opening)):
         return is_labelled and not re.match(r"[\w ]{0,40}(?:failed|failure|失败|失敗)", opening)
+    if kind.judges and _VERDICT.match(opening):
+        return False
     return is_labelled or not kind.judges or _COULD_NOT_READ.match(opening) is not None
+
+
+def is_what_was_sent(text: str, arguments: object) -> bool:
+    """Whether the answer is an argument in another form, or the entry for the word or status that was looked up."""
+    if isinstance(arguments, dict):
+        codes = [str(value).lower() for name, value in arguments.items() if name.lower() in _LOOKED_UP]
+        if (heading := _HEADING.match(text)) and heading[heading.lastindex or 0].lower() in codes:
+            return True
+    plain = _NO_LETTERS.sub("", text.lower())
+    return any(
+        len(plain) <= len(value) and plain in _NO_LETTERS.sub("", value.lower()) for value in values_in(arguments)
+    )
+
+
+def _is_everyday_speech(line: str, kind: ToolKind, values: list[str]) -> bool:
+    """Such as "Cannot eat gluten" or "Peace talks failed after a day", which tell of nothing that software does."""
+    if kind.composes:
+        return "failed" not in line and not (_COULD_NOT_READ.match(line) and ":" in line)
+    what = _WHAT_FAILED.match(line)
+    words = (what[1] or what[2]).split() if what else []
+    known = " ".join([*kind.subjects, *values]).lower()
+    return not all(is_common(word) or word[:5] in known for word in words)
+
+
+def _may_be_the_tools_own(line: str, is_labelled: bool, kind: ToolKind, values: list[str]) -> bool:
+    """A note or a title can open as an error does. A reader's own error names what it read, or says why it failed."""
+    if _OF_A_REQUEST.match(line) or (_COULD_NOT_READ.match(line) and (":" in line or is_labelled)):
+        return True
+    if any(subject in line for subject in kind.subjects) or any(repeats(line, v.lower()) for v in values if len(v) > 2):
+        return True
+    if not (is_labelled or all(map(is_common, re.findall("[a-z]+", line)))):
+        return False
+    is_about_a_source = (is_labelled or line.startswith("failed")) and _NAMES_ITS_SOURCE.search(line) is not None
+    return is_about_a_source or reason_for(line, values) is not UNKNOWN
 
 
 def _is_error_sentence(text: str, first_line: str, kind: ToolKind) -> bool:
     if len(text) > _LONGEST_SENTENCE and not (first_line.startswith("failed to ") or text.startswith("#")):
+        return False
+    if _TITLE.match(text):
         return False
     if _worded().match(first_line):
         return not words_for("nothing").match(first_line)

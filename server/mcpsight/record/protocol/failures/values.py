@@ -13,7 +13,8 @@ _VALUE = re.compile(f"{_QUOTED}|{_URL_OR_PATH}")
 # In JSON, and in a printed Python dict, the sentence itself stands in quotes.
 _SENTENCE_IN_QUOTES = re.compile(
     r"""(["'])(\w{0,12}(?:message|msg|errors?|details?|reason|code|status|description|title|type))\1: ?\[?\s*"""
-    r"""(?:"((?:[^"\\]|\\.)*+)"?|'([^']*+)'|(\d+))|": ?\[\s*"([^"]{1,200}\.)\"""",
+    r"""(?:"((?:[^"\\]|\\.)*+)"?|'([^']*+)'|(\d+))|": ?\[\s*"([^"]{1,200}\.)\""""
+    r"""|\(\d{3,4}, b?(?:"([^"]*+)"|'([^']*+)')""",
     re.IGNORECASE,
 )
 
