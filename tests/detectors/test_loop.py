@@ -264,6 +264,10 @@ def test_the_calls_of_an_imported_turn_are_one_attempt(talk):
         ("job_status", "running", 0, 3),
         ("get_export", '{"state": "IN_PROGRESS", "log": "%s"}' % ("x" * 400), 0, 3),
         ("job_status", "step two", 0, 3),
+        ("get_video", '{"status": "generating"}', 0, 3),
+        ("get_checks", '[{"status": "completed", "log": "%s"}, {"status": "queued"}]' % ("x" * 400), 0, 3),
+        ("get_export", '{"success": false, "message": "The export is not ready yet"}', 0, 3),
+        ("read_process_output", "(No output)", 0, 3),
         ("wait_for_change", "no change", 25, 0),
         ("get_updates", "No new messages", 100, 0),
     ],
@@ -292,9 +296,39 @@ def test_asking_after_a_finished_job_again_and_again_warns(talk):
     assert rules(talk) == [("warning", "same_call", 3)]
 
 
-def test_pressing_one_key_several_times_does_not_warn(talk):
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("press_key", {"key": "ArrowDown"}),
+        ("computer", {"action": "scroll"}),
+        ("computer", {"action": "wait"}),
+        ("move", {"direction": "north"}),
+        ("run_command", {"command": "sleep 5"}),
+    ],
+)
+def test_taking_one_step_several_times_does_not_warn(talk, name, arguments):
     for _ in range(8):
-        talk.call("press_key", key="ArrowDown").returns("Pressed")
+        talk.call(name, **arguments).returns("ok")
+
+    assert talk.events.alarms() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [("search", "Running shoes, $80"), ("get_weather", "Humidity 80%"), ("get_user", '{"id": 7, "request_id": "r#"}')],
+)
+def test_the_same_answer_warns_though_it_resembles_a_status_or_has_a_new_request_id(talk, name, answer):
+    for number in range(3):
+        talk.call(name).returns(answer.replace("#", str(number)))
+        talk.wait(3)
+
+    assert rules(talk) == [("warning", "same_call", 3)]
+
+
+def test_fewer_failing_tests_after_each_edit_do_not_warn(talk):
+    for failing in range(10, 0, -1):
+        talk.call("edit", text=failing).returns()
+        talk.call("run_tests").fails(f"{failing} tests failed")
 
     assert talk.events.alarms() == []
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from mcpsight.events import Severity
 from mcpsight.record.detectors.attempts import Attempt
 from mcpsight.record.detectors.base import listed, named, seconds
+from mcpsight.record.detectors.polls import is_a_step, is_polling
 from mcpsight.record.protocol.calls import LiveCall
-from mcpsight.record.protocol.failures.tool_kinds import kind_of
-from mcpsight.record.protocol.failures.words import words_for
 
 _MAX_REMEMBERED = 2000
 _FAILED = "failed"
@@ -17,10 +16,7 @@ _LONGEST_POLL = 15
 """In loop windows."""
 _MOST_STEPS = 10
 """In loop counts."""
-_LONGEST_STATUS = 300
-_SHORTEST_PAUSE = 1.0
-_STATUS_FIELD = re.compile(r"\b(?:status|state|phase)\W{1,6}[\w ]{1,20}")
-_FINISHED = re.compile(r"\b(?:done|complete|finished|succe|failed|cancel)\w*\b(?!\W{1,4}(?:false|null))")
+_NEW_IN_EACH_REPLY = re.compile(r'(?i)"(?:(?:request|trace|correlation)_?id|took)": ?(?:"[^"]*"|\d+)')
 
 
 class Repetition(NamedTuple):
@@ -71,8 +67,7 @@ class SameCalls:
         self._recent.pop(key, None)
         if not repeats or repeats.has_lapsed(attempt.started) or repeats.attempts[-1].is_anothers_than(attempt):
             repeats = _Repeats(call)
-        # A cancel is how a timeout arrives. A result too large to compare equals no other.
-        answer = _FAILED if call.outcome != "ok" else object() if call.answer is None else call.answer
+        answer = _answer_of(call)
         if answer != repeats.answer:
             self.last_news = attempt.number
             repeats.answer, repeats.same_answers, repeats.same_since = answer, 0, attempt.started
@@ -96,18 +91,18 @@ class SameCalls:
         is_unchanged = repeats.same_answers >= len(repeats.attempts)
         is_all_it_does = is_unchanged and self.last_news <= previous.number
         failing = repeats.answer == _FAILED
-        repeats.is_polling = not failing and _is_polling(call, last.started - previous.ended)
+        repeats.is_polling = is_polling(call, last.started - previous.ended)
         if repeats.episode and not is_all_it_does:
             return None
         between = self._since(previous.number)
-        if not failing and (repeats.is_polling or any(other.is_polling for other in between)):
+        if repeats.is_polling or (not failing and any(other.is_polling for other in between)):
             stuck = is_all_it_does and last.ended - repeats.same_since >= _LONGEST_POLL * repeats.window
-        elif not failing and kind_of(call.tool_name).steps:
+        elif not failing and is_a_step(call):
             stuck = is_all_it_does and repeats.same_answers >= _MOST_STEPS * len(repeats.attempts)
         else:
             stuck = is_all_it_does and is_quick
         # Failures with other work between them are left to the `same_error` rule.
-        if not stuck and (not is_quick or (failing and is_unchanged)):
+        if not stuck and (not is_quick or (failing and is_unchanged and not repeats.is_polling)):
             return None
         joined = repeats.episode or next((other.episode for other in between if other.episode), None)
         repeats.episode = joined or _Episode()
@@ -134,16 +129,14 @@ class SameCalls:
         return between[::-1]
 
 
-def _is_polling(call: LiveCall, pause: float) -> bool:
-    """Whether the agent waits for something, which takes as many calls as it takes."""
-    kind = kind_of(call.tool_name)
-    if kind.waits:
-        return True
-    text = call.verdict.text.lower() if call.verdict else ""
-    status = text if len(text) <= _LONGEST_STATUS else " ".join(_STATUS_FIELD.findall(text)[:1])
-    if words_for("pending").search(status):
-        return True
-    return kind.reports_state and pause >= _SHORTEST_PAUSE and not _FINISHED.search(status)
+def _answer_of(call: LiveCall) -> object:
+    """A cancel is how a timeout arrives. A result too large to compare equals no other."""
+    if call.outcome != "ok":
+        return _FAILED
+    text = call.verdict.text if call.verdict else ""
+    if text.endswith("}") and (lasting := _NEW_IN_EACH_REPLY.sub("", text)) != text:
+        return hash(lasting)
+    return object() if call.answer is None else call.answer
 
 
 def _why_harmless(is_unchanged: bool, is_all_it_does: bool, others: list[str | None]) -> str:
@@ -158,7 +151,7 @@ def _why_harmless(is_unchanged: bool, is_all_it_does: bool, others: list[str | N
 def _why_stuck(call: LiveCall, repeats: _Repeats) -> str:
     if call.outcome == "transport_error":
         return "failed every time (transport_error). Check that the server is up, and accepts the client."
-    if repeats.answer == _FAILED:
+    if repeats.answer == _FAILED and not repeats.is_polling:
         how = call.verdict.error_type if call.verdict and call.verdict.error_type else call.outcome
         return f"failed every time ({how}). Make its error say what to change, or that a retry will not help."
     if repeats.is_polling:

@@ -3,6 +3,7 @@
 from mcpsight.events import Cause, Severity
 from mcpsight.record.detectors.attempts import Attempt
 from mcpsight.record.detectors.base import named, seconds
+from mcpsight.record.detectors.polls import is_told_to_wait
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.failures.results import says_nothing_found
 from mcpsight.record.protocol.failures.tool_kinds import kind_of
@@ -47,7 +48,8 @@ class Streak:
         if is_empty and not (kind_of(call.tool_name).searches or says_nothing_found(_text_of(call))):
             return "info" if self.times >= count else None
         # So are searching, probing for one name after another, and rerunning tests between edits, for a while.
-        is_probing = is_empty or (self.texts_differ and call.verdict is not None and call.verdict.cause == "not_found")
+        is_about_a_name = call.verdict is not None and call.verdict.cause in ("not_found", "conflict")
+        is_probing = is_empty or (self.texts_differ and (is_about_a_name or kind_of(call.tool_name).runs_code))
         running, in_all = (3 * count, 5 * count) if is_probing else (2 * count, 3 * count - 1)
         if self.times_running >= running or self.times >= in_all:
             return "warning"
@@ -116,6 +118,8 @@ def _is_over(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
 def _fruitless_ending(call: LiveCall) -> str | None:
     """What the call has in common with others of its streak. None if it gave a result."""
     if call.outcome != "ok":
+        if is_told_to_wait(call):
+            return None
         return (call.verdict and call.verdict.error_group) or str(call.outcome)
     if not (call.verdict and call.verdict.empty):
         return None
