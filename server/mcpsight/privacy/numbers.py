@@ -26,7 +26,7 @@ _FORMATTED = [
     re.compile(r"[$€£¥₹₩] ?(\d++)|(?<!\d)(\d++)(?= ?[%€£元円](?![0-9A-F]{2}))|(?<![\w-])0\d{2,}+|[^\D0-9]++"),
     re.compile(r"(?<!\w)\de[+-]\d++"),
 ]
-_BARE = re.compile(r"(?<![\w.-])\d{4,5}(?!\w)")
+_BARE = re.compile(r"(?<![\w.])(?<!\w-)(?<!-(?=32\d{3}))\d{4,5}(?!\w)")
 _BEFORE_A_MEASURE = re.compile(
     r"(?i)(?:\b(?:line|col|column|char|position|offset|port|code|err\w*|status|version|rfc|iso|than|most|least|up to"
     r"|between(?: \d+ and)?|\d to|(?:max|min|limit|exceed|length|size|timeout)\w*(?: [a-z]+){0,3})\W{1,3}"

@@ -77,6 +77,11 @@ _DOUBTFUL = [
     re.compile(r"\(([^(),]*+,[^()]*+)|\[([^\[\]]*+)|\{([^{}]*+)|>([^<>]++)</"),
     re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=\"]*)(?![\w=])"),
     re.compile(r"(?:: |[(<])([A-Z][a-z]++(?: [A-Z][a-z]++)++)(?![ \w])"),
+    # A Unix program's operand, and a mapping's key in pydantic's path to a field.
+    re.compile(
+        r"(?m)(?:^|: )(?:[a-z]+|\d+): ([^:\n]++): (?:No such|Is a dir|Not a dir|Permission denied|Cannot|not found)"
+        r"|^[a-z_]\w*+\.([A-Z].*)\n  \w|[Cc]annot convert (\S+) to a"
+    ),
     # A row of a table, or of a CSV file.
     re.compile(r"(?m)^.*\w(?: {2,}+|\t| \| )\S.*\w(?: {2,}+|\t| \| )\S.*|(?<![^\s:])(?:[^\s,;|]++[,;|]){2,}+\w\S*"),
     # Chinese and Japanese have no spaces, so a template's gap shows. So do a title and Korean's either-or particle.
