@@ -48,7 +48,7 @@ _STATUS = (
     r"(?im)\b(?:status|status.?code|code|http(?:/[\d.]+)?|\w*error|returned|responded with|response|failed|failed with)"
     r"\W{1,4}([45]\d\d)(?![\w-]|\.\d| ?(?:ms|bytes|rows|char|sec))|\(([45]\d\d)\)|(?:^|: )([45]\d\d)(?:$|:| [-{])"
     r"|\b([45]\d\d):? (?:client error|server error|bad |unauth|forbidden|not found|conflict|unproc|too many|internal"
-    r"|service un|gateway|payment|method not|gone)"
+    r"|service un|gateway|payment|method not|gone|http)"
 )
 _BY_STATUS: dict[int, Meaning] = {
     401: "credentials",

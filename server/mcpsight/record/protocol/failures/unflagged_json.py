@@ -89,7 +89,8 @@ def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
     says_failed = "error" in states or (bool(sentence) and bool(states & {"failed", "fail", "failure"}))
     if not (is_denied or has_error or has_errors or says_failed or http_status):
         return None
-    is_explicit = has_errors or (has_error and not _may_be_a_fact(fields))
+    is_declared = bool(sentence) and (is_denied or fields.get("status") == "error")
+    is_explicit = is_declared or has_errors or (has_error and not _may_be_a_fact(fields))
     if not (is_explicit or _is_refusal(states)) and _is_a_record(fields, states, kind, arguments):
         return None
     is_certain = http_status is not None or (has_error and "error" in states)
@@ -108,13 +109,16 @@ def _has_an_error_code(fields: Json, arguments: object) -> bool:
     code = fields.get("code")
     if type(code) is not int or code == 0 or 200 <= code < 400 or str(code) in values_in(arguments):
         return False
-    return {key for key, value in fields.items() if value} <= {"code", "msg", "message"} and _tells_of_trouble(fields)
+    is_bare = {key for key, value in fields.items() if value} <= {"code", "msg", "message"}
+    return is_bare and words_for("refusal").search(_sentence_in(fields).lower()) is not None
 
 
 def _may_be_a_fact(fields: Json) -> bool:
     """As the `error` of a count, a palette or a list of log files is."""
     error = fields.get("error")
-    return type(error) is int or (isinstance(error, str) and " " not in error and not _tells_of_trouble(fields))
+    return type(error) is int or (
+        isinstance(error, str) and not re.search("[ _]", error) and not _tells_of_trouble(fields)
+    )
 
 
 def _tells_of_trouble(fields: Json) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal
 
 Meaning = Literal[
     "rate_limited", "credentials", "bug", "timeout", "upstream", "denied", "conflict", "malformed", "not_found",
-    "bad_request", "error", "could_not", "nothing", "pending",
+    "bad_request", "error", "could_not", "refusal", "nothing", "pending",
 ]  # fmt: skip
 
 WORDS: dict[Meaning, tuple[str, ...]] = {
@@ -101,7 +101,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
     "not_found": (
         r"not.?found|(does|do|did) ?n.t exist|no such|non.?existent|(could ?n.t|can.?n.t|can't) (be found|find|locate)",
         r"(unable|failed) to (find|locate)|not resolve to|zero_results|^no \w+ +\w*\d|(?<!name )is not defined",
-        r"did not match any|no longer (exists|available)|there (is|are|was) no |(has|have|contains) no data",
+        r"d(id|oes) not match any|no longer (exists|available)|there (is|are|was) no |(has|have|contains) no data",
         r"\bno (?!value)\w{1,30} (\w{1,30} )?(for|called|titled|by|at|in|has|have)\b|未查询到|查询不到|未能找到",
         r"\bno .{0,60}\b(found|loaded|exists?|available|named|with|match|matches|matching)\b|(has been|was) deleted",
         r"unknown (?!error|exception|option|argument|param|field|action|operation|command)\w|delisted",
@@ -138,6 +138,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"произошла ошибка|une erreur (s'est produite|est survenue)|(es ist )?ein fehler (ist )?aufgetreten",
         r"(ocurrió|se produjo) un error|ocorreu um erro|エラーが発生|오류가 발생",
     ),
+    "refusal": (r"\berror\b(?<!no error)|failed|invalid|denied|not found|unauthori[sz]ed|错误|失败|无效|不存在",),
     "nothing": (
         r"\(?(no|0) ([^\s:]{1,30} ){0,4}(found|match(e[sd]|ing)?|results?|returned|available|hits)\b",
         r"\(?(no|0) ([^\s:]{1,30} ){0,4}(rows|records|items)\b",
