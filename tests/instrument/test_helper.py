@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager, suppress
 
 import anyio
+import msgspec
 import psutil
 import pytest
 from hypothesis import given
@@ -66,7 +67,7 @@ def test_a_killed_server_loses_no_call(home):
         for n in range(50):
             client.call("double", n=n)
         server.kill()
-    until(lambda: not helpers_of(server))
+    until(lambda: recorded(home) and not helpers_of(server))
 
     assert recorded(home).outcomes() == [("double", "ok")] * 50
     assert recorded(home).where(event="gap") == []
@@ -77,7 +78,7 @@ def test_the_call_that_crashed_the_interpreter_is_on_record(home):
         client.write({"jsonrpc": "2.0", "id": "last", "method": "tools/call", "params": {"name": "segfault"}})
 
         assert server.wait(60) == -signal.SIGSEGV
-    until(lambda: not helpers_of(server))
+    until(lambda: recorded(home) and not helpers_of(server))
     assert recorded(home).where(event="call").values("tool_name", "direction") == [("segfault", "request")]
 
 
@@ -158,6 +159,15 @@ def test_a_server_that_ends_while_it_is_stuck_writes_the_rest_itself(home):
     assert set(recorded(home).findings().values("anomaly")) == {"large_reply"}
 
 
+def test_a_number_of_any_size_is_recorded(home):
+    with over_stdio() as (_, client):
+        for n in (10**30, 10**30 + 1, 10**30):
+            assert client.call("double", n=n) == str(2 * n)
+
+    first, second, third = recorded(home).ends().where(outcome="ok").values("args_hash")
+    assert first == third != second
+
+
 def test_its_warnings_reach_the_servers_stderr(home):
     home.write_text("in the way")
     with over_stdio() as (server, client):
@@ -228,9 +238,9 @@ def test_no_heartbeat_is_due_for_a_suspended_server():
 
 @given(st.lists(st.binary(max_size=40)), st.integers(1, 50))
 def test_notes_arrive_whole_however_the_pipe_cuts_them(sent, size):
-    stream, received, whole = b"".join(notes.SIZE.pack(len(note)) + note for note in sent), bytearray(), []
+    stream, received, whole = b"".join(notes.pack(note, bytearray()) for note in sent), bytearray(), []
     for start in range(0, len(stream), size):
         received += stream[start : start + size]
         whole += notes.split_off(received)
 
-    assert (whole, received) == (sent, b"")
+    assert (list(map(msgspec.msgpack.decode, whole)), received) == (sent, b"")

@@ -3,8 +3,13 @@
 from mcpsight.record.stderr import warn
 
 
+def pass_over(fault: Exception) -> None:
+    """For an `except` on the path of every message, where even a `with` costs too much."""
+    warn(f"could not record a message ({type(fault).__name__}). Traffic is not affected. Please report it.")
+
+
 class _Harmless:
-    """A class, since it runs several times for each message, and a generator costs more."""
+    """A class, since a generator costs more."""
 
     def __enter__(self) -> None:
         pass
@@ -12,7 +17,7 @@ class _Harmless:
     def __exit__(self, _: object, fault: BaseException | None, __: object) -> bool:
         if not isinstance(fault, Exception):
             return False
-        warn(f"could not record a message ({type(fault).__name__}). Traffic is not affected. Please report it.")
+        pass_over(fault)
         return True
 
 

@@ -43,8 +43,10 @@ class Courier:
         self._desk: Desk | None = None
         self._turn = threading.Lock()
         """Held while notes are handed over, which keeps them in order."""
-        self._waiting: deque[bytes] = deque()
+        self._waiting: deque[bytearray] = deque()
         self._waiting_bytes = 0
+        self._spare_buffers: deque[bytearray] = deque(maxlen=1)
+        """Fresh memory for each large message would cost more than copying it."""
         self._trouble: SimpleQueue[None] = SimpleQueue()
         self._answers: dict[int, _Answer] = {}
         self._streams_to_lend: list[int] = []
@@ -54,16 +56,17 @@ class Courier:
         self.is_dying = False
         """A fatal signal has come, and the process lives on only until its notes are written."""
 
-    def send(self, note: notes.Note) -> None:
-        data = notes.encode(note)
+    def send(self, note: notes.NoteToSend, instead_if_full: notes.Missed | None = None) -> None:
+        try:
+            buffer = self._spare_buffers.pop()
+        except IndexError:
+            buffer = bytearray()
+        data = notes.pack(note if self._waiting_bytes < LIMIT_BYTES else instead_if_full or note, buffer)
         size = len(data)
         self._waiting_bytes += size
         self._waiting.append(data)
         self._deliver()
-
-    def send_if_room(self, note: notes.Droppable) -> None:
-        self.send(note if self._waiting_bytes < LIMIT_BYTES else notes.Missed(note.tap))
-        if self.is_dying:
+        if self.is_dying and instead_if_full:
             threading.Event().wait()  # Alone, the server would be dead: it must start no call and send no reply.
 
     def lend(self, stream: int) -> None:
@@ -85,7 +88,7 @@ class Courier:
         deadline = time.monotonic() + seconds
         answer, helper = self._ask("finish", seconds - TIME_FOR_A_GAP), self._helper
         # A helper that is merely slow goes on alone, if it has been given everything.
-        if answer and not answer.wait(seconds) and helper and (self._waiting or helper.is_mid_note):
+        if answer and not answer.wait(seconds) and helper and (self._waiting or helper.begun):
             helper.is_lost = True
             answer.wait(TIME_FOR_A_GAP)
         if self._desk:
@@ -107,7 +110,7 @@ class Courier:
             answer.set()
 
     def _deliver(self) -> None:
-        while self._waiting and self._turn.acquire(blocking=False):
+        while self._waiting and self._turn.acquire(False):
             try:
                 is_done = self._hand_over()
             finally:
@@ -119,7 +122,7 @@ class Courier:
     def _hand_over(self) -> bool:
         """False if the helper cannot take it all now."""
         helper = self._helper or (None if self._desk else self._begin())
-        if helper and (helper.is_lost or (helper.is_mid_note and not helper.write())):
+        if helper and (helper.is_lost or (helper.begun and not helper.write())):
             return False
         while self._waiting:
             data = self._waiting.popleft()
@@ -134,16 +137,16 @@ class Courier:
                 return False
         return True
 
-    def _put_on_desk(self, data: bytes) -> None:
+    def _put_on_desk(self, data: bytearray) -> None:
         assert self._desk
         with harmless:
-            self._desk.take(notes.decode(data))
+            self._desk.take(notes.decode(data[notes.SIZE.size :]))
 
     def _begin(self) -> Helper | None:
         with suppress(OSError, RuntimeError):  # No process, descriptor or thread to spare.
             if self.wants_a_helper and can_have_a_helper():
                 threading.Thread(target=self._see_to_trouble, name="mcpsight-backlog", daemon=True).start()
-                self._helper = Helper(self._hear, lambda: self._trouble.put(None))
+                self._helper = Helper(self._spare_buffers, self._hear, lambda: self._trouble.put(None))
         if self._helper is None:
             self._desk = Desk(os.getpid())
         return self._helper

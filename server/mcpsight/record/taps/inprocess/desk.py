@@ -25,7 +25,7 @@ class Desk:
         match note:
             case notes.Copied():
                 tap = self._in_use[note.tap]
-                tap.submit(partial(tap.receive, note), len(note.data))
+                tap.submit(partial(tap.receive, note), len(note.message))
             case notes.Described():
                 self._describe(note)
             case notes.PutAside():

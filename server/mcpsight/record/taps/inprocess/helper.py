@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from array import array
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -21,6 +22,7 @@ from mcpsight.record.taps.stdio.streams import read, widen
 
 # Some inits collect theirs only now and then.
 _MOST_ZOMBIES = 64
+_LARGEST_SPARE = 1024 * 1024
 
 
 def can_have_a_helper() -> bool:
@@ -40,13 +42,18 @@ def _orphans_are_reaped() -> bool:
 class Helper:
     """It has none of the server's descriptors, and ends when the server does."""
 
-    def __init__(self, on_answer: Callable[[int, bytes], None], on_end: Callable[[], None]) -> None:
+    def __init__(
+        self, spare_buffers: deque[bytearray], on_answer: Callable[[int, bytes], None], on_end: Callable[[], None]
+    ) -> None:
         """May raise OSError or RuntimeError."""
         assert sys.platform != "win32"
         self.is_lost = False
-        self._unread: list[bytes] | None = []
+        self._unread: list[bytearray] | None = []
         """All that it was given, until it says that it has started."""
-        self._unwritten: bytes | memoryview = b""
+        self.begun: bytearray | None = None
+        """The note that the pipe has taken only a part of."""
+        self._written = 0
+        self._spare_buffers = spare_buffers
         self._socket, its_socket = socket.socketpair()
         self._socket.setblocking(True)
         # We keep the reading end open too, since a server may not ignore SIGPIPE.
@@ -69,26 +76,26 @@ class Helper:
             self.close()
             raise
 
-    @property
-    def is_mid_note(self) -> bool:
-        return bool(self._unwritten)
-
-    def give(self, note: bytes) -> bool:
+    def give(self, note: bytearray) -> bool:
         """False if some of it did not fit. `write` must then succeed before the next note is given."""
         if (unread := self._unread) is not None:
             unread.append(note)
-        self._unwritten = notes.SIZE.pack(len(note)) + note
+        self.begun, self._written = note, 0
         return self.write()
 
     def write(self) -> bool:
-        data, self._unwritten = self._unwritten, b""
+        note = self.begun
+        assert note
         try:
-            written = os.write(self._pipe, data)
+            self._written += os.write(self._pipe, memoryview(note)[self._written :] if self._written else note)
         except BlockingIOError:
-            written = 0
-        if written < len(data):
-            self._unwritten = memoryview(data)[written:]
-        return not self._unwritten
+            return False
+        if self._written < len(note):
+            return False
+        self.begun = None
+        if self._unread is None and self._written <= _LARGEST_SPARE:
+            self._spare_buffers.append(note)
+        return True
 
     def has_room_within(self, seconds: float) -> bool:
         assert sys.platform != "win32"
@@ -105,7 +112,7 @@ class Helper:
         except OSError:
             self.is_lost = True
 
-    def dismiss(self) -> list[bytes] | None:
+    def dismiss(self) -> list[bytearray] | None:
         """If it has yet to start, this takes back all that it was given, and returns that."""
         unread = self._unread
         with suppress(OSError):

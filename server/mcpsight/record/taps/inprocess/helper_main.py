@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from functools import partial
 
+import msgspec
+
 from mcpsight.record import stderr
 from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.inprocess import notes
@@ -29,9 +31,8 @@ class _Server:
         shut(STDOUT)
 
     def tell(self, number: int, answer: bytes = b"") -> None:
-        data = notes.encode((number, answer))
         with self._speaking, suppress(OSError):
-            self._socket.sendall(notes.SIZE.pack(len(data)) + data)
+            self._socket.sendall(notes.pack((number, answer), bytearray()))
 
     def borrow_streams(self) -> None:
         """The server lends one before the first note whose events go there."""
@@ -48,7 +49,7 @@ class _Server:
         if question.wish == "drain":
             WORKER.after_writing(partial(self.tell, question.number))
         elif question.wish == "count":
-            self.tell(question.number, notes.encode(desk.counts()))
+            self.tell(question.number, msgspec.msgpack.encode(desk.counts()))
         else:
             WORKER.finish(question.seconds)
             self.tell(question.number)

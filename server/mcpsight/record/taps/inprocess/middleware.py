@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from mcpsight.events import Sender
 from mcpsight.record.protocol.errors import INVALID_PARAMS
 from mcpsight.record.protocol.messages import Json
-from mcpsight.record.taps.harmless import harmless
+from mcpsight.record.taps.harmless import harmless, pass_over
 from mcpsight.record.taps.inprocess.notes import Connection
 from mcpsight.record.taps.inprocess.running import RUNNING, Running
 from mcpsight.record.taps.inprocess.streams import CONVERSATION
@@ -25,12 +25,14 @@ class Middleware:
 
     async def __call__(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
         running = None
-        with harmless:
+        try:
             conversation = CONVERSATION.get()
             if conversation and conversation.tap is self._tap:
                 running = conversation.running.get(ctx.request_id)  # The streams have it on record.
             else:
                 running = self._begin(ctx)
+        except Exception as fault:
+            pass_over(fault)
         token = RUNNING.set(running)
         try:
             if type(running) is _Exchange and ctx.request_id is not None:

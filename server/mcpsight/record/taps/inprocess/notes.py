@@ -3,7 +3,7 @@
 import os
 from itertools import count
 from struct import Struct
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -21,6 +21,8 @@ READY, WARNING = 0, -1
 
 new_number = count(1).__next__
 """Names a tap, a connection, an exchange, a request or a question. A later one has a larger number."""
+
+_Message = TypeVar("_Message")
 
 
 class Recipe(msgspec.Struct):
@@ -93,10 +95,11 @@ class Missed(TapNote):
     """Stands in for a message that there was no room for."""
 
 
-class Copied(TapNote):
+class Copied(TapNote, Generic[_Message]):
     connection: Connection
     sender: Sender
-    data: bytes
+    message: _Message
+    """It is sent as it is, and arrives still packed: see `message_as_json`."""
     wall: float
     mono: float
     exchange: int | None
@@ -170,12 +173,33 @@ class Logged(TapNote):
 
 AboutConnection = Cancelled | ClientLeft | Displaced | Closed
 AboutRequest = Threw | CallChanged
-Droppable = Copied | TurnedAway | Logged
-Note = Question | HasFellowWorkers | Described | PutAside | Missed | Droppable | AboutConnection | AboutRequest
+_AboutTap = Described | PutAside | Missed | TurnedAway | Logged | AboutConnection | AboutRequest
+Note = Question | HasFellowWorkers | _AboutTap | Copied[msgspec.Raw]
+NoteToSend = Note | Copied[object]
 
-encode = msgspec.msgpack.Encoder().encode
+
+def as_plain_data(value: Any) -> object:
+    """Without importing pydantic, which the helper has no use for."""
+    if hasattr(value, "__pydantic_fields_set__"):
+        return value.model_dump(by_alias=True, mode="json", exclude_none=True)
+    return str(value)
+
+
+_encode_into = msgspec.msgpack.Encoder(enc_hook=as_plain_data).encode_into
 decode = msgspec.msgpack.Decoder(Note).decode
 decode_answer = msgspec.msgpack.Decoder(tuple[int, bytes]).decode
+
+
+def pack(content: object, buffer: bytearray) -> bytearray:
+    """A note or an answer, with its size, in place of what the buffer held."""
+    _encode_into(content, buffer, SIZE.size)
+    SIZE.pack_into(buffer, 0, len(buffer) - SIZE.size)
+    return buffer
+
+
+def message_as_json(note: Copied[msgspec.Raw]) -> bytes:
+    content = msgspec.msgpack.decode(note.message)
+    return content if isinstance(content, bytes) else msgspec.json.encode(content)
 
 
 def valid(text: str) -> str:

@@ -74,8 +74,8 @@ class RecordingTap(ThreadedTap):
         self._first_whole_connection = first_whole_connection
         self.recorder.gap(lost, reason, Moment.now())
 
-    def receive(self, note: notes.Copied) -> None:
-        at, frame = Moment(note.wall, note.mono), Frame.of(note.data)
+    def receive(self, note: notes.Copied[msgspec.Raw]) -> None:
+        at, frame = Moment(note.wall, note.mono), Frame.of(notes.message_as_json(note))
         link = self._connections.get(note.connection.number) or self._take_up(note.connection, at)
         recorder, session = self.session_of(link, at)
         parent = note.traceparent.decode("latin-1") if note.traceparent else None

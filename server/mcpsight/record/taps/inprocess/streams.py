@@ -10,7 +10,7 @@ import anyio
 
 from mcpsight.record.protocol.messages import Json, object_at
 from mcpsight.record.protocol.observer import Exit
-from mcpsight.record.taps.harmless import harmless
+from mcpsight.record.taps.harmless import pass_over
 from mcpsight.record.taps.inprocess.notes import Connection, new_number, valid
 from mcpsight.record.taps.inprocess.running import RUNNING, Running
 from mcpsight.record.taps.inprocess.tap import Tap, headers_of, written
@@ -117,8 +117,10 @@ class _Reader(_Stream):
         except (anyio.EndOfStream, anyio.ClosedResourceError):
             self._conversation.input_ended()
             raise
-        with harmless:
+        try:
             self._conversation.incoming(item)
+        except Exception as fault:
+            pass_over(fault)
         return item
 
     def __aiter__(self) -> Self:
@@ -133,8 +135,10 @@ class _Reader(_Stream):
 
 class _Writer(_Stream):
     async def send(self, item: Any) -> None:
-        with harmless:
+        try:
             self._conversation.outgoing(item)
+        except Exception as fault:
+            pass_over(fault)
         if self._conversation.tap.must_write_before_replying:
             await written()
         await self._stream.send(item)

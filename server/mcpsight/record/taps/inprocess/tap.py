@@ -12,7 +12,6 @@ from weakref import WeakSet
 
 import anyio
 import msgspec
-from pydantic import BaseModel
 from starlette.types import Scope
 
 from mcpsight.events import Moment, Sender
@@ -21,7 +20,7 @@ from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps import bridges, wrapped
-from mcpsight.record.taps.harmless import harmless
+from mcpsight.record.taps.harmless import harmless, pass_over
 from mcpsight.record.taps.heartbeat import may_vanish_between_requests
 from mcpsight.record.taps.inprocess import notes, stopping
 from mcpsight.record.taps.inprocess.courier import COURIER
@@ -39,13 +38,7 @@ Headers = dict[bytes, bytes]
 """From the ASGI scope, since Starlette's own lookup raises and catches for each header that is absent."""
 
 
-def _as_json(value: object) -> object:
-    return (
-        value.model_dump(by_alias=True, mode="json", exclude_none=True) if isinstance(value, BaseModel) else str(value)
-    )
-
-
-encode = msgspec.json.Encoder(enc_hook=_as_json).encode
+encode = msgspec.json.Encoder(enc_hook=notes.as_plain_data).encode
 
 
 def headers_of(http_request: Any) -> Headers:
@@ -70,6 +63,7 @@ _all_taps: WeakSet["Tap"] = WeakSet()
 class Tap:
     def __init__(self, name: str, settings: Settings) -> None:
         self.number = notes.new_number()
+        self._missed = notes.Missed(self.number)
         self._name, self._settings = name, settings
         self.records_logs = False
         self.must_write_before_replying = may_vanish_between_requests()
@@ -131,11 +125,19 @@ class Tap:
         request: int | None = None,
         traceparent: bytes | None = None,
     ) -> None:
-        with harmless:
-            data, wall, mono = encode(message), time.time(), time.monotonic()
-            self.send_if_room(
-                notes.Copied(self.number, connection, sender, data, wall, mono, exchange, request, traceparent)
+        try:
+            if not self._is_described:
+                self._describe()
+            note: notes.Copied[object] = notes.Copied(
+                self.number, connection, sender, message, time.time(), time.monotonic(), exchange, request, traceparent
             )
+            try:
+                COURIER.send(note, self._missed)
+            except OverflowError:  # MessagePack has no room for a number past 64 bits.
+                note.message = encode(message)
+                COURIER.send(note, self._missed)
+        except Exception as fault:
+            pass_over(fault)
 
     def request_turned_away(self, scope: Scope, headers: Headers, status: int) -> None:
         self._request_came(scope)
@@ -169,10 +171,10 @@ class Tap:
                 self._describe()
             COURIER.send(note)
 
-    def send_if_room(self, note: notes.Droppable) -> None:
+    def send_if_room(self, note: notes.TurnedAway | notes.Logged) -> None:
         if not self._is_described:
             self._describe()
-        COURIER.send_if_room(note)
+        COURIER.send(note, instead_if_full=self._missed)
 
     def _describe(self) -> None:
         self._recipe = self._recipe or pickle.dumps(notes.Recipe(self._name, self._settings))
