@@ -53,7 +53,11 @@ def masked_id(text: object) -> str | None:
         return None
     if _MODELS_ID.fullmatch(text):
         return text
-    text = text[: NAME_LIMIT + LOOKAHEAD]
+    return _masked_id(text[: NAME_LIMIT + LOOKAHEAD])
+
+
+@lru_cache(maxsize=1)  # An imported call's id is also its request's.
+def _masked_id(text: str) -> str:
     if _PLAIN.fullmatch(text) and "/" not in text:
         return hide(text, secrets_in(text) + matches([_PHONE_OR_SSN], text), NAME_LIMIT)
     return MASK if len(text) > 2 else text

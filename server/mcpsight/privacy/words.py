@@ -30,7 +30,9 @@ _MAY_BE_ESCAPED = re.compile(r"[\\%&]")
 _ESCAPES = re.compile(rf"(?:{_ESCAPE})+")
 _LINE_BREAK = re.compile(rb"\\([nrt])(\w*)")
 _ESCAPED_SPACE = re.compile(rb"\\[nrt]")
-_SPACES = re.compile(b"  +")
+_SPACES = re.compile(b"   *")  # With both spaces as its fixed start, the search passes quickly over single ones.
+# For two bytes that are rare in a text, a pattern is several times faster than `replace`.
+_ESCAPED_BACKSLASH, _KEYS_QUOTE = re.compile(rb"\\\\"), re.compile(b'":')
 # Folding is slow, and most of a result needs none. A stretch is long, so that there are few even where all of it does.
 _TO_FOLD = re.compile(rb"(?s)[\x80-\xff\\%&].{0,128}+[^ ]*+")
 _ACCENTS = re.compile("[\u0300-\u036f]+")
@@ -68,11 +70,11 @@ def spelled(text: str) -> bytes:
 def spelled_json(encoded: bytes, *, holds_json: bool) -> bytes:
     """Of compact JSON, with no parsing. With `holds_json`, what a string has in quotes is a whole value too."""
     data = encoded.replace(b'"type":"text"', b"")  # The protocol's, and in every result.
-    data = data.replace(b"\\\\", _BACKSLASH).replace(b'\\"', b'"' if holds_json else b" ")
+    data = _ESCAPED_BACKSLASH.sub(_BACKSLASH, data).replace(b'\\"', b'"' if holds_json else b" ")
     data = _ESCAPED_SPACE.sub(b" ", data).replace(_BACKSLASH, b"\\")
     # Either an escape in a string within the string, or a Windows path: both readings are kept.
     data = _LINE_BREAK.sub(rb" \1\2 \2", data)
-    data = data.replace(b'":', b' %b "' % _KEY_END).replace(b'"', b" %b " % _EDGE)
+    data = _KEYS_QUOTE.sub(b' %b "' % _KEY_END, data).replace(b'"', b" %b " % _EDGE)
     return _SPACES.sub(b" ", b' " %b " ' % _folded(data).translate(_PLAIN_WITH_EDGES))
 
 
