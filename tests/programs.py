@@ -53,7 +53,8 @@ def answer(*arguments):
 
 
 def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not on PATH; .ci/run installs it")
+    where = "get it from Grafana's releases" if name in ("loki", "promtail") else ".ci/run installs it"
+    return shutil.which(name) or pytest.skip(f"{name} is not on PATH; {where}")
 
 
 def python_with_mcp_1():

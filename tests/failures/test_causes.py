@@ -55,6 +55,7 @@ MESSAGES = {
     ],
     "bad_request": [
         "Invalid parameter(s): email",
+        "The batch cannot exceed 500 rows",
         "body failed validation: body.children[0].paragraph should be defined, instead was `undefined`.",
         'syntax error at or near "FORM"',
         'Database error: near "FORM": syntax error',

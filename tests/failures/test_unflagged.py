@@ -68,6 +68,8 @@ ERRORS = [
     ("search_files", "Error: Access denied - path outside allowed directories: /data/report.txt"),
     ("run_command", "Security violation: Command 'curl' is not allowed"),
     ("run_command", "Command timed out after 30 seconds"),
+    ("set_menu_commands", "Error: only an owner may do that"),
+    ("create_poll", "Invalid date. Give it as a day and a time."),
     ("read_file", "Error: ENOENT: no such file or directory, open '/data/report.txt'"),
     ("read_file", "Error reading file: it is a directory"),
     ("get_document_text", "Document /data/report.txt does not exist"),

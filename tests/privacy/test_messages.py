@@ -102,6 +102,7 @@ def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, te
         "Element not found on the page: Internal Server Error",
         "Use the format DD/MM/YYYY",
         "The limit must be positive",
+        "Input should be less than or equal to 2500",
         "page.goto: net::ERR_NAME_NOT_RESOLVED",
         "sqlite3.OperationalError: client.frobnicate is not a function",
         "Slack said not_authed to a non-idempotent OAuth2 call over IPv6",

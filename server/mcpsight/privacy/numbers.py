@@ -28,7 +28,8 @@ _FORMATTED = [
 ]
 _BARE = re.compile(r"(?<![\w.])(?<!\w-)(?<!-(?=32\d{3}))\d{4,5}(?!\w)")
 _BEFORE_A_MEASURE = re.compile(
-    r"(?i)(?:\b(?:line|col|column|char|position|offset|port|code|err\w*|status|version|rfc|iso|than|most|least|up to"
+    r"(?i)(?:\b(?:line|col|column|char|position|offset|port|code|err\w*|status|version|rfc|iso|most|least|up to"
+    r"|than(?: or equal to)?"
     r"|between(?: \d+ and)?|\d to|(?:max|min|limit|exceed|length|size|timeout)\w*(?: [a-z]+){0,3})\W{1,3}"
     r"|[<>]=? ?|\S:)\Z"
 )

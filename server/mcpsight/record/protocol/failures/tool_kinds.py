@@ -81,6 +81,8 @@ class ToolKind(NamedTuple):
 def kind_of(tool_name: str | None) -> ToolKind:
     in_order = [word.lower() for word in _WORD.findall(tool_name or "")]
     words = set(in_order)
+    if set(in_order[:1]) & _WRITES - {"write"}:  # `create_poll` polls nothing, and `set_commands` runs none.
+        words -= {"poll", "monitor", "watch", "command", "commands"}
     # A first word is mostly a verb, as in `log_meal` and `run_query`.
     nouns = words - ({"log", "run", "build"} & set(in_order[:1]) if len(words) > 1 else set())
     reads = bool(words & _READS)
