@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 from http.client import responses
@@ -17,7 +17,7 @@ from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin, Session
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
+from mcpsight.record.taps.heartbeat import Heartbeat
 from mcpsight.record.taps.worker import WORKER, Job
 
 AUTH_STATUSES = (401, 403)
@@ -52,27 +52,14 @@ def caller_key(params: Json, authorization: str | bytes | None, address: str | N
 
 
 class ThreadedTap:
-    def __init__(self, kind: str, metrics: Metrics, max_expiring: int = 0, heartbeat: Heartbeat | None = None) -> None:
-        self._kind, self._metrics, self._max_expiring = kind, metrics, max_expiring
+    def __init__(self, kind: str, metrics: Metrics, heartbeat: Heartbeat) -> None:
+        self._kind, self._metrics, self._heartbeat = kind, metrics, heartbeat
         self._recorders: dict[Hashable, Recorder] = {}
         self._links: dict[Link, None] = {}
-        self._expiring: OrderedDict[Hashable, Link] = OrderedDict()
-        self._heartbeat = heartbeat or Heartbeat(kind, new_instance())
         self._in_flight: Counter[tuple[str, str]] = Counter()
         self._missed = self._missed_and_told = 0
         self._is_dropping = False
         self._next_sweep = 0.0
-
-    def link_for(self, key: Hashable, transport: str) -> Link:
-        """The conversation that `key` names. A tap calls this from one thread only."""
-        link = self._expiring.get(key)
-        if link is None or link.closed:
-            link = self._expiring[key] = Link(transport)
-            link.expires = True
-        self._expiring.move_to_end(key)
-        if len(self._expiring) > self._max_expiring:
-            self.submit(partial(self.retire, self._expiring.popitem(last=False)[1]))
-        return link
 
     # On the traffic's side.
 

@@ -245,7 +245,7 @@ class Exchange:
         if self._session_id:
             return self._tap.session_link(self._session_id)
         key = caller_key(params, self._head.headers.get("authorization"), self._address)
-        return self._tap.link_for(key, "http")
+        return self._tap.link_for(key)
 
     def _join(self, link: Link, at: Moment) -> Session:
         self._link = link

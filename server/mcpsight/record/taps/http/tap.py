@@ -1,11 +1,16 @@
 """Keeps the proxy's sessions, on the worker's thread."""
 
+from collections import OrderedDict
+from collections.abc import Hashable
+from functools import partial
+
 from mcpsight.events import Moment
 from mcpsight.record.metrics import Metrics
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE
 from mcpsight.record.recorder import Recorder
+from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.target import Target
 from mcpsight.record.taps.http.unadmitted import Unadmitted
@@ -20,7 +25,8 @@ _MAX_SESSIONS = 10_000
 
 class HttpTap(ThreadedTap):
     def __init__(self, target: Target, name: str | None, settings: Settings, metrics: Metrics) -> None:
-        super().__init__("proxy", metrics, _MAX_SESSIONS)
+        super().__init__("proxy", metrics, Heartbeat("proxy", new_instance()))
+        self._expiring: OrderedDict[Hashable, Link] = OrderedDict()
         # One host may have many servers, so an unnamed one's earlier tools are looked up by its path too.
         known_as = [target.origin + target.url.raw_path]
         self._recorder = self._recorders[None] = Recorder(
@@ -42,8 +48,19 @@ class HttpTap(ThreadedTap):
         """By another proxy, further out."""
         return "via" in request.headers and self.via.names_our_proxy(bytes_of(request.headers["via"]))
 
+    def link_for(self, key: Hashable) -> Link:
+        """The conversation that `key` names."""
+        link = self._expiring.get(key)
+        if link is None or link.closed:
+            link = self._expiring[key] = Link("http")
+            link.expires = True
+        self._expiring.move_to_end(key)
+        if len(self._expiring) > _MAX_SESSIONS:
+            self.submit(partial(self.retire, self._expiring.popitem(last=False)[1]))
+        return link
+
     def session_link(self, session_id: str) -> Link:
-        return self.link_for(("session", hash(session_id)), "http")
+        return self.link_for(("session", hash(session_id)))
 
     def session_ended(self, link: Link, at: Moment) -> None:
         self.unadmitted.admit(link)
