@@ -205,4 +205,5 @@ def _is_readable(descriptor: int) -> bool:
 def _start_cat(source: int, target: int) -> None:
     descriptors = as_descriptors(source, target, os.open(os.devnull, os.O_WRONLY))
     with suppress(OSError):
-        os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=descriptors, setsid=True, setsigmask=())
+        # With TTOU blocked, it may write to a terminal from outside the foreground group.
+        os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=descriptors, setpgroup=0, setsigmask=[signal.SIGTTOU])
