@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,23 @@ def test_twenty_wrappers_on_a_new_home_write_whole_lines_with_one_key(wrap, home
     ends = recorded(home).ends()
     assert [len(set(ends.values(field))) for field in ("span_id", "session_id", "args_hash")] == [10_000, 20, 500]
     assert [answer("report")[figure] for figure in ("calls", "unended", "skipped_lines")] == [10_000, 0, 0]
+
+
+def test_writers_that_no_longer_wait_for_the_lock_leave_no_blank_line(home):
+    script = """
+import pathlib, sys
+from mcpsight.events import GapEvent
+from mcpsight.log import append
+append.stop_waiting_for_locks()
+appender = append.Appender(pathlib.Path(sys.argv[1]), "shop", sys.exit)
+for _ in range(100):
+    appender.append([GapEvent(1, "2026-03-01T12:00:00.000000Z", "shop", dropped=1, reason="x" * 1000)] * 100)
+"""
+    writers = [subprocess.Popen([sys.executable, "-c", script, home]) for _ in range(4)]
+
+    assert [writer.wait() for writer in writers] == [0] * 4
+    lines = (home / "logs/tools_20260301.jsonl").read_bytes().splitlines()
+    assert (len(lines), len(set(lines))) == (40_000, 1)
 
 
 @pytest.mark.parametrize("victims", ["wrapper", "wrapper and recorder"])

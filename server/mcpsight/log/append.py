@@ -68,12 +68,9 @@ class Appender:
         written = 0
         try:
             with _opened(self._home, _name_for(day)) as file:
-                size = file.seek(0, os.SEEK_END)
-                self._note_deletion(day, size)
-                if size:
-                    file.seek(size - 1)
-                    if file.read(1) != b"\n":
-                        file.write(b"\n")
+                self._note_deletion(day, file.seek(0, os.SEEK_END))
+                if _ends_in_a_torn_line(file):
+                    file.write(b"\n")
                 while written < len(lines):
                     written += file.write(memoryview(lines)[written:])
                 self._written += sum(event.dropped if isinstance(event, GapEvent) else 1 for event in events)
@@ -118,6 +115,18 @@ class _StreamAppender(Appender):
             self._warn(f"cannot write to {self._stream}: {error.strerror}. Traffic still flows, but is not recorded.")
             return len(events) - lines.count(b"\n", 0, written)
         return 0
+
+
+def _ends_in_a_torn_line(file: FileIO) -> bool:
+    """And not in one that a writer without the lock is in the middle of."""
+    seen = 0
+    while (size := file.seek(0, os.SEEK_END)) > seen:
+        seen = file.seek(size - 1) + 1
+        if file.read(1) == b"\n":
+            return False
+        with suppress(OSError):
+            os.utime(file.name)  # Linux makes this wait for any write that is under way.
+    return size > 0
 
 
 @contextmanager
