@@ -32,13 +32,15 @@ def announce(home: Path, command: list[str], wrapper_pid: int) -> None:
 
 def is_from_a_wrapped_bridge(home: Path, client: tuple[str, int] | None, our_port: int | None) -> bool:
     """Ask while the connection is open."""
-    if not client or client[0] not in LOOPBACK or not os.access(folder := f"{home}/{_FOLDER}", os.R_OK):
+    if not client or client[0] not in LOOPBACK:
         return False
-    return _has_bridge(folder, client[1], our_port, time.monotonic() // _SECONDS_REMEMBERED)
+    return _has_bridge(home, client[1], our_port, time.monotonic() // _SECONDS_REMEMBERED)
 
 
 @lru_cache(maxsize=256)
-def _has_bridge(folder: str, client_port: int, our_port: int | None, _period: float) -> bool:
+def _has_bridge(home: Path, client_port: int, our_port: int | None, _period: float) -> bool:
+    if not os.access(folder := f"{home}/{_FOLDER}", os.R_OK):
+        return False
     wrappers = [pid for port, pid in _live_bridges(folder) if port == our_port]
     return any((client_port, our_port) in _ports_connected_under(pid) for pid in wrappers)
 

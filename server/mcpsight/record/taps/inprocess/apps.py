@@ -5,7 +5,7 @@ Both belong to the outermost app, which is often a FastAPI that we are never sho
 
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -52,21 +52,23 @@ def _watch_starlette() -> None:
     async def watched_call(app: Starlette, scope: Scope, receive: Receive, send: Send) -> None:
         root_path = scope.get("root_path", "")  # Routing changes it.
 
-        async def watched_send(message: Message) -> None:
+        def send_and_note_refusal(message: Message) -> Awaitable[None]:
             if message.get("status") in AUTH_STATUSES:
                 with harmless:
                     _note_refusal(app, scope, root_path, message["status"])
-            elif message["type"].startswith("lifespan."):
-                await _note_lifespan(app, message["type"])
-            await send(message)
+            return send(message)
 
-        await call(app, scope, receive, watched_send)
+        is_lifespan = scope["type"] == "lifespan"
+        await call(
+            app, scope, receive, functools.partial(_send_lifespan, app, send) if is_lifespan else send_and_note_refusal
+        )
 
     Starlette.__call__ = watched_call  # type: ignore[assignment]
 
 
-async def _note_lifespan(app: Starlette, phase: str) -> None:
+async def _send_lifespan(app: Starlette, send: Send, message: Message) -> None:
     with harmless:
+        phase = message["type"]
         taps = set(_taps_in(app, set()))
         for tap in taps:
             if phase == "lifespan.startup.complete":
@@ -77,6 +79,7 @@ async def _note_lifespan(app: Starlette, phase: str) -> None:
         # A worker waits for its helper to start, or another's scrape could miss its first calls.
         if taps and (phase.startswith("lifespan.shutdown") or supervisor_pid()):
             await written()
+    await send(message)
 
 
 def _note_refusal(app: Starlette, scope: Scope, root_path: str, status: int) -> None:
