@@ -100,7 +100,7 @@ else:
 
     def _spawn(stdin: int, stdout: int, stderr: int, behind_flag: int) -> Callable[[], object]:
         # In a group of its own, and with the signals that we block, it outlives us and writes what it has.
-        # A session of its own is not to be had from a Python that was built for older systems, as conda's is.
+        # Not `setsid`, which a Python that was built for older systems lacks, as conda's does.
         descriptors = as_descriptors(stdin, stdout, stderr, behind_flag)
         pid = os.posix_spawn(sys.executable, _COMMAND, environment_for_python(), file_actions=descriptors, setpgroup=0)
         return lambda: os.waitpid(pid, 0)

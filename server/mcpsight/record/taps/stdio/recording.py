@@ -22,6 +22,7 @@ from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn, warn_and_use_default
 from mcpsight.record.taps import bridges
 from mcpsight.record.taps.agent import agent_id
+from mcpsight.record.taps.scheduling import give_way_to_calls
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.inbox import Inbox
 from mcpsight.record.taps.stdio.naming import server_name
@@ -173,10 +174,17 @@ def _forwarder_was_behind() -> bool:
     return bool(select.select([records.BEHIND_FLAG], [], [], 0)[0] and os.read(records.BEHIND_FLAG, 1))
 
 
-def main() -> None:
+def _take_a_session() -> None:
+    """Linux shares the processor out by session, so in the client's our work would lengthen its slowest calls."""
     if sys.platform == "linux":
-        with suppress(OSError):  # It keeps its share of the processor, but never interrupts a call to take it.
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        with suppress(OSError):
+            os.setpgid(0, os.getpgid(os.getppid()))  # The leader of a group may not start a session.
+            os.setsid()
+
+
+def main() -> None:
+    _take_a_session()
+    give_way_to_calls()
     receipts = _Receipts()
     inbox = Inbox(on_end=receipts.report_a_stall)
     batch: list[records.Record] | None = []
