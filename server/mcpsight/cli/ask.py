@@ -1,5 +1,6 @@
 """The commands that answer from the recordings: `report`, `chains`, `tail`, `mcp` and `ui`."""
 
+import gc
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -138,6 +139,7 @@ def mcp_server(**options: Any) -> None:
     require_mcp_2("mcp")
     from mcpsight.views.mcp import create
 
+    gc.freeze()  # Else an answer would now and then wait for a search through all of the SDK's objects.
     with suppress(KeyboardInterrupt):
         create(load_settings(options).home).run()
 

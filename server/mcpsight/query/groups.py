@@ -17,7 +17,7 @@ from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
 
-_SAMPLES = 3
+SAMPLES = 3
 _SEVERITIES = {"critical": 0, "info": 2}
 _NEW_FOR_SECONDS = 86400
 _LOOK_BACK = timedelta(days=7)
@@ -91,12 +91,12 @@ class FindingGroup(msgspec.Struct):
         return msgspec.structs.replace(self.samples[0], diagnosis=guess)
 
 
-def failures(recordings: Recordings) -> list[FailureGroup]:
+def failures(recordings: Recordings, most_samples: int = SAMPLES) -> list[FailureGroup]:
     """The largest first."""
     sample = ", ".join(f'"{name}" := {name}' for name in _OF_SAMPLE.split())
     rows = recordings.tuples(f"""
         SELECT {_GROUP}, count(*) AS count, min(time) AS first, max(time), count_if(outcome = 'unflagged_error'),
-            to_json(arg_max(struct_pack({sample}), (time, coalesce(step, 0)), {_SAMPLES}))
+            to_json(arg_max(struct_pack({sample}), (time, coalesce(step, 0)), {most_samples}))
         FROM {{failures}} GROUP BY ALL ORDER BY count DESC, first, server, tool_name
     """)
     groups, began = {}, {}
@@ -151,11 +151,11 @@ def _mark_new(recordings: Recordings, groups: dict[_Key, FailureGroup], began: d
             groups[key].is_new = key[:3] in called
 
 
-def findings(recordings: Recordings) -> list[FindingGroup]:
+def findings(recordings: Recordings, most_samples: int = SAMPLES) -> list[FindingGroup]:
     """The worst first, and among equals the newest."""
     rows = recordings.tuples(f"""
         SELECT anomaly, severity, server, tool_name, rule, count(*), min(time), max(time),
-            arg_max(line, time, {_SAMPLES})
+            arg_max(line, time, {most_samples})
         FROM {{events}} WHERE event = 'anomaly' GROUP BY ALL ORDER BY ALL
     """)
     samples: defaultdict[_Key, list[Finding]] = defaultdict(list)

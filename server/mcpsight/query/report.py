@@ -46,8 +46,9 @@ class Report(Totals):
     context: list[ContextCost]
 
 
-def report(recordings: Recordings) -> Report:
-    tools, findings, failures = figures.by_tool(recordings), groups.findings(recordings), groups.failures(recordings)
+def report(recordings: Recordings, most_samples: int = groups.SAMPLES) -> Report:
+    tools = figures.by_tool(recordings)
+    findings, failures = groups.findings(recordings, most_samples), groups.failures(recordings, most_samples)
     calls = Counter({(tool.server, tool.tool_name): tool.calls for tool in tools})
     of_calls, of_requests = [each for each in failures if not each.method], [each for each in failures if each.method]
     rated: list[FailureGroup | FindingGroup] = [*of_calls, *(group for group in findings if group.tool_name)]

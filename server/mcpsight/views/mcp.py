@@ -114,7 +114,7 @@ def _comparison(recordings: Recordings, *sides: str) -> verdicts.Comparison:
 
 
 def _overview(recordings: Recordings) -> Document:
-    whole = report(recordings)
+    whole = report(recordings, most_samples=1)
     whole.failures.sort(key=lambda group: not group.is_new)
     found = msgspec.to_builtins(whole)
     del found["context"], found["events"]
