@@ -32,6 +32,7 @@ from sdk_client import connect
 from wrapping import wrappers
 
 GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
+GRANIAN = sys.executable, "-m", "granian", "--interface", "asgi", "--port", "{}", "--no-log", "--factory"
 BOTH_WAYS = pytest.mark.parametrize("words", ["", "unaided"])
 
 
@@ -115,6 +116,15 @@ def test_with_several_workers_every_scrape_counts_every_call(command, output, ho
     assert set(dict(events.where(event="heartbeat").values("instance", "phase")).values()) == {"stopped"}
 
 
+def test_under_granian_a_scrape_counts_every_call(home):
+    with over_http("stateless", (*GRANIAN, "--workers", "2", "deployed:make_app")) as (_, url):
+        for n in range(10):
+            HttpClient(f"{url}/mcp").call("double", n=n)
+
+        until(lambda: scraped(url, "mcp_tool_calls_total") == 10)
+    assert len(recorded(home).ends()) == 10
+
+
 def test_a_server_built_for_each_request_is_steady_and_each_call_is_written_before_it_returns(home, monkeypatch):
     script = """
 import gc, json, pathlib, sys, threading, anyio, deployed
@@ -172,6 +182,14 @@ def test_a_handler_of_the_servers_own_still_decides_how_it_ends(home):
 
         assert server.wait(60) == 5
     assert recorded(home).outcomes() == [("double", "ok")]
+
+
+@BOTH_WAYS
+def test_a_server_that_gevent_has_patched_answers_and_is_recorded(words, home):
+    with over_http(words, after("from gevent import monkey; monkey.patch_all()")) as (server, url):
+        assert HttpClient(f"{url}/mcp").greet().call("double", n=1) == "2"
+
+    assert (server.returncode, recorded(home).outcomes()) == (-signal.SIGTERM, [("double", "ok")])
 
 
 def test_a_signal_to_a_forked_child_does_not_end_the_server():

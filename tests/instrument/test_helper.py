@@ -196,6 +196,29 @@ log.warning("parent")
 
 
 @pytest.mark.anyio
+async def test_a_process_that_a_tool_forks_records_without_one(home):
+    script = """
+import logging, os, mcpsight
+from mcp.server import MCPServer
+from mcpsight.record.taps.inprocess.courier import COURIER
+server = mcpsight.instrument(MCPServer("app", log_level="ERROR"), logs=True)
+@server.tool()
+async def fork() -> int:
+    if os.fork() == 0:
+        logging.getLogger("app").error("from the child")
+        COURIER.finish()
+        os._exit(7 if COURIER._helper is None else 1)
+    return os.waitstatus_to_exitcode(os.wait()[1])
+server.run()
+"""
+    async with connect([sys.executable, "-c", script], "legacy") as client:
+        assert (await client.call_tool("fork")).content[0].text == "7"
+
+    assert recorded(home).where(logger="app").values("message") == ["from the child"]
+    assert recorded(home).outcomes() == [("fork", "ok")]
+
+
+@pytest.mark.anyio
 async def test_a_long_call_keeps_its_ids_and_a_late_record_keeps_no_value(home):
     script = """
 import asyncio, logging, mcpsight

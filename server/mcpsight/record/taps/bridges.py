@@ -30,11 +30,11 @@ def announce(home: Path, command: list[str], wrapper_pid: int) -> None:
             _live_bridges(f"{home}/{_FOLDER}")
 
 
-def is_from_a_wrapped_bridge(home: Path, client: tuple[str, int] | None, our_port: int | None) -> bool:
+def is_from_a_wrapped_bridge(home: Path, client: tuple[str, int | str] | None, our_port: int | None) -> bool:
     """Ask while the connection is open."""
     if not client or client[0] not in LOOPBACK:
         return False
-    return _has_bridge(home, client[1], our_port, time.monotonic() // _SECONDS_REMEMBERED)
+    return _has_bridge(home, int(client[1] or 0), our_port, time.monotonic() // _SECONDS_REMEMBERED)
 
 
 @lru_cache(maxsize=256)

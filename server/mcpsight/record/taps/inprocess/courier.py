@@ -143,7 +143,7 @@ class Courier:
             self._desk.take(notes.decode(data[notes.SIZE.size :]))
 
     def _begin(self) -> Helper | None:
-        with suppress(OSError, RuntimeError):  # No process, descriptor or thread to spare.
+        with suppress(Exception):  # No process, descriptor or thread to spare, or a sandbox that forbids one.
             if self.wants_a_helper and can_have_a_helper():
                 threading.Thread(target=self._see_to_trouble, name="mcpsight-backlog", daemon=True).start()
                 self._helper = Helper(self._spare_buffers, self._hear, lambda: self._trouble.put(None))

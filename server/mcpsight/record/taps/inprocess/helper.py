@@ -18,7 +18,7 @@ from mcpsight.record.stderr import say
 from mcpsight.record.taps.heartbeat import is_serverless
 from mcpsight.record.taps.inprocess import notes
 from mcpsight.record.taps.stdio.recorder_process import PYTHON, environment_for_python
-from mcpsight.record.taps.stdio.streams import read, widen
+from mcpsight.record.taps.stdio.streams import CHUNK, read, widen
 
 # Some inits collect theirs only now and then.
 _MOST_ZOMBIES = 64
@@ -45,7 +45,6 @@ class Helper:
     def __init__(
         self, spare_buffers: deque[bytearray], on_answer: Callable[[int, bytes], None], on_end: Callable[[], None]
     ) -> None:
-        """May raise OSError or RuntimeError."""
         assert sys.platform != "win32"
         self.is_lost = False
         self._unread: list[bytearray] | None = []
@@ -134,7 +133,7 @@ class Helper:
     ) -> None:
         starter.wait()
         received = bytearray()
-        while chunk := read(self._socket.fileno()):
+        while chunk := self._receive():
             received += chunk
             for number, answer in map(notes.decode_answer, notes.split_off(received)):
                 if number == notes.READY:
@@ -145,3 +144,8 @@ class Helper:
                     on_answer(number, answer)
         self.is_lost = True
         on_end()
+
+    def _receive(self) -> bytes:
+        with suppress(OSError):
+            return self._socket.recv(CHUNK)
+        return b""

@@ -97,8 +97,8 @@ class MetricsEndpoint(Collector):
 
 
 def port_of(scope: Scope) -> int | None:
-    port: int | None = (scope.get("server") or (None, None))[1]
-    return port
+    port = (scope.get("server") or (None, None))[1]
+    return int(port) if port else None  # granian gives it as text.
 
 
 ENDPOINT = MetricsEndpoint()

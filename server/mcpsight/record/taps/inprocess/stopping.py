@@ -7,6 +7,7 @@ server would find it where it expects the default, only the main thread could se
 import atexit
 import faulthandler
 import os
+import selectors
 import signal
 import sys
 import threading
@@ -82,6 +83,10 @@ def _hear(number: int) -> None:
 
 def _finish_and_die(number: int, reader: int) -> None:
     assert sys.platform != "win32"
+    # Where gevent has made threads into greenlets, to wait in `os.read` would stop the whole server.
+    with selectors.DefaultSelector() as selector:
+        selector.register(reader, selectors.EVENT_READ)
+        selector.select()
     if os.read(reader, 1):
         COURIER.is_dying = True
         try:

@@ -79,6 +79,10 @@ class Tap:
         self._callers: OrderedDict[Hashable, Connection] = OrderedDict()
         self._recipe = b""
 
+    @property
+    def serves(self) -> bool:
+        return self._serves_http or _process().serves_stdio
+
     def started_serving_http(self) -> None:
         self._serves_http = self._has_heartbeat = True
         self._describe()
@@ -226,6 +230,9 @@ class Tap:
 
 
 def _start_all_afresh() -> None:
+    # A process that a tool forks may be one of many, and has only log records to tell of.
+    if any(tap.serves for tap in _all_taps):
+        COURIER.wants_a_helper = False
     for tap in list(_all_taps):
         tap.start_afresh()
 
