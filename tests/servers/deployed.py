@@ -4,7 +4,6 @@ import ctypes
 import json
 import multiprocessing
 import os
-import resource
 import signal
 import sqlite3
 import sys
@@ -51,6 +50,8 @@ async def echo(text: str) -> str:
 
 
 async def segfault() -> str:
+    import resource
+
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     return ctypes.string_at(0)
 

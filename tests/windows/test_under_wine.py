@@ -145,3 +145,17 @@ def test_install_records_a_server_and_uninstall_gives_back_the_same_bytes(run, h
         ("날씨", 0),
     ]
     assert file.read_bytes() == original
+
+
+def test_an_instrumented_servers_notes_are_recorded_on_a_thread(run, home):
+    """With no SDK, since pydantic does not load in this Wine."""
+    script = """
+from mcpsight import settings
+from mcpsight.record.taps.inprocess.tap import Connection, tap_for
+tap, connection = tap_for("app", settings.load({})), Connection("memory")
+tap.copy(connection, "client", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "greet"}})
+tap.copy(connection, "server", {"jsonrpc": "2.0", "id": 1, "result": {"content": []}})
+"""
+    run(PYTHON, "-c", script)
+
+    assert recorded(home).outcomes() == [("greet", "ok")]

@@ -49,7 +49,7 @@ class Courier:
         """Fresh memory for each large message would cost more than copying it."""
         self._trouble: SimpleQueue[None] = SimpleQueue()
         self._answers: dict[int, _Answer] = {}
-        self._streams_to_lend: list[int] = []
+        self._streams_to_lend: set[int] = set()
         self._last_counts: list[Series] = []
         self.standing: dict[int | None, notes.Note] = {}
         """What a desk that takes over must be told first, by tap."""
@@ -71,7 +71,7 @@ class Courier:
 
     def lend(self, stream: int) -> None:
         """For events that go to stdout or stderr."""
-        self._streams_to_lend.append(stream)
+        self._streams_to_lend.add(stream)
 
     def drain(self) -> threading.Event:
         """Returns what will be set once all that was sent so far is written."""

@@ -83,15 +83,17 @@ class Helper:
         return self.write()
 
     def write(self) -> bool:
-        note = self.begun
+        # Taken away first, since a signal handler may raise just after the write, which must not be repeated.
+        note, self.begun = self.begun, None
         assert note
         try:
             self._written += os.write(self._pipe, memoryview(note)[self._written :] if self._written else note)
         except BlockingIOError:
+            self.begun = note
             return False
         if self._written < len(note):
+            self.begun = note
             return False
-        self.begun = None
         if self._unread is None and self._written <= _LARGEST_SPARE:
             self._spare_buffers.append(note)
         return True
@@ -107,7 +109,7 @@ class Helper:
         assert sys.platform != "win32"
         rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [stream])
         try:
-            self._socket.sendmsg([bytes([stream])], [rights], getattr(socket, "MSG_NOSIGNAL", 0))
+            self._socket.sendmsg([bytes([stream])], [rights], socket.MSG_DONTWAIT | getattr(socket, "MSG_NOSIGNAL", 0))
         except OSError:
             self.is_lost = True
 
