@@ -49,9 +49,9 @@ def suspended(process):
 
 def test_it_is_no_child_of_the_server_has_none_of_its_streams_and_ends_with_it(home):
     with over_stdio() as (server, _):
-        helper = working_helper(server, home)
-
         assert psutil.Process(server.pid).children() == []
+
+        helper = working_helper(server, home)
         if psutil.LINUX:
             streams = {
                 f"pipe:[{os.fstat(end.fileno()).st_ino}]" for end in (server.stdin, server.stdout, server.stderr)

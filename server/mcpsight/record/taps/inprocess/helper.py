@@ -22,6 +22,7 @@ from mcpsight.record.taps.stdio.streams import CHUNK, read, widen
 
 # Some inits collect theirs only now and then.
 _MOST_ZOMBIES = 64
+_TIME_TO_DETACH = 1.0
 _LARGEST_SPARE = 1024 * 1024
 
 
@@ -69,6 +70,9 @@ class Helper:
                     stderr=subprocess.DEVNULL,
                     start_new_session=True,
                 )
+            # It is the server's child for some milliseconds, in which a tool's `os.wait` must not find it.
+            with suppress(subprocess.TimeoutExpired):
+                starter.wait(_TIME_TO_DETACH)
             arguments = starter, on_answer, on_end
             threading.Thread(target=self._listen, args=arguments, name="mcpsight-helper", daemon=True).start()
         except BaseException:
