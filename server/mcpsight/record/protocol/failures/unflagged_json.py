@@ -22,8 +22,8 @@ _SENTENCES: tuple[str, ...] = (
     "msg",
     "reason",
     "detail",
+    "description",
 )
-_SENTENCES += ("description",)
 _LAST_WORDS = ("details", "cause")
 _CODES = ("code", "errorcode", "type", "errortype")
 # What may stand beside an error without being a result.

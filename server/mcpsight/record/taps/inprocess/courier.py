@@ -175,7 +175,7 @@ class Courier:
             warn("the helper process died or stopped. Recording goes on inside the server, after a gap.")
             for note in list(self.standing.values()):
                 self._desk.take(note)
-            self._desk.take_over(1, "the helper process was lost with its last messages, one or more")
+            self._desk.take_over("the helper process was lost with its last messages, one or more")
         for data in unread or ():
             self._put_on_desk(data)
         self._hand_over()

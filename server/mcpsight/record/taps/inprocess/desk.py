@@ -36,10 +36,10 @@ class Desk:
             case notes.TapNote():
                 self._in_use[note.tap].take(note)
 
-    def take_over(self, lost: int, reason: str) -> None:
-        """From a helper that had more in hand."""
+    def take_over(self, reason: str) -> None:
+        """After messages were lost. How many is not known, so each tap's gap counts one."""
         for tap in self._in_use.values():
-            tap.submit(partial(tap.take_over, notes.new_number(), lost, reason))
+            tap.submit(partial(tap.take_over, notes.new_number(), reason))
 
     def counts(self) -> list[Series]:
         WORKER.catch_up()

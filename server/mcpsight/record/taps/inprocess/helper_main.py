@@ -72,5 +72,5 @@ def main(server_pid: int) -> None:
         if len(chunk) < CHUNK // 4 and not received:
             time.sleep(_PAUSE)
     if received:
-        desk.take_over(1, "the server ended before it had handed over its last messages, one or more")
+        desk.take_over("the server ended before it had handed over its last messages, one or more")
     WORKER.write_backlog(_TIME_AFTER_THE_SERVER)

@@ -67,7 +67,7 @@ def _submit(record: logging.LogRecord) -> None:
     running = running_request()
     tap = running.tap if running else next(iter(_taps), None)
     if tap is not None and tap in _taps:
-        tap.send_if_room(_copy(record, tap.number, running.number if running else None))
+        tap.send(_copy(record, tap.number, running.number if running else None), may_be_dropped=True)
 
 
 def _copy(record: logging.LogRecord, tap: int, request: int | None) -> Logged:

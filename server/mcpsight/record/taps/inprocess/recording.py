@@ -70,9 +70,9 @@ class RecordingTap(ThreadedTap):
         else:
             self._heartbeat.stop(self.recorder.server)
 
-    def take_over(self, first_whole_connection: int, lost: int, reason: str) -> None:
+    def take_over(self, first_whole_connection: int, reason: str) -> None:
         self._first_whole_connection = first_whole_connection
-        self.recorder.gap(lost, reason, Moment.now())
+        self.recorder.gap(1, reason, Moment.now())
 
     def receive(self, note: notes.Copied[msgspec.Raw]) -> None:
         at, frame = Moment(note.wall, note.mono), Frame.of(notes.message_as_json(note))

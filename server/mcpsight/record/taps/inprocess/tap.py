@@ -146,7 +146,7 @@ class Tap:
     def request_turned_away(self, scope: Scope, headers: Headers, status: int) -> None:
         self._request_came(scope)
         method, via = headers.get(b"mcp-method", b""), headers.get(b"via", b"")
-        self.send_if_room(notes.TurnedAway(self.number, method, via, int(status), Moment.now()))
+        self.send(notes.TurnedAway(self.number, method, via, int(status), Moment.now()), may_be_dropped=True)
 
     def cancel(self, connection: Connection, sender: Sender, request_id: Any, exchange: int | None) -> None:
         with harmless:
@@ -169,16 +169,11 @@ class Tap:
             COURIER.send(notes.PutAside(self.number))
             COURIER.standing.pop(self.number, None)
 
-    def send(self, note: notes.Note) -> None:
+    def send(self, note: notes.Note, *, may_be_dropped: bool = False) -> None:
         with harmless:
             if not self._is_described:
                 self._describe()
-            COURIER.send(note)
-
-    def send_if_room(self, note: notes.TurnedAway | notes.Logged) -> None:
-        if not self._is_described:
-            self._describe()
-        COURIER.send(note, instead_if_full=self._missed)
+            COURIER.send(note, self._missed if may_be_dropped else None)
 
     def _describe(self) -> None:
         self._recipe = self._recipe or pickle.dumps(notes.Recipe(self._name, self._settings))
