@@ -14,15 +14,26 @@ AUTH_REJECTED = "auth_rejected"
 
 Sender = Literal["client", "server"]
 Outcome = Literal[
-    "ok", "tool_error", "unflagged_error", "protocol_error", "transport_error", "cancelled", "abandoned", "refused"
+    "ok",
+    "tool_error",
+    "unflagged_error",
+    "invalid_result",
+    "protocol_error",
+    "transport_error",
+    "cancelled",
+    "abandoned",
+    "refused",
 ]
 Cause = Literal[
     "not_found", "denied", "bad_request", "conflict", "rate_limited", "timeout", "upstream", "bug", "unknown"
 ]
 Blame = Literal["caller", "server"]
 Severity = Literal["info", "warning", "critical"]
+HeartbeatPhase = Literal["alive", "failing", "stopped"]
 
-ERROR_OUTCOMES: frozenset[Outcome] = frozenset({"tool_error", "unflagged_error", "protocol_error", "transport_error"})
+ERROR_OUTCOMES: frozenset[Outcome] = frozenset(
+    {"tool_error", "unflagged_error", "invalid_result", "protocol_error", "transport_error"}
+)
 
 
 class Moment(NamedTuple):
@@ -97,6 +108,19 @@ class CallEvent(AboutCall, tag="call", kw_only=True):
     client_call_id: str | None = None
     task_id: str | None = None
     server_version: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    client: str | None = None
+    tags: dict[str, str] | None = None
+    repeats_argument: bool = False
+    """The error's text repeats one of this call's argument values."""
+    stack: list[str] = []
+    slow_at: str | None = None
+    slow_in: str | None = None
+    blocked_ms: float | None = None
+    """How long it waited while another call held the event loop."""
+    traced: bool = False
+    """The server's own tracer has a span for it, under `trace_id`."""
     arguments: Any = None
     result: Any = None
 
@@ -115,6 +139,10 @@ class RpcEvent(Event, tag="rpc", kw_only=True):
     cause: Cause | None = None
     blame: Blame | None = None
     error_group: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    client: str | None = None
+    tags: dict[str, str] | None = None
 
 
 class NotificationEvent(Event, tag="notification", kw_only=True):
@@ -179,6 +207,13 @@ class FindingEvent(AboutCall, tag="anomaly", kw_only=True):
     cause: Cause | None = None
     error_type: str | None = None
     error_message: str | None = None
+    method: str | None = None
+    slow_at: str | None = None
+    slow_in: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    client: str | None = None
+    tags: dict[str, str] | None = None
 
 
 class DiagnosisEvent(AboutCall, tag="diagnosis", kw_only=True):
@@ -210,12 +245,19 @@ class GapEvent(Event, tag="gap", kw_only=True):
 
 
 class HeartbeatEvent(Event, tag="heartbeat", kw_only=True):
-    """A long-lived recorder's sign of life, so that its silence means something."""
+    """Whether a server can answer, as its recorder or a probe sees it."""
 
     instance: str
-    phase: Literal["alive", "stopped"]
+    phase: HeartbeatPhase
     interval_s: float
     tap: str
+    reason: str | None = None
+    """While `failing`, a fixed word for why, such as `blocked_loop` or `unreachable`."""
+    duration_ms: float | None = None
+    """While `failing`, for how long it has been so."""
+    tool_name: str | None = None
+    slow_at: str | None = None
+    """For `blocked_loop`, the tool and the line that hold the loop."""
 
 
 _encode = msgspec.json.Encoder().encode

@@ -1,21 +1,35 @@
 """Settings: a flag beats MCPSIGHT_<NAME>, which beats config.toml in the home folder."""
 
-import math
 import os
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
+from mcpsight.setting_values import (
+    one_of,
+    parse_age,
+    parse_duration,
+    parse_header_name,
+    parse_headers,
+    parse_key,
+    parse_objective,
+    parse_rate,
+    parse_switch,
+    parse_tags,
+    parse_text,
+    parse_texts,
+    parse_trace_url,
+    parse_url,
+    whole_number,
+)
+
 Capture = Literal["shape", "arguments", "full"]
-Output = Literal["file", "stdout", "stderr"]
+Output = Literal["file", "stdout", "stderr", "none"]
 Complain = Callable[[str], None]
 
 MAX_CONFIG_BYTES = 1024 * 1024
-_SWITCHES = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
-_SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class SettingsError(ValueError):
@@ -35,6 +49,7 @@ class ToolSettings(msgspec.Struct, frozen=True):
     alert_error_rate: float = 0.10
     alert_p95: float = 5
     alert_min_calls: int = 10
+    slo: float | None = None
 
 
 # (server, tool), where None stands for any.
@@ -50,6 +65,17 @@ class Settings(msgspec.Struct, frozen=True):
     slack_webhook: str | None = None
     smtp_url: str | None = None
     email_to: str | None = None
+    notify: tuple[str, ...] = ()
+    probe: str | None = None
+    probe_headers: Mapping[str, str] = {}
+    expect_up: bool | None = None
+    user_header: str | None = None
+    tenant_header: str | None = None
+    """Header names are in lower case."""
+    tags: Mapping[str, str] = {}
+    metrics_public: bool = False
+    hash_key: str | None = None
+    trace_url: str | None = None
     otlp_endpoint: str | None = None
     diagnosis_url: str | None = None
     diagnosis_model: str | None = None
@@ -57,6 +83,8 @@ class Settings(msgspec.Struct, frozen=True):
     diagnosis_per_hour: int = 20
     defaults: ToolSettings = ToolSettings()
     overrides: Mapping[Scope, Mapping[str, Any]] = {}
+    by_server: Mapping[str, Mapping[str, Any]] = {}
+    """What each [servers.NAME] table sets of BY_SERVER_OPTIONS."""
 
     def __repr__(self) -> str:
         # The sinks' URLs hold credentials.
@@ -70,6 +98,11 @@ class Settings(msgspec.Struct, frozen=True):
     def capture(self) -> Capture:
         return self.defaults.capture
 
+    def for_server(self, server: str | None) -> "Settings":
+        """With that server's own channels, probe, headers and tags in place of the general ones."""
+        own = self.by_server.get(server or "")
+        return msgspec.structs.replace(self, **own) if own else self
+
     def for_tool(self, server: str | None, tool: str | None) -> ToolSettings:
         """The most specific value of each setting: server and tool, then tool, then server."""
         found = self.defaults
@@ -79,57 +112,6 @@ class Settings(msgspec.Struct, frozen=True):
         return found
 
 
-def parse_duration(value: object) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)", str(value).strip().lower())
-    if not match or not 0 < float(match[1]) < 1e9:
-        raise ValueError("a duration above zero, such as 15, 500ms, 5m or 7d")
-    return float(match[1]) * _SECONDS_IN[match[2]]
-
-
-def _whole_number(least: int) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        match = re.fullmatch(r"(\d{1,9})(\.0*)?", str(value).strip())
-        if not match or int(match[1]) < least:
-            raise ValueError(f"a whole number, {least} or more")
-        return int(match[1])
-
-    return parse
-
-
-def _rate(value: object) -> float:
-    text = str(value).strip()
-    try:
-        rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        rate = math.nan
-    if not 0 <= rate <= 1:
-        raise ValueError("a share from 0 to 1, such as 0.10, or a percentage, such as 10%")
-    return rate
-
-
-def _one_of(*words: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        word = str(value).strip().lower()
-        if word not in words:
-            raise ValueError(f"{', '.join(words[:-1])} or {words[-1]}")
-        return word
-
-    return parse
-
-
-def _switch(value: object) -> bool:
-    try:
-        return _SWITCHES[str(value).strip().lower()]
-    except KeyError:
-        raise ValueError("true or false") from None
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError("text in quotes")
-    return value.strip()
-
-
 class Option(NamedTuple):
     parse: Callable[[object], Any]
     metavar: str
@@ -137,29 +119,45 @@ class Option(NamedTuple):
 
 
 OPTIONS = {
-    "capture": Option(_one_of(*get_args(Capture)), "LEVEL", "What is kept: shape (the default), arguments or full."),
-    "output": Option(_one_of(*get_args(Output)), "WHERE", "Where events go: file (the default), stdout or stderr."),
-    "unflagged_errors": Option(_switch, "BOOL", "Whether a result that is plainly an error fails. Default: true."),
-    "large_reply": Option(_whole_number(1), "TOKENS", "The size that makes a reply too large. Default: 25000."),
-    "keep": Option(parse_duration, "TIME", "The age past which recordings are deleted. Default: never."),
-    "loop_count": Option(_whole_number(2), "N", "Identical calls that make a loop. Default: 3."),
+    "capture": Option(one_of(*get_args(Capture)), "LEVEL", "What is kept: shape (the default), arguments or full."),
+    "output": Option(one_of(*get_args(Output)), "WHERE", "Where events go: file (default), stdout, stderr or none."),
+    "unflagged_errors": Option(parse_switch, "BOOL", "Whether a result that is plainly an error fails. Default: true."),
+    "large_reply": Option(whole_number(1), "TOKENS", "The size that makes a reply too large. Default: 25000."),
+    "keep": Option(parse_age, "AGE", "Delete recordings older than this, such as 30d. Default: never."),
+    "loop_count": Option(whole_number(2), "N", "Identical calls that make a loop. Default: 3."),
     "loop_window": Option(parse_duration, "TIME", "The time within which they do. Default: 60s."),
     "hung_after": Option(parse_duration, "TIME", "Silence that makes a call hung. Default: 15s."),
     "chain_gap": Option(parse_duration, "TIME", "Idle time that ends a chain. Default: 30s."),
     "alert_window": Option(parse_duration, "TIME", "The time that the alert rules cover. Default: 5m."),
-    "alert_error_rate": Option(_rate, "RATE", "The error rate above which to alert. Default: 0.10."),
+    "alert_error_rate": Option(parse_rate, "RATE", "The error rate above which to alert. Default: 0.10."),
     "alert_p95": Option(parse_duration, "TIME", "The p95 latency above which to alert. Default: 5s."),
-    "alert_min_calls": Option(_whole_number(1), "N", "The fewest calls that can alert. Default: 10."),
-    "slack_webhook": Option(_text, "URL", "A Slack incoming webhook."),
-    "smtp_url": Option(_text, "URL", "A mail server: smtp://USER:PASSWORD@HOST:587, or smtps://."),
-    "email_to": Option(_text, "ADDRESS", "Who gets the mail. Separate several with commas."),
-    "otlp_endpoint": Option(_text, "URL", "An OTLP/HTTP receiver, such as http://localhost:4318."),
-    "diagnosis_url": Option(_text, "URL", "An OpenAI-compatible API."),
-    "diagnosis_model": Option(_text, "NAME", "The model to ask there."),
+    "alert_min_calls": Option(whole_number(1), "N", "The fewest calls that can alert. Default: 10."),
+    "slo": Option(parse_objective, "SHARE", "The share of calls that must not fail by the server's fault."),
+    "expect_up": Option(parse_switch, "BOOL", "Whether an orderly stop that lasts is an outage. Default: learned."),
+    "probe": Option(parse_url, "URL", "The server's URL, to check as a client would."),
+    "probe_headers": Option(parse_headers, "NAME=VALUE", "Headers for the probe. ${NAME} is a variable's value."),
+    "user_header": Option(parse_header_name, "NAME", "The request header that names the user."),
+    "tenant_header": Option(parse_header_name, "NAME", "The request header that names the tenant."),
+    "tags": Option(parse_tags, "K=V,K=V", "Pairs to store with every call, such as env=prod."),
+    "metrics_public": Option(parse_switch, "BOOL", "Serve /metrics to any address. Default: false."),
+    "hash_key": Option(parse_key, "SECRET", "One key for several hosts, so that their hashes agree."),
+    "trace_url": Option(parse_trace_url, "URL", "A link to your trace viewer, with {trace_id} in it."),
+    "notify": Option(parse_texts, "URL", "Apprise URLs, for Teams, Discord, PagerDuty and others."),
+    "slack_webhook": Option(parse_text, "URL", "A Slack incoming webhook."),
+    "smtp_url": Option(parse_text, "URL", "A mail server: smtp://USER:PASSWORD@HOST:587, or smtps://."),
+    "email_to": Option(parse_text, "ADDRESS", "Who gets the mail. Separate several with commas."),
+    "otlp_endpoint": Option(parse_text, "URL", "An OTLP/HTTP receiver, such as http://localhost:4318."),
+    "diagnosis_url": Option(parse_text, "URL", "An OpenAI-compatible API."),
+    "diagnosis_model": Option(parse_text, "NAME", "The model to ask there."),
     "diagnosis_timeout": Option(parse_duration, "TIME", "How long to wait for it. Default: 60s."),
-    "diagnosis_per_hour": Option(_whole_number(1), "N", "The most requests to it in an hour. Default: 20."),
+    "diagnosis_per_hour": Option(whole_number(1), "N", "The most requests to it in an hour. Default: 20."),
 }
 BY_TOOL_OPTIONS = frozenset(ToolSettings.__struct_fields__)
+BY_SERVER_OPTIONS = frozenset(
+    {"slack_webhook", "smtp_url", "email_to", "notify", "probe", "probe_headers", "expect_up"}
+    | {"user_header", "tenant_header", "tags", "trace_url"}
+)
+_GENERAL_OPTIONS = [name for name in OPTIONS if name != "probe"]  # A probe's URL is one server's.
 
 
 def refuse(problem: str) -> None:
@@ -179,7 +177,7 @@ def load(
     named_home = given.pop("home", None) or environ.get("MCPSIGHT_HOME", "").strip() or "~/.mcpsight"
     home = Path(os.path.expanduser(named_home)).absolute()
     chosen: dict[str, Any] = {}
-    for name in OPTIONS:
+    for name in _GENERAL_OPTIONS:
         variable = f"MCPSIGHT_{name.upper()}"
         if name in given:
             chosen |= _parsed(name, given[name], "--" + name.replace("_", "-"), refuse)
@@ -189,7 +187,7 @@ def load(
 
 
 def read_config(path: Path, complain: Complain = refuse, chosen: Mapping[str, Any] = {}) -> Settings:
-    """The settings in one file, which need not exist. Values in `chosen` beat all of its own."""
+    """The settings in one file, which need not exist. Values in `chosen` beat its own."""
     scopes: dict[Scope, dict[str, Any]] = {(None, None): {}}
     _read_table(_read_toml(path, complain), (None, None), f"{path}: ", scopes, complain)
     values = scopes.pop((None, None)) | dict(chosen)
@@ -197,8 +195,14 @@ def read_config(path: Path, complain: Complain = refuse, chosen: Mapping[str, An
         home=path.parent,
         defaults=ToolSettings(**{name: value for name, value in values.items() if name in BY_TOOL_OPTIONS}),
         overrides={
-            scope: {name: value for name, value in table.items() if name not in chosen}
+            scope: {name: value for name, value in table.items() if name in BY_TOOL_OPTIONS and name not in chosen}
             for scope, table in scopes.items()
+        },
+        # A general webhook in the environment must not take a team's own channel away, so `chosen` does not win here.
+        by_server={
+            server: own
+            for (server, _), table in scopes.items()
+            if server and (own := {name: value for name, value in table.items() if name in BY_SERVER_OPTIONS})
         },
         **{name: value for name, value in values.items() if name not in BY_TOOL_OPTIONS},
     )
@@ -229,9 +233,9 @@ def _read_table(
     complain: Complain,
 ) -> None:
     server, tool = scope
-    allowed = {"servers", "tools", *OPTIONS} if scope == (None, None) else set(BY_TOOL_OPTIONS)
-    if tool is None:
-        allowed.add("tools")
+    allowed = {"servers", "tools", *_GENERAL_OPTIONS} if scope == (None, None) else set(BY_TOOL_OPTIONS)
+    if tool is None and server is not None:
+        allowed |= {"tools", *BY_SERVER_OPTIONS}
     for key, value in table.items():
         name = key.lower().replace("-", "_")
         if name not in allowed:
@@ -251,6 +255,8 @@ def _advice(name: str, value: object, allowed: set[str]) -> str:
 
     if name == "home":
         return "Set the home folder with --home or MCPSIGHT_HOME."
+    if name == "probe":
+        return "Put it in its server's table: [servers.NAME]."
     if name in OPTIONS:
         return "Move it to the top of the file, above the first [table]."
     if near := difflib.get_close_matches(name, allowed, n=1):

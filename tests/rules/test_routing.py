@@ -6,7 +6,7 @@ import time
 import pytest
 
 from mcpsight.events import Moment
-from mcpsight.settings import parse_duration
+from mcpsight.setting_values import parse_duration
 from programs import until
 from rules.slack_message import SLACK
 from services import service

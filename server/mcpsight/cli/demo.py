@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from mcpsight import settings
 from mcpsight.cli import reading
 from mcpsight.cli.options import Problem, load_settings, require_mcp_2, setting_options
 from mcpsight.query.selection import Selection
+from mcpsight.setting_values import parse_duration
 
 _LONGEST_HISTORY_DAYS = 90
 
@@ -73,7 +73,7 @@ def demo_traffic(duration: str, history: str, home: str | None) -> None:
 
 def _seconds(flag: str, text: str) -> float:
     try:
-        return settings.parse_duration(text)
+        return parse_duration(text)
     except ValueError as expected:
         raise Problem(f"{flag} must be {expected}.") from None
 

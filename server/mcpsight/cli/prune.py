@@ -1,15 +1,15 @@
 """`prune`, the only command that deletes recordings."""
 
-import re
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import datetime
 from typing import Any
 
 import click
 
 from mcpsight.cli.options import Problem, load_settings, setting_options
-from mcpsight.log.prune import delete, older_than
+from mcpsight.log.prune import cutoff_for, delete, older_than
 from mcpsight.privacy import printable
-from mcpsight.settings import parse_duration
+from mcpsight.setting_values import parse_age
 from mcpsight.wording import counted, size
 
 
@@ -37,14 +37,9 @@ def prune(age: str, dry_run: bool, **options: Any) -> None:
 
 def _cutoff(age: str) -> datetime:
     try:
-        span = timedelta(seconds=parse_duration(age))
-        cutoff = datetime.now(UTC) - span
-    except (ValueError, OverflowError):
-        raise Problem("--older-than must be an age, such as 30d.") from None
-    # Taken at its word, "30" or "3m" would delete nearly everything.
-    if span < timedelta(days=1) and re.search(r"[\d.m]$", age.strip().lower()):
-        raise Problem("--older-than takes a bare number for seconds and m for minutes. Give days, such as 30d.")
-    return cutoff
+        return cutoff_for(parse_age(age), time.time())
+    except ValueError as expected:
+        raise Problem(f"--older-than must be {expected}.") from None
 
 
 COMMANDS = [prune]

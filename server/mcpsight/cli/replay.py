@@ -12,7 +12,8 @@ from mcpsight.cli import reading
 from mcpsight.cli.options import Problem, load_settings, require_mcp_2, setting_options
 from mcpsight.privacy import printable
 from mcpsight.query.selection import Selection
-from mcpsight.settings import Settings, parse_duration
+from mcpsight.setting_values import parse_duration
+from mcpsight.settings import Settings
 from mcpsight.wording import counted, duration
 
 if TYPE_CHECKING:

@@ -80,7 +80,9 @@ class _Import:
             else:
                 to_read.append(file)
         self._wait_for_the_taps(to_read)
-        with closing(play(to_read, self._settings, hash_key(self._settings.home), self._progress)) as all_played:
+        with closing(
+            play(to_read, self._settings, hash_key(self._settings.home, self._settings.hash_key), self._progress)
+        ) as all_played:
             for played in all_played:
                 if finished := self._take(played):
                     finished_files.add(played.path, finished)

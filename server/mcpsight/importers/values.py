@@ -67,7 +67,7 @@ def values_of(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path]
     wanted: dict[tuple[str, str | None], list[int]] = {}
     for place, call in sorted(enumerate(calls), key=lambda each: each[1].started):
         wanted.setdefault((comparable(call.tool_name), call.client_call_id or call.args_hash), []).append(place)
-    feed = Feed("values", settings, hash_key(settings.home))
+    feed = Feed("values", settings, hash_key(settings.home, settings.hash_key))
     for path in _transcripts(settings.home, also_in, earliest):
         for logged in _calls_between(path, earliest, latest):
             start = next((event for event in feed.events_of(logged) if isinstance(event, CallEvent)), None)

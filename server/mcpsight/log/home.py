@@ -77,8 +77,12 @@ else:
                 fcntl.flock(file, fcntl.LOCK_UN)
 
 
-def hash_key(home: Path) -> bytes:
-    """The key that all recorders in this home share, or one for this process if it cannot be stored."""
+def hash_key(home: Path, configured: str | None = None) -> bytes:
+    """The `hash_key` setting, else the key that this home's recorders share, else one for this process alone."""
+    if configured:
+        import hashlib  # Slow to load, and `wrap` starts with this module.
+
+        return hashlib.sha256(configured.encode(errors="surrogatepass")).digest()
     key = os.urandom(_KEY_BYTES)
     with suppress(OSError), locked(home, "hash.key") as file:
         if len(stored := file.read()) == _KEY_BYTES:

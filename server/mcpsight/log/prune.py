@@ -2,10 +2,14 @@
 
 import glob
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from mcpsight.log.files import day_of
+
+
+def cutoff_for(age: float, now: float) -> datetime:
+    return datetime.fromtimestamp(max(0, now - age), UTC)
 
 
 def older_than(home: Path, cutoff: datetime) -> list[Path]:

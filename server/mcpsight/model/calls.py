@@ -63,6 +63,16 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     client_call_id: str | None = None
     task_id: str | None = None
     server_version: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    client: str | None = None
+    tags: dict[str, str] | None = None
+    repeats_argument: bool = False
+    stack: list[str] = []
+    slow_at: str | None = None
+    slow_in: str | None = None
+    blocked_ms: float | None = None
+    traced: bool = False
     source: str | None = None
     history: bool = False
     truncated: bool = False

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from mcpsight.events import GapEvent
 from mcpsight.log.lines import TimedEvent
-from mcpsight.settings import parse_duration
+from mcpsight.setting_values import parse_duration
 
 _FAR_FUTURE = 2**34
 

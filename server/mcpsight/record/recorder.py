@@ -44,7 +44,9 @@ class Recorder:
         """`logs_only` is for a server whose traffic a wrapper records already."""
         name = recorded_name(name)
         capture = settings.for_tool(name, None).capture
-        privacy = Privacy(capture, hash_key(settings.home), _known_secrets(command or [], environment, name))
+        privacy = Privacy(
+            capture, hash_key(settings.home, settings.hash_key), _known_secrets(command or [], environment, name)
+        )
         self._events: list[Event] = []
         self.server = RecordedServer(name, settings, privacy, self._events.append)
         key = name if known_by_name else privacy.digest(ascii([command, _folder()]).encode())

@@ -19,7 +19,7 @@ def case_of(
     calls: Sequence[Call], given: Mapping[int | None, dict[str, Any]], settings: Settings, also_in: Sequence[Path] = ()
 ) -> Case:
     """`given` has, by step, arguments that the user typed. They replace recorded ones of the same name."""
-    key = hash_key(settings.home)
+    key = hash_key(settings.home, settings.hash_key)
     inexact = [call for call in calls if not _is_exact(call, key)]
     found = {id(call): values for call, values in zip(inexact, values_of(inexact, settings, also_in), strict=True)}
     case = Case(server=calls[0].server, calls=[])

@@ -1,8 +1,6 @@
 """Deletes what is older than `keep`, at the start and then every hour."""
 
-from datetime import UTC, datetime
-
-from mcpsight.log.prune import delete, older_than
+from mcpsight.log.prune import cutoff_for, delete, older_than
 from mcpsight.settings import Settings
 from mcpsight.watch.delivery import UndeliveredError
 
@@ -19,7 +17,7 @@ class Pruning:
     def step(self, now: float) -> bool:
         if not 0 < self._next - now <= _EVERY:
             try:
-                delete(self._home, older_than(self._home, datetime.fromtimestamp(max(0, now - self._keep), UTC)))
+                delete(self._home, older_than(self._home, cutoff_for(self._keep, now)))
             except OSError as error:
                 raise UndeliveredError(f"cannot delete {error.filename}: {error.strerror}") from None
             self._next = now + _EVERY

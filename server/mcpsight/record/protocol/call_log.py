@@ -124,7 +124,10 @@ class CallLog:
             event.error_message, event.error_group = verdict.error_message, verdict.error_group
             event.cause, event.blame = verdict.cause, verdict.blame
             event.invalid_fields, event.nearest_tool = verdict.invalid_fields, verdict.nearest_tool
-            event.raised_at = call.raised.where if call.raised else None
+            if call.raised:
+                event.raised_at, event.stack = call.raised.where, call.raised.stack
+        event.slow_at, event.slow_in, event.blocked_ms = call.slow_at, call.slow_in, call.blocked_ms
+        event.traced = call.traced
         self._server.record(event)
         self._observer.call_ended(call, at)
         self.values.release(call)

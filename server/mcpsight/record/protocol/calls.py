@@ -20,6 +20,20 @@ class Raised(msgspec.Struct):
     message: str
     where: str | None = None
     """The module, function and line that raised it."""
+    stack: list[str] = []
+    """Its frames in the server's own code, in the form of `where`, innermost last."""
+    constants: list[str] = []
+    """The string constants of the code that raised it, whose words are the server's own."""
+
+
+class Caller(msgspec.Struct, frozen=True):
+    """Who sent a request, as far as its tap can tell."""
+
+    user: str | None = None
+    tenant: str | None = None
+    tags: dict[str, str] | None = None
+    subject: str | None = None
+    """A verified token's subject. Without a `user`, its keyed hash is stored as one."""
 
 
 class CallIds(msgspec.Struct):
@@ -66,6 +80,11 @@ class LiveCall(msgspec.Struct, eq=False):
     never_kept: list[Any] = []
     """What the user answered meanwhile, held only to mask it in messages."""
     raised: Raised | None = None
+    slow_at: str | None = None
+    slow_in: str | None = None
+    blocked_ms: float | None = None
+    traced: bool = False
+    """These four are set by a tap inside the server, and mean what they do on the event."""
     progress: int = 0
     waits: int = 0
     """The reasons for which silence is now expected: an open question, a round, a task."""

@@ -14,7 +14,7 @@ import psutil
 from mcpsight.hashing import digest
 from mcpsight.record.taps.agent import is_launcher, wrap_arguments
 from mcpsight.record.taps.stdio.naming import server_name
-from mcpsight.settings import parse_duration
+from mcpsight.setting_values import parse_duration
 
 
 class Wrapper(NamedTuple):
