@@ -1,0 +1,1 @@
+"""Clients for Loki and the other HTTP services of the stack."""
