@@ -7,8 +7,10 @@ from pathlib import Path
 
 from mcpsight.events import Moment, to_line
 from mcpsight.privacy import Privacy
+from mcpsight.record.detectors.blocked_loop import report_blocked_loop
 from mcpsight.record.detectors.drift import History
 from mcpsight.record.detectors.registry import AllDetectors
+from mcpsight.record.protocol.calls import Caller, Raised
 from mcpsight.record.protocol.framing import LineFramer
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.server import RecordedServer
@@ -55,8 +57,25 @@ class Events(list):
 
 
 class Pending:
-    def __init__(self, talk, request_id, answerer):
-        self.talk, self.id, self.answerer = talk, request_id, answerer
+    def __init__(self, talk, request_id, answerer, call=None):
+        self.talk, self.id, self.answerer, self.call = talk, request_id, answerer, call
+
+    def waits_at(self, slow_at, slow_in=None):
+        """As `instrument()` finds by sampling the stack."""
+        self.call.slow_at, self.call.slow_in = slow_at, slow_in
+        return self
+
+    def blocks_loop(self, seconds, slow_at, slow_in=None):
+        self.waits_at(slow_at, slow_in).talk.now += seconds
+        report_blocked_loop(
+            self.talk.server, self.call, self.talk.at, duration_ms=seconds * 1000, slow_at=slow_at, slow_in=slow_in
+        )
+        return self
+
+    def raises(self, name, message, stack=("shop:lookup:12",)):
+        """As `instrument()` sees an exception, whose text the SDK withholds from the client."""
+        self.call.raised = Raised(name, message, stack[-1], list(stack))
+        self.fails(f"Error executing tool {self.call.tool_name}")
 
     def result(self, result):
         self.talk.send(self.answerer, id=self.id, result=result)
@@ -79,17 +98,27 @@ class Pending:
 
 class Talk:
     def __init__(
-        self, known_tools=None, start=1_800_000_000, server="shop", session_id="s1", agent="agent-1", **settings
+        self,
+        known_tools=None,
+        start=1_800_000_000,
+        server="shop",
+        session_id="s1",
+        agent="agent-1",
+        tap="wrap",
+        transport="stdio",
+        nonce="",
+        **settings,
     ):
         self.start = start
         self.events = Events()
         self.now = 0.0
+        self.caller = None
         self._ids = count(1)
         self._framers = {"client": LineFramer(), "server": LineFramer()}
         by_tool = {name: settings.pop(name) for name in BY_TOOL_OPTIONS & settings.keys()}
         chosen = Settings(Path("unused"), **{"defaults": ToolSettings(**by_tool)} | settings)
         self.server = RecordedServer(server, chosen, Privacy(chosen.capture, b"key"), self._keep)
-        origin = Origin(session_id, "wrap", "stdio", agent)
+        origin = Origin(session_id, tap, transport, agent, nonce)
         history = History(lambda: nullcontext({} if known_tools is None else known_tools))
         self.session = Session(self.server, origin, AllDetectors(self.server, origin, history, self.on_fault), self.at)
 
@@ -107,28 +136,35 @@ class Talk:
         self.now += seconds
         self.session.time_passed(self.at)
 
+    def by(self, user=None, tenant=None, **more):
+        """Who sends the requests from here on: the fields of a `Caller`."""
+        self.caller = Caller(user, tenant, **more)
+        return self
+
     def write(self, sender, data, exchange=None):
+        call = None
         for frame in self._framers[sender].feed(data):
-            self.session.receive(sender, frame, self.at, exchange)
+            call = self.session.receive(sender, frame, self.at, exchange, caller=self.caller)
+        return call
 
     def send(self, sender, exchange=None, **message):
-        self.write(sender, json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n", exchange)
+        return self.write(sender, json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n", exchange)
 
     def notify(self, sender, method, **params):
         self.send(sender, method=method, params=params)
 
     def ask(self, method, params=None, *, sender="client", request_id=None):
         request_id = next(self._ids) if request_id is None else request_id
-        self.send(sender, id=request_id, method=method, params=params or {})
-        return Pending(self, request_id, "server" if sender == "client" else "client")
+        call = self.send(sender, id=request_id, method=method, params=params or {})
+        return Pending(self, request_id, "server" if sender == "client" else "client", call)
 
     def call(self, name, /, request_id=None, **arguments):
         request_id = next(self._ids) if request_id is None else request_id
         params = {"name": name, "arguments": arguments, "_meta": {"progressToken": f"p{request_id}"}}
         return self.ask("tools/call", params, request_id=request_id)
 
-    def handshake(self, list_changed=True, protocol="2025-11-25"):
-        self.ask("initialize", {"protocolVersion": protocol, "clientInfo": {"name": "agent", "version": "1"}}).result(
+    def handshake(self, list_changed=True, protocol="2025-11-25", client="agent"):
+        self.ask("initialize", {"protocolVersion": protocol, "clientInfo": {"name": client, "version": "1"}}).result(
             {
                 "protocolVersion": protocol,
                 "capabilities": {"tools": {"listChanged": list_changed}},

@@ -18,11 +18,12 @@ class Session(Talk):
         start = time.time() if start is None else start
         super().__init__(start=start, server=server, session_id=f"s{next(_sessions)}", agent=agent, **settings)
 
-    def calls(self, number, tool="query_db", failures=0, seconds=0.0):
+    def calls(self, number, tool="query_db", failures=0, seconds=0.0, slow_at=None, slow_in=None):
         """Each has arguments of its own, so that they are no loop."""
         pending = [self.call(tool, n=len(self.events)) for _ in range(number)]
         self.now += seconds
         for n, call in enumerate(pending):
+            call.waits_at(slow_at, slow_in)
             call.fails("PRIVATE words") if n < failures else call.returns()
         return self
 

@@ -30,12 +30,19 @@ class Details(TypedDict, total=False):
     cause: Cause | None
     error_type: str | None
     error_message: str | None
+    method: str | None
+    slow_at: str | None
+    slow_in: str | None
 
 
 class Detector(Observer):
     def __init__(self, server: RecordedServer, origin: Origin) -> None:
         self.server = server
         self.origin = origin
+        self._attribution = server.callers.anonymous
+
+    def client_identified(self, client: str | None) -> None:
+        self._attribution = self._attribution._replace(client=client)
 
     def report(
         self,
@@ -51,6 +58,7 @@ class Detector(Observer):
         finding = FindingEvent(
             *stamp, agent_id=self.origin.agent_id, anomaly=anomaly, severity=severity, summary=summary, **details
         )
+        (call.attribution if call else self._attribution).put_on(finding)
         self.server.record(call.ids.put_on(finding) if call else finding)
 
 

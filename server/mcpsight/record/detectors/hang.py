@@ -1,6 +1,7 @@
 """`hung_call` and `hung_call_resolved`: a call that has gone silent, and how it ended."""
 
 from mcpsight.events import Moment, Severity
+from mcpsight.privacy import printable
 from mcpsight.record.detectors.base import Detector, named, place, seconds
 from mcpsight.record.protocol.call_log import milliseconds
 from mcpsight.record.protocol.calls import LiveCall
@@ -35,11 +36,23 @@ class Hangs(Detector):
 
     def _hung(self, call: LiveCall, severity: Severity, advice: str, at: Moment) -> None:
         self._reported[call] = severity
+        if call.slow_at:
+            inside = f" in {call.slow_in}" if call.slow_in else ""
+            advice = printable(f"It is waiting{inside} at {call.slow_at}. ") + advice
         summary = (
             f"{named(call.public_name)} ({place(call)}) has sent no reply or progress for "
             f"{seconds(at.mono - call.last_heard)} and is still open. {advice}"
         )
-        self.report("hung_call", severity, summary, call, at, duration_ms=milliseconds(call.started, at))
+        self.report(
+            "hung_call",
+            severity,
+            summary,
+            call,
+            at,
+            duration_ms=milliseconds(call.started, at),
+            slow_at=call.slow_at,
+            slow_in=call.slow_in,
+        )
 
     def call_ended(self, call: LiveCall, at: Moment) -> None:
         if self._reported.pop(call, None) is None:
@@ -52,5 +65,7 @@ class Hangs(Detector):
             call,
             at,
             outcome=call.outcome,
+            slow_at=call.slow_at,
+            slow_in=call.slow_in,
             duration_ms=milliseconds(call.started, at),
         )

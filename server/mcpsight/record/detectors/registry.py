@@ -28,7 +28,11 @@ class AllDetectors(Observer):
             for kind in sorted(Detector.__subclasses__(), key=lambda kind: kind.__name__)
         ]
         for hook in _HOOKS:
-            interested = [getattr(detector, hook) for detector in detectors if hook in vars(type(detector))]
+            interested = [
+                getattr(detector, hook)
+                for detector in detectors
+                if getattr(type(detector), hook) is not getattr(Observer, hook)
+            ]
             setattr(self, hook, _calling_each(interested, on_fault))
 
 

@@ -12,7 +12,7 @@ from mcpsight.record.protocol.failures.dispatch import tool_called
 from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.identity import Identity, client_call_id
 from mcpsight.record.protocol.messages import canonical, json_type
-from mcpsight.record.protocol.observer import Observer
+from mcpsight.record.protocol.observer import Observer, Origin
 from mcpsight.record.protocol.pairing import Request
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.values import SessionValues
@@ -28,8 +28,7 @@ class CallLog:
     def __init__(
         self,
         server: RecordedServer,
-        session_id: str,
-        agent_id: str | None,
+        origin: Origin,
         identity: Identity,
         lists: ToolLists,
         values: SessionValues,
@@ -38,28 +37,31 @@ class CallLog:
         self.open: dict[LiveCall, None] = {}
         self.values = values
         self._server = server
-        self._session_id = session_id
-        self._agent_id = agent_id
+        self._session_id = origin.session_id
+        self._agent_id = origin.agent_id
         self._identity = identity
         self._lists = lists
         self._observer = observer
-        self._chains = Chains(session_id, server.settings.chain_gap)
+        self._chains = Chains(origin.session_id, server.settings.chain_gap, origin.nonce)
         self._judge = Judge(server, lists)
         self._last: LiveCall | None = None
 
-    def start(self, request: Request, traceparent: str | None) -> LiveCall:
+    def start(self, request: Request, traceparent: str | None, span_id: str | None) -> LiveCall:
         server, at = self._server, request.started
         called, arguments = tool_called(request.params)
         name, label = server.labels.name_and_label(called, self._lists.current)
         meta = request.meta
-        own_trace_id, span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
+        own_trace_id, own_span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
         header = meta.get("traceparent", traceparent)
         trace_id, parent = parse_traceparent(header) if header else (None, None)
-        ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
+        trace_id, span_id = trace_id or own_trace_id, span_id or own_span_id
+        ids = CallIds(name, label, request.id_text, trace_id, span_id, chain_id, step, self._agent_id)
         encoded = canonical({} if arguments is None else arguments)
         call = LiveCall(
             tool_name=name,
+            session_id=self._session_id,
             ids=ids,
+            attribution=request.attribution,
             started=at,
             last_heard=at.mono,
             thresholds=server.settings.for_tool(server.name, name),
@@ -78,9 +80,8 @@ class CallLog:
         if called != name:
             call.hide(called)
         self.values.call_started(call, encoded)
-        server.record(event := self._event(call, "request", at))
-        if not (label or call.is_listed):
-            call.start_event = event
+        call.start_event = self._event(call, "request", at)
+        server.record(call.start_event)
         self._observer.call_started(call)
         return call
 
@@ -109,7 +110,8 @@ class CallLog:
             call.ids.tool_label = self._server.labels.after_failure(
                 call.tool_name, call.ids.tool_label, is_unknown=is_unknown
             )
-            if call.start_event:  # An unknown tool is refused at once, so its start is mostly still unwritten.
+            # An unknown tool is refused at once, so its start is mostly still unwritten.
+            if call.start_event and not call.is_listed:
                 call.start_event.tool_label = call.ids.tool_label
         event = self._event(call, "error" if failed else "response", at)
         event.outcome, event.is_error, event.empty = verdict.outcome, failed, verdict.empty
@@ -147,6 +149,7 @@ class CallLog:
             client_call_id=call.client_call_id,
             arguments=call.captured,
         )
+        call.attribution.put_on(event)
         return call.ids.put_on(event)
 
     def _shape(self, arguments: Any) -> dict[str, str] | None:

@@ -1,11 +1,11 @@
 """A tool call, from its first request to its one end."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
 
-from mcpsight.events import OTHER_TOOL, AboutCall, Moment, Outcome
+from mcpsight.events import OTHER_TOOL, AboutCall, CallEvent, FindingEvent, Moment, Outcome, RpcEvent
 from mcpsight.privacy import Context, Memory
 from mcpsight.record.protocol.failures.verdict import Verdict
 from mcpsight.settings import Capture, ToolSettings
@@ -34,6 +34,20 @@ class Caller(msgspec.Struct, frozen=True):
     tags: dict[str, str] | None = None
     subject: str | None = None
     """A verified token's subject. Without a `user`, its keyed hash is stored as one."""
+    is_probe: bool = False
+    """Its User-Agent is `PROBE_CLIENT`."""
+
+
+class Attribution(NamedTuple):
+    """Who sent a request, as events store it."""
+
+    user: str | None = None
+    tenant: str | None = None
+    client: str | None = None
+    tags: dict[str, str] | None = None
+
+    def put_on(self, event: CallEvent | RpcEvent | FindingEvent) -> None:
+        event.user, event.tenant, event.client, event.tags = self
 
 
 class CallIds(msgspec.Struct):
@@ -57,7 +71,9 @@ class CallIds(msgspec.Struct):
 
 class LiveCall(msgspec.Struct, eq=False):
     tool_name: str | None
+    session_id: str
     ids: CallIds
+    attribution: Attribution
     started: Moment
     last_heard: float
     thresholds: ToolSettings
@@ -95,7 +111,7 @@ class LiveCall(msgspec.Struct, eq=False):
     verdict: Verdict | None = None
     ended: Moment | None = None
     start_event: AboutCall | None = None
-    """Kept where only the reply can tell whether the tool's name was made up."""
+    """Still open to correction until the recorder flushes it."""
     turn: str | None = None
     """The model's turn, which only an imported transcript tells. Calls of one turn are a batch."""
 
@@ -116,6 +132,12 @@ class LiveCall(msgspec.Struct, eq=False):
                 self.arguments, self.never_kept, capture=capture, names=names, whole=self.whole, session=self.memory
             )
         return self._context
+
+    def join_trace(self, trace_id: str) -> None:
+        """The server's own tracer has a span for this call, in that trace."""
+        self.ids.trace_id, self.traced = trace_id, True
+        if self.start_event:
+            self.start_event.trace_id = trace_id
 
     def keep_only(self, outline: Any) -> None:
         """Frees the memory of large arguments."""

@@ -7,6 +7,8 @@ from mcpsight.record.protocol.messages import Json, object_at
 
 REPLAY_KEY = "mcpsight/replay"
 """In the `_meta` of a call that `mcpsight replay` sends."""
+PROBE_CLIENT = "mcpsight-probe"
+"""The name in the `clientInfo` and the User-Agent of `watch`'s probe."""
 
 _META = "io.modelcontextprotocol/"
 _CLIENT_INFO = _META + "clientInfo"
@@ -66,6 +68,11 @@ class Identity:
     @property
     def has_handshake(self) -> bool:
         return not is_without_handshake(self.peers.protocol)
+
+    def client_of(self, params: Json, meta: Json) -> str | None:
+        """A request may name its own client, before any reply has confirmed the handshake."""
+        info = meta.get(_CLIENT_INFO) or params.get("clientInfo")
+        return (masked_product(info.get("name")) if type(info) is dict else None) or self.peers.client
 
     def learn(self, method: str, params: Json, meta: Json, result: Json) -> bool:
         """Takes a request that was answered, so a refused `server/discover` teaches nothing. True on news."""

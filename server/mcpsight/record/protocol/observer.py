@@ -19,6 +19,17 @@ Rule = Literal[
 ]
 
 
+class Origin(NamedTuple):
+    """Where a session is being watched from."""
+
+    session_id: str
+    tap: str
+    transport: str
+    agent_id: str | None = None
+    nonce: str = ""
+    """Something random, where other processes record under the same `session_id`. It keeps their span ids apart."""
+
+
 class Exit(NamedTuple):
     """How a server ended."""
 
@@ -29,6 +40,9 @@ class Exit(NamedTuple):
 
 
 class Observer:
+    def client_identified(self, client: str | None) -> None:
+        pass
+
     def client_may_be_new(self) -> None:
         pass
 

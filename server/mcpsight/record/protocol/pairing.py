@@ -8,7 +8,7 @@ import msgspec
 
 from mcpsight.events import Moment, Sender
 from mcpsight.privacy import masked_id
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.calls import Attribution, LiveCall
 from mcpsight.record.protocol.messages import Json, canonical
 
 MAX_OPEN = 10_000
@@ -28,6 +28,7 @@ class Request(msgspec.Struct, eq=False):
     meta: Json
     started: Moment
     whole: bool
+    attribution: Attribution
     exchange: Hashable = None
     """What carried it, such as a POST, where requests do not share one stream."""
     call: LiveCall | None = None
@@ -35,6 +36,7 @@ class Request(msgspec.Struct, eq=False):
     progress_token: Hashable = None
     announcements: int = 0
     """Of a `tools/list`: how many changes the server had announced before it."""
+    is_probe: bool = False
     may_be_cancelled: bool = False
     """Clients with no session can share an id. Then a cancel meant the one that goes unanswered."""
 

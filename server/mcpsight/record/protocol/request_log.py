@@ -61,6 +61,7 @@ class RequestLog:
             blame=verdict.blame,
             error_group=verdict.error_group,
         )
+        request.attribution.put_on(event)
         self._server.record(event)
 
     def _masked(self, text: str, request: Request) -> str | None:

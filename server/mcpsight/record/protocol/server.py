@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from mcpsight.events import FORMAT, Event, Moment
 from mcpsight.privacy import Privacy
+from mcpsight.record.protocol.callers import Callers
 from mcpsight.record.protocol.catalog import Catalog
 from mcpsight.record.protocol.labels import ToolLabels
 from mcpsight.settings import Settings
@@ -14,6 +15,7 @@ class RecordedServer:
         self.name = name
         self.settings = settings
         self.privacy = privacy
+        self.callers = Callers(settings.for_server(name).tags, privacy._key)
         self.catalog: Catalog | None = None
         """The list that any session saw last."""
         self.version: str | None = None

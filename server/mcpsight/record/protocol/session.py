@@ -14,13 +14,13 @@ from mcpsight.events import (
 )
 from mcpsight.privacy import masked_name
 from mcpsight.record.protocol.call_log import CallLog
-from mcpsight.record.protocol.calls import LiveCall, context_of
+from mcpsight.record.protocol.calls import Caller, LiveCall, context_of
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
 from mcpsight.record.protocol.framing import Frame
-from mcpsight.record.protocol.identity import REPLAY_KEY, Identity, Peers
+from mcpsight.record.protocol.identity import PROBE_CLIENT, REPLAY_KEY, Identity, Peers
 from mcpsight.record.protocol.messages import Json, Message, decode, object_at, outline_of
-from mcpsight.record.protocol.observer import Exit, Observer, Rule
+from mcpsight.record.protocol.observer import Exit, Observer, Origin, Rule
 from mcpsight.record.protocol.operations import Operations
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE, OpenRequests, Request, id_text, key_of, with_other_type
 from mcpsight.record.protocol.request_log import RequestLog
@@ -28,18 +28,11 @@ from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.values import SessionValues
 from mcpsight.record.protocol.waiting import Waiting
 
+__all__ = ["Introductions", "Origin", "Session"]
+
 _LARGE_REQUEST = 8 * 1024
 _LIST_CHANGED = re.compile(r"notifications/(tools|prompts|resources)/list_changed")
 _LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-
-
-class Origin(NamedTuple):
-    """Where a session is being watched from."""
-
-    session_id: str
-    tap: str
-    transport: str
-    agent_id: str | None = None
 
 
 class Introductions(NamedTuple):
@@ -64,9 +57,7 @@ class Session:
         self._requests = OpenRequests()
         self._waiting = Waiting(self._requests)
         self._values = SessionValues(server, shares_server=origin.transport != "stdio")
-        self._call_log = CallLog(
-            server, origin.session_id, origin.agent_id, self._identity, self._lists, self._values, observer
-        )
+        self._call_log = CallLog(server, origin, self._identity, self._lists, self._values, observer)
         self._request_log = RequestLog(server, origin.session_id, self._values)
         self._operations = Operations(self._call_log)
         self._client_left = False
@@ -76,7 +67,13 @@ class Session:
         self._client_notified = False
         self._client_sent_junk = False
         self._handshakes_seen = server.handshakes
-        self._record_phase("start", at)
+        self._is_probe = False
+        """Whether the latest request came from `watch`'s probe."""
+        self._probe_shook_hands = False
+        self._is_announced = False
+        # Over HTTP, only the first message tells whether the session is a probe's, which leaves no event.
+        if origin.transport == "stdio" or origin.tap == "import":
+            self._announce(at)
 
     @property
     def open_calls(self) -> list[LiveCall]:
@@ -96,7 +93,7 @@ class Session:
         """The tools are not taken for this session's list, since a change to them may have been missed."""
         self._identity.peers = introductions.peers
         if self._identity.is_known:
-            self._record_phase("identity", at)
+            self._identified(at)
         if introductions.tools is not None:
             self._server.learn(Catalog(introductions.tools.values(), asked_at=0))
 
@@ -107,8 +104,14 @@ class Session:
         at: Moment,
         exchange: Hashable = None,
         traceparent: str | None = None,
+        *,
+        caller: Caller | None = None,
+        span_id: str | None = None,
     ) -> LiveCall | None:
-        """Takes one frame. Returns the call that it starts or continues, if any."""
+        """Takes one frame. Returns the call that it starts or continues, if any.
+
+        A tap that must know a new call's `span_id` before the core has seen the call chooses the id itself.
+        """
         messages = decode(frame)
         if not messages and exchange is None and frame.data.strip():
             self._client_sent_junk |= sender == "client"
@@ -119,8 +122,8 @@ class Session:
             if not isinstance(message.body.get("method"), str):
                 self._reply(sender, message, at, exchange)
             elif _is_request(message.body):
-                call = self._request(sender, message, at, exchange, traceparent)
-            else:
+                call = self._request(sender, message, at, exchange, traceparent, caller, span_id)
+            elif not (self._is_probe or (caller and caller.is_probe)):
                 self._notification(sender, message, at, exchange)
         return call
 
@@ -167,6 +170,9 @@ class Session:
 
     def close(self, how: Exit, at: Moment) -> None:
         """The server is gone. Unless the client left first, that is what ended the calls still open."""
+        if self._is_probe and not self._is_announced:
+            return
+        self._announce(at)
         self._operations.close(at)
         lost = self.open_calls
         # An older server may exit at this probe. The client expects that, and starts it again with a handshake.
@@ -182,16 +188,34 @@ class Session:
         self._record_phase("end", at, exit_code=how.code)
 
     def _request(
-        self, sender: Sender, message: Message, at: Moment, exchange: Hashable, traceparent: str | None
+        self,
+        sender: Sender,
+        message: Message,
+        at: Moment,
+        exchange: Hashable,
+        traceparent: str | None,
+        caller: Caller | None,
+        span_id: str | None,
     ) -> LiveCall | None:
         body = message.body
         self._only_probed = self._only_probed is not False and body["method"] == "server/discover"
         key, params = key_of(sender, body["id"]), object_at(body, "params")
         meta = object_at(params, "_meta")
-        request = Request(key, id_text(body["id"]), body["method"], params, meta, at, message.whole, exchange)
+        attribution = self._server.callers.attribution(caller, self._identity.client_of(params, meta))
+        request = Request(
+            key, id_text(body["id"]), body["method"], params, meta, at, message.whole, attribution, exchange
+        )
+        if sender == "client":
+            self._is_probe = self._comes_from_probe(request, caller)
+        if self._is_probe:
+            request.is_probe = True
+            self._add(request, at)
+            return None
+        if not self._is_announced:
+            self._announce(at)
         if sender == "client" and request.method == "tools/call" and REPLAY_KEY not in meta:
             self._notice_newcomers()
-            request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
+            request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent, span_id)
             if "inputResponses" in params or "requestState" in params:
                 self._values.user_answered(request.call, params.get("inputResponses"))
                 request.call.hide(params.get("requestState"))
@@ -210,11 +234,25 @@ class Session:
             self._observer.rule_broken("id_in_use", b"", request.call, at)
         elif self._requests.was_answered(key) and self._identity.is_known and self._identity.has_handshake:
             self._observer.rule_broken("id_reused", b"", request.call, at)
+        self._add(request, at)
+        self._waiting.request_began(request)
+        return request.call
+
+    def _comes_from_probe(self, request: Request, caller: Caller | None) -> bool:
+        if request.method == "tools/call":  # A probe calls no tool, so its name cannot hide anybody's calls.
+            return False
+        if caller and caller.is_probe:
+            return True
+        client = request.attribution.client
+        if request.method == "initialize":
+            self._probe_shook_hands = client == PROBE_CLIENT
+        # After a handshake, requests do not name their client.
+        return client == PROBE_CLIENT or (client is None and self._probe_shook_hands)
+
+    def _add(self, request: Request, at: Moment) -> None:
         if evicted := self._requests.add(request):
             self._forget(evicted, at)
             self._server.record(GapEvent(*self._stamp(at), dropped=1, reason="too many open requests"))
-        self._waiting.request_began(request)
-        return request.call
 
     def _notice_newcomers(self) -> None:
         """A stateless server's calls do not say who makes them, so after any handshake it may be someone new."""
@@ -229,7 +267,7 @@ class Session:
 
     def _reply(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
         request = self._request_answered(sender, message.body, at, exchange)
-        if request is None:
+        if request is None or request.is_probe:
             return
         ending = ending_of(message, is_call=request.method == "tools/call")
         if self._client_left and ending.code == CONNECTION_CLOSED and "closed" in ending.text:
@@ -239,7 +277,7 @@ class Session:
         if sender == "server" and ending.result is not None:
             if self._identity.learn(request.method, request.params, request.meta, ending.result):
                 self._server.version = self._identity.peers.server_version or self._server.version
-                self._record_phase("identity", at)
+                self._identified(at)
             if request.method == "tools/list" and message.whole:
                 self._tools_page(request, ending.result, at)
         self._end(request, ending, at)
@@ -270,6 +308,8 @@ class Session:
         return request
 
     def _end(self, request: Request, ending: Ending, at: Moment, since: Moment | None = None) -> None:
+        if request.is_probe:
+            return
         self._waiting.request_ended(request, ending.result or {}, at)
         if request.call is None:
             self._request_log.end(request, ending, at, finished=since)
@@ -280,6 +320,7 @@ class Session:
 
     def _notification(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
         method, params = message.body["method"], object_at(message.body, "params")
+        self._announce(at)
         self._client_notified |= sender == "client"
         if method == "notifications/progress":
             if sender == "server":
@@ -347,6 +388,15 @@ class Session:
         # Without a handshake, a server can announce only to a client that listens.
         listening = any(request.method == "subscriptions/listen" for request in self._requests.all())
         return not (self._identity.has_handshake or listening or self._identity.promises_no_changes("tools"))
+
+    def _announce(self, at: Moment) -> None:
+        if not self._is_announced:
+            self._is_announced = True
+            self._record_phase("start", at)
+
+    def _identified(self, at: Moment) -> None:
+        self._record_phase("identity", at)
+        self._observer.client_identified(self._identity.peers.client)
 
     def _record_phase(
         self, phase: Literal["start", "identity", "end"], at: Moment, exit_code: int | None = None
