@@ -1,11 +1,12 @@
 import json
 import os
-import pty
+import subprocess
 import sys
 
 import pytest
 
-from mcpsight.replay.cases import Case, CaseCall, load, save, with_secrets
+from mcpsight.replay.cases import Case, CaseCall, load
+from mcpsight.replay.variables import save, with_variables
 from programs import MCPSIGHT, ROOT, answer, free_port, invoke, mcpsight, recorded, serving, until
 from recordings import Session
 from transcripts import ClaudeCode
@@ -14,7 +15,7 @@ BROKEN = [sys.executable, str(ROOT / "tests/replay/orders_server.py")]
 FIXED = [*BROKEN, "--fixed"]
 TOKEN = "sk-live-4eC39HqLyjWDarjtT1zdp7dc"
 
-pytestmark = pytest.mark.usefixtures("user")
+pytestmark = [pytest.mark.usefixtures("user"), pytest.mark.slow]
 
 
 def chain(home, capture="arguments"):
@@ -70,8 +71,9 @@ def test_a_masked_argument_can_be_given_again_and_a_tool_that_writes_needs_a_yes
 
 
 @pytest.mark.parametrize(("typed", "status"), [(b"y\n", 0), (b"\n", 2)])
+@pytest.mark.posix
 def test_in_a_terminal_it_asks(tmp_path, typed, status):
-    ours, its = pty.openpty()
+    ours, its = os.openpty()
     os.write(ours, typed)
 
     file = case(tmp_path, {"tool": "refund", "arguments": {"order_id": "1", "api_token": "t"}})
@@ -87,7 +89,7 @@ def test_a_case_from_a_transcript_has_no_secret_and_runs_with_it_set(user, home,
     invoke("import")
     file = tmp_path / "refund.json"
 
-    saved = invoke("replay", recorded(home).ends().only["chain_id"], "--save", file)
+    saved = invoke("replay", recorded(home).ends().only["chain_id"], "--save", file, "--keep-values")
     unset = invoke("replay", file, "--yes", "--", *FIXED)
     ran = mcpsight("replay", file, "--yes", "--", *FIXED, env=os.environ | {"MCPSIGHT_SECRET_API_TOKEN": "ci"})
 
@@ -105,13 +107,13 @@ def test_a_secret_is_left_out_wherever_it_stands_and_comes_back(tmp_path, monkey
     }
     file = tmp_path / "case.json"
 
-    variables = save(Case(calls=[CaseCall("t", arguments)]), file)
+    variables = save(Case(calls=[CaseCall("t", arguments)]), file, lambda *_: True)
 
     assert [word for word in ("horse", "staple", "hunter22") if word in file.read_text()] == []
     for variable, secret in zip(variables, ["correct horse", "battery staple", arguments["url"]], strict=True):
         monkeypatch.setenv(variable, secret)
     kept = CaseCall("t", json.loads(file.read_text())["calls"][0]["arguments"])
-    assert with_secrets(Case(calls=[kept])).calls[0].arguments == arguments
+    assert with_variables(Case(calls=[kept])).calls[0].arguments == arguments
 
 
 def test_each_way_of_ending_is_told_and_can_be_expected(tmp_path):
@@ -156,6 +158,7 @@ def test_a_replay_through_a_tap_is_no_traffic(home, tmp_path):
         ('{"calls": [{"tool": "a", "expect": "fine"}]}', "call 1 must expect one of"),
         ('{"calls": [{"tool": "a", "tool": "b"}]}', "given twice"),
         ('{"calls": [{"tool": "a", "arguments": {"n": NaN}}]}', "not valid JSON"),
+        ('{"calls": [{"tool": "a", "contains": [""]}]}', "empty `contains`"),
         ('{"calls": []}', "would prove nothing"),
     ],
 )
@@ -179,12 +182,12 @@ def test_a_server_that_is_not_there_gets_one_line(tmp_path, target):
 def test_a_secret_as_a_key_is_left_out_too(tmp_path, monkeypatch):
     arguments = {"scopes": {TOKEN: "read"}, "password": "", "note": f"use {TOKEN}"}
 
-    variables = save(Case(calls=[CaseCall("grant", arguments)]), tmp_path / "case.json")
+    variables = save(Case(calls=[CaseCall("grant", arguments)]), tmp_path / "case.json", lambda *_: True)
 
     assert TOKEN not in (tmp_path / "case.json").read_text()
     for variable in variables:
         monkeypatch.setenv(variable, TOKEN if variable.endswith("KEY") else f"use {TOKEN}")
-    assert with_secrets(load(tmp_path / "case.json")).calls[0].arguments == arguments
+    assert with_variables(load(tmp_path / "case.json")).calls[0].arguments == arguments
 
 
 def test_a_dispatched_call_is_saved_as_it_was_sent(user, home, tmp_path):
@@ -192,7 +195,7 @@ def test_a_dispatched_call_is_saved_as_it_was_sent(user, home, tmp_path):
     ClaudeCode(user).call("call_tool", sent).save()
     invoke("import")
 
-    invoke("replay", recorded(home).ends().only["chain_id"], "--save", tmp_path / "case.json")
+    invoke("replay", recorded(home).ends().only["chain_id"], "--save", tmp_path / "case.json", "--keep-values")
 
     assert [(call.tool, call.arguments) for call in load(tmp_path / "case.json").calls] == [("call_tool", sent)]
 
@@ -212,3 +215,82 @@ server.run()
 
     calls = json.loads(result.stdout)["calls"]
     assert [(call["tool_name"], call["ok"]) for call in calls] == [("notes.count", True), ("die", False)]
+
+
+UNMARKED = {
+    "command": "psql -c \"ALTER ROLE app WITH PASSWORD 'xyzzy1'\"",
+    "env": {"PAYMENTS": "xyzzy2", "xyzzy3": "on"},
+    "code": 482913,
+    "flags": [True],
+}
+
+
+def imported(user, home, arguments):
+    ClaudeCode(user).call("run", arguments).save()
+    invoke("import")
+    return recorded(home).ends().only["chain_id"]
+
+
+def test_with_no_terminal_every_value_becomes_a_variable_of_its_own_type(user, home, tmp_path, monkeypatch):
+    saved = invoke("replay", imported(user, home, UNMARKED), "--save", tmp_path / "case.json")
+
+    written = (tmp_path / "case.json").read_text() + saved.output
+    assert ("xyzzy" in written, "482913" in written, "--keep-values" in written) == (False, False, True)
+    for name, value in UNMARKED.items():
+        monkeypatch.setenv(f"MCPSIGHT_SECRET_{name.upper()}", value if isinstance(value, str) else json.dumps(value))
+    assert with_variables(load(tmp_path / "case.json")).calls[0].arguments == UNMARKED
+    monkeypatch.setenv("MCPSIGHT_SECRET_ENV", "PAYMENTS=1")
+    assert "MCPSIGHT_SECRET_ENV must hold JSON" in invoke("replay", tmp_path / "case.json", "--", "false").stderr
+
+
+@pytest.mark.posix
+def test_in_a_terminal_only_what_was_shown_and_agreed_to_is_written(user, home, tmp_path):
+    chain_id = imported(user, home, {"city": "Oslo", "command": "login -p xyzzy", "api_token": TOKEN})
+    ours, its = os.openpty()
+    os.write(ours, b"y\n\n")
+
+    subprocess.run([MCPSIGHT, "replay", chain_id, "--save", tmp_path / "case.json"], stdin=its, stderr=its, check=True)
+
+    shown = os.read(ours, 65536).decode()
+    os.close(ours)
+    os.close(its)
+    assert ('city = "Oslo"' in shown, TOKEN in shown) == (True, False)
+    assert load(tmp_path / "case.json").calls[0].arguments == {
+        "city": "Oslo",
+        "command": "${MCPSIGHT_SECRET_COMMAND}",
+        "api_token": "${MCPSIGHT_SECRET_API_TOKEN}",
+    }
+
+
+def test_a_wrong_answer_fails_a_case_that_says_what_the_result_holds(tmp_path):
+    wanted = ["19.90", ["19", ".90"], {"result": "19.90"}, "21.50", ["19", "EUR"], {"result": "19"}, "content"]
+    calls = [{"tool": "order_total", "arguments": {"order_id": "A-1001"}, "contains": each} for each in wanted]
+
+    result = mcpsight("replay", case(tmp_path, *calls), "--", *FIXED)
+
+    assert [line[:4] for line in result.stdout.splitlines()[:-1]] == ["pass"] * 3 + ["FAIL"] * 4
+    assert (result.returncode, 'the result lacks "EUR"' in result.stdout) == (1, True)
+
+
+def test_a_result_that_breaks_its_schema_fails(tmp_path):
+    server = """
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    tool = {"name": "count", "inputSchema": {"type": "object"}, "outputSchema": {"type": "object", "required": ["n"]}}
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": ""}},
+        "tools/list": {"tools": [tool]},
+        "tools/call": {"content": [], "structuredContent": {}},
+    }
+    found = results.get(request["method"])
+    reply = {"result": found} if found else {"error": {"code": -32601, "message": "no"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)
+"""
+
+    result = mcpsight(
+        "replay", case(tmp_path, {"tool": "count"}), "--yes", "--json", "--", sys.executable, "-c", server
+    )
+
+    assert (result.returncode, json.loads(result.stdout)["calls"][0]["outcome"]) == (1, "invalid_result")

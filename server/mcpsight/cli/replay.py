@@ -39,6 +39,7 @@ class _EndsWithACommand(click.Command):
 @click.option("--step", "steps", multiple=True, type=int, metavar="N", help="Only this step of the chain.")
 @click.option("--arguments", "typed", multiple=True, metavar="[N=]JSON", help="Arguments to use for step N.")
 @click.option("--save", type=Path, metavar="FILE", help="Write the calls as a case, to edit and to run in CI.")
+@click.option("--keep-values", is_flag=True, help="With --save, write the arguments' values without asking.")
 @click.option("--yes", is_flag=True, help="Do not ask before a tool that is not marked read-only.")
 @click.option("--timeout", default="60s", metavar="TIME", help="How long to wait for each reply. Default: 60s.")
 @click.option("--from", "paths", multiple=True, type=Path, metavar="PATH", help="A file or folder to read instead.")
@@ -49,7 +50,8 @@ def replay(sources: tuple[str, ...], save: Path | None, yes: bool, as_json: bool
 
     Each call is expected to succeed, unless its case says otherwise. Exit 1 if one ends otherwise than expected.
     """
-    from mcpsight.replay.cases import ReplayError, with_secrets
+    from mcpsight.replay.cases import ReplayError
+    from mcpsight.replay.variables import with_variables
 
     settings = load_settings({"home": options["home"]})
     if save and sources[1:]:
@@ -58,10 +60,10 @@ def replay(sources: tuple[str, ...], save: Path | None, yes: bool, as_json: bool
     try:
         cases = [_case(source, settings, options) for source in sources]
         if save:
-            _save(cases[0], save)
+            _save(cases[0], save, options["keep_values"])
         if target:
             cases = [
-                with_secrets(case) if _is_file(source) else case for source, case in zip(sources, cases, strict=True)
+                with_variables(case) if _is_file(source) else case for source, case in zip(sources, cases, strict=True)
             ]
             _send(cases, target, settings, yes, as_json)
     except ReplayError as problem:
@@ -143,15 +145,29 @@ def _typed(text: str, calls: list["Call"]) -> tuple[int | None, dict[str, Any]]:
     return step, arguments
 
 
-def _save(case: "Case", path: Path) -> None:
-    from mcpsight.replay.cases import save
+def _save(case: "Case", path: Path, keep_values: bool) -> None:
+    from mcpsight.replay.variables import save
 
-    variables = save(case, path)
-    secrets = f" Secrets are left out: to run it, set {', '.join(variables)}." if variables else ""
-    saved = (
-        f"Saved {counted(len(case.calls), 'call')} to {path}. It holds their arguments: read it before you share it."
-    )
-    click.echo(printable(saved + secrets), err=True)
+    can_ask = not keep_values and sys.stdin.isatty() and sys.stderr.isatty()
+    variables = save(case, path, _ask_to_write if can_ask else lambda *_: keep_values)
+    notes = [f"Saved {counted(len(case.calls), 'call')} to {path}."]
+    if keep_values:
+        notes.append("It holds their arguments, and any password that was not recognised. Read it first.")
+    elif variables and not can_ask:
+        notes.append("With no terminal to ask in, no value was written. To write them unasked, add --keep-values.")
+    if variables:
+        notes.append(f"To run it, set these, or type the values into the file: {', '.join(variables)}")
+    click.echo(printable(" ".join(notes)), err=True)
+
+
+def _ask_to_write(tool: str, argument: str, value: str) -> bool:
+    from mcpsight.replay.cases import ReplayError
+
+    click.echo(printable(f"{tool}: {argument} = {value}"), err=True)
+    try:
+        return click.confirm("Write this value to the file? If not, it becomes a variable", err=True)
+    except click.Abort:
+        raise ReplayError("there was no answer, so nothing was saved.") from None
 
 
 def _send(cases: list["Case"], target: "Target", settings: Settings, yes: bool, as_json: bool) -> None:
@@ -192,9 +208,10 @@ def _permit(yes: bool, tools: list[str]) -> None:
 def _show(replayed: "Replayed", width: int) -> None:
     from mcpsight.replay.recorded import ending_of
 
-    sent, now = replayed
+    sent, now, missing = replayed
     before = f"was {sent.was}, " if sent.was else ""
-    verdict = "" if replayed.is_as_expected else f"; expected {sent.expect}"
+    verdict = "" if replayed.ended_as_expected else f"; expected {sent.expect}"
+    verdict += f"; the result lacks {', '.join(missing)}" if missing else ""
     mark = "pass" if replayed.is_as_expected else "FAIL"
     click.echo(
         printable(f"{mark}  {sent.tool:{width}}  {before}now {ending_of(now)} in {duration(now.duration_ms)}{verdict}")
@@ -204,8 +221,10 @@ def _show(replayed: "Replayed", width: int) -> None:
 
 
 def _document(replayed: "Replayed") -> dict[str, object]:
-    sent, now = replayed
-    told = {name: getattr(now, name) for name in ("outcome", "cause", "error_message", "duration_ms")}
+    sent, now, missing = replayed
+    told = {name: getattr(now, name) for name in ("outcome", "cause", "error_message", "duration_ms")} | {
+        "missing": missing
+    }
     return {"tool_name": sent.tool, "was": sent.was, "expected": sent.expect, "ok": replayed.is_as_expected} | told
 
 

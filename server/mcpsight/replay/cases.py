@@ -1,23 +1,16 @@
-"""A case: the calls to send, and how each should end. People edit and commit its file, so that has no secret."""
+"""A case: the calls to send, and how each should end. People edit its file, and commit it."""
 
 import json
-import os
-import re
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 
 from mcpsight.events import Cause, Outcome
-from mcpsight.privacy.secrets import members, secrets_in
 
 MAX_CASE_BYTES = 64 * 2**20
 ANY_FAILURE = "error"
 _EXPECTATIONS = (*get_args(Outcome), *get_args(Cause), ANY_FAILURE)
-# Only our own variables, so that a case from a stranger cannot send the server anything else of the environment.
-_VARIABLE = "MCPSIGHT_SECRET_"
-_PLACEHOLDER = re.compile(rf"\$\{{({_VARIABLE}\w+)\}}")
 
 
 class ReplayError(Exception):
@@ -30,6 +23,8 @@ class CaseCall(msgspec.Struct, forbid_unknown_fields=True):
     expect: str = "ok"
     was: str | None = None
     """How it ended when it was recorded."""
+    contains: str | list[str] | dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    """Text that the result must hold, or fields that its JSON must have."""
 
 
 class Case(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -56,6 +51,10 @@ def load(path: Path) -> Case:
         call.expect = call.expect.strip().lower()
         if call.expect not in _EXPECTATIONS:
             raise ReplayError(f"{path}: call {number} must expect one of: {', '.join(_EXPECTATIONS)}.")
+        if call.contains in ("", [], {}) or (isinstance(call.contains, list) and "" in call.contains):
+            raise ReplayError(
+                f"{path}: call {number} has an empty `contains`, which any result would pass. Fill it in."
+            )
     return case
 
 
@@ -73,75 +72,3 @@ def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f'"{key[:40]}" is given twice in one object')
         found[key] = value
     return found
-
-
-def save(case: Case, path: Path) -> list[str]:
-    """Returns the variables that stand for its secrets."""
-    variables: dict[str, str] = {}
-
-    def placeholder(name: str, secret: str) -> str:
-        stem = _VARIABLE + (re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")[:40] or "VALUE")
-        taken = set(variables.values())
-        free = next(each for each in _numbered(stem) if each not in taken)
-        return f"${{{variables.setdefault(secret, free)}}}"
-
-    hidden = [_without_secrets(call.arguments, "", False, placeholder) for call in case.calls]
-    # A secret of one argument may also stand inside another.
-    echoes = sorted((secret for secret in variables if len(secret) >= 6), key=len, reverse=True)
-    if echoes:
-        echo = re.compile("|".join([_PLACEHOLDER.pattern, *map(re.escape, echoes)]))
-        hidden = _each_text(hidden, lambda text: echo.sub(lambda m: m[0] if m[1] else placeholder("", m[0]), text))
-    calls = [msgspec.structs.replace(call, arguments=each) for call, each in zip(case.calls, hidden, strict=True)]
-    try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(Case(server=case.server, calls=calls))) + b"\n")
-    except FileExistsError:
-        raise ReplayError(f"{path} exists already. Delete it, or name another file.") from None
-    except OSError as error:
-        raise ReplayError(f"cannot write {path}: {error.strerror}. Name another file.") from None
-    return list(variables.values())
-
-
-def with_secrets(case: Case) -> Case:
-    def secret(placeholder: re.Match[str]) -> str:
-        if placeholder[1] not in os.environ:
-            raise ReplayError(f"the case leaves a secret out. Set {placeholder[1]} in the environment.")
-        return os.environ[placeholder[1]]
-
-    def filled(call: CaseCall) -> CaseCall:
-        arguments = _each_text(call.arguments, lambda text: _PLACEHOLDER.sub(secret, text))
-        return msgspec.structs.replace(call, arguments=arguments)
-
-    return Case(server=case.server, calls=[filled(call) for call in case.calls])
-
-
-def _numbered(stem: str) -> Iterator[str]:
-    yield stem
-    yield from (f"{stem}_{number}" for number in range(2, 10**9))
-
-
-def _without_secrets(value: Any, name: str, is_secret: bool, placeholder: Callable[[str, str], str]) -> Any:
-    if isinstance(value, dict | list):
-        kept = {
-            key: _without_secrets(member, key if isinstance(key, str) else name, is_secret or marked, placeholder)
-            for key, member, marked in members(value)
-        }
-        if isinstance(value, list):
-            return list(kept.values())
-        return {_without_secrets(key, "key", False, placeholder): member for key, member in kept.items()}
-    if value is None or isinstance(value, bool) or value == "" or _PLACEHOLDER.fullmatch(str(value)):
-        return value
-    if is_secret or (isinstance(value, str) and secrets_in(_PLACEHOLDER.sub("", value))):
-        return placeholder(name, str(value))
-    return value
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {
-            change(key) if _PLACEHOLDER.fullmatch(key) else key: _each_text(member, change)
-            for key, member in value.items()
-        }
-    if isinstance(value, list):
-        return [_each_text(member, change) for member in value]
-    return change(value) if isinstance(value, str) else value

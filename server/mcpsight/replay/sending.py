@@ -22,6 +22,7 @@ from mcpsight.model.calls import Call, call_of
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.identity import REPLAY_KEY
 from mcpsight.replay.cases import ANY_FAILURE, Case, CaseCall, ReplayError
+from mcpsight.replay.contents import missing_from
 from mcpsight.settings import Settings
 
 _MOST_PAGES = 1000
@@ -37,9 +38,15 @@ class Target(NamedTuple):
 class Replayed(NamedTuple):
     sent: CaseCall
     now: Call
+    missing: list[str]
+    """What the case's `contains` asks for, and the reply lacks."""
 
     @property
     def is_as_expected(self) -> bool:
+        return self.ended_as_expected and not self.missing
+
+    @property
+    def ended_as_expected(self) -> bool:
         # A server that has died fails every call, which proves nothing about this one.
         is_servers_answer = self.now.is_error and self.now.outcome != "transport_error"
         endings = self.now.outcome, *((self.now.cause, ANY_FAILURE) if is_servers_answer else ())
@@ -75,7 +82,7 @@ async def _send(
             for number, call in enumerate(calls):
                 logged = await _call(client, call, case.server or "server", str(number))
                 end = [event for event in feed.events_of(logged) if isinstance(event, CallEvent)][-1]
-                show(Replayed(call, call_of(logged.ended, end)))
+                show(Replayed(call, call_of(logged.ended, end), missing_from(logged.ending, call.contains)))
     except Exception as faults:
         fault = _innermost(faults)
         if isinstance(fault, ReplayError):
@@ -100,7 +107,7 @@ async def _connected(target: Target) -> AsyncIterator[Client]:
         else:
             server = StdioServerParameters(command=target.command[0], args=[*target.command[1:]], env={**os.environ})
         us = Implementation(name="mcpsight-replay", version="1")
-        client = Client(server, client_info=us, read_timeout_seconds=target.timeout, validate_tool_results=False)
+        client = Client(server, client_info=us, read_timeout_seconds=target.timeout)
         yield await stack.enter_async_context(client)
 
 
@@ -139,6 +146,10 @@ async def _call(client: Client, call: CaseCall, server: str, call_id: str) -> Lo
             ending = Ending("protocol_error", error.message, error.code)
     except ValueError:
         ending = MALFORMED_REPLY
+    except RuntimeError as error:
+        if not re.search(r"(?i)schema|structured content", str(error)):
+            raise
+        ending = Ending("invalid_result", "The result does not match the tool's output schema")
     took = time.monotonic() - began
     return LoggedCall(
         conversation="",
