@@ -15,6 +15,7 @@ _VARIABLES = (
     "GEMINI_CLI_HOME",
     "APPDATA",
     "COPILOT_HOME",
+    "CLAUDE_CODE_MANAGED_SETTINGS_PATH",
 )
 
 
@@ -56,5 +57,6 @@ def user(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(user.folder))
     for name in _VARIABLES:
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("mcpsight.client_configs.known.SYSTEM_ROOT", f"{user.folder}/system/")
     monkeypatch.chdir(user.project)
     return user

@@ -52,14 +52,14 @@ def _may_exist(path: Path) -> bool:
 
 
 def _usual(clients: Sequence[Client]) -> Iterator[Source]:
-    projects = _project_folders()
+    projects = project_folders()
     for client in clients:
         yield from (Source(client, path) for path in client.user_files)
         if client.project_file:
             yield from (Source(client, project / client.project_file, project) for project in projects)
 
 
-def _project_folders() -> list[Path]:
+def project_folders() -> list[Path]:
     """This folder, and those above it within its repository."""
     try:
         here = Path.cwd()

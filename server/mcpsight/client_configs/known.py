@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from mcpsight.client_configs.document import ANY_KEY, Keys
 
 _MCP_SERVERS: Keys = ("mcpServers",)
 _CLAUDE_PROJECTS: Keys = ("projects", ANY_KEY, "mcpServers")
+SYSTEM_ROOT = "/"
 SERVER_TABLES = [_MCP_SERVERS, ("servers",), ("mcp_servers",)]
 
 
@@ -23,6 +24,9 @@ class Client(NamedTuple):
     logs: str | None = None
     needs_plain_json: bool = False
     expands_tilde: bool = False
+    policy_files: Sequence[str] = ()
+    """Glob patterns of the files that may allow servers by their command."""
+    project_policy_files: Sequence[str] = ()
 
 
 # For a file that the user names, which may be any client's.
@@ -50,6 +54,10 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
     profiles = [profile for editor in editors for profile in (editor, *_matching(editor, "profiles/*"))]
     vscode_logs = f"MCP: List Servers, then Show Output, and {apps / 'Code/logs'}"
     codex = folder("CODEX_HOME", user / ".codex")
+    managed = _managed_policies(environ, platform)
+    claude = folder("CLAUDE_CONFIG_DIR", user / ".claude")
+    claude_policies = [escape(str(claude / name)) for name in ("remote-settings.json", "settings.json")]
+    vscode_policies = [*managed["vscode"], *(escape(str(profile / "settings.json")) for profile in profiles)]
     return [
         Client(
             "claude-desktop",
@@ -67,6 +75,8 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             ".mcp.json",
             f"mcp-logs-* folders under {caches / 'claude-cli-nodejs'}",
             needs_plain_json=True,
+            policy_files=[*managed["claude-code"], *claude_policies],
+            project_policy_files=[".claude/settings.json", ".claude/settings.local.json"],
         ),
         Client(
             "cursor",
@@ -84,6 +94,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             ".vscode/mcp.json",
             vscode_logs,
             expands_tilde=True,
+            policy_files=vscode_policies,
         ),
         Client(
             "vscode",
@@ -92,8 +103,17 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             [folder("COPILOT_HOME", user / ".copilot") / "mcp-config.json"],
             ".mcp.json",
             vscode_logs,
+            policy_files=vscode_policies,
         ),
-        Client("codex", "Codex", [("mcp_servers",)], [codex / "config.toml"], ".codex/config.toml", str(codex / "log")),
+        Client(
+            "codex",
+            "Codex",
+            [("mcp_servers",)],
+            [codex / "config.toml"],
+            ".codex/config.toml",
+            str(codex / "log"),
+            policy_files=managed["codex"],
+        ),
         Client(
             "gemini",
             "Gemini CLI",
@@ -103,6 +123,27 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             "the debug console (F12) of gemini --debug",
         ),
     ]
+
+
+def _managed_policies(environ: Mapping[str, str], platform: str) -> dict[str, list[str]]:
+    """By client, glob patterns of the files that an administrator installs."""
+    claude, copilot, codex = (f"{SYSTEM_ROOT}etc/{name}" for name in ("claude-code", "github-copilot", "codex"))
+    if platform in ("darwin", "win32"):
+        programs = escape(environ.get("PROGRAMFILES", "C:/Program Files"))
+        shared = programs if platform == "win32" else f"{SYSTEM_ROOT}Library/Application Support"
+        claude, copilot = f"{shared}/ClaudeCode", f"{shared}/GitHubCopilot"
+    if platform == "win32":
+        codex = escape(environ.get("PROGRAMDATA", "C:/ProgramData")) + "/OpenAI/Codex"
+    claude_folders = [claude, *filter(None, [escape(environ.get("CLAUDE_CODE_MANAGED_SETTINGS_PATH", ""))])]
+    profiles = f"{SYSTEM_ROOT}Library/Managed Preferences"
+    return {
+        "claude-code": [
+            *(f"{folder}/managed-settings{end}" for folder in claude_folders for end in (".json", ".d/*.json")),
+            f"{profiles}/com.anthropic.claudecode.plist",
+        ],
+        "vscode": [f"{copilot}/managed-settings.json", f"{SYSTEM_ROOT}etc/vscode/policy.json"],
+        "codex": [f"{codex}/requirements.toml"],
+    }
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from mcpsight.client_configs import checks, discovery, editing, saving
+from mcpsight.client_configs.allowlists import Allowlists
 from mcpsight.client_configs.config import Config, Source, read
 from mcpsight.client_configs.document import ConfigError, Keys
 from mcpsight.client_configs.editing import Change
@@ -13,6 +15,7 @@ from mcpsight.client_configs.entries import Entry
 from mcpsight.client_configs.sharing import sharing_of
 
 _ATTEMPTS = 5
+_allowlists = lru_cache(maxsize=1)(Allowlists)
 
 # An entry's change, or why there is none, or None if that is not worth saying.
 Step = Callable[[Config, Entry], Change | str | None]
@@ -35,6 +38,14 @@ class Install:
     moves_home: bool = False
 
     def __call__(self, config: Config, entry: Entry) -> Change | str:
+        outcome = self._change(config, entry)
+        if isinstance(outcome, Change):
+            objection = _allowlists(config).objection(entry, outcome.words)
+            return f"{objection} `mcpsight import` needs no change to a config." if objection else outcome
+        objection = _allowlists(config).objection(entry, entry.words) if entry.wrapping and entry.server_words else None
+        return f"{objection} Run `mcpsight uninstall`." if objection else outcome
+
+    def _change(self, config: Config, entry: Entry) -> Change | str:
         if entry.is_remote:
             return "It is a remote server."
         if entry.wrapping:

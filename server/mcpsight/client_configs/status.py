@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from mcpsight.client_configs import checks
+from mcpsight.client_configs.allowlists import Allowlists
 from mcpsight.client_configs.config import Source, read
 from mcpsight.client_configs.display import shown_name
 from mcpsight.client_configs.document import ConfigError
@@ -66,6 +67,9 @@ def _config_status(source: Source, home: Path, seen_in: SeenIn) -> ConfigStatus:
     else:
         status.problems = list(checks.file_problems(config))
         status.servers = [_server_status(entry, source, home, seen_in) for entry in config.entries]
+        allowlists = Allowlists(config)
+        for entry, server in zip(config.entries, status.servers, strict=True):
+            _add_objection(server, entry, allowlists)
     return status
 
 
@@ -88,6 +92,14 @@ def _server_status(entry: Entry, source: Source, home: Path, seen_in: SeenIn) ->
     elif entry.wrapping:
         status.problems.append(f"When it was last seen is unknown: {seen}")
     return status
+
+
+def _add_objection(status: ServerStatus, entry: Entry, allowlists: Allowlists) -> None:
+    if status.state in ("recorded", "not recorded") and entry.server_words:
+        words = entry.words if entry.wrapping else ["mcpsight", "wrap", *entry.words]
+        if objection := allowlists.objection(entry, words):
+            status.state = "not recorded"
+            status.problems.append(f"{objection} Run `mcpsight {'uninstall' if entry.wrapping else 'import'}`.")
 
 
 def _state(entry: Entry) -> State:
