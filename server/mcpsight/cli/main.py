@@ -18,6 +18,7 @@ from mcpsight.cli import (
     prune,
     record,
     replay,
+    silence,
     watch,
 )
 from mcpsight.cli.options import Problem
@@ -42,7 +43,22 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         command
-        for part in (record, proxy, install, importing, ask, check, compare, advise, replay, watch, export, prune, demo)
+        for part in (
+            record,
+            proxy,
+            install,
+            importing,
+            ask,
+            check,
+            compare,
+            advise,
+            replay,
+            watch,
+            silence,
+            export,
+            prune,
+            demo,
+        )
         for command in part.COMMANDS
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
