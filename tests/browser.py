@@ -1,10 +1,12 @@
 """The dashboard as a process, and headless Chromium."""
 
+import re
+import subprocess
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from programs import MCPSIGHT, free_port, program, serving
+from programs import MCPSIGHT, free_port, program
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
@@ -12,10 +14,22 @@ expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def dashboard(home):
-    port = free_port()
-    with serving([MCPSIGHT, "ui", "--home", home, "--port", str(port), "--no-browser"], port) as url:
-        yield url
+def dashboard(home, *options):
+    """The address that it prints. Add `&view=…` for another page."""
+    command = [MCPSIGHT, "ui", "--home", home, "--port", str(free_port()), *(options or ["--no-browser"])]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            told = process.stderr.readline()
+            address = re.search(r"http://\S+", told)
+            assert address, told
+            yield address[0]
+        finally:
+            process.terminate()
+            print(process.stderr.read())
+
+
+def without_token(url):
+    return url.partition("?")[0]
 
 
 @contextmanager

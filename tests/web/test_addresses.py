@@ -4,12 +4,11 @@ import re
 import time
 from datetime import datetime
 
-import psutil
 import pytest
 import requests
 from playwright.sync_api import expect
 
-from browser import dashboard, tile
+from browser import dashboard, tile, without_token
 from conversation import tool
 from recordings import Session
 
@@ -51,11 +50,11 @@ def test_one_click_leads_from_the_overview_to_a_failed_call_and_its_reason(url, 
 
 def test_each_change_of_a_filter_is_one_step_of_history(url, visit):
     def check(query, calls, server):
-        expect(page).to_have_url(f"{url}/?{query}")
+        expect(page).to_have_url(f"{without_token(url)}?{query}")
         expect(tile(page, "Calls")).to_have_text(calls)
         expect(page.get_by_label("Server").locator(":checked")).to_have_text(server)
 
-    page = visit(url + "/?since=2023-11-13&until=2023-11-17")
+    page = visit(url + "&since=2023-11-13&until=2023-11-17")
     page.get_by_label("Time").select_option(label="Last hour")
     check("since=1h", "5", "All servers")
     page.get_by_label("Server").select_option(label="shop")
@@ -77,33 +76,33 @@ def test_one_date_takes_effect_at_once_and_a_typed_one_when_it_is_finished(url, 
     page.get_by_label("Last day").press_sequentially("11152023")
     page.keyboard.press("Enter")
     expect(tile(page, "Calls")).to_have_text("2")
-    expect(page).to_have_url(f"{url}/?since=2023-11-15&until=2023-11-16")
+    expect(page).to_have_url(f"{without_token(url)}?since=2023-11-15&until=2023-11-16")
 
 
 def test_a_bar_of_the_chart_leads_to_its_own_time(url, visit):
-    page = visit(url + "/?server=archive")
+    page = visit(url + "&server=archive")
     page.locator(".columns a[href]").first.click()
 
     expect(tile(page, "Calls")).to_have_text("5")
 
 
 def test_slowest_opens_the_slow_call(url, visit):
-    page = visit(url + "/?view=tools")
+    page = visit(url + "&view=tools")
     page.get_by_role("row").filter(has_text="restore").get_by_title("Open the slowest call").click()
 
     expect(page.locator(".card.call h2")).to_have_text("Step 3: restore")
 
 
 def test_a_chain_opens_by_the_start_of_its_id_after_since_has_moved_past_it(url, visit):
-    page = visit(url + "/?view=chains&tool=purge")
+    page = visit(url + "&view=chains&tool=purge")
     start = page.locator("a.id").inner_text()
-    page.goto(f"{url}/?view=chain&chain={start}&step=4&since=15m&server=shop")
+    page.goto(f"{url}&view=chain&chain={start}&step=4&since=15m&server=shop")
 
     expect(page.locator(".card.call h2")).to_have_text("Step 4: restore")
 
 
 def test_an_old_chain_leads_to_its_own_place_in_the_timeline(url, visit):
-    page = visit(url + "/?view=chains&tool=purge")
+    page = visit(url + "&view=chains&tool=purge")
     page.locator("a.id").click()
     page.get_by_text("This agent's timeline").click()
     expect(page.locator(".line")).to_have_count(5)
@@ -113,7 +112,7 @@ def test_an_old_chain_leads_to_its_own_place_in_the_timeline(url, visit):
 
 
 def test_times_are_in_one_zone_and_say_which_wherever_the_browser_is(url, visit):
-    page = visit(url + "/?view=timeline&agent=old&until=2023-11-15", timezone_id="America/New_York")
+    page = visit(url + "&view=timeline&agent=old&until=2023-11-15", timezone_id="America/New_York")
     expect(page.locator(".line time").first).to_have_text("21:00:00 JST")
     page.get_by_role("link", name="Overview").click()
 
@@ -134,17 +133,7 @@ def test_times_are_in_one_zone_and_say_which_wherever_the_browser_is(url, visit)
     ],
 )
 def test_a_bad_address_is_explained(url, query, advice):
-    answer = requests.get(f"{url}/?{query}")
+    answer = requests.get(f"{url}&{query}")
 
     assert answer.status_code == 400
     assert advice in answer.text
-
-
-def test_only_this_machine_is_served(url):
-    port = int(url.rpartition(":")[2])
-    sockets = (each for child in psutil.Process().children() for each in child.net_connections())
-
-    assert [each.laddr.ip for each in sockets if each.status == "LISTEN" and each.laddr.port == port] == ["127.0.0.1"]
-    for path in ("/", "/version", "/live.js"):
-        for headers in ({}, {"Host": f"rebound.example:{port}"}, {"Origin": "http://localhost:1"}):
-            assert requests.get(url + path, headers=headers).status_code == (403 if headers else 200)

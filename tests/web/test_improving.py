@@ -1,10 +1,5 @@
 """Error groups, a tool's advice, comparisons, tasks and real values."""
 
-import os
-import pwd
-import socket
-import subprocess
-import sys
 import time
 
 import pytest
@@ -13,7 +8,7 @@ from playwright.sync_api import expect
 from browser import dashboard, tile
 from conversation import tool
 from mcpsight.events import AUTH_REJECTED
-from programs import everything_in, invoke, program, recorded
+from programs import everything_in, invoke
 from recordings import Session
 from transcripts import ClaudeCode
 
@@ -52,7 +47,7 @@ def url(tmp_path_factory):
 
 
 def test_an_error_group_tells_its_cause_blame_and_exception_and_leads_to_each_call(url, visit):
-    page = visit(url + "/?view=errors")
+    page = visit(url + "&view=errors")
     raised = page.locator(".card.error").filter(has_text="Raised KeyError: 'index' at shop.search:run:41")
     expect(raised.locator(".badge.new")).to_be_visible()
     raised.get_by_text("Latest call").click()
@@ -79,7 +74,7 @@ def test_failed_reads_and_auth_refusals_are_shown_and_are_no_calls(url, visit):
 
 
 def test_a_tool_has_a_page_with_its_advice(url, visit):
-    page = visit(url + "/?view=tools")
+    page = visit(url + "&view=tools")
     expect(page.locator("section").filter(has_text="Listed, but")).to_contain_text("unused")
     page.get_by_role("link", name="stock").click()
 
@@ -91,7 +86,7 @@ def test_a_tool_has_a_page_with_its_advice(url, visit):
 
 
 def test_two_versions_or_periods_are_compared(url, visit):
-    page = visit(url + "/?view=compare&tool=search")
+    page = visit(url + "&view=compare&tool=search")
     expect(page.locator(".verdict")).to_have_text("1 regression")
     expect(page.get_by_role("heading", name="shop version 1.0 → version 1.1")).to_be_visible()
     expect(page.get_by_role("row").filter(has_text="worse")).to_contain_text("20ms → 900ms")
@@ -110,7 +105,7 @@ def test_a_task_spans_servers_and_its_values_are_read_only_when_asked_and_never_
     transcript.wait(100).prompt().call("later", {}).save()
     invoke("import", "--home", home)
     with dashboard(home) as url:
-        page = visit(url + "/?view=timeline")
+        page = visit(url + "&view=timeline")
         page.get_by_role("link", name="Task", exact=True).click()
         page.get_by_role("row").filter(has_text="git, notes").get_by_role("link").click()
         expect(page.locator(".line b")).to_have_text(["find", "commit"])
@@ -126,36 +121,3 @@ def test_a_task_spans_servers_and_its_values_are_read_only_when_asked_and_never_
         transcript.path.unlink()
         page.reload()
         expect(page.locator(".card.call")).to_contain_text("No transcript on this machine has this call")
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-def test_another_user_of_the_machine_gets_no_values(home, user, monkeypatch):
-    monkeypatch.setenv("SUDO_UID", str(pwd.getpwnam("nobody").pw_uid))  # So that this user gets the page itself.
-    ClaudeCode(user, start=NOW - 500).prompt().call("find", {"text": "zebra crossing"}).save()
-    invoke("import", "--home", home)
-    chain = recorded(home).ends().only["chain_id"]
-    with dashboard(home) as url, socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as ours:
-
-        def seen_by(name, *options):
-            command = [program("curl"), "-sS", "--noproxy", "*", *options, f"{url}/?view=chain&chain={chain}&values=1"]
-            return subprocess.run(command, user=name, capture_output=True, text=True, check=True).stdout
-
-        assert "zebra" in seen_by("root")
-        for options in ([], ["-H", f"X-Forwarded-For: 127.0.0.1:{ours.getsockname()[1]}"]):
-            page = seen_by("nobody", *options)
-            assert "zebra" not in page
-            assert f"mcpsight chains {chain} --values" in page
-
-
-@pytest.mark.skipif(os.geteuid() != 0 or sys.platform != "linux", reason="needs root, and Linux's table of connections")
-def test_another_user_of_the_machine_gets_no_page(home, user):
-    ClaudeCode(user, start=NOW - 500).prompt().call("find_zebra", {}).save()
-    invoke("import", "--home", home)
-    with dashboard(home) as url:
-
-        def seen_by(name):
-            command = [program("curl"), "-sS", "--noproxy", "*", f"{url}/?view=calls"]
-            return subprocess.run(command, user=name, capture_output=True, text=True, check=True).stdout
-
-        assert "find_zebra" in seen_by("root")
-        assert seen_by("nobody") == "This is another user's dashboard. Run `mcpsight ui` for your own."

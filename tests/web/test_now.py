@@ -30,14 +30,15 @@ def test_with_no_data_it_says_how_to_get_some_then_fills_by_itself_and_says_when
 
 def test_a_long_indexing_shows_its_progress(home, monkeypatch):
     monkeypatch.setattr(Source, "indexed", 0.4)
-    go_on, scope, sent = threading.Event(), {"type": "http", "method": "GET", "path": "/", "query_string": b""}, []
+    go_on, sent = threading.Event(), []
+    scope = {"type": "http", "method": "GET", "path": "/", "query_string": b"token=x", "server": ("127.0.0.1", 1)}
 
     async def send(message):
         sent.append(message)
 
     with Source(load_settings({})) as source:
         source.in_turn(go_on.wait)
-        asked = application(source)(
+        asked = application(source, "x")(
             scope | {"headers": [(b"host", b"localhost"), (b"accept", b"text/html")]}, None, send
         )
         with ThreadPoolExecutor() as elsewhere:  # The browser's driver has this thread's event loop.
@@ -53,7 +54,7 @@ def test_a_hanging_call_is_in_every_view_and_stops_being_open_when_it_ends(home,
     session.wait(600)
     session.save()
     with dashboard(home) as url:
-        page = visit(url + "/?since=15m")
+        page = visit(url + "&since=15m")
         page.locator("#open-now").get_by_role("link", name="export").click()
         expect(page.locator(".card.call")).to_contain_text("so far")
         expect(page.locator(".card.finding").first).to_contain_text("is still open")
@@ -85,7 +86,7 @@ def test_what_is_not_known_never_looks_like_health(home, visit):
     (home / "logs" / "torn.jsonl").write_text('{"v": 1, "times\n')
     with dashboard(home) as url:
         for view in ("overview", "errors", "findings", "compare"):
-            notice = visit(f"{url}/?view={view}").get_by_role("status")
+            notice = visit(f"{url}&view={view}").get_by_role("status")
             for lack in ("Missing 1,200 events of shop", "Skipped 1 line", "recorder of shop has been silent"):
                 expect(notice).to_contain_text(lack)
 

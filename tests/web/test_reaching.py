@@ -71,13 +71,13 @@ def through_every_page(page, links, pager=".pager"):
     ],
 )
 def test_the_pages_of_a_list_hold_each_row_once(url, visit, query, links, count):
-    found = through_every_page(visit(f"{url}/?{query}"), links)
+    found = through_every_page(visit(f"{url}&{query}"), links)
 
     assert len(found) == len(set(found)) == count
 
 
 def test_a_link_opens_its_step_in_a_long_chain(url, visit):
-    page = visit(url + "/?view=calls&server=busy")
+    page = visit(url + "&view=calls&server=busy")
     page.locator("td.lead a").first.click()
 
     expect(page.locator(".card.call h2")).to_have_text("Step 240: in_turn")
@@ -86,14 +86,14 @@ def test_a_link_opens_its_step_in_a_long_chain(url, visit):
 
 
 def test_a_call_in_no_chain_opens_too(url, visit):
-    page = visit(url + "/?view=calls&tool=by_hand")
+    page = visit(url + "&view=calls&tool=by_hand")
     page.locator("td.lead a").click()
 
     expect(page.locator(".card.call")).to_contain_text("no chain")
 
 
 def test_long_arguments_are_whole_with_their_line_breaks_and_emoji(url, visit):
-    page = visit(url + "/?view=calls&server=notes")
+    page = visit(url + "&view=calls&server=notes")
     page.locator("td.lead a").click()
     shown = page.locator(".card.call dd pre").inner_text()
 
@@ -102,7 +102,7 @@ def test_long_arguments_are_whole_with_their_line_breaks_and_emoji(url, visit):
 
 
 def test_every_rewrite_of_a_tool_shows_its_changed_words(url, visit):
-    page = visit(url + "/?view=findings&tool=read")
+    page = visit(url + "&view=findings&tool=read")
     expect(page.locator("ins")).to_have_text([" Send the keys first.", "one"])
     expect(page.locator("del")).to_have_text(["a"])
     page.get_by_text("All 2").click()

@@ -1,9 +1,13 @@
-"""Serves the local dashboard, to this machine only."""
+"""Serves the local dashboard, to whoever on this machine has the address that it prints."""
 
+import html
+import secrets
 import signal
+import tempfile
 import threading
 import webbrowser
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -13,6 +17,7 @@ import uvicorn
 from mcpsight.cli.listen import listen, listening_socket
 from mcpsight.cli.options import Problem, load_settings
 from mcpsight.cli.reading import tidy_on_term
+from mcpsight.views.web.access import TOKEN
 from mcpsight.views.web.app import application
 from mcpsight.views.web.rendering import compile_templates
 from mcpsight.views.web.source import Source
@@ -20,7 +25,7 @@ from mcpsight.views.web.source import Source
 _USUAL_PORT = 8501
 
 
-def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browser: bool) -> None:
+def open_dashboard(home: Path, port: int | None, view: Mapping[str, str | Sequence[str]], browser: bool) -> None:
     source = Source(load_settings({"home": str(home)}))
     try:
         listener = listen("--port", f"127.0.0.1:{port or _USUAL_PORT}")
@@ -28,22 +33,32 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str], browse
         if port:
             raise
         listener = listening_socket("127.0.0.1", 0)
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}/" + (f"?{urlencode(view)}" if view else "")
+    token = secrets.token_hex(16)
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}/?{urlencode({**view, TOKEN: token}, doseq=True)}"
     config = uvicorn.Config(
-        application(source),
-        log_level="error",
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,  # Else a header could name another user's connection as the visitor's.
-        timeout_graceful_shutdown=2,
+        application(source, token), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
     )
     server = uvicorn.Server(config)
-    with tidy_on_term(), listener, source:
+    with tidy_on_term(), listener, source, ExitStack() as stack:
         # uvicorn listens for Ctrl-C only once it runs, and one that came sooner would be lost.
         before = signal.signal(signal.SIGINT, server.handle_exit)
-        click.echo(f"The dashboard is at {address}\nCtrl-C ends it.", err=True)
+        click.echo(f"The dashboard is at {address}\nOnly this address opens it. Ctrl-C ends it.", err=True)
         if browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            with suppress(OSError):  # The printed address still works.
+                page = stack.enter_context(_redirect_page(address))
+                threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
         source.in_turn(compile_templates)
         server.run([listener])
         signal.signal(signal.SIGINT, before)
+
+
+@contextmanager
+def _redirect_page(address: str) -> Iterator[Path]:
+    """A private file that leads to `address`.
+
+    Other users can read a browser's command line, which therefore must not hold the token.
+    """
+    with tempfile.TemporaryDirectory(prefix="mcpsight-", ignore_cleanup_errors=True) as folder:
+        page, link = Path(folder, "open.html"), html.escape(address)
+        page.write_text(f'<meta http-equiv="refresh" content="0;url={link}"><a href="{link}">Open the dashboard</a>')
+        yield page

@@ -6,16 +6,16 @@ from functools import lru_cache, partial
 from importlib.resources import files
 
 from starlette.applications import Starlette
-from starlette.datastructures import Headers, QueryParams
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from mcpsight.log.files import ReadError
-from mcpsight.loopback import names_loopback
 from mcpsight.query.browsing import series
 from mcpsight.query.selection import Selection
+from mcpsight.views.web.access import TOKEN, guarded
 from mcpsight.views.web.address import Address, AddressError
 from mcpsight.views.web.blind_spots import blind_spots
 from mcpsight.views.web.filters import filters
@@ -23,7 +23,6 @@ from mcpsight.views.web.pages import calls, chains, compare, errors, events, fin
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 from mcpsight.views.web.rendering import render
 from mcpsight.views.web.source import Source
-from mcpsight.views.web.visitor import is_another_user, is_own_user
 
 _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "overview": {"overview": overview.show},
@@ -46,26 +45,24 @@ _HEADERS = {
         "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'self'; "
         "frame-ancestors 'none'"
     ),
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 _GLANCE_SECONDS = 0.2
 _PAGES_REMEMBERED = 16
 
 
-def application(source: Source) -> ASGIApp:
+def application(source: Source, token: str) -> ASGIApp:
     @lru_cache(_PAGES_REMEMBERED)
     def remembered(query: str, version: str) -> Response:
         """So that Back, and a second window, cost nothing while nothing changes."""
         return _answer(source, Address(QueryParams(query)), version)
 
     def page(request: Request) -> Response:
-        if is_another_user(request):
-            return PlainTextResponse("This is another user's dashboard. Run `mcpsight ui` for your own.", 403)
-        here = Address(request.query_params)
-        if "values" in here:  # They are looked up each time, and not even kept in memory.
-            drawn = partial(_answer, source, here, may_read_transcripts=is_own_user(request))
-        else:
-            drawn = partial(remembered, request.url.query)
+        query = QueryParams([pair for pair in request.query_params.multi_items() if pair[0] != TOKEN])
+        here = Address(query)
+        # Values are looked up each time, and not even kept in memory.
+        drawn = partial(_answer, source, here) if "values" in here else partial(remembered, str(query))
         answer = source.in_turn(lambda: drawn(source.version()))
         while "text/html" in request.headers.get("accept", "") and not wait([answer], _GLANCE_SECONDS).done:
             if (done := source.indexed) is not None:
@@ -81,10 +78,10 @@ def application(source: Source) -> ASGIApp:
         return Response(files(__package__).joinpath("static", name).read_bytes(), 200, _HEADERS, _FILES[name])
 
     routes = [Route("/", page), Route("/version", version), *(Route(f"/{name}", file) for name in _FILES)]
-    return _only_from_here(Starlette(routes=routes))
+    return guarded(Starlette(routes=routes), token)
 
 
-def _answer(source: Source, here: Address, version: str, may_read_transcripts: bool = False) -> Response:
+def _answer(source: Source, here: Address, version: str) -> Response:
     is_filtered = here.view not in _UNFILTERED
     frame: dict[str, object] = {"filters": filters(here, []) if is_filtered else None}
     try:
@@ -97,7 +94,7 @@ def _answer(source: Source, here: Address, version: str, may_read_transcripts: b
             if not (names or selection.since or selection.until):
                 return _framed(overview.welcome(source.settings), here, version, blind=blind_spots(recordings))
             frame["filters"] = filters(here, names)
-        view = _TABS[tab][here.view](Visit(here, recordings, source.settings, may_read_transcripts))
+        view = _TABS[tab][here.view](Visit(here, recordings, source.settings))
         frame["blind"] = blind_spots(recordings.narrowed(view.covers or selection))
     except MovedError as moved:
         return RedirectResponse(f"/{moved}", headers=_HEADERS)
@@ -115,16 +112,3 @@ def _framed(view: View, here: Address, version: str, status: int = 200, /, **fra
     frame = {"filters": None, "blind": None, "tabs": list(_TABS), "tab": _tab_of(here)} | frame
     html = render(view.template, title=view.title, here=here, version=version, **frame, **view.shown)
     return HTMLResponse(html, status, _HEADERS)
-
-
-def _only_from_here(app: ASGIApp) -> ASGIApp:
-    """Any web page can reach loopback, under its own name too."""
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        host = headers.get("host", "")
-        is_ours = names_loopback(host) and headers.get("origin", f"http://{host}") == f"http://{host}"
-        refusal = PlainTextResponse("Open the dashboard as localhost or 127.0.0.1.", 403)
-        await (app if is_ours else refusal)(scope, receive, send)
-
-    return guarded

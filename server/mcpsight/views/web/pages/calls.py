@@ -26,7 +26,6 @@ class Detail(NamedTuple):
     with_values: Call
     """With what the client's transcript adds, if that was asked for."""
     was_asked: bool
-    was_allowed: bool
 
 
 def show_list(visit: Visit) -> View:
@@ -61,6 +60,6 @@ def around(server: str, first: float, last: float) -> Selection:
 
 def detail(visit: Visit, step: Step) -> Detail:
     call, is_asked = copy.copy(step.call), "values" in visit.here
-    if is_asked and visit.may_read_transcripts:
+    if is_asked:
         add_values([call], visit.settings)
-    return Detail(step, call, is_asked, visit.may_read_transcripts)
+    return Detail(step, call, is_asked)

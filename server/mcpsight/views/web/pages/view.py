@@ -12,7 +12,6 @@ class Visit(NamedTuple):
     here: Address
     recordings: Recordings
     settings: Settings
-    may_read_transcripts: bool
 
 
 class View:

@@ -24,7 +24,9 @@ function replace(fresh) {
 }
 
 async function refresh() {
-  const version = await (await fetch("/version")).text();
+  const asked = await fetch("/version");
+  if (!asked.ok) throw new Error("The dashboard was started again, with another token.");
+  const version = await asked.text();
   if (version === main().dataset.version || isInUse()) return;
   const answer = await fetch(location.href, { headers: { Accept: "text/html" } });
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
@@ -76,5 +78,11 @@ if (!location.hash && performance.getEntriesByType("navigation")[0]?.type === "n
   const details = document.querySelector(".split .detail");
   const step = details && getComputedStyle(details).position === "sticky" && document.querySelector(".line.chosen");
   if (step && step.getBoundingClientRect().bottom > innerHeight) step.scrollIntoView({ block: "center" });
+}
+// The cookie has taken over, so the token stays out of bookmarks, screenshots and copied addresses.
+const address = new URL(location);
+if (address.searchParams.has("token")) {
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
 }
 setTimeout(poll, POLL_MS);
