@@ -16,7 +16,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from mcpsight.rules.logql import fields, stream
+from mcpsight.stack.logql import fields, stream
 
 from .panels import AnyPanel
 from .queries import LOKI, SERVER

@@ -1,6 +1,6 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from mcpsight.rules.logql import ENDED, FAILED, count, fields, stream
+from mcpsight.stack.logql import ENDED, FAILED, count, fields, stream
 
 from . import colours, columns, tables
 from .board import finish, frame, text_box

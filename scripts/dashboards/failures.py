@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import table
 
 from mcpsight.events import AUTH_REJECTED
-from mcpsight.rules.logql import WITH_CAUSE, count, fields, first_time, last_time, stream
+from mcpsight.stack.logql import WITH_CAUSE, count, fields, first_time, last_time, stream
 
 from . import colours, columns, tables
 from .panels import AnyPanel, bars

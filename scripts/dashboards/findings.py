@@ -1,7 +1,7 @@
 from grafana_foundation_sdk.builders import stat, table
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from mcpsight.rules.logql import BY_TOOL, count, fields
+from mcpsight.stack.logql import BY_TOOL, count, fields
 
 from . import colours, columns, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame

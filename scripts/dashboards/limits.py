@@ -7,8 +7,8 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from mcpsight.rules.figures import DAY_BEFORE
-from mcpsight.rules.logql import SERVERS_FAULT, WITH_CAUSE, count, labelled, number, quantile, span
 from mcpsight.settings import Settings, ToolSettings
+from mcpsight.stack.logql import SERVERS_FAULT, WITH_CAUSE, count, labelled, number, quantile, span
 
 from . import colours, columns, steps
 from .board import text_box

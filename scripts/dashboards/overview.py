@@ -1,7 +1,7 @@
 from grafana_foundation_sdk.builders import dashboard, stat
 from grafana_foundation_sdk.models.dashboard import Dashboard, DynamicConfigValue
 
-from mcpsight.rules.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, quantile, stream
+from mcpsight.stack.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, quantile, stream
 
 from . import colours, columns, failures, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes

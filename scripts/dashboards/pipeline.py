@@ -2,8 +2,8 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from mcpsight.rules import promql
-from mcpsight.rules.logql import count, fields, labelled, last_time, stream, total
+from mcpsight.stack import promql
+from mcpsight.stack.logql import count, fields, labelled, last_time, stream, total
 
 from . import colours, columns, tables
 from .board import BY_SERVER, finish, frame

@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models.common import DataSourceRef
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from mcpsight.model.calls import CALLERS_MISTAKES
-from mcpsight.rules.logql import ENDED, FAILED, WITH_CAUSE, count, fields, quantile, quoted, stream
+from mcpsight.stack.logql import ENDED, FAILED, WITH_CAUSE, count, fields, quantile, quoted, stream
 
 LOKI = DataSourceRef(type_val="loki", uid="loki")
 PROMETHEUS = DataSourceRef(type_val="prometheus", uid="prometheus")

@@ -3,7 +3,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from mcpsight.events import AUTH_REJECTED
 from mcpsight.model.calls import READS
-from mcpsight.rules.logql import any_of, count, fields, stream
+from mcpsight.stack.logql import any_of, count, fields, stream
 
 from . import colours, columns, failures, limits, tables
 from .board import ALL, BY_SERVER, finish, frame

@@ -1,6 +1,6 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from mcpsight.rules.logql import TIMED, count, fields, labelled, stream
+from mcpsight.stack.logql import TIMED, count, fields, labelled, stream
 
 from . import colours, columns, failures, limits, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes

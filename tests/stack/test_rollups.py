@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
+from mcpsight.backends.loki import HOUR, Loki
 from mcpsight.events import Moment
-from mcpsight.stack.loki import HOUR, Loki
 from mcpsight.stack.prometheus import Prometheus
 from mcpsight.stack.rollups import Rollups
 from stack.local import LocalStack, key

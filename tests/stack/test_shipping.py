@@ -8,9 +8,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mcpsight import events
-from mcpsight.rules.logql import server_label
-from mcpsight.stack.api import StackError
-from mcpsight.stack.loki import Loki
+from mcpsight.backends.api import ServiceError
+from mcpsight.backends.loki import Loki
+from mcpsight.stack.logql import server_label
 from mcpsight.stack.verify import Counts
 from stack.local import LocalStack, eventually, http, key
 from stack.traffic import DAY, Traffic, ended
@@ -176,7 +176,7 @@ def test_the_audit_agrees_with_loki_on_identical_lines_and_all_of_the_above(live
     def exact():
         try:
             return counts()
-        except StackError as error:
+        except ServiceError as error:
             raise AssertionError(error) from None
 
     unstored_repeats, shippers_heartbeat = 2, live.stored('event="heartbeat", server=""')

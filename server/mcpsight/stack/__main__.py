@@ -10,14 +10,14 @@ from pathlib import Path
 
 import click
 
+from mcpsight.backends.api import LoginError, Service, ServiceError
+from mcpsight.backends.loki import Loki
 from mcpsight.log.files import ReadError
 from mcpsight.settings import SettingsError
 from mcpsight.stack import prepare, rule_file, verify, verify_grafana
 from mcpsight.stack.alert_sink import AlertSink
-from mcpsight.stack.api import LoginError, Service, StackError
 from mcpsight.stack.audit import service
 from mcpsight.stack.audit.remote import RemoteLedger
-from mcpsight.stack.loki import Loki
 from mcpsight.stack.prometheus import Prometheus
 from mcpsight.stack.text import printable
 
@@ -26,7 +26,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except (StackError, SettingsError, ReadError, OSError) as error:
+        except (ServiceError, SettingsError, ReadError, OSError) as error:
             raise click.ClickException(printable(str(error))) from None
 
 
@@ -117,7 +117,7 @@ def _report(link: str, check: Callable[[], str], deadline: float) -> bool:
             passed, found = True, check()
         except LoginError as error:  # Grafana locks the account after five wrong passwords.
             passed, found, deadline = False, str(error), 0
-        except (StackError, SettingsError, ReadError) as error:
+        except (ServiceError, SettingsError, ReadError) as error:
             passed, found = False, str(error)
         except (LookupError, TypeError) as error:
             passed, found = False, f"An answer or file has an unknown form ({error!r}). Check the versions."

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mcpsight.stack.api import MatrixAnswer, Series, Service
+from mcpsight.backends.api import MatrixAnswer, Series, Service
 
 Labels = tuple[tuple[str, str], ...]
 """Sorted by name, and with no empty value."""

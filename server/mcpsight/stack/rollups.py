@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
+from mcpsight.backends.api import Series
+from mcpsight.backends.loki import DAY, HOUR, Loki, end_of
 from mcpsight.model.calls import CALLERS_MISTAKES
-from mcpsight.rules.logql import ENDED, FAILED, WITH_CAUSE, count, stream
-from mcpsight.stack.api import Series
-from mcpsight.stack.loki import DAY, HOUR, Loki, end_of
+from mcpsight.stack.logql import ENDED, FAILED, WITH_CAUSE, count, stream
 from mcpsight.stack.prometheus import Labels, Prometheus, Sample, labelled
 
 CALLS = "mcp_rollup_calls"

@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from mcpsight import rules
-from mcpsight.rules.logql import JOB, labelled, span
 from mcpsight.rules.rule import Detail, Rule
 from mcpsight.rules.scopes import Limit, Scope
 from mcpsight.settings import Settings, SettingsError, ToolSettings, read_config
+from mcpsight.stack.logql import JOB, labelled, span
 
 THRESHOLDS = Path("thresholds.toml")
 RULES = Path("provisioning/alerting/rules.yaml")

@@ -1,14 +1,14 @@
-"""Checks each link from the files to Prometheus. A check returns what it found, or raises StackError."""
+"""Checks each link from the files to Prometheus. A check returns what it found, or raises ServiceError."""
 
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from mcpsight.stack.api import Service, StackError, summarize
+from mcpsight.backends.api import Service, ServiceError, summarize
+from mcpsight.backends.loki import Loki
 from mcpsight.stack.audit.auditor import Recordings
 from mcpsight.stack.audit.ledger import LOCAL_HOST, LokiLedger
 from mcpsight.stack.audit.recording import recordings
-from mcpsight.stack.loki import Loki
 
 # Promtail looks for new files every 10 s.
 SHIPPING_SECONDS = 15
@@ -23,7 +23,7 @@ def listed(lines: Iterable[str]) -> str:
 
 def files(logs: Path) -> str:
     if not logs.is_dir():
-        raise StackError(f"{logs} is not a folder. Run this through scripts/verify, or pass --logs.")
+        raise ServiceError(f"{logs} is not a folder. Run this through scripts/verify, or pass --logs.")
     found = len(recordings(logs))
     return f"{found} found" if found else "none yet. If you have recorded, set MCPSIGHT_HOME in .env"
 
@@ -51,7 +51,7 @@ class Counts:
             if found.missing or found.extra
         ]
         if wrong:
-            raise StackError(
+            raise ServiceError(
                 f"Loki differs from the files:{listed(wrong)}"
                 "The audit mends this within 15 minutes. If it stays, see: docker compose logs audit"
             )
@@ -60,7 +60,7 @@ class Counts:
 
 
 def _fail(why: str) -> None:
-    raise StackError(why)
+    raise ServiceError(why)
 
 
 def targets(prometheus: Service) -> str:
@@ -72,5 +72,5 @@ def targets(prometheus: Service) -> str:
     ]
     problems += [f"{job}: no target" for job in JOBS if all(each["scrapePool"] != job for each in active)]
     if problems:
-        raise StackError(f"Prometheus cannot scrape:{listed(problems)}See `docker compose ps` and prometheus/targets/.")
+        raise ServiceError(f"Prometheus cannot scrape:{listed(problems)}See `docker compose ps` and prometheus/targets/.")
     return f"{len(active)} targets up"

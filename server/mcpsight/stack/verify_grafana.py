@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 from requests.auth import HTTPBasicAuth
 
+from mcpsight.backends.api import LoginError, Service, ServiceError, summarize
 from mcpsight.rules import RULES
 from mcpsight.stack import rule_file
-from mcpsight.stack.api import LoginError, Service, StackError, summarize
 from mcpsight.stack.verify import listed
 
 _RECEIVERS = "/apis/notifications.alerting.grafana.app/v1beta1/namespaces/default/receivers"
@@ -36,7 +36,7 @@ def _provisioned(folder: Path, name: str) -> Any:
     try:
         return yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
-        raise StackError(f"{path} cannot be read: {summarize(str(error))}") from None
+        raise ServiceError(f"{path} cannot be read: {summarize(str(error))}") from None
 
 
 def datasources(grafana: Service, folder: Path) -> str:
@@ -44,7 +44,7 @@ def datasources(grafana: Service, folder: Path) -> str:
     for uid in uids:
         health = grafana.json(f"/api/datasources/uid/{uid}/health")
         if health["status"] != "OK":
-            raise StackError(f"Grafana cannot query {uid}: {summarize(health['message'])}")
+            raise ServiceError(f"Grafana cannot query {uid}: {summarize(health['message'])}")
     return " and ".join(uids) + " answer"
 
 
@@ -52,7 +52,7 @@ def dashboards(grafana: Service, folder: Path) -> str:
     loaded = {found["uid"] for found in grafana.json("/api/search", type="dash-db")}
     paths = sorted((folder / "dashboards").glob("*.json"))
     if absent := [path.name for path in paths if _uid_in(path) not in loaded]:
-        raise StackError(f"Grafana has not loaded:{listed(absent)}See: docker compose logs grafana")
+        raise ServiceError(f"Grafana has not loaded:{listed(absent)}See: docker compose logs grafana")
     return f"{len(paths)} loaded"
 
 
@@ -68,7 +68,7 @@ def rules(grafana: Service, folder: Path) -> str:
     loaded = {rule["uid"]: rule for rule in grafana.json("/api/v1/provisioning/alert-rules")}
     stale = [rule.id for rule in RULES if rule.query(settings) not in _queries(loaded.get(rule.id))]
     if stale:
-        raise StackError(
+        raise ServiceError(
             f"Grafana lacks these rules, or has them with other thresholds:{listed(stale)}"
             f"Run: docker compose run --rm tools rules && {_RESTART}"
         )
@@ -76,7 +76,7 @@ def rules(grafana: Service, folder: Path) -> str:
     states = {state["name"]: state for group in groups for state in group["rules"]}
     problems = [f"{rule.id}: {why}" for rule in RULES if (why := _why_unwell(states.get(rule.title, {})))]
     if problems:
-        raise StackError(f"These rules cannot alert:{listed(problems)}See: docker compose logs grafana")
+        raise ServiceError(f"These rules cannot alert:{listed(problems)}See: docker compose logs grafana")
     firing = sum(states[rule.title]["state"] == "firing" for rule in RULES)
     return f"{len(RULES)} evaluated, {firing} firing"
 
@@ -102,7 +102,7 @@ def slack(grafana: Service, folder: Path) -> str:
     names = list(by_url.values())
     for name in names:
         if name not in receivers:
-            raise StackError(f"Grafana lacks the contact point {name}. Run: {_RESTART}")
+            raise ServiceError(f"Grafana lacks the contact point {name}. Run: {_RESTART}")
         alert = {
             "labels": {"alertname": "Test message"},
             "annotations": {"summary": f"scripts/verify reached the contact point {name}."},
@@ -111,5 +111,5 @@ def slack(grafana: Service, folder: Path) -> str:
         result = grafana.json(f"{_RECEIVERS}/{receivers[name]['metadata']['name']}/test", body=body)
         if result["status"] != "success":
             said = summarize(result.get("error", ""))
-            raise StackError(f"{name} failed: {said}. Check the webhook's URL in .env.")
+            raise ServiceError(f"{name} failed: {said}. Check the webhook's URL in .env.")
     return f"a test message went through {' and '.join(names)}"

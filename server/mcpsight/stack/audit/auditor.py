@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mcpsight.stack.api import NoAnswerError, Service, StackError
+from mcpsight.backends.api import NoAnswerError, Service, ServiceError
 from mcpsight.stack.audit import copies
 from mcpsight.stack.audit.heartbeat import Heartbeat
 from mcpsight.stack.audit.ledger import Ledger
@@ -97,7 +97,7 @@ class Auditor:
         for path, recording in self._recordings.by_path.items():
             try:
                 mended = recording.mend(pause=4 * self._heartbeat.interval)
-            except (StackError, OSError) as error:
+            except (ServiceError, OSError) as error:
                 self._say(f"{path} could not be mended, and will be tried again: {error}")
                 continue
             if mended.missing:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from mcpsight.backends.loki import HOUR, Loki, end_of
 from mcpsight.stack.audit.ledger import LOCAL_HOST, LokiLedger, Span
 from mcpsight.stack.audit.recording import Balance
 from mcpsight.stack.audit.tally import Total
-from mcpsight.stack.loki import HOUR, Loki, end_of
 
 
 class _Report(NamedTuple):

@@ -4,11 +4,11 @@ import time
 from pathlib import Path
 from typing import Literal
 
+from mcpsight.backends.loki import end_of
 from mcpsight.events import FORMAT, HeartbeatEvent, Moment, to_line
 from mcpsight.stack.audit import copies
 from mcpsight.stack.audit.ledger import Ledger, Span
 from mcpsight.stack.audit.tally import SLOT, Total
-from mcpsight.stack.loki import end_of
 
 
 class Heartbeat:

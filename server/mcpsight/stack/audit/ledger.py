@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple, Protocol
 
-from mcpsight.rules.logql import quoted, stream
+from mcpsight.backends.loki import NANOSECONDS, Loki, Row
 from mcpsight.stack.audit import copies
 from mcpsight.stack.audit.tally import SLOT, Total, fingerprint
-from mcpsight.stack.loki import NANOSECONDS, Loki, Row
+from mcpsight.stack.logql import quoted, stream
 
 LOCAL_HOST = "local"
 

@@ -6,11 +6,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from mcpsight.backends.loki import DAY, HOUR, end_of
 from mcpsight.log.files import recordings_in
 from mcpsight.stack.audit import copies
 from mcpsight.stack.audit.ledger import Ledger, Span
 from mcpsight.stack.audit.tally import SLOT, Expected, Tally, Total, fingerprint
-from mcpsight.stack.loki import DAY, HOUR, end_of
 
 
 class Balance(NamedTuple):

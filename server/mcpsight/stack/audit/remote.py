@@ -7,12 +7,12 @@ from typing import TypeVar
 import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from mcpsight.stack.api import Service, StackError
+from mcpsight.backends.api import Service, ServiceError
+from mcpsight.backends.loki import DAY, HOUR
 from mcpsight.stack.audit.central import Central, HostLedger
 from mcpsight.stack.audit.ledger import LOCAL_HOST, Inspection, Span, Status
 from mcpsight.stack.audit.recording import Balance
 from mcpsight.stack.audit.tally import Total
-from mcpsight.stack.loki import DAY, HOUR
 
 _PATH = "/audit/v1/"
 _HOST_HEADER = "Mcpsight-Host"
@@ -85,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
             answer = _answer(ledger, self.path.removeprefix(_PATH), body)
         except (ValueError, msgspec.DecodeError) as error:
             self._send(HTTPStatus.BAD_REQUEST, f"{error}.".encode())
-        except StackError:
+        except ServiceError:
             # Loki's own words could quote another host's data.
             self._send(HTTPStatus.SERVICE_UNAVAILABLE, b"The central Loki did not answer the audit's query.")
         else:

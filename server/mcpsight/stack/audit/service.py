@@ -9,14 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from mcpsight.backends.api import Service, ServiceError
+from mcpsight.backends.loki import Loki
 from mcpsight.log.files import ReadError
-from mcpsight.stack.api import Service, StackError
 from mcpsight.stack.audit.auditor import Auditor
 from mcpsight.stack.audit.central import Central, HostLedger
 from mcpsight.stack.audit.heartbeat import Heartbeat
 from mcpsight.stack.audit.ledger import LOCAL_HOST
 from mcpsight.stack.audit.remote import AuditServer, RemoteLedger
-from mcpsight.stack.loki import Loki
 from mcpsight.stack.prometheus import Prometheus
 from mcpsight.stack.rollups import Rollups
 from mcpsight.stack.text import printable
@@ -74,7 +74,7 @@ def _repeat(task: Callable[[], None], pause: float) -> None:
 def _attempt(task: Callable[[], None]) -> bool:
     try:
         task()
-    except (StackError, ReadError, OSError) as error:
+    except (ServiceError, ReadError, OSError) as error:
         _say(str(error))
     except Exception:  # A thread that ended would leave a service that looks healthy and does nothing.
         _say("This is a bug in mcpsight. Please report it.\n" + traceback.format_exc())

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from mcpsight.backends.api import ServiceError
+from mcpsight.backends.loki import end_of
 from mcpsight.log.files import READ_FAULTS, cannot_read, open_recording
-from mcpsight.stack.api import StackError
-from mcpsight.stack.loki import end_of
 
 SLOT = 15
 """Lines are compared in slots of this many seconds. A slot goes by its end."""
@@ -28,7 +28,7 @@ _is_event = re.compile(r"[a-z_]{1,32}").fullmatch
 _NOT_ASCII = bytes(range(128, 256))
 
 
-class UnreadableError(StackError):
+class UnreadableError(ServiceError):
     pass
 
 
