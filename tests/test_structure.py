@@ -11,7 +11,7 @@ PACKAGE = ROOT / "server" / "mcpsight"
 LAYERS = [
     {"events", "settings", "setting_values", "privacy", "wording", "loopback", "hashing", "signals"},
     {"log"},
-    {"record"},
+    {"record", "silences", "backends"},
     {"model"},
     {"importers"},
     {"query"},

@@ -258,6 +258,8 @@ class HeartbeatEvent(Event, tag="heartbeat", kw_only=True):
     tool_name: str | None = None
     slow_at: str | None = None
     """For `blocked_loop`, the tool and the line that hold the loop."""
+    host: str | None = None
+    """Never written: `watch --loki` takes it from the stream's label."""
 
 
 _encode = msgspec.json.Encoder().encode

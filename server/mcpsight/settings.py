@@ -168,8 +168,9 @@ def load(
     flags: Mapping[str, Any] | None = None,
     complain: Complain = refuse,
     environ: Mapping[str, str] = os.environ,
+    config: Path | None = None,
 ) -> Settings:
-    """Settings from all three sources.
+    """Settings from all three sources. `config` is read in place of the home's config.toml.
 
     A bad flag always raises. A bad variable or file goes to `complain`, and is passed over if that returns.
     """
@@ -183,7 +184,7 @@ def load(
             chosen |= _parsed(name, given[name], "--" + name.replace("_", "-"), refuse)
         elif environ.get(variable, "").strip():
             chosen |= _parsed(name, environ[variable], variable, complain)
-    return read_config(home / "config.toml", complain, chosen)
+    return msgspec.structs.replace(read_config(config or home / "config.toml", complain, chosen), home=home)
 
 
 def read_config(path: Path, complain: Complain = refuse, chosen: Mapping[str, Any] = {}) -> Settings:

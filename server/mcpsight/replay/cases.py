@@ -52,9 +52,7 @@ def load(path: Path) -> Case:
         if call.expect not in _EXPECTATIONS:
             raise ReplayError(f"{path}: call {number} must expect one of: {', '.join(_EXPECTATIONS)}.")
         if call.contains in ("", [], {}) or (isinstance(call.contains, list) and "" in call.contains):
-            raise ReplayError(
-                f"{path}: call {number} has an empty `contains`, which any result would pass. Fill it in."
-            )
+            raise ReplayError(f"{path}: call {number} has an empty `contains`, which any result passes. Fill it in.")
     return case
 
 
