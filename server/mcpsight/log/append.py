@@ -30,6 +30,8 @@ def stop_waiting_for_locks() -> None:
 def appender_for(settings: Settings, server: str, warn: Callable[[str], None]) -> "Appender":
     if settings.output == "file":
         return Appender(settings.home, server, warn)
+    if settings.output == "none":
+        return _NullAppender(settings.home, server, warn)
     return _StreamAppender(settings, server, warn)
 
 
@@ -46,7 +48,7 @@ class Appender:
         """The events that we wrote to that day's file, and its size after the last of them."""
 
     @property
-    def owes_a_gap(self) -> bool:
+    def has_unreported_loss(self) -> bool:
         return self._dropped > 0
 
     def append(self, events: list[Event]) -> None:
@@ -91,6 +93,11 @@ class Appender:
             self._deleted += self._written
         if day != self._day or size < self._size:
             self._day, self._written, self._size = day, 0, 0
+
+
+class _NullAppender(Appender):
+    def append(self, events: list[Event]) -> None:
+        pass
 
 
 class _StreamAppender(Appender):

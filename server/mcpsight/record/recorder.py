@@ -44,13 +44,12 @@ class Recorder:
         """`logs_only` is for a server whose traffic a wrapper records already."""
         name = recorded_name(name)
         capture = settings.for_tool(name, None).capture
-        privacy = Privacy(
-            capture, hash_key(settings.home, settings.hash_key), _known_secrets(command or [], environment, name)
-        )
+        privacy = Privacy(capture, hash_key_for(settings), _known_secrets(command or [], environment, name))
         self._events: list[Event] = []
         self.server = RecordedServer(name, settings, privacy, self._events.append)
         key = name if known_by_name else privacy.digest(ascii([command, _folder()]).encode())
-        self._history = History((lambda: nullcontext({})) if logs_only else partial(known_tools, settings.home, key))
+        keeps_tools = not logs_only and settings.output != "none"
+        self._history = History(partial(known_tools, settings.home, key) if keeps_tools else lambda: nullcontext({}))
         self._appender = appender_for(settings, name, warn)
         self._logs_only = logs_only
         self._listener = listener
@@ -59,9 +58,11 @@ class Recorder:
         self._next_tick = 0.0
 
     @property
-    def patience(self) -> float | None:
-        """How long to wait for traffic before calling `advance` and `flush`. For ever, when idle."""
-        return _TICK if self._busy else _RETRY_WRITING if self._appender.owes_a_gap else None
+    def poll_interval(self) -> float | None:
+        """How long to wait for traffic before calling `advance` and `flush`. None when idle."""
+        return _TICK if self._busy else _RETRY_WRITING if self._appender.has_unreported_loss else None
+
+    patience = poll_interval
 
     @property
     def open_calls(self) -> list[LiveCall]:
@@ -90,7 +91,7 @@ class Recorder:
         try:  # As `attempt` does, without its cost for each message.
             call = session.receive(sender, frame, at, exchange, traceparent)
         except Exception as fault:
-            self._own_up("Session.receive", fault)
+            self._report_bug("Session.receive", fault)
             call = None
         if session.is_busy:
             self._busy[session] = None
@@ -99,7 +100,7 @@ class Recorder:
         return call
 
     def advance(self, at: Moment) -> None:
-        """Time is the traffic's, not the clock's, so a recorder that lags sees no false hang."""
+        """Detectors use each message's timestamp, not the clock, so a recorder that lags sees no false hang."""
         if at.mono < self._next_tick:
             return
         self._next_tick = at.mono + _TICK / 2
@@ -108,7 +109,7 @@ class Recorder:
         self._busy = {session: None for session in self._busy if session.is_busy}
 
     def woke(self, waited: float) -> None:
-        """After a wait for traffic. One far beyond `patience` means that the machine slept, and the server with it."""
+        """After a wait for traffic. One far beyond `poll_interval` means that the machine slept, and the server with it."""
         if self._busy and waited > _ASLEEP_AFTER:
             for call in self.open_calls:
                 call.last_heard += waited
@@ -129,14 +130,14 @@ class Recorder:
         self.server.record(GapEvent(*self.server.stamp(at, session_id), dropped=dropped, reason=reason))
 
     def attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        """A bug of ours costs one step, and is owned up to."""
+        """A bug of ours costs one step, a warning and a gap."""
         try:
             return step(*arguments)
         except Exception as fault:
-            self._own_up(getattr(step, "__qualname__", "the recorder"), fault)
+            self._report_bug(getattr(step, "__qualname__", "the recorder"), fault)
             return None
 
-    def _own_up(self, where: str, fault: Exception) -> None:
+    def _report_bug(self, where: str, fault: Exception) -> None:
         _warn_of_bug(where, fault)
         self.gap(1, "a fault in the recorder", Moment.now())
 
@@ -149,6 +150,13 @@ class Recorder:
         if self._listener:
             for event in events:
                 self.attempt(self._listener, event)
+
+
+def hash_key_for(settings: Settings) -> bytes:
+    """With `output = "none"` nothing is created in the home, not even its key."""
+    if settings.output == "none":
+        return os.urandom(32)
+    return hash_key(settings.home, settings.hash_key)
 
 
 def _warn_of_bug(where: str, fault: Exception) -> None:

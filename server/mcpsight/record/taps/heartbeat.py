@@ -1,10 +1,9 @@
-"""When a long-lived recorder says that it is alive, so that its silence means that it was killed."""
+"""A long-lived recorder says at intervals whether its server can answer, so silence means that it was killed."""
 
 import os
-from collections.abc import Callable
-from typing import Literal
+from typing import NamedTuple
 
-from mcpsight.events import HeartbeatEvent, Moment
+from mcpsight.events import HeartbeatEvent, HeartbeatPhase, Moment
 from mcpsight.record.protocol.server import RecordedServer
 
 INTERVAL = 30.0
@@ -26,15 +25,28 @@ def new_instance() -> str:
     return os.urandom(6).hex()
 
 
+class Outage(NamedTuple):
+    """Why a server cannot answer."""
+
+    reason: str
+    since: float
+    """On the monotonic clock."""
+    tool_name: str | None = None
+    slow_at: str | None = None
+
+
 class Heartbeat:
-    def __init__(self, tap: str, instance: str, is_running: Callable[[], bool] = lambda: True) -> None:
-        self._tap, self._instance, self._is_running = tap, instance, is_running
+    """For the worker's thread only."""
+
+    def __init__(self, tap: str, instance: str) -> None:
+        self._tap, self._instance = tap, instance
         self._last: float | None = None
-        """None while stopped."""
-        self._has_run = self._owes_a_stop = False
+        """When the last one was written, on the wall clock. None while stopped, and 0 when one is due at once."""
+        self._has_run = self._needs_stop_event = False
+        self._outage: Outage | None = None
 
     @property
-    def patience(self) -> float | None:
+    def poll_interval(self) -> float | None:
         return None if self._last is None else min(_LOOK_EVERY, INTERVAL)
 
     def start(self, now: Moment) -> None:
@@ -43,18 +55,36 @@ class Heartbeat:
             self._last = now.wall if self._has_run else 0.0
             self._has_run = True
 
-    def is_due(self, now: Moment) -> bool:
-        return self._last is not None and abs(now.wall - self._last) >= INTERVAL and self._is_running()
+    def failing(self, outage: Outage) -> None:
+        """Repeating this keeps the outage's start, and causes no further event."""
+        if self._outage is None:
+            self._make_due()
+        self._outage = outage._replace(since=self._outage.since) if self._outage else outage
 
-    def beat(self, server: RecordedServer, now: Moment) -> None:
-        self._last, self._owes_a_stop = now.wall, True
-        self._record(server, "alive", now)
+    def alive(self) -> None:
+        if self._outage:
+            self._outage = None
+            self._make_due()
+
+    def beat_if_due(self, server: RecordedServer, now: Moment) -> None:
+        if self._last is None or abs(now.wall - self._last) < INTERVAL:
+            return
+        self._last, self._needs_stop_event = now.wall, True
+        event = self._event(server, "failing" if self._outage else "alive", now)
+        if self._outage:
+            event.reason, since, event.tool_name, event.slow_at = self._outage
+            event.duration_ms = round(max(0, now.mono - since) * 1000, 3)
+        server.record(event)
 
     def stop(self, server: RecordedServer) -> None:
-        if self._owes_a_stop:
-            self._record(server, "stopped", Moment.now())
-        self._last, self._owes_a_stop = None, False
+        if self._needs_stop_event:
+            server.record(self._event(server, "stopped", Moment.now()))
+        self._last, self._needs_stop_event, self._outage = None, False, None
 
-    def _record(self, server: RecordedServer, phase: Literal["alive", "stopped"], at: Moment) -> None:
+    def _make_due(self) -> None:
+        if self._last is not None:
+            self._last = 0.0
+
+    def _event(self, server: RecordedServer, phase: HeartbeatPhase, at: Moment) -> HeartbeatEvent:
         stamp = server.stamp(at, None)
-        server.record(HeartbeatEvent(*stamp, instance=self._instance, phase=phase, interval_s=INTERVAL, tap=self._tap))
+        return HeartbeatEvent(*stamp, instance=self._instance, phase=phase, interval_s=INTERVAL, tap=self._tap)

@@ -17,13 +17,13 @@ from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin, Session
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.heartbeat import Heartbeat
+from mcpsight.record.taps.heartbeat import Heartbeat, Outage
 from mcpsight.record.taps.worker import WORKER, Job
 
 AUTH_STATUSES = (401, 403)
 _IDLE_SECONDS = 1800
 _SWEEP_SECONDS = 60
-# Whoever is turned away is a stranger, so nothing that they made up is kept.
+# A rejected request may be anybody's, so a method that it made up is not kept.
 _STANDARD_METHOD = re.compile(
     r"initialize|ping|server/discover|notifications/(?:initialized|cancelled)|completion/complete|logging/setLevel"
     r"|(?:tools|prompts|resources|resources/templates|tasks|subscriptions)/(?:list|call|get|read|result|cancel|listen)"
@@ -31,7 +31,7 @@ _STANDARD_METHOD = re.compile(
 
 
 class Link:
-    """One conversation. Its recorder and session are the worker thread's alone."""
+    """One conversation. Only the worker's thread uses its recorder and session."""
 
     def __init__(self, transport: str) -> None:
         self.transport = transport
@@ -57,7 +57,7 @@ class ThreadedTap:
         self._recorders: dict[Hashable, Recorder] = {}
         self._links: dict[Link, None] = {}
         self._in_flight: Counter[tuple[str, str]] = Counter()
-        self._missed = self._missed_and_told = 0
+        self._missed = self._missed_reported = 0
         self._is_dropping = False
         self._next_sweep = 0.0
 
@@ -75,7 +75,7 @@ class ThreadedTap:
         self._missed += 1
         if not self._is_dropping:
             self._is_dropping = True
-            WORKER.submit(self, self._tell_of_missed)
+            WORKER.submit(self, self._report_missed)
 
     def start_heartbeat(self) -> None:
         self.submit(lambda: self._heartbeat.start(Moment.now()))
@@ -83,11 +83,18 @@ class ThreadedTap:
     def stop_heartbeat(self) -> None:
         self.submit(lambda: self._heartbeat.stop(self.recorder.server))
 
-    def own_up(self, messages: int) -> None:
+    def report_failing(self, reason: str, since: Moment) -> None:
+        """The server cannot answer. Heartbeats say so from now on."""
+        self.submit(partial(self._heartbeat.failing, Outage(reason, since.mono)))
+
+    def report_alive(self) -> None:
+        self.submit(self._heartbeat.alive)
+
+    def report_dropped(self, messages: int) -> None:
         """Bypasses the worker, which is stuck or too far behind."""
         server, reason = self.recorder.server, "the process ended before recording had caught up"
         gap = GapEvent(*server.stamp(Moment.now(), None), dropped=messages, reason=reason)
-        gap.dropped += self._missed - self._missed_and_told
+        gap.dropped += self._missed - self._missed_reported
         appender_for(server.settings, server.name, warn).append([gap])
 
     # On the worker's thread.
@@ -98,11 +105,14 @@ class ThreadedTap:
         raise NotImplementedError
 
     @property
+    def poll_interval(self) -> float | None:
+        return self.patience
+
+    @property
     def patience(self) -> float | None:
-        waits = [recorder.patience for recorder in self._recorders.values()]
-        return min(
-            filter(None, [*waits, self._heartbeat.patience, _SWEEP_SECONDS if self._links else None]), default=None
-        )
+        intervals = [recorder.poll_interval for recorder in self._recorders.values()]
+        intervals += self._heartbeat.poll_interval, _SWEEP_SECONDS if self._links else None
+        return min(filter(None, intervals), default=None)
 
     def session_of(self, link: Link, at: Moment) -> tuple[Recorder, Session]:
         if link.recorder is None or link.session is None or link not in self._links:
@@ -159,10 +169,10 @@ class ThreadedTap:
 
     def time_passed(self, now: Moment) -> None:
         self.attempt(partial(self.advance, now))
-        if self._missed != self._missed_and_told:
-            self.attempt(self._tell_of_missed)
-        if self._heartbeat.is_due(now):
-            self._heartbeat.beat(self.recorder.server, now)
+        if self._missed != self._missed_reported:
+            self.attempt(self._report_missed)
+        if self._heartbeat.poll_interval:
+            self._heartbeat.beat_if_due(self.recorder.server, now)
         if now.mono >= self._next_sweep:
             self._next_sweep = now.mono + _SWEEP_SECONDS
             self.attempt(partial(self._retire_idle, now))
@@ -177,13 +187,16 @@ class ThreadedTap:
         self._metrics.move_in_flight(self._in_flight, in_flight)
         self._in_flight = in_flight
 
+    def shut_down(self) -> None:
+        self.wind_up()
+
     def wind_up(self) -> None:
         """The process is ending, and with it every call that is still open."""
         for link in list(self._links):
             self.end(link, None, Moment.now())
-        if self._missed != self._missed_and_told:
-            self._tell_of_missed()
-        if self._heartbeat.patience:
+        if self._missed != self._missed_reported:
+            self._report_missed()
+        if self._heartbeat.poll_interval:
             self._heartbeat.stop(self.recorder.server)
 
     def _forget(self, link: Link) -> None:
@@ -192,9 +205,9 @@ class ThreadedTap:
     def _origin(self, link: Link) -> tuple[Recorder, Origin]:
         return self.recorder, Origin(os.urandom(8).hex(), self._kind, link.transport)
 
-    def _tell_of_missed(self) -> None:
-        told, self._missed_and_told = self._missed_and_told, self._missed
-        self.recorder.missed(self._missed_and_told - told, Moment.now())
+    def _report_missed(self) -> None:
+        reported, self._missed_reported = self._missed_reported, self._missed
+        self.recorder.missed(self._missed_reported - reported, Moment.now())
 
     def _retire_idle(self, now: Moment, idle_seconds: float | None = None) -> None:
         idle_since = now.mono - (_IDLE_SECONDS if idle_seconds is None else idle_seconds)

@@ -1,4 +1,4 @@
-"""The one thread on which a long-lived process records, behind a bounded queue that traffic never waits for."""
+"""The one thread on which a long-lived process records, behind a bounded queue."""
 
 import os
 import threading
@@ -15,12 +15,19 @@ from mcpsight.record.stderr import warn
 from mcpsight.record.taps.harmless import harmless
 
 LIMIT_BYTES = 256 * 1024 * 1024
-LINGER = 0.05
-"""Recording starts this long after the traffic, so that it runs in batches and not beside each message."""
+BATCH_DELAY = 0.05
+"""How long a job that nobody waits for stays queued, so that a burst is recorded in batches."""
 _JOB_OVERHEAD = 512
 _FLUSH_SECONDS = 0.1
 _TIME_TO_CATCH_UP = 1.0
 _TIME_FOR_A_LOCK = TIME_FOR_A_GAP = 0.3
+
+# A burst is traffic that runs this many messages ahead of this rate.
+_BURST_MESSAGES, _BURST_RATE = 128, 120.0
+_BURST_ENDS_AFTER = 0.1
+_SLOW_WRITE = 0.005
+# Work other than writing needs the interpreter's lock, so the server would have waited for it anyway.
+_LONGEST_WAIT = 0.25
 
 Job = Callable[[], object]
 
@@ -29,35 +36,41 @@ class WorkingTap(Protocol):
     """What the thread asks of each tap that gives it jobs."""
 
     @property
-    def patience(self) -> float | None:
-        """How soon it next needs `time_passed`. None if never."""
+    def poll_interval(self) -> float | None:
+        """How soon the tap next needs `time_passed`. None if never."""
 
     def attempt(self, job: Job) -> object: ...
     def woke(self, asleep: float) -> None: ...
     def time_passed(self, now: Moment) -> None: ...
     def flush(self) -> None: ...
-    def wind_up(self) -> None: ...
-    def own_up(self, messages: int) -> None: ...
+    def shut_down(self) -> None: ...
+    def report_dropped(self, messages: int) -> None: ...
 
 
 class Worker:
-    """It waits for no lock, since a signal handler may call it in the middle of another call."""
+    """The traffic's side takes no lock, since a signal handler may log in the middle of another call."""
 
     def __init__(self) -> None:
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._jobs: SimpleQueue[tuple[WorkingTap | None, Job, int]] = SimpleQueue()
         self._hurry: SimpleQueue[None] = SimpleQueue()
         self._started = threading.Lock()
         self._bytes_given = self._bytes_done = 0
         self._active: dict[WorkingTap, int] = {}
-        """The taps that have work or wait for a time, each with its messages that are read but not yet written."""
+        """The taps that have work or a timer, each with its count of messages that are read but not yet written."""
+        self._burst_level = self._last_message = 0.0
+        self._overdue: threading.Lock | None = None
+        """Of the last wait that timed out. It stays locked until the thread has caught up."""
+        self._writing_since: float | None = None
+        self._slow_writes = 0
+        """How many in a row."""
 
     # On the traffic's side.
 
     def submit(self, tap: WorkingTap | None, job: Job, size: int = 0) -> bool:
-        """False if it was dropped, as only a job with a size can be."""
+        """False if the job was dropped, as only a job with a size can be."""
         if size:
             if self._bytes_given - self._bytes_done >= LIMIT_BYTES:
                 return False
@@ -71,18 +84,50 @@ class Worker:
                 self._started.release()
         return True
 
+    def write_through(self) -> None:
+        """Call this between submitting a message and passing it on, so that a kill cannot lose it.
+
+        It blocks until the message is written. It returns at once in a burst, and while the disk is slow or stalled.
+        """
+        now = time.monotonic()
+        level = self._burst_level - (now - self._last_message) * _BURST_RATE
+        self._last_message = now
+        if level >= _BURST_MESSAGES:
+            self._burst_level = min(level + 1, _BURST_MESSAGES + _BURST_ENDS_AFTER * _BURST_RATE)
+            return
+        self._burst_level = max(0, level) + 1
+        if self._slow_writes > 1:
+            self._hurry.put(None)
+        else:
+            self.wait_briefly(until_written=True)
+
+    def wait_briefly(self, *, until_written: bool) -> None:
+        """Blocks until every job so far has run, unless the thread is held up."""
+        if self._overdue and self._overdue.locked():
+            return
+        done = threading.Lock()
+        done.acquire()
+        self._run_now(done.release, until_written)
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while not done.acquire(timeout=_SLOW_WRITE):
+            now, writing_since = time.monotonic(), self._writing_since
+            if now > deadline or (writing_since and now - writing_since > _SLOW_WRITE):
+                self._overdue = done
+                return
+
     def drain(self) -> threading.Event:
-        """Returns what will be set once all that was submitted so far is written."""
+        """Returns an event that is set once every job so far is written."""
         done = threading.Event()
-        self.after_writing(done.set)
+        self._run_now(done.set, after_writing=True)
         return done
 
-    def after_writing(self, then: Job) -> None:
+    def _run_now(self, job: Job, after_writing: bool) -> None:
         if not self._started.locked():
-            then()
+            job()
             return
-        for job in (self._flush, then):
-            self.submit(None, job)
+        if after_writing:
+            self._jobs.put((None, self._flush, 0))
+        self._jobs.put((None, job, 0))
         self._hurry.put(None)
 
     def catch_up(self) -> None:
@@ -90,21 +135,19 @@ class Worker:
         self.drain().wait(_TIME_TO_CATCH_UP)
 
     def finish(self, seconds: float = 5.0) -> None:
-        """For a process that is about to end: closes every conversation, and writes the backlog or owns up to it."""
-        if self._started.locked():
-            self.submit(None, self._wind_up)
-            self.write_backlog(seconds)
-
-    def write_backlog(self, seconds: float) -> None:
+        """For a process that is about to end: closes every session, and writes the backlog or a gap for it."""
+        if not self._started.locked():
+            return
+        self.submit(None, self._shut_down)
         done = self.drain()
         if not done.wait(_TIME_FOR_A_LOCK):
             stop_waiting_for_locks()
             if not done.wait(seconds - _TIME_FOR_A_LOCK):
-                self._give_up()
+                self._drop_backlog()
 
-    def _give_up(self) -> None:
+    def _drop_backlog(self) -> None:
         lost = Counter(self._active.copy())
-        self._active.update(dict.fromkeys(lost, 0))  # A signal may bring us here a second time.
+        self._active.update(dict.fromkeys(lost, 0))  # `finish` may be called again, by `atexit`.
         with suppress(Empty):
             while True:
                 tap, _, size = self._jobs.get_nowait()
@@ -117,7 +160,7 @@ class Worker:
 
         def write_gaps() -> None:
             for tap, count in (+lost).items():
-                tap.own_up(count)
+                tap.report_dropped(count)
 
         writer = threading.Thread(target=write_gaps, daemon=True)  # The disk may be what is stuck.
         with suppress(RuntimeError):
@@ -129,12 +172,12 @@ class Worker:
     def _work(self) -> None:
         while True:
             with harmless:
-                self._take_a_turn()
+                self._run_once()
 
-    def _take_a_turn(self) -> None:
+    def _run_once(self) -> None:
         before, cpu_before = time.monotonic(), time.process_time()
         first = self._wait_for_a_job()
-        # Every job from before this moment is in the batch, so afterwards all that was to be seen by then is seen.
+        # Every job from before `now` is in the batch, so the timers that run after it miss no reply.
         now, more = Moment.now(), self._jobs.qsize()
         # Inside a server, a tool that holds the interpreter's lock looks like sleep, but has used the CPU.
         asleep = now.mono - before - (time.process_time() - cpu_before)
@@ -145,13 +188,14 @@ class Worker:
         for tap in self._active:
             tap.time_passed(now)
         self._flush()
-        self._active = {tap: 0 for tap in self._active if tap.patience}
 
     def _wait_for_a_job(self) -> tuple[WorkingTap | None, Job, int] | None:
+        intervals = {tap: interval for tap in self._active if (interval := tap.poll_interval)}
+        self._active = dict.fromkeys(intervals, 0)
         first = None
         with suppress(Empty):
-            first = self._jobs.get(timeout=min(filter(None, (tap.patience for tap in self._active)), default=None))
-            self._hurry.get(timeout=LINGER)
+            first = self._jobs.get(timeout=min(intervals.values(), default=None))
+            self._hurry.get(timeout=BATCH_DELAY)
         return first
 
     def _run_batch(self, first: tuple[WorkingTap | None, Job, int], more: int) -> None:
@@ -172,15 +216,20 @@ class Worker:
                     tap, job, size = self._jobs.get_nowait()
 
     def _flush(self) -> None:
+        has_messages = any(self._active.values())
+        self._writing_since = started = time.monotonic()
         for tap in self._active:
             tap.flush()
             self._active[tap] = 0
+        self._writing_since = None
+        if has_messages:
+            self._slow_writes = self._slow_writes + 1 if time.monotonic() - started > _SLOW_WRITE else 0
 
-    def _wind_up(self) -> None:
+    def _shut_down(self) -> None:
         for tap in self._active:
-            tap.attempt(tap.wind_up)
+            tap.attempt(tap.shut_down)
 
 
 WORKER = Worker()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=WORKER._start_afresh)
+    os.register_at_fork(after_in_child=WORKER._reset)

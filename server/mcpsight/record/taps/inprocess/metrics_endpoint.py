@@ -20,7 +20,7 @@ from mcpsight.record.metrics_of_workers import WorkerMetrics, supervisor_pid, wa
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps.inprocess.courier import COURIER
 from mcpsight.record.taps.inprocess.notes import HasFellowWorkers
-from mcpsight.record.taps.worker import LINGER
+from mcpsight.record.taps.worker import BATCH_DELAY
 from mcpsight.settings import Settings
 
 
@@ -82,7 +82,7 @@ class MetricsEndpoint(Collector):
         if self._has_forked and not counts:  # gunicorn's master, with --preload.
             supervisor = os.getpid()
         if supervisor and self._settings:
-            time.sleep(3 * LINGER)  # For the others to share the calls that they have answered by now.
+            time.sleep(3 * BATCH_DELAY)  # For the others to share the calls that they have answered by now.
             try:
                 return WorkerMetrics(self._settings, supervisor).registry(port)
             except OSError as error:

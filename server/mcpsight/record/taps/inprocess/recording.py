@@ -37,7 +37,7 @@ class RecordingTap(ThreadedTap):
         self._requests = RecentRequests(self._open_calls)
         self._under_wrapper: Recorder | None = None
         self._first_whole_connection = 0
-        super().__init__(_KIND, metrics, Heartbeat(_KIND, self._recipe.instance, self._server_is_running))
+        super().__init__(_KIND, metrics, Heartbeat(_KIND, self._recipe.instance))
 
     # On the side that the notes come from.
 

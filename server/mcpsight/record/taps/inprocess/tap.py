@@ -178,7 +178,7 @@ class Tap:
     def _describe(self) -> None:
         self._recipe = self._recipe or pickle.dumps(notes.Recipe(self._name, self._settings))
         note = notes.Described(self.number, self._recipe, self._output(), self._has_heartbeat)
-        if note.output != "file":
+        if note.output in STREAMS:
             COURIER.lend(STREAMS[note.output])
         COURIER.standing[self.number] = note
         COURIER.send(note)
@@ -215,7 +215,7 @@ class Tap:
     def _output(self) -> Output:
         """Never a stream that carries the protocol, or that may yet."""
         wanted, process = self._settings.output, _process()
-        if wanted == "file" or (self._serves_http and not process.serves_stdio):
+        if wanted not in STREAMS or (self._serves_http and not process.serves_stdio):
             return wanted
         if process.serves_stdio and (wanted == "stdout" or process.stderr_is_stdout):
             if not process.stderr_is_stdout:
