@@ -15,7 +15,7 @@ from mcpsight.privacy.secrets import is_secret_name
 from mcpsight.record.detectors.drift import History
 from mcpsight.record.detectors.registry import AllDetectors
 from mcpsight.record.known_tools import known_tools
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.calls import Caller, LiveCall
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.server import RecordedServer
@@ -85,11 +85,13 @@ class Recorder:
         at: Moment,
         exchange: Hashable = None,
         traceparent: str | None = None,
+        *,
+        caller: Caller | None = None,
     ) -> LiveCall | None:
         if at.mono >= self._next_tick:
             self.advance(at)
         try:  # As `attempt` does, without its cost for each message.
-            call = session.receive(sender, frame, at, exchange, traceparent)
+            call = session.receive(sender, frame, at, exchange, traceparent, caller=caller)
         except Exception as fault:
             self._report_bug("Session.receive", fault)
             call = None

@@ -1,16 +1,17 @@
-"""Names who sent an HTTP request, from the headers that the `user_header` and `tenant_header` settings choose."""
+"""Names who sent an HTTP request, from its headers."""
 
 from collections.abc import Mapping
 
 from mcpsight.record.protocol.calls import Caller
+from mcpsight.record.protocol.identity import PROBE_CLIENT
 from mcpsight.settings import Settings
 
 
 def caller_from_headers(settings: Settings, headers: Mapping[str, str]) -> Caller | None:
     """`settings` are one server's. `headers` must find a name that is given in lower case."""
-    user = _value(headers, settings.user_header)
-    tenant = _value(headers, settings.tenant_header)
-    return Caller(user, tenant) if user or tenant else None
+    user, tenant = _value(headers, settings.user_header), _value(headers, settings.tenant_header)
+    is_probe = headers.get("user-agent", "").startswith(PROBE_CLIENT)
+    return Caller(user, tenant, is_probe=is_probe) if user or tenant or is_probe else None
 
 
 def _value(headers: Mapping[str, str], name: str | None) -> str | None:

@@ -33,8 +33,10 @@ _STANDARD_METHOD = re.compile(
 class Link:
     """One conversation. Only the worker's thread uses its recorder and session."""
 
-    def __init__(self, transport: str) -> None:
+    def __init__(self, transport: str, key: str | None = None) -> None:
         self.transport = transport
+        self.key = key
+        """Names the conversation in the same way in every worker and replica that has a part of it."""
         self.recorder: Recorder | None = None
         self.session: Session | None = None
         self.last_used = 0.0
@@ -46,9 +48,11 @@ class Link:
         self.closed = False
 
 
-def caller_key(params: Json, authorization: str | bytes | None, address: str | None) -> Hashable:
-    """Groups requests that come with no session: by chat, else by client; and by credentials and address."""
-    return hash((repr(conversation_key(params) or client_info(params).get("name")), authorization, address))
+def caller_key(params: Json, authorization: str | bytes | None, address: str | None, user: str | None = None) -> str:
+    """Groups requests that come with no session: by chat, else by client; and by credentials, address and user."""
+    return digest(
+        ascii((conversation_key(params) or client_info(params).get("name"), authorization, address, user)), 16
+    )
 
 
 class ThreadedTap:
@@ -203,7 +207,15 @@ class ThreadedTap:
         del self._links[link]
 
     def _origin(self, link: Link) -> tuple[Recorder, Origin]:
-        return self.recorder, Origin(os.urandom(8).hex(), self._kind, link.transport)
+        return self.recorder, self._origin_in(self.recorder, link)
+
+    def _origin_in(self, recorder: Recorder, link: Link) -> Origin:
+        unique = os.urandom(8).hex()
+        if link.key is None:
+            return Origin(unique, self._kind, link.transport)
+        keyed_hash = recorder.server.privacy.digest
+        session_id = keyed_hash(ascii((recorder.server.name, link.key)).encode())
+        return Origin(session_id, self._kind, link.transport, keyed_hash(ascii(link.key).encode()), unique)
 
     def _report_missed(self) -> None:
         reported, self._missed_reported = self._missed_reported, self._missed
