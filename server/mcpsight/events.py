@@ -119,6 +119,8 @@ class CallEvent(AboutCall, tag="call", kw_only=True):
     slow_in: str | None = None
     blocked_ms: float | None = None
     """How long it waited while another call held the event loop."""
+    tokens: int | None = None
+    """About how many tokens of the reply reach the model. Only for a reply of 2,000 bytes or more."""
     traced: bool = False
     """The server's own tracer has a span for it, under `trace_id`."""
     arguments: Any = None
@@ -162,6 +164,8 @@ class SessionEvent(Event, tag="session", kw_only=True):
     server_version: str | None = None
     protocol: str | None = None
     exit_code: int | None = None
+    process: str | None = None
+    """The recorder's machine, as a hash, and its process id."""
 
 
 class ToolEntry(msgspec.Struct):
