@@ -1,7 +1,8 @@
 """Writes a home of made-up recordings: .venv/bin/python scripts/made_up_month.py HOME [CALLS]
 
 It has much of all that a reader must sort out: releases, tool lists, short sessions, agents that use several servers,
-error groups, wrong arguments, retries, logged exceptions, findings, failed reads, heartbeats and gaps. It ends now.
+users, tenants, tags, error groups, wrong arguments, retries, logged exceptions, slow places, findings, failed reads,
+heartbeats and gaps. It ends now.
 """
 
 import math
@@ -23,6 +24,9 @@ from mcpsight.events import CallEvent, Event, FindingEvent, Moment, ToolEntry
 
 DAY = 86400
 SERVERS, TOOLS, ERRORS_OF_A_TOOL, RELEASES = 12, 25, 6, 10
+USERS, TENANTS = 10_000, 200
+_CLIENTS = ("claude-code", "cursor", "codex", "vscode")
+_SLOW_PLACES = (("httpx", "billing:fetch_rate:52"), ("sqlite3", "orders:save:17"))
 _USE = list(accumulate(1 / rank for rank in range(1, TOOLS + 1)))
 _SHAPES = [{"query": "string"}, {"query": "string", "limit": "integer"}, {"path": "string", "depth": "integer"}]
 _CAUSES = ("upstream", "not_found", "bad_request", "bug", "timeout", "denied")
@@ -34,6 +38,10 @@ class _Session:
         self.chance, self.now, self.release, self.agent = chance, now, release, agent
         self.number, self.id = chance.randrange(SERVERS), self._id(16)
         self.version = f"1.{release}.0"
+        user = int(USERS * chance.random() ** 2)
+        tags = {"env": "staging" if user % 10 == 9 else "prod", "region": ("eu", "us", "ap")[user % 3]}
+        self.caller = {"user": f"user_{user}", "tenant": f"tenant_{user % TENANTS}", "tags": tags}
+        self.caller["client"] = _CLIENTS[user % len(_CLIENTS)]
 
     def _id(self, digits: int) -> str:
         return self.chance.randbytes(digits // 2).hex()
@@ -46,7 +54,8 @@ class _Session:
         yield self._event(events.SessionEvent, phase="start", **about)
         # Every third server tells no version, so only its tool lists tell its releases apart.
         self.version = self.version if self.number % 3 else None
-        yield self._event(events.SessionEvent, phase="identity", client="agent", server_version=self.version, **about)
+        identity = {"client": self.caller["client"], "server_version": self.version}
+        yield self._event(events.SessionEvent, phase="identity", **identity, **about)
         if chance.random() < 0.2:
             hashes = [f"{self.release // (1 + n % 4):08x}{n:08x}" for n in range(TOOLS)]
             tools = [ToolEntry(f"tool_{n}", each, each, "0" * 16, 300 + 40 * n) for n, each in enumerate(hashes)]
@@ -58,6 +67,7 @@ class _Session:
             self.now += chance.uniform(31, 200)
         if chance.random() < 0.1:
             read = {"method": "resources/read", "sender": "client", "request_id": "0", "error_type": "protocol_error"}
+            read |= self.caller
             yield self._event(events.RpcEvent, outcome="protocol_error", is_error=True, cause="not_found", **read)
         if chance.random() < 0.001:
             yield self._event(events.GapEvent, dropped=chance.randint(1, 99), reason="overload")
@@ -72,6 +82,7 @@ class _Session:
             ids = {"tool_name": f"tool_{tool}", "request_id": str(step), "trace_id": trace, "span_id": self._id(16)}
             ids |= {"chain_id": trace[:16], "step": step, "agent_id": self.agent}
             call = ids | {"args_hash": self._id(32), "args_shape": _SHAPES[(tool + step // 9) % len(_SHAPES)]}
+            call |= self.caller
             yield self._event(CallEvent, direction="request", **call)
             if chance.random() < 0.00002:  # Its recorder was killed.
                 return
@@ -80,6 +91,8 @@ class _Session:
             self.now += took / 1000
             call |= {"duration_ms": took, "content_length": int(chance.lognormvariate(7, 1.2))}
             call |= {"server_version": self.version, "changed_arguments": ["query"] if is_retry else []}
+            if took >= 1000:
+                call["slow_in"], call["slow_at"] = _SLOW_PLACES[chance.random() < 0.2]
             failed = tool if chance.random() < 0.03 else None
             if failed is None:
                 yield self._event(CallEvent, direction="response", outcome="ok", is_error=False, **call)
@@ -91,16 +104,18 @@ class _Session:
         kind = min(self.chance.randrange(ERRORS_OF_A_TOOL) for _ in range(2))
         cause = _CAUSES[kind]
         why = {"error_type": "tool_error", "error_message": f"Request {self._id(8)} failed: {cause}", "cause": cause}
-        why |= {"blame": "caller" if kind in (1, 2) else "server", "error_group": f"{self.number:02}{tool:03}{kind:03}"}
+        why |= {"blame": "caller" if kind in (1, 2) else "server", "error_group": f"{self.number:04}{tool:04}{kind:04}"}
         if cause == "bad_request":
             why |= {"error_type": "invalid_arguments", "invalid_fields": {"query": "required, but missing"}}
         if cause == "bug":
             log = {"level": "error", "logger": "shop", "error_type": "KeyError", "error_message": "'warehouse'"}
+            why |= {"raised_at": "stock:lookup:41", "stack": [f"tools:tool_{tool}:12", "stock:lookup:41"]}
             yield self._event(events.LogEvent, **log, **ids)
         yield self._event(CallEvent, direction="error", outcome="tool_error", is_error=True, **why, **call)
         if self.chance.random() < 0.1:
             anomaly = self.chance.choice(["loop", "hung_call", "large_reply"])
-            yield self._event(FindingEvent, anomaly=anomaly, severity="warning", summary=f"A {anomaly}", **ids)
+            about = ids | self.caller
+            yield self._event(FindingEvent, anomaly=anomaly, severity="warning", summary=f"A {anomaly}", **about)
 
 
 def _write_day(logs: Path, end: float, days: float, calls: int, midnight: float) -> None:
