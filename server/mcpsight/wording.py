@@ -1,22 +1,87 @@
 """How counts, shares, times and sizes are written for people, the same in every view."""
 
+import math
 from datetime import datetime
+from urllib.parse import quote
 
 CUT_TO_FIT = "Its event was too long to record whole, so some fields are shortened."
+_WORDS = {
+    "unended": "no reply yet",
+    "unflagged_error": "error without isError",
+    "transport_error": "connection error",
+    "auth_rejected": "sign-in rejected",
+    "upstream": "upstream failure",
+    "hung_call_resolved": "hung call ended",
+    "blocked_loop": "blocked event loop",
+    "drift": "tool drift",
+    "violation": "protocol violation",
+}
 
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[:most] + "…"
 
 
+def in_words(value: str) -> str:
+    """An outcome, an error type, a cause or a kind of finding, in lower case. An exception's name stays as it is."""
+    return _WORDS.get(value) or (value.replace("_", " ") if value.islower() else value)
+
+
+def label(value: str) -> str:
+    """The same, to start a line or fill a cell."""
+    words = in_words(value)
+    return words[:1].upper() + words[1:] if value.islower() else words
+
+
+def error_title(reason: str | None, error_type: str) -> str:
+    """An error's own sentence, if it has one."""
+    return reason or label(error_type)
+
+
 def whose_failure(cause: str | None, blame: str | None) -> str:
-    whose = "the caller's" if blame == "caller" else "the server's"
-    return f"cause unknown, counted as {whose}" if cause in (None, "unknown") else f"{cause}, {whose}"
+    whose = "caller's mistake" if blame == "caller" else "server's fault"
+    return (
+        f"Cause unknown (counted as the {whose})" if cause in (None, "unknown") else f"{label(cause or '')} ({whose})"
+    )
 
 
 def raised(exception: str | None, place: str | None) -> str | None:
     """What the server's log says was raised, and where."""
     return " ".join(filter(None, ["Raised", exception, place and f"at {place}"])) if exception or place else None
+
+
+def slow_place(part: float, slow_in: str | None, slow_at: str) -> str:
+    """`part` is the share of a tool's slow calls that spent their time there."""
+    return f"{part:.0%} of slow calls {f'wait in {slow_in},' if slow_in else 'spend their time'} at {slow_at}"
+
+
+def waited_for_the_loop(blocked_ms: float) -> str:
+    return f"Waited up to {duration(blocked_ms)} while another call blocked the event loop, before we saw this call."
+
+
+def who_is_hit(users: int, tenants: int) -> str:
+    """Counts only, so it may be sent anywhere. Empty where the calls do not say who made them."""
+    return " in ".join(counted(count, noun) for count, noun in ((users, "user"), (tenants, "tenant")) if count)
+
+
+def error_rate(calls: int, server_errors: int, caller_errors: int) -> str:
+    """The server's error rate, with the callers' mistakes beside it."""
+    mistakes = f", {caller_errors:,} by callers' mistakes" if caller_errors else ""
+    return f"{server_errors:,} failed by the server's fault ({share(server_errors, calls)}){mistakes}"
+
+
+def availability(part: float) -> str:
+    """Rounded down, so that a single failure never shows as 100%."""
+    return f"{math.floor(round(part * 1e5, 6)) / 1e3:g}%"
+
+
+def budget(left: float) -> str:
+    return f"{left:.0%} of the error budget left" if left >= 0 else f"error budget overspent by {-left:.0%}"
+
+
+def trace_link(trace_url: str | None, trace_id: str | None) -> str | None:
+    """`trace_url` is the setting. The id comes from a stranger, so it is quoted."""
+    return trace_url.replace("{trace_id}", quote(trace_id, safe="")) if trace_url and trace_id else None
 
 
 def advice_to_set_is_error(count: int) -> str:

@@ -200,7 +200,7 @@ def test_an_id_that_fits_none_or_several_gets_one_line(shop):
         shop.calls(1).wait(60)
     firsts = [row["chain_id"][0] for row in shop.save().events.ends()]
 
-    for prefix, advice in (("x'%", "no chain's id"), (max(firsts, key=firsts.count), "Give more of the id")):
+    for prefix, advice in (("x'%", "no chain, call"), (max(firsts, key=firsts.count), "Give more of the id")):
         done = invoke("chains", prefix)
         assert (done.exit_code, done.stderr.count("\n"), advice in done.stderr) == (2, 1, True)
 

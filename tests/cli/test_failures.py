@@ -36,8 +36,8 @@ def test_failures_are_grouped_by_cause_blame_and_message(home):
         (2, "not_found", "caller"),
         (1, "upstream", "server"),
     ]
-    assert "not_found, the caller's" in shown("report")
-    assert "upstream, the server's" in shown("chains", session.chain_id)
+    assert "Not found (caller's mistake)" in shown("report")
+    assert "Upstream failure (server's fault)" in shown("chains", session.chain_id)
 
 
 def test_an_older_failure_has_a_blame_too(home):

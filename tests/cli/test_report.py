@@ -204,7 +204,7 @@ def test_with_nothing_recorded_it_says_how_to_record():
     ("arguments", "advice"),
     [
         (["nowhere.jsonl"], "No such file"),
-        (["--since", "yesterday"], "such as 15m"),
+        (["--since", "last week"], "such as 15m"),
         (["--since", "1h", "--until", "2h"], "earlier than"),
     ],
 )

@@ -9,6 +9,7 @@ import click
 
 from mcpsight.cli import reading
 from mcpsight.cli.options import Problem, load_settings, require_mcp_2, setting_options
+from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
 from mcpsight.wording import counted
 
@@ -153,7 +154,7 @@ def ui(port: int | None, no_browser: bool, **options: Any) -> None:
     """Open the local dashboard."""
     from mcpsight.cli.dashboard import open_dashboard
 
-    view = {name: options[name] for name in ("since", "until", "server", "tool") if options[name]}
+    view = {name: options[name] for name in Selection._fields if options[name]}
     reading.take_selection(options)
     settings = load_settings(options)
     reading.files_of([], settings, options)

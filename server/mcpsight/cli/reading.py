@@ -34,17 +34,26 @@ paths = click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
 
 
 def filters(command: Command) -> Command:
-    since = "An age, such as 15m or 7d, or a local time, such as 2026-03-01T09:00."
-    command = click.option("--tool", metavar="NAME", help="Only this tool.")(command)
-    command = click.option("--server", metavar="NAME", help="Only this server.")(command)
-    command = click.option("--until", metavar="WHEN", help="The same, for the end.")(command)
-    return click.option("--since", metavar="WHEN", help=since)(command)
+    since = "An age, such as 15m or 7d, or a local time, such as 08:38, yesterday or 2026-03-01T09:00."
+    options = [
+        click.option("--since", metavar="WHEN", help=since),
+        click.option("--until", metavar="WHEN", help="The same, for the end."),
+        click.option("--server", metavar="NAME", help="Only this server."),
+        click.option("--tool", metavar="NAME", help="Only this tool."),
+        click.option("--user", metavar="NAME", help="Only this user. A name matches its hash too."),
+        click.option("--tenant", metavar="NAME", help="Only this tenant."),
+        click.option("--client", metavar="NAME", help="Only this client, such as claude-code."),
+        click.option("--tag", metavar="K=V", multiple=True, help="Only calls with this tag. It can be repeated."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def take_selection(options: dict[str, Any]) -> Selection:
     """Removes the filters from a command's options, which leaves its settings."""
     try:
-        return Selection.parse(**{name: options.pop(name) for name in Selection._fields}, prefix="--")
+        return Selection.parse(**{name: options.pop(name, None) for name in Selection._fields}, prefix="--")
     except ValueError as problem:
         raise Problem(problem) from None
 

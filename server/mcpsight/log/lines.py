@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 import msgspec
 
 from mcpsight import events
-from mcpsight.events import FORMAT, CallEvent, Event
+from mcpsight.events import FORMAT, CallEvent, Cause, Event, RpcEvent
 
 
 class UnknownEvent(Event, tag="unknown", kw_only=True):
@@ -20,7 +20,7 @@ class UnknownEvent(Event, tag="unknown", kw_only=True):
 
 _Known = (
     CallEvent
-    | events.RpcEvent
+    | RpcEvent
     | events.NotificationEvent
     | events.SessionEvent
     | events.ToolsEvent
@@ -33,6 +33,8 @@ _Known = (
 )
 _decode = msgspec.json.Decoder(_Known).decode
 KINDS = {kind.__struct_config__.tag: (kind, msgspec.structs.fields(kind)) for kind in get_args(_Known)}
+CALLERS_MISTAKES: dict[str, Cause] = {"invalid_arguments": "bad_request", "unknown_tool": "not_found"}
+"""The error types that are always the caller's fault, each with its cause."""
 MAX_DURATION_MS = 1e15
 _MAX_BYTES = 10**15
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -86,7 +88,18 @@ def _complete(some: list[Event]) -> bool:
                 event.duration_ms = None
             if event.content_length is not None and not 0 <= event.content_length <= _MAX_BYTES:
                 event.content_length = None
+            if event.is_error:
+                _explain(event)
+        elif type(event) is RpcEvent and event.is_error:
+            _explain(event)
     return True
+
+
+def _explain(failure: CallEvent | RpcEvent) -> None:
+    """Gives a cause and a blame to a failure that was recorded before those fields existed."""
+    mistake = CALLERS_MISTAKES.get(failure.error_type or "")
+    failure.blame = "caller" if failure.blame == "caller" or (mistake and not failure.blame) else "server"
+    failure.cause = failure.cause or mistake or "unknown"
 
 
 def _mended(fields: Any) -> Event:

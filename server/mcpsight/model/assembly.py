@@ -5,13 +5,14 @@ from collections.abc import Hashable, Iterable
 
 import msgspec
 
-from mcpsight.events import CallEvent, DiagnosisEvent, Event, FindingEvent, RpcEvent
+from mcpsight.events import CallEvent, DiagnosisEvent, Event, FindingEvent, RpcEvent, SessionEvent
 from mcpsight.log.lines import TimedEvent
 from mcpsight.model.calls import UNENDED, Call, call_of, request_of
 from mcpsight.model.findings import Finding, finding_of
 
 REMEMBERED = 200_000
 """A follower knows a line again for at least this many calls. Open calls have the same bound."""
+_REMEMBERED_SESSIONS = 10_000
 CallKey = tuple[str, str | None, str | None]
 
 
@@ -27,6 +28,8 @@ class Assembler:
         self._open: dict[CallKey, tuple[float, CallEvent]] = {}
         self._seen: set[int] = set()
         self._seen_before: set[int] = set()
+        self._clients: dict[str | None, str] = {}
+        """By session. Before 0.3, only a session's own events named its client."""
 
     def see(self, time: float, event: Event) -> Call | Finding | Event | None:
         """A Call for the end of a call or of a request that counts, a Finding for a finding, or any other event itself.
@@ -35,6 +38,8 @@ class Assembler:
         """
         if type(event) is CallEvent:
             key = key_of(event)
+            if event.client is None:
+                event.client = self._clients.get(event.session_id)
             if event.direction == "request":
                 self._open[key] = time, event
                 if len(self._open) > 2 * REMEMBERED:
@@ -47,6 +52,10 @@ class Assembler:
             return call_of(time, event, started[0] if started else None)
         if self._is_repeat(msgspec.json.encode(event)):
             return None
+        if isinstance(event, SessionEvent) and event.client and event.session_id:
+            self._clients[event.session_id] = event.client
+            if len(self._clients) > 2 * _REMEMBERED_SESSIONS:
+                self._clients = dict(list(self._clients.items())[_REMEMBERED_SESSIONS:])
         if isinstance(event, RpcEvent):
             return request_of(time, event) or event
         return finding_of(time, event) if isinstance(event, FindingEvent) else event

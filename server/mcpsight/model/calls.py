@@ -7,12 +7,11 @@ import msgspec
 from msgspec.structs import astuple
 
 from mcpsight.events import AUTH_REJECTED, OTHER_TOOL, CallEvent, RpcEvent
+from mcpsight.log.lines import CALLERS_MISTAKES as CALLERS_MISTAKES
 
 UNENDED = "unended"
 """The outcome of a call with no end event: it is still running, or its recorder was killed."""
 READS = ("resources/read", "prompts/get")
-CALLERS_MISTAKES = {"invalid_arguments": "bad_request", "unknown_tool": "not_found"}
-"""Each error type, with its cause."""
 _METHOD_NOT_FOUND = -32601
 
 
@@ -124,8 +123,6 @@ def call_of(time: float, event: CallEvent, started: float | None = None) -> Call
     call = Call(start, time, started is None, None, *_pick_shared(astuple(event)))
     if event.direction == "request":
         call.outcome, call.is_error, call.duration_ms, call.content_length = UNENDED, False, None, None
-    elif call.is_error:
-        _explain(call)
     return call
 
 
@@ -136,17 +133,8 @@ def request_of(time: float, event: RpcEvent) -> Call | None:
     if event.source == "replay" or not (failed or event.method in READS):
         return None
     shared = {name: getattr(event, name) for name in event.__struct_fields__ if name in Call.__struct_fields__}
-    request = Call(_start(time, event.duration_ms), time, True, **shared)
-    if request.is_error:
-        _explain(request)
-    return request
+    return Call(_start(time, event.duration_ms), time, True, **shared)
 
 
 def _start(end: float, duration_ms: float | None) -> float:
     return end - (duration_ms or 0) / 1000
-
-
-def _explain(failure: Call) -> None:
-    is_mistake = failure.error_type in CALLERS_MISTAKES
-    failure.blame = "caller" if failure.blame == "caller" or (is_mistake and not failure.blame) else "server"
-    failure.cause = failure.cause or CALLERS_MISTAKES.get(failure.error_type or "", "unknown")

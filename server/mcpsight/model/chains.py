@@ -5,9 +5,9 @@ from collections import defaultdict
 import msgspec
 
 from mcpsight.events import GapEvent, LogEvent
-from mcpsight.log.lines import TimedEvent
+from mcpsight.log.lines import CALLERS_MISTAKES, TimedEvent
 from mcpsight.model.assembly import Assembly
-from mcpsight.model.calls import CALLERS_MISTAKES, UNENDED, Call
+from mcpsight.model.calls import UNENDED, Call
 from mcpsight.model.findings import NEARBY_SECONDS, Finding, FindingsByChain
 
 # Two clocks time a call, and may differ by this much.
@@ -86,9 +86,11 @@ class Chain(msgspec.Struct):
 
 class Task(msgspec.Struct):
     task_id: str
-    """An agent's id, or the id that a client gave to one of its user's turns."""
+    """An agent's id, a trace's, or the id that a client gave to one of its user's turns."""
     chains: list[Chain]
     """In order of their starts. There is at least one."""
+    kind: str = "task"
+    """Which of those three it is."""
 
     @property
     def steps(self) -> list[Step]:

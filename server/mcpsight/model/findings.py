@@ -45,6 +45,14 @@ class Finding(msgspec.Struct):
     added: list[str] = []
     removed: list[str] = []
     changed: list[str] = []
+    trace_id: str | None = None
+    method: str | None = None
+    slow_at: str | None = None
+    slow_in: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    client: str | None = None
+    tags: dict[str, str] | None = None
     history: bool = False
     truncated: bool = False
     diagnosis: Diagnosis | None = None

@@ -11,7 +11,6 @@ from mcpsight.model.documents import timestamp
 from mcpsight.model.findings import NEARBY_SECONDS, FindingsByChain
 from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
-from mcpsight.query.selection import period_around
 
 _NEEDED = """chain_id, step, server, session_id, agent_id, tool_name, span_id, request_id, method,
     started, time, duration_ms, start_is_inferred, outcome, is_error, error_type, cause"""
@@ -61,16 +60,8 @@ def chain_list(recordings: Recordings, failed: bool = False, limit: int | None =
     if limit is None:
         return _summaries(recordings, f"chain_id IN ({chosen})")
     newest = f"{chosen} GROUP BY chain_id ORDER BY max(time) DESC, chain_id LIMIT {limit}"
-    found = _lately(recordings).tuples(newest)
+    found = recordings.lately().tuples(newest)
     return summaries(recordings, (name for (name,) in (found if len(found) == limit else recordings.tuples(newest))))
-
-
-def _lately(recordings: Recordings) -> Recordings:
-    """The newest two parts of the index, which nearly always have enough for a page."""
-    start = min(sorted(first for first, _ in recordings.stretches())[-2:], default=0)
-    since = period_around(start, start).since
-    is_later = since and since.timestamp() > recordings.selection.span[0]
-    return recordings.narrowed(recordings.selection._replace(since=since)) if is_later else recordings
 
 
 def summaries(recordings: Recordings, ids: Iterable[str]) -> list[ChainSummary]:

@@ -8,19 +8,18 @@ from mcpsight.model.assembly import Assembly, assemble
 from mcpsight.model.calls import Call
 from mcpsight.model.chains import Chain, Task, add_surroundings, chain_in, chains_of
 from mcpsight.model.findings import NEARBY_SECONDS
-from mcpsight.query import events, sql
+from mcpsight.query import events, ids, sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
 
 MOST_STEPS = 100_000
 # Another server's call may end, and a diagnosis come, well after a chain's last step.
 _AFTERMATH_SECONDS = 600
-_TASK_IDS = ("task_id", "agent_id")
 
 
-def with_ids(recordings: Recordings, ids: Collection[str]) -> list[Chain]:
+def with_ids(recordings: Recordings, chain_ids: Collection[str]) -> list[Chain]:
     """Whole, whatever is selected, but without their `other_calls`."""
-    return chains_of(_assembled(recordings, recordings.calls_where(f"chain_id IN {sql.texts(ids)}")))
+    return chains_of(_assembled(recordings, recordings.calls_where(f"chain_id IN {sql.texts(chain_ids)}")))
 
 
 def _assembled(recordings: Recordings, calls: list[Call]) -> Assembly:
@@ -38,34 +37,10 @@ def _assembled(recordings: Recordings, calls: list[Call]) -> Assembly:
     return assemble(nearby, calls)
 
 
-def find(recordings: Recordings, prefix: str) -> Chain | Task:
-    """The chain, or else the task or agent, whose id starts so; or else the chain of the call whose span does."""
-    prefix = prefix.strip()
-    matches = _matches(recordings, "chain_id", prefix)
-    if not any(found.lower() == prefix.lower() for _, found in matches) and (not matches or len(prefix) > 8):
-        matches += [match for column in _TASK_IDS for match in _matches(recordings, column, prefix)]
-    matches = matches or _matches(recordings, "span_id", prefix)
-    if not matches:
-        raise ReadError(f"no chain's id starts with {prefix[:64]}, nor any agent's. List them with: mcpsight chains")
-    exact = [match for match in matches if match[1].lower() == prefix.lower()]
-    if matches[1:] and not exact:
-        some = ", ".join(found[:64] for _, found in matches[:5])
-        raise ReadError(f"several ids start with {prefix[:64]}, such as {some}. Give more of the id.")
-    column, found = (exact or matches)[0]
-    if column in _TASK_IDS:
-        return task(recordings, found, column)
-    if column == "span_id":
-        found = next((call.chain_id or "" for call in recordings.calls_where(f"span_id = {sql.text(found)}")), "")
-    return chain(recordings, found)
-
-
-def _matches(recordings: Recordings, column: str, prefix: str) -> list[tuple[str, str]]:
-    wanted = f"lower({sql.text(prefix)})"
-    found = recordings.tuples(f"""
-        SELECT {column} FROM {{begun}} WHERE starts_with(lower({column}), {wanted})
-        GROUP BY {column} ORDER BY lower({column}) <> {wanted}, max(time) DESC LIMIT 6
-    """)
-    return [(column, each) for (each,) in found]
+def find(recordings: Recordings, text: str) -> Chain | Task:
+    """The work that an id, or its start, names. Raises ReadError if there is none."""
+    found = ids.resolve(recordings, text)
+    return chain(recordings, found.chain_id) if found.chain_id else task(recordings, found.id, found.kind)
 
 
 def chain(recordings: Recordings, chain_id: str) -> Chain:
@@ -82,14 +57,14 @@ def chain(recordings: Recordings, chain_id: str) -> Chain:
     raise ReadError("that call is in no chain, or its lines were deleted just now.")
 
 
-def task(recordings: Recordings, task_id: str, column: str = "agent_id") -> Task:
+def task(recordings: Recordings, task_id: str, kind: ids.Kind = "agent") -> Task:
     since, until = recordings.selection.span
     during = f"time >= {sql.number(since)} AND time < {sql.number(until)}"
-    calls = _at_most(recordings, f"{column} = {sql.text(task_id)} AND {during}", "task")
+    calls = _at_most(recordings, f"{ids.ID_OF[kind]} = {sql.text(task_id)} AND {during}", kind)
     if chains := chains_of(_assembled(recordings, calls)):
         _add_surroundings(recordings, chains)
-        return Task(task_id, chains)
-    raise ReadError("that task's calls are in no chain.")
+        return Task(task_id, chains, kind)
+    raise ReadError("the calls with that id are in no chain. List them with: mcpsight calls")
 
 
 def _add_surroundings(recordings: Recordings, chains: list[Chain]) -> None:

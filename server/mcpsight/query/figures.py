@@ -9,6 +9,9 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
 
 _OUTLIER = 10
+_SLOW_PLACES = summed(
+    f"SELECT {TOOL}, slow_at, slow_in, count(*) AS calls FROM {{calls}} WHERE slow_at IS NOT NULL GROUP BY ALL"
+)
 # A start with no end may only be a second copy of a line. Then a finished call has the same `started`.
 _LONE_STARTS = summed(f"""
     SELECT {TOOL}, time, span_id, request_id FROM {{unpaired}} AS start
@@ -22,6 +25,9 @@ UNENDED_STARTS = f"(FROM {_LONE_STARTS} AS start ANTI JOIN {{every_unusual}} AS 
 class Totals(msgspec.Struct):
     calls: int
     errors: int
+    server_errors: int
+    caller_errors: int
+    """The two add up to `errors`."""
     unended: int
     skipped_lines: int
     dropped_events: int
@@ -31,11 +37,23 @@ class Totals(msgspec.Struct):
     """How many calls and other events are selected."""
 
 
+class SlowPlace(msgspec.Struct):
+    """The line of a server's code at which most of a tool's slow calls spent their time."""
+
+    slow_at: str
+    slow_in: str | None
+    calls: int
+    share: float
+    """Of the tool's slow calls whose place is known."""
+
+
 class ToolFigures(msgspec.Struct):
     server: str
     tool_name: str | None
     calls: int
     errors: int
+    server_errors: int
+    caller_errors: int
     empty: int
     mean_ms: float | None
     p50_ms: float | None
@@ -46,22 +64,31 @@ class ToolFigures(msgspec.Struct):
     reply_bytes: int
     max_reply_bytes: int | None
     largest_chain_id: str | None
+    slowest_span_id: str | None
+    largest_span_id: str | None
     has_outlier: bool
+    sampled: int
+    """Slow calls whose place is known."""
+    blocked: int
+    """Calls that waited while another held the event loop."""
+    max_blocked_ms: float | None
+    slow_place: SlowPlace | None = None
 
 
 def totals(recordings: Recordings) -> Totals:
-    ((calls, errors, others, first, last),) = recordings.tuples("""
-        SELECT sum(calls), sum(errors), sum(others), min(first), max(last) FROM (
-            SELECT calls, errors, 0 AS others, first, last FROM {tallies}
-            UNION ALL SELECT 0, 0, count(*), min(time), max(time) FROM {events}
-            UNION ALL SELECT 0, 0, 0, min(time), max(time) FROM {unpaired}
+    ((calls, errors, mistakes, others, first, last),) = recordings.tuples("""
+        SELECT sum(calls), sum(errors), sum(caller_errors), sum(others), min(first), max(last) FROM (
+            SELECT calls, errors, caller_errors, 0 AS others, first, last FROM {tallies}
+            UNION ALL SELECT 0, 0, 0, count(*), min(time), max(time) FROM {events}
+            UNION ALL SELECT 0, 0, 0, 0, min(time), max(time) FROM {unpaired}
         )
     """)
     dropped = sum(gap.dropped for _, gap in events.of_kind(recordings, GapEvent) if isinstance(gap, GapEvent))
     since = None if first is None else timestamp(max(first, recordings.selection.span[0]))
     until = None if last is None else timestamp(last)
     running = unended(recordings)
-    return Totals(calls, errors, running, recordings.skipped_lines(), dropped, since, until, calls + running + others)
+    skipped, selected = recordings.skipped_lines(), calls + running + others
+    return Totals(calls, errors, errors - mistakes, mistakes, running, skipped, dropped, since, until, selected)
 
 
 def unended(recordings: Recordings) -> int:
@@ -73,15 +100,19 @@ def unended(recordings: Recordings) -> int:
 
 def by_tool(recordings: Recordings) -> list[ToolFigures]:
     """Those with the most failures first."""
-    return recordings.rows(
+    tools = recordings.rows(
         ToolFigures,
         f"""
         WITH sums AS (
             SELECT server, tool_name, sum(calls) AS calls, sum(errors) AS errors, sum(empty) AS empty,
+                sum(errors - caller_errors) AS server_errors, sum(caller_errors) AS caller_errors,
+                sum(sampled) AS sampled, sum(blocked) AS blocked, max(max_blocked_ms) AS max_blocked_ms,
                 round(sum(total_ms) / sum(timed), 3) AS mean_ms,
                 max(max_ms) AS max_ms, arg_max(slowest_chain_id, tally.max_ms) AS slowest_chain_id,
                 coalesce(sum(reply_bytes), 0)::HUGEINT AS reply_bytes, max(max_reply_bytes) AS max_reply_bytes,
                 arg_max(largest_chain_id, tally.max_reply_bytes) AS largest_chain_id,
+                arg_max(slowest_span_id, tally.max_ms) AS slowest_span_id,
+                arg_max(largest_span_id, tally.max_reply_bytes) AS largest_span_id,
                 {sql.quantiles("durations", [0.50, 0.95, 0.99])} AS p
             FROM {{tallies}} AS tally GROUP BY server, tool_name
         )
@@ -91,6 +122,20 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
         ORDER BY errors DESC, calls DESC, server, tool_name
         """,
     )
+    places = slow_places(recordings) if any(tool.sampled for tool in tools) else {}
+    for tool in tools:
+        tool.slow_place = places.get((tool.server, tool.tool_name))
+    return tools
+
+
+def slow_places(recordings: Recordings) -> dict[tuple[str, str | None], SlowPlace]:
+    """The leading place, by server and tool."""
+    rows = recordings.tuples(f"""
+        SELECT *, calls / sum(calls) OVER (PARTITION BY server, tool_name)
+        FROM (SELECT server, tool_name, slow_at, slow_in, sum(calls) AS calls FROM {_SLOW_PLACES} GROUP BY ALL)
+        QUALIFY row_number() OVER (PARTITION BY server, tool_name ORDER BY calls DESC, slow_at, slow_in) = 1
+    """)
+    return {(server, tool): SlowPlace(*place) for server, tool, *place in rows}
 
 
 def definition_sizes(recordings: Recordings) -> dict[tuple[str, str], int]:

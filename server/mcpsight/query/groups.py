@@ -19,10 +19,11 @@ from mcpsight.query.selection import period_around
 
 SAMPLES = 3
 _SEVERITIES = {"critical": 0, "info": 2}
+_MEANWHILE_SECONDS = 300
 _NEW_FOR_SECONDS = 86400
 _LOOK_BACK = timedelta(days=7)
 _GROUP = "server, tool_name, method, coalesce(error_type, outcome) AS error_type, cause, blame, error_group"
-_OF_SAMPLE = "time chain_id step span_id error_message invalid_fields nearest_tool raised_at truncated"
+_OF_SAMPLE = "time chain_id step span_id error_message invalid_fields nearest_tool raised_at truncated stack trace_id"
 
 
 class FailureSample(msgspec.Struct):
@@ -35,6 +36,8 @@ class FailureSample(msgspec.Struct):
     nearest_tool: str | None
     raised_at: str | None
     truncated: bool
+    stack: list[str]
+    trace_id: str | None
     logged_exception: str | None = None
 
     @property
@@ -69,6 +72,11 @@ class FailureGroup(msgspec.Struct):
     is_new: bool = False
     """It began in the last day of the selection, and before that its tool was called without it."""
     rate: float | None = None
+    users: int = 0
+    tenants: int = 0
+    """How many were hit. Zero where the calls do not say who made them."""
+    only_user: str | None = None
+    """Set if this user alone got the error, more than once, while other users' calls of the tool succeeded."""
 
 
 class FindingGroup(msgspec.Struct):
@@ -83,6 +91,8 @@ class FindingGroup(msgspec.Struct):
     samples: list[Finding]
     """The newest first. One that names no call has the nearest chain of its session."""
     rate: float | None = None
+    users: int = 0
+    tenants: int = 0
 
     @property
     def newest(self) -> Finding:
@@ -96,16 +106,19 @@ def failures(recordings: Recordings, most_samples: int = SAMPLES) -> list[Failur
     sample = ", ".join(f'"{name}" := {name}' for name in _OF_SAMPLE.split())
     rows = recordings.tuples(f"""
         SELECT {_GROUP}, count(*) AS count, min(time) AS first, max(time), count_if(outcome = 'unflagged_error'),
-            to_json(arg_max(struct_pack({sample}), (time, coalesce(step, 0)), {most_samples}))
+            to_json(arg_max(struct_pack({sample}), (time, coalesce(step, 0)), {most_samples})),
+            count(DISTINCT "user"), count(DISTINCT tenant)
         FROM {{failures}} GROUP BY ALL ORDER BY count DESC, first, server, tool_name
     """)
     groups, began = {}, {}
-    for *key, count, first, last, unflagged, newest in rows:
+    for *key, count, first, last, unflagged, newest, users, tenants in rows:
         samples = [each | {"timestamp": timestamp(each["time"])} for each in msgspec.json.decode(newest)]
         figures = [count, timestamp(first), timestamp(last), unflagged, msgspec.convert(samples, list[FailureSample])]
         groups[tuple(key)], began[tuple(key)] = FailureGroup(*key, *figures), first
+        groups[tuple(key)].users, groups[tuple(key)].tenants = users, tenants
     if groups:
         _count_arguments(recordings, groups)
+        _mark_lone_users(recordings, groups)
         _add_logged_exceptions(recordings, [sample for group in groups.values() for sample in group.samples])
         with suppress(ReadError):  # A damaged day before the selection must not stop its answer.
             _mark_new(recordings, groups, began)
@@ -126,6 +139,26 @@ def _count_arguments(recordings: Recordings, groups: dict[_Key, FailureGroup]) -
             groups[group].arguments.append(WrongArgument(name, rule, count))
 
 
+def _mark_lone_users(recordings: Recordings, groups: dict[_Key, FailureGroup]) -> None:
+    """One user's own trouble, such as an expired token. It is judged among everybody's calls, whoever is selected."""
+    if not any(group.users == 1 and group.count > 1 and not group.method for group in groups.values()):
+        return
+    everybody = recordings.narrowed(recordings.selection.of_everybody())
+    lone = f"""
+        SELECT {_GROUP}, min("user") AS name, min(time) - {_MEANWHILE_SECONDS} AS first,
+            max(time) + {_MEANWHILE_SECONDS} AS last
+        FROM {{failures}} WHERE method IS NULL GROUP BY ALL
+        HAVING count(*) > 1 AND count("user") = count(*) AND min("user") = max("user")
+    """
+    for *key, name, _, _ in everybody.tuples(f"""
+        FROM ({lone}) AS lone SEMI JOIN {{calls}} AS other
+        ON other.server = lone.server AND other.tool_name = lone.tool_name AND other.outcome = 'ok'
+            AND other."user" <> lone.name AND other.time BETWEEN lone.first AND lone.last
+    """):
+        if group := groups.get(tuple(key)):
+            group.only_user = name
+
+
 def _add_logged_exceptions(recordings: Recordings, samples: list[FailureSample]) -> None:
     by_span = {sample.span_id: sample for sample in samples if sample.span_id}
     for _, log in recordings.events(f"FROM {{every_event}} WHERE event = 'log' AND span_id IN {sql.texts(by_span)}"):
@@ -142,9 +175,12 @@ def _mark_new(recordings: Recordings, groups: dict[_Key, FailureGroup], began: d
     start = period_around(since, since, _LOOK_BACK.total_seconds()).since
     before = recordings.narrowed(selection._replace(since=start, until=period_around(recent - 1, recent - 1).until))
     seen = set(before.tuples(f"SELECT DISTINCT {_GROUP} FROM {{failures}}"))
-    # Failures from before there were groups may have been of any group of their type.
-    ungrouped = {key[:4] for key in seen if key[-1] is None}
-    if candidates := [key for key in candidates if key not in seen and key[:4] not in ungrouped]:
+    # Each release that groups errors differently gives ids of another length. An earlier failure of the same tool with
+    # such an id, or with none, may have been this very error.
+    lengths: defaultdict[_Key, set[int]] = defaultdict(set)
+    for key in seen:
+        lengths[key[:3]].add(len(key[-1] or ""))
+    if candidates := [key for key in candidates if key not in seen and lengths[key[:3]] <= {len(key[-1] or "")}]:
         names = "SELECT server, tool_name, NULL FROM {tallies} UNION SELECT server, tool_name, method FROM {requests}"
         called = set(before.tuples(names))
         for key in candidates:
@@ -155,15 +191,15 @@ def findings(recordings: Recordings, most_samples: int = SAMPLES) -> list[Findin
     """The worst first, and among equals the newest."""
     rows = recordings.tuples(f"""
         SELECT anomaly, severity, server, tool_name, rule, count(*), min(time), max(time),
-            arg_max(line, time, {most_samples})
+            count(DISTINCT "user"), count(DISTINCT tenant), arg_max(line, time, {most_samples})
         FROM {{events}} WHERE event = 'anomaly' GROUP BY ALL ORDER BY ALL
     """)
     samples: defaultdict[_Key, list[Finding]] = defaultdict(list)
     for each in reversed(events.diagnosed(recordings, read_lines([line.encode() for row in rows for line in row[-1]]))):
         samples[each.anomaly, each.severity, each.server, each.tool_name, each.rule].append(each)
     groups = []
-    for *key, count, first, last, _ in rows:
-        figures = [count, timestamp(first), timestamp(last), samples[tuple(key)]]
+    for *key, count, first, last, users, tenants, _ in rows:
+        figures = [count, timestamp(first), timestamp(last), samples[tuple(key)], None, users, tenants]
         groups.append(FindingGroup(*key, *figures))
     groups.sort(key=lambda group: (_SEVERITIES.get(group.severity, 1), -group.samples[0].time, group.anomaly))
     if loose := [each for group in groups for each in group.samples if each.session_id and not each.chain_id]:

@@ -1,6 +1,7 @@
 """The recordings, ready for questions. Every view asks through here, so that no two disagree."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from mcpsight.log.lines import TimedEvent, read_lines
 from mcpsight.model.calls import Call
 from mcpsight.query.index.tables import CALL_COLUMNS, call_from
 from mcpsight.query.index.upkeep import Progress
-from mcpsight.query.selection import Selection
+from mcpsight.query.selection import Selection, period_around
 from mcpsight.query.store import Store, Stored
 from mcpsight.query.tables import Tables
 
@@ -58,6 +59,18 @@ class Recordings:
         other.selection = selection
         return other
 
+    def during(self, first: float, last: float) -> Self:
+        """The part of the selection from about `first` to `last`."""
+        selection, period = self.selection, period_around(first, last)
+        since = max(filter(None, [selection.since, period.since]), default=None)
+        until = min(filter(None, [selection.until, period.until]), default=None)
+        return self.narrowed(selection._replace(since=since, until=until))
+
+    def lately(self) -> Self:
+        """The selection's newest two parts of the index, which nearly always have enough rows for a page."""
+        starts = sorted(first for first, _ in self.stretches())
+        return self.during(starts[-2], math.inf) if starts[2:] else self
+
     @property
     def files(self) -> list[Path]:
         return self._store.files
@@ -86,9 +99,10 @@ class Recordings:
         """`query` is from FROM on. They are in order of time."""
         return read_lines([line.encode() for (line,) in self.tuples(f"SELECT line {query} ORDER BY time")])
 
-    def each_call(self, query: str) -> Iterator[Call]:
+    def each_call(self, query: str, newest_first: bool = False) -> Iterator[Call]:
         """`query` is from FROM on. They are in order of time, and not all in memory at once."""
-        whole = f"SELECT {', '.join(CALL_COLUMNS)} {query} ORDER BY time, step"
+        order = "time DESC, step DESC" if newest_first else "time, step"
+        whole = f"SELECT {', '.join(CALL_COLUMNS)} {query} ORDER BY {order}"
         with self._store.connection.cursor() as cursor:
             self._patiently(lambda: cursor.execute(self._with_tables(whole)))
             with _explained():

@@ -40,6 +40,11 @@ def texts(values: Iterable[str]) -> str:
     return f"(SELECT unnest(from_json({text(msgspec.json.encode(list(values)).decode())}, '[\"VARCHAR\"]')))"
 
 
+def tag(name: str) -> str:
+    """The value of one tag. The name is written as a JSON pointer, in which only `~` and `/` are special."""
+    return f"(tags->>{text('/' + name.replace('~', '~0').replace('/', '~1'))})"
+
+
 def number(value: float) -> str:
     """A bare literal would be read as a decimal, and rounded differently."""
     return f"'{value!r}'::DOUBLE"

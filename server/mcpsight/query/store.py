@@ -17,6 +17,7 @@ from mcpsight.query import sql
 from mcpsight.query.index.tables import COLUMNS, Part, Table
 from mcpsight.query.index.upkeep import Index, Progress
 from mcpsight.query.index.writing import GoneError
+from mcpsight.query.users import hashes_of
 
 _ATTEMPTS = 3
 # As `Assembler` knows a line that it has seen before. A call with no id at all is never taken for a repeat.
@@ -46,6 +47,7 @@ class Store:
         self._parts: dict[Path, list[Stored]] = {}
         self._repeating: set[str] = set()
         """The files of the index in which some row repeats another's."""
+        self._hashes: dict[str, set[str]] = {}
         self.files: list[Path] = []
         self.connection = sql.connect(Path(self._scratch.name))
         self.connection.execute("SET enable_object_cache = true; SET preserve_insertion_order = false")
@@ -61,7 +63,7 @@ class Store:
         if distrust:
             for stored in (each for some in self._parts.values() for each in some):
                 stored.owner.distrust([stored.part])
-        self._parts = {}
+        self._parts, self._hashes = {}, {}
         if self._paths or not self._home:
             self.files = recordings_in(self._paths)
             return
@@ -109,6 +111,15 @@ class Store:
         """Nothing is written beside logs that are not a home's."""
         homes = [*self._paths, *filter(None, [self._home])]
         return next((home.resolve() for home in homes if (home / "logs").resolve() == folder), None)
+
+    def user_hashes(self, name: str) -> set[str]:
+        """Under the key of every home that is read."""
+        if name not in self._hashes:
+            homes = {file.parent.parent for file in self.files if file.parent.name == "logs"}
+            self._hashes[name] = hashes_of(
+                name, homes | {*filter(Path.is_dir, self._paths), *filter(None, [self._home])}
+            )
+        return self._hashes[name]
 
     def _find_repeats(self, parts: Sequence[Stored]) -> None:
         """A repeated line has the time of the first, so only times that several parts cover need a look."""

@@ -29,6 +29,7 @@ TOOL = "server, tool_name, tool_label"
 
 _ENDED_CALL = f"method IS NULL AND outcome <> '{UNENDED}'"
 _CALL_TABLES: tuple[Table, ...] = ("usual", "unusual")
+_OR_A_GAP = " OR event = 'gap'"
 _MOST_STRETCHES = 100
 _NEARBY_SECONDS = 3600
 # A smaller part is summed up as quickly as a file is opened.
@@ -41,6 +42,7 @@ def summed(query: str, during: tuple[float, float] = (-math.inf, math.inf)) -> s
 
     The rows of a whole part of the index are kept beside it, so only new calls are read again. A part never changes,
     so they cannot go stale. They also serve a selection of one server or tool if `query` selects the columns TOOL.
+    They serve no selection of callers, for which `query` is run on the calls themselves.
     Parts that lie outside `during` are passed over.
 
     Besides the selected tables, `query` may look at what surrounds its piece: {nearby_calls} and {nearby_unusual} reach
@@ -51,8 +53,11 @@ def summed(query: str, during: tuple[float, float] = (-math.inf, math.inf)) -> s
 
 _TALLIES = summed(f"""
     SELECT {TOOL}, count(*) AS calls, count(*) FILTER (is_error) AS errors, count(*) FILTER (empty) AS empty,
+        count(*) FILTER (is_error AND blame = 'caller') AS caller_errors, count(slow_at) AS sampled,
+        count(*) FILTER (blocked_ms > 0) AS blocked, max(blocked_ms) AS max_blocked_ms,
         count(duration_ms) AS timed, sum(duration_ms) AS total_ms, max(duration_ms) AS max_ms,
         arg_max(chain_id, duration_ms) AS slowest_chain_id, list(duration_ms) AS durations,
+        arg_max(span_id, duration_ms) AS slowest_span_id, arg_max(span_id, content_length) AS largest_span_id,
         sum(content_length)::DOUBLE AS reply_bytes, max(content_length) AS max_reply_bytes,
         arg_max(chain_id, content_length) AS largest_chain_id, min(started) AS first, max(time) AS last
     FROM {{calls}} GROUP BY {TOOL}
@@ -92,20 +97,31 @@ class Tables:
         return _NAME.sub(named, query)
 
     def _selected(self, table: Table, condition: str = "true") -> str:
-        since, until, *_ = self._selection
-        tests = [condition, self._is_of_the_tool(table)]
+        since, until = self._selection.since, self._selection.until
+        tests = [condition, self._is_of_the_tool(table), self._is_of_the_callers(table)]
         tests += [f"time >= {sql.number(since.timestamp())}"] if since else []
         tests += [f"time < {sql.number(until.timestamp())}"] if until else []
         return f"(FROM {self._store.table(self._parts, table)} WHERE {' AND '.join(tests)})"
 
     def _is_of_the_tool(self, table: Table = "usual") -> str:
-        *_, server, tool = self._selection
+        server, tool = self._selection.server, self._selection.tool
         tests = [f"server = {sql.text(server)}" if server else "true"]
         if tool:
             # A gap may have swallowed any tool's calls.
             also = {"events": "event = 'gap'", "unusual": f"method = {sql.text(tool)}"}.get(table, "false")
             tests.append(f"({sql.text(tool)} IN (tool_name, tool_label) OR {also})")
         return " AND ".join(tests)
+
+    def _is_of_the_callers(self, table: Table) -> str:
+        selection = self._selection
+        if not selection.names_callers:
+            return "true"
+        values = [("tenant", selection.tenant), ("client", selection.client)]
+        values += [(sql.tag(name), value) for name, value in selection.tag]
+        tests = [f"{column} = {sql.text(value)}" for column, value in values if value]
+        if user := selection.user:
+            tests.append(f'"user" IN ({", ".join(map(sql.text, [user, *sorted(self._store.user_hashes(user))]))})')
+        return f"({' AND '.join(tests)}{_OR_A_GAP if table == 'events' else ''})"
 
     def _found(self, condition: str) -> str:
         """Finds where those calls lie first, since reading every column of every row would take far longer."""
@@ -138,7 +154,8 @@ class Tables:
 
     def _summed(self, query: str, first: float, last: float) -> str:
         since, until = self._selection.span
-        can_serve = TOOL in query or not (self._selection.server or self._selection.tool)
+        names_tools = self._selection.server or self._selection.tool
+        can_serve = (TOOL in query or not names_tools) and not self._selection.names_callers
         # The digest covers the tables' own SQL, so that no result is reused after an upgrade has changed them.
         kind = _digest(self._of([], Selection()).put_into(query))
         kept, rest = [], []

@@ -29,8 +29,11 @@ EVENT_KEYS = (
     "rule",
     "server_version",
     "list_hash",
+    "user",
+    "tenant",
+    "client",
 )
-EVENT_COLUMNS = {"time": "DOUBLE", **dict.fromkeys(EVENT_KEYS, "VARCHAR"), "line": "VARCHAR"}
+EVENT_COLUMNS = {"time": "DOUBLE", **dict.fromkeys(EVENT_KEYS, "VARCHAR"), "tags": "JSON", "line": "VARCHAR"}
 COLUMNS: dict[Table, dict[str, str]] = {"usual": CALL_COLUMNS, "unusual": CALL_COLUMNS, "events": EVENT_COLUMNS}
 DEFAULTS = {
     field.name: "[]" if field.default is msgspec.NODEFAULT else str(field.default)

@@ -153,7 +153,7 @@ def _private(name: str, flags: int) -> int:
 
 
 def _event_row(time: float, event: Event) -> object:
-    keys = {name: getattr(event, name, None) for name in EVENT_KEYS}
+    keys = {name: getattr(event, name, None) for name in (*EVENT_KEYS, "tags")}
     return keys | {"time": time, "event": event.__struct_config__.tag, "line": msgspec.json.encode(event).decode()}
 
 
