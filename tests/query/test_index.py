@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import signal
 import stat
@@ -208,7 +209,7 @@ def test_a_damaged_index_is_made_again(home, day, harm):
         case "scramble a part":
             part.write_bytes(b"?" * part.stat().st_size)
         case "scramble contents":
-            (home / "index" / "contents.json").write_bytes(b'{"maker":\xff')
+            next(home.glob("index/contents*")).write_bytes(b'{"tools":\xff')
 
     assert counts() == (50, 2, 0, 0)
 
@@ -220,12 +221,47 @@ def test_an_index_that_is_deleted_in_the_middle_of_an_answer_is_made_again(home,
         assert figures.by_tool(recordings)[0].calls == 50
 
 
-def test_another_version_makes_its_own_index(home, day, monkeypatch):
-    before = parts(home)
-    monkeypatch.setattr(upkeep, "_maker", lambda: 7)
+@pytest.fixture
+def other_version(monkeypatch):
+    def read():
+        with monkeypatch.context() as patch:
+            patch.setattr(upkeep, "_version", lambda: "00000007")
+            return counts()
 
-    assert counts() == (50, 2, 0, 0)
-    assert not set(before) & set(parts(home))
+    return read
+
+
+def test_two_versions_leave_each_others_index_alone(home, day, other_version):
+    ours = set(parts(home))
+    assert other_version() == (50, 2, 0, 0)
+    both = set(parts(home))
+    Session(home, START + DAY).calls(1).save()
+    assert counts() == other_version() == (51, 2, 0, 0)
+
+    assert ours < both < set(parts(home))
+
+
+def test_release_0_2_takes_none_of_our_files_for_its_own(home, day):
+    its_own = re.compile(r".+\.[0-9a-f]{16}\.\w+\.(parquet|draft)|contents\.json")
+
+    assert [file for file in home.glob("index/*") if its_own.fullmatch(file.name)] == []
+
+
+@pytest.mark.parametrize("why", ["unused for days", "rewritten", "deleted"])
+def test_another_versions_copy_goes_once_it_is_outdated(home, day, other_version, why):
+    other_version()
+    match why:
+        case "unused for days":
+            os.utime(home / "index" / "contents-00000007.json", (time.time() - 4 * DAY,) * 2)
+            Session(home, START + DAY).calls(1).save()
+        case "rewritten":
+            day.write_bytes(day.read_bytes().replace(b'"shop"', b'"mall"'))
+        case "deleted":
+            day.unlink()
+    expected = counts()
+
+    assert list(home.glob("index/*00000007-*")) == []
+    assert other_version() == expected
 
 
 def test_a_home_that_cannot_be_written_still_answers(home, day, monkeypatch):
@@ -249,10 +285,11 @@ def test_it_is_private_and_is_never_written_beside_other_logs(home, day, tmp_pat
 
 
 @pytest.mark.parametrize("by", ["prune", "hand", "hand, and then prune"])
-def test_it_keeps_nothing_of_a_day_that_was_deleted(home, by, monkeypatch):
+def test_it_keeps_nothing_of_a_day_that_was_deleted(home, by, monkeypatch, other_version):
     monkeypatch.setattr(tables, "_WORTH_KEEPING_BYTES", 0)
     Session(home, time.time() - 9 * DAY).calls(3, failures=1).save()
     counts()
+    other_version()
     assert disk_use(home).index > 1000
     if "hand" in by:
         next(home.glob("logs/*")).unlink()

@@ -1,4 +1,9 @@
-"""Keeps the index true to the files: finds what it lacks, has that written, and clears away what is outdated."""
+"""Keeps the index true to the files: finds what it lacks, has that written, and deletes what is outdated.
+
+Several versions of mcpsight may read one home. Each has its own parts and its own list of them, side by side in index/.
+A part's name starts with its recording's name, by which any version's `prune` finds it. Release 0.2 deletes every file
+named like its own parts, which the hyphen in ours avoids.
+"""
 
 import glob
 import os
@@ -25,9 +30,12 @@ from mcpsight.query.index.writing import Job, unreadable
 
 Progress = Callable[[float], None]
 
-_CONTENTS = "index/contents.json"
-_OURS = re.compile(r"(?P<part>.+\.[0-9a-f]{16})\.\w+\.(?P<form>parquet|draft)")
-_MAKERS = ("events", "log/lines", "model/calls", "model/assembly", "query/index/tables", "query/index/writing")
+_PART_FILE = re.compile(
+    r"(?P<part>(?P<recording>.+)\.((?P<version>[0-9a-f]{8})-)?[0-9a-f]{16})\.\w+\.(?P<form>parquet|draft)"
+)
+_CONTENTS_FILE = re.compile(r"contents(-(?P<version>[0-9a-f]{8}))?\.json")
+_UNUSED_VERSION_SECONDS = 3 * 86400
+_INDEXING_CODE = ("events", "log/lines", "model/calls", "model/assembly", "query/index/tables", "query/index/writing")
 _JOB_BYTES = 128 * 1024 * 1024
 _EDGE_BYTES = 4096
 # To check more than this would hold up every answer about a busy day.
@@ -67,16 +75,16 @@ class _Entry(msgspec.Struct):
     """False while the file grows too fast to be read again: only its edges say that the earlier parts still hold."""
 
 
-class _Contents(msgspec.Struct):
-    maker: int
-    files: dict[str, _Entry] = {}
-
-
 @cache
-def _maker() -> int:
+def _version() -> str:
     """A checksum of the code that decides what the index holds, so that no upgrade can leave it outdated."""
     package = Path(mcpsight.__file__).parent
-    return zlib.crc32(b"".join((package / f"{name}.py").read_bytes() for name in _MAKERS))
+    code = b"".join((package / f"{name}.py").read_bytes() for name in _INDEXING_CODE)
+    return f"{zlib.crc32(code):08x}"
+
+
+def _contents_name() -> str:
+    return f"index/contents-{_version()}.json"
 
 
 class Index:
@@ -89,7 +97,8 @@ class Index:
         self._scratch = scratch
         self._files: dict[str, _Entry] = {}
         self._distrusted: set[str] = set()
-        self._has_lost_lines = False
+        self._rewritten: set[str] = set()
+        """The recordings from which lines have gone since they were indexed."""
 
     def parts_of(self, files: Sequence[Path], progress: Progress) -> dict[Path, list[Part]]:
         """Up to date. Raises ReadError."""
@@ -101,7 +110,7 @@ class Index:
                 self._home = None
         if not self._home and (self._stale(files) or self._gone()):
             self._scratch.mkdir(0o700, exist_ok=True)
-            self._clear_away(self._scratch)
+            self._delete_outdated(self._scratch)
             for _ in self._update(self._stale(files), self._scratch, progress):
                 pass
         return {file: self._files[file.name].parts for file in files}
@@ -134,8 +143,7 @@ class Index:
         if self._home:
             self._files = {}
             with suppress(OSError, msgspec.DecodeError):
-                contents = msgspec.json.decode((self._home / _CONTENTS).read_bytes(), type=_Contents)
-                self._files = contents.files if contents.maker == _maker() else {}
+                self._files = msgspec.json.decode((self._home / _contents_name()).read_bytes(), type=dict[str, _Entry])
 
     def _gone(self) -> list[str]:
         return [name for name in self._files if not os.path.exists(self._logs / name)]
@@ -163,8 +171,8 @@ class Index:
         _refuse_root_in(home)
         with locked(home, "index/lock"):
             self._load()
-            self._clear_away(self.folder)
-            self._has_lost_lines, saved = False, time.monotonic()
+            self._delete_outdated(self.folder)
+            saved = time.monotonic()
             try:
                 for _ in self._update(self._stale(files), self.folder, progress):
                     if time.monotonic() - saved > _SAVE_EVERY_SECONDS:  # So that a kill loses little.
@@ -172,23 +180,34 @@ class Index:
                         saved = time.monotonic()
             except BaseException:
                 with suppress(OSError):
-                    self._clear_away(self.folder)
+                    self._delete_outdated(self.folder)
                     self._save(home)
                 raise
             self._save(home)
-            if self._has_lost_lines:  # Whoever took a secret out of a file wants it gone now.
-                self._clear_away(self.folder)
+            if self._rewritten:  # Whoever took a secret out of a file wants it gone now.
+                self._delete_outdated(self.folder)
 
     def _save(self, home: Path) -> None:
-        replace(home, _CONTENTS, msgspec.json.encode(_Contents(_maker(), self._files)))
+        replace(home, _contents_name(), msgspec.json.encode(self._files))
 
-    def _clear_away(self, folder: Path) -> None:
-        """This comes before an update, so a part that it replaces lasts for a reader who is still using it."""
+    def _delete_outdated(self, folder: Path) -> None:
+        """This comes before an update, so a part that the update replaces lasts for a reader who is still using it."""
+        changed, self._rewritten = self._rewritten, set()
         for gone in self._gone():
             del self._files[gone]
         used = {Path(part.name).name for entry in self._files.values() for part in entry.parts}
-        for file in folder.iterdir():
-            if (name := _OURS.fullmatch(file.name)) and (name["part"] not in used or name["form"] == "draft"):
+        files = list(folder.iterdir())
+        others = _other_versions_in_use(files)
+        for file in files:
+            if name := _PART_FILE.fullmatch(file.name):
+                if name["version"] in others:
+                    is_outdated = name["recording"] in changed or not os.path.exists(self._logs / name["recording"])
+                else:
+                    is_outdated = name["part"] not in used or name["form"] == "draft"
+            else:
+                name = _CONTENTS_FILE.fullmatch(file.name)
+                is_outdated = bool(name and name["version"] not in (_version(), *others))
+            if is_outdated:
                 with suppress(OSError):  # Windows keeps a file that is open.
                     file.unlink()
 
@@ -223,9 +242,10 @@ class Index:
                 if old and self._is_whole(old):
                     entry.is_checked = file.suffix == ".gz" or not _is_busy(old, status, stream)
                     entry.parts = _still_true(old, entry, stream, is_packed=file.suffix == ".gz")
-                self._has_lost_lines |= bool(old and old.parts != entry.parts)
+                    if old.parts != entry.parts:
+                        self._rewritten.add(file.name)
                 if file.suffix == ".gz":
-                    whole = Job(str(file), 0, sys.maxsize, str(folder), 1 + size * _BYTES_PER_PACKED_BYTE)
+                    whole = Job(str(file), 0, sys.maxsize, str(folder), 1 + size * _BYTES_PER_PACKED_BYTE, _version())
                     return entry, [] if entry.parts else [whole]
                 if entry.parts and entry.parts[-1].end < size:
                     entry.parts = _worth_keeping(entry.parts, size)
@@ -235,7 +255,20 @@ class Index:
                     cuts.append(min(size, stream.tell() + len(stream.readline(LONGEST_LINE))))
         except OSError as fault:
             raise unreadable(file, fault) from None
-        return entry, [Job(str(file), start, end, str(folder), end - start) for start, end in pairwise(cuts)]
+        return entry, [
+            Job(str(file), start, end, str(folder), end - start, _version()) for start, end in pairwise(cuts)
+        ]
+
+
+def _other_versions_in_use(files: Sequence[Path]) -> set[str | None]:
+    """Those that have indexed something lately. None stands for release 0.2."""
+    found: set[str | None] = set()
+    for file in files:
+        with suppress(OSError):
+            name = _CONTENTS_FILE.fullmatch(file.name)
+            if name and time.time() - file.stat().st_mtime < _UNUSED_VERSION_SECONDS:
+                found.add(name["version"])
+    return found - {_version()}
 
 
 def _status(file: Path) -> _Status:

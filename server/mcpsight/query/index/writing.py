@@ -32,6 +32,8 @@ class Job(msgspec.Struct):
     folder: str
     weight: int
     """About how many bytes of lines that is."""
+    version: str
+    """Of the indexing code. It goes into each part's name."""
 
 
 class GoneError(ReadError):
@@ -44,7 +46,7 @@ def write_parts(job: Job, connection: duckdb.DuckDBPyConnection) -> list[Part]:
     batches = _batches(Path(job.file), job.start, job.end)
     while True:
         start = parts[-1].end if parts else job.start
-        part = Part(f"{Path(job.file).name[:100]}.{os.urandom(8).hex()}", start, start)
+        part = Part(f"{Path(job.file).name[:100]}.{job.version}-{os.urandom(8).hex()}", start, start)
         with _Draft(Path(job.folder), part) as draft:
             for batch in batches:
                 draft.add(batch)
