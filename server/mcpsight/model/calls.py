@@ -72,6 +72,7 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     slow_in: str | None = None
     blocked_ms: float | None = None
     traced: bool = False
+    tokens: int | None = None
     source: str | None = None
     history: bool = False
     truncated: bool = False

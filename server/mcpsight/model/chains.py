@@ -19,8 +19,12 @@ class Step(msgspec.Struct):
     call: Call
     findings: list[Finding] = []
     logs: list[LogEvent] = []
-    retry_of: int | None = None
-    """The step whose failure this one answers."""
+    retried: Call | None = None
+    """The failed or cancelled call that this one tries again."""
+
+    @property
+    def retry_of(self) -> int | None:
+        return self.retried.step if self.retried else None
 
     @property
     def logged_exception(self) -> str | None:
@@ -36,7 +40,7 @@ def exception_in(log: LogEvent) -> str:
 class Chain(msgspec.Struct):
     chain_id: str
     steps: list[Step]
-    """In order. There is at least one."""
+    """In order of time. There is at least one. Each worker of a server counts steps by itself, so numbers may repeat."""
     findings: list[Finding] = []
     """Those that name none of its calls, such as a change in its session's tools."""
     other_calls: list[Call] = []
@@ -126,7 +130,7 @@ def chains_of(assembly: Assembly) -> list[Chain]:
     for call in assembly.calls:
         if call.chain_id:
             steps[call.chain_id].append(Step(call))
-    chains = [Chain(chain_id, sorted(some, key=_place)) for chain_id, some in steps.items()]
+    chains = [Chain(chain_id, some) for chain_id, some in steps.items()]
     for chain in chains:
         _mark_retries(chain.steps)
     if assembly.findings or assembly.others:
@@ -165,11 +169,6 @@ def add_surroundings(chains: list[Chain], failed_requests: list[Call], gaps: lis
         ]
 
 
-def _place(step: Step) -> tuple[int, bool]:
-    """Only a damaged line gives two calls one step. The one that ended is then the likelier to be right."""
-    return step.call.step or 0, step.call.outcome == UNENDED
-
-
 def _attach(assembly: Assembly, chains: list[Chain]) -> None:
     steps = {(chain.chain_id, step.call.span_id): step for chain in chains for step in chain.steps if step.call.span_id}
     for _, event in assembly.others:
@@ -190,7 +189,7 @@ def _mark_retries(steps: list[Step]) -> None:
         before = by_arguments.get((call.tool_name, call.args_hash)) or latest.get(call.tool_name)
         # A call that began while the other was running cannot be an answer to its failure.
         if before and call.started >= before.ended - _SLACK_SECONDS and _answers(call, before):
-            step.retry_of = before.step
+            step.retried = before
             by_arguments.pop((before.tool_name, before.args_hash), None)
             for name in (before.tool_name, before.nearest_tool):
                 if latest.get(name) is before:

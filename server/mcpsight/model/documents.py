@@ -38,7 +38,7 @@ def chain_document(chain: Chain, from_step: int | None = None) -> Document:
             "failed_steps": failed,
             "first_failed_step": failed[0] if failed else None,
             "unended": chain.unended,
-            "notes": notes_on(chain),
+            "notes": notes_on(chain, str),
         },
         "steps": [
             _step(step, start) for step in chain.steps if from_step is None or (step.call.step or 0) >= from_step

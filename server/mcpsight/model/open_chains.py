@@ -6,6 +6,8 @@ from mcpsight.events import CallEvent, Event, SessionEvent
 
 # A recorder that was killed ends neither its calls nor its session.
 _GIVE_UP_AFTER = 3600
+# One process begins a new chain only after a pause. A chain that begins sooner is another worker's.
+_SHORTEST_PAUSE = 10
 
 
 class OpenChain(msgspec.Struct):
@@ -26,6 +28,7 @@ class OpenChain(msgspec.Struct):
 
 class OpenChains(msgspec.Struct):
     by_session: dict[str, OpenChain] = {}
+    """A second chain of one session, which another worker recorded, is under its own id."""
     finished: list[OpenChain] = []
 
     def see(self, time: float, event: Event) -> float | None:
@@ -37,8 +40,10 @@ class OpenChains(msgspec.Struct):
         start = time - (event.duration_ms or 0) / 1000
         if not event.chain_id:
             return start
-        key = event.session_id or event.chain_id
+        key = event.chain_id if event.chain_id in self.by_session else event.session_id or event.chain_id
         chain = self.by_session.get(key)
+        if chain and chain.id != event.chain_id and time - chain.end < _SHORTEST_PAUSE:
+            key, chain = event.chain_id, None
         if chain is None or chain.id != event.chain_id:
             self.finished += [chain] if chain else []
             first = event.step == 1 and event.direction == "request"

@@ -30,7 +30,7 @@ SELECT chain_id, arg_min_null(server, place), arg_min_null(session_id, place), a
     min(started), max(coalesce(started + duration_ms / 1000, time)), count(*), count_if(is_error),
     arg_min_null(step, place) FILTER (is_error), arg_min_null(tool_name, place) FILTER (is_error),
     arg_min(coalesce(nullif(error_type, ''), outcome), place) FILTER (is_error), arg_min(cause, place) FILTER (is_error)
-FROM (SELECT *, coalesce(step, 0) + (outcome = '{UNENDED}')::INTEGER / 2 + started / 1e12 AS place FROM steps)
+FROM (SELECT *, (started, coalesce(step, 0), coalesce(span_id, '')) AS place FROM steps)
 GROUP BY chain_id
 """
 

@@ -62,6 +62,7 @@ class ToolFigures(msgspec.Struct):
     max_ms: float | None
     slowest_chain_id: str | None
     reply_bytes: int
+    estimated_reply_tokens: int
     max_reply_bytes: int | None
     largest_chain_id: str | None
     slowest_span_id: str | None
@@ -113,6 +114,7 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
                 arg_max(largest_chain_id, tally.max_reply_bytes) AS largest_chain_id,
                 arg_max(slowest_span_id, tally.max_ms) AS slowest_span_id,
                 arg_max(largest_span_id, tally.max_reply_bytes) AS largest_span_id,
+                ceil(coalesce(sum(reply_tokens), 0))::HUGEINT AS estimated_reply_tokens,
                 {sql.quantiles("durations", [0.50, 0.95, 0.99])} AS p
             FROM {{tallies}} AS tally GROUP BY server, tool_name
         )

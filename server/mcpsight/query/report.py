@@ -1,5 +1,6 @@
 """`mcpsight report`: what is wrong, how long calls take, and what tools cost the model."""
 
+import math
 from collections import Counter
 
 import msgspec
@@ -10,8 +11,7 @@ from mcpsight.query import events, figures, groups
 from mcpsight.query.figures import ToolFigures, Totals
 from mcpsight.query.groups import FailureGroup, FindingGroup
 from mcpsight.query.recordings import Recordings
-
-BYTES_PER_TOKEN = 4
+from mcpsight.query.tables import BYTES_PER_TOKEN
 
 
 class ContextCost(msgspec.Struct):
@@ -81,17 +81,18 @@ def _context(tools: list[ToolFigures], definitions: dict[tuple[str, str], int]) 
     """A tool that is listed and was never called has a row too."""
     costs = {
         (tool.server, tool.tool_name): ContextCost(
-            tool.server, tool.tool_name, None, tool.calls, tool.reply_bytes, tool.max_reply_bytes, tool.largest_chain_id
+            tool.server,
+            tool.tool_name,
+            definition_bytes=None,
+            calls=tool.calls,
+            reply_bytes=tool.reply_bytes,
+            max_reply_bytes=tool.max_reply_bytes,
+            largest_chain_id=tool.largest_chain_id,
+            estimated_reply_tokens=tool.estimated_reply_tokens,
         )
         for tool in tools
     }
     for (server, name), size in definitions.items():
         cost = costs.setdefault((server, name), ContextCost(server, name, size))
-        cost.definition_bytes, cost.estimated_definition_tokens = size, _tokens(size)
-    for cost in costs.values():
-        cost.estimated_reply_tokens = _tokens(cost.reply_bytes)
+        cost.definition_bytes, cost.estimated_definition_tokens = size, math.ceil(size / BYTES_PER_TOKEN)
     return sorted(costs.values(), key=lambda cost: -cost.reply_bytes - (cost.definition_bytes or 0))
-
-
-def _tokens(size: int) -> int:
-    return -(-size // BYTES_PER_TOKEN)

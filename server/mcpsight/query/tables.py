@@ -26,6 +26,8 @@ from mcpsight.query.selection import Selection
 from mcpsight.query.store import Store, Stored, merged, touching
 
 TOOL = "server, tool_name, tool_label"
+BYTES_PER_TOKEN = 4
+"""For a definition, and for a reply that is too small or too old to have the recorder's own estimate."""
 
 _ENDED_CALL = f"method IS NULL AND outcome <> '{UNENDED}'"
 _CALL_TABLES: tuple[Table, ...] = ("usual", "unusual")
@@ -58,6 +60,7 @@ _TALLIES = summed(f"""
         count(duration_ms) AS timed, sum(duration_ms) AS total_ms, max(duration_ms) AS max_ms,
         arg_max(chain_id, duration_ms) AS slowest_chain_id, list(duration_ms) AS durations,
         arg_max(span_id, duration_ms) AS slowest_span_id, arg_max(span_id, content_length) AS largest_span_id,
+        sum(coalesce(tokens, content_length / {BYTES_PER_TOKEN}))::DOUBLE AS reply_tokens,
         sum(content_length)::DOUBLE AS reply_bytes, max(content_length) AS max_reply_bytes,
         arg_max(chain_id, content_length) AS largest_chain_id, min(started) AS first, max(time) AS last
     FROM {{calls}} GROUP BY {TOOL}

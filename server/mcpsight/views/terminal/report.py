@@ -9,7 +9,7 @@ from rich.text import Text
 
 from mcpsight.query.figures import ToolFigures, Totals
 from mcpsight.query.groups import FailureGroup, FindingGroup
-from mcpsight.query.report import BYTES_PER_TOKEN, ContextCost, GapGroup, Report
+from mcpsight.query.report import ContextCost, GapGroup, Report
 from mcpsight.views.terminal.text import (
     HOW_TO_RECORD,
     about_finding,
@@ -197,4 +197,4 @@ def _context(console: Console, costs: Sequence[ContextCost]) -> None:
         tokens = sum(cost.estimated_definition_tokens or 0 for cost in idle)
         console.print(plain(f"Never called on {server}, yet ~{tokens:,} tokens of every prompt: {names}"))
     if known or unused:
-        console.print(f"Tokens are estimates, at {BYTES_PER_TOKEN} bytes each.", style="dim")
+        console.print("Tokens are estimates.", style="dim")
