@@ -89,3 +89,16 @@ def test_a_cancelled_task_is_a_cancelled_call(talk):
     talk.ask("tasks/cancel", {"taskId": "t1"}).result({})
 
     assert talk.events.outcomes() == [("research", "cancelled")]
+
+
+@pytest.mark.parametrize("content", [[], [{"type": "text", "text": "Started"}]])
+def test_a_task_that_an_older_sdk_announces_in_meta_is_one_call(talk, content):
+    key = "modelcontextprotocol.io/task"
+    call = talk.ask("tools/call", {"name": "build", "_meta": {key: {"ttl": 60000}}})
+    call.result({"content": content, "_meta": {key: {"taskId": "t1", "status": "working"}}})
+    talk.ask("tasks/result", {"taskId": "t1"}).error(-32602, "Task not completed yet (current state: working)")
+    talk.wait(100)
+    talk.notify("server", "notifications/tasks/status", taskId="t1", status="failed")
+    talk.ask("tasks/result", {"taskId": "t1"}).fails("connection refused")
+
+    assert talk.events.ends().values("outcome", "cause", "duration_ms") == [("tool_error", "upstream", 100_000)]

@@ -96,3 +96,57 @@ def test_a_slow_tool_can_have_its_own_threshold():
     talk.wait(20)
 
     assert talk.events.findings().values("tool_name") == ["other"]
+
+
+def hung_requests(talk):
+    return talk.events.findings(anomaly="hung_request").values("severity", "method")
+
+
+@pytest.mark.parametrize("method", ["initialize", "server/discover", "tools/list"])
+def test_a_handshake_or_listing_with_no_reply_is_a_hung_request(method):
+    talk = Talk(tap="proxy", transport="http")
+    talk.ask(method)
+    assert talk.session.is_busy
+    for _ in range(20):
+        talk.wait(5)
+
+    assert hung_requests(talk) == [("info", method), ("warning", method)]
+
+
+@pytest.mark.parametrize("how", ["cancelled", "abandoned"])
+def test_a_handshake_that_the_client_gives_up_on_is_the_servers_timeout(talk, how):
+    hello = talk.ask("initialize", {"clientInfo": {"name": "desktop"}})
+    talk.wait(30)
+    hello.cancel() if how == "cancelled" else talk.leave()
+
+    assert talk.events.where(event="rpc").values("outcome", "cause", "blame") == [(how, "timeout", "server")]
+    assert talk.events.alarms()[0].items() >= {"anomaly": "hung_request", "client": "desktop"}.items()
+
+
+def test_a_slow_start_and_a_client_that_leaves_at_once_are_no_alarm(talk):
+    hello = talk.ask("initialize")
+    talk.wait(25)
+    hello.result({"protocolVersion": "2025-11-25"})
+    talk.ask("tools/list")
+    talk.leave()
+
+    assert (talk.events.alarms(), talk.events.where(event="rpc").values("blame")) == ([], [None, None])
+
+
+def test_an_older_server_may_ignore_discovery(talk):
+    talk.ask("server/discover")
+    talk.wait(5)
+    talk.handshake()
+    talk.wait(500)
+    talk.leave()
+
+    assert (hung_requests(talk), talk.events.where(event="rpc").values("method")) == ([], ["initialize"])
+
+
+def test_the_machines_sleep_is_no_silence(talk):
+    talk.ask("tools/list")
+    talk.call("export")
+    talk.session.machine_slept(3600)
+    talk.wait(3601)
+
+    assert talk.events.findings() == []

@@ -5,7 +5,7 @@ from typing import TypedDict, Unpack
 
 from mcpsight.events import OTHER_TOOL, Cause, FindingEvent, Moment, Outcome, Severity, ToolChange
 from mcpsight.privacy import printable, short_name
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.calls import Attribution, LiveCall
 from mcpsight.record.protocol.observer import Observer
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
@@ -51,6 +51,7 @@ class Detector(Observer):
         summary: str,
         call: LiveCall | None,
         at: Moment,
+        attribution: Attribution | None = None,
         **details: Unpack[Details],
     ) -> None:
         """A summary leaves this machine, so it holds names and figures, never a peer's own text."""
@@ -58,7 +59,7 @@ class Detector(Observer):
         finding = FindingEvent(
             *stamp, agent_id=self.origin.agent_id, anomaly=anomaly, severity=severity, summary=summary, **details
         )
-        (call.attribution if call else self._attribution).put_on(finding)
+        (call.attribution if call else attribution or self._attribution).put_on(finding)
         self.server.record(call.ids.put_on(finding) if call else finding)
 
 

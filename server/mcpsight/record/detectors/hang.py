@@ -1,10 +1,11 @@
-"""`hung_call` and `hung_call_resolved`: a call that has gone silent, and how it ended."""
+"""`hung_call`, `hung_call_resolved` and `hung_request`: a call, a handshake or a listing that has gone silent."""
 
 from mcpsight.events import Moment, Severity
 from mcpsight.privacy import printable
 from mcpsight.record.detectors.base import Detector, named, place, seconds
 from mcpsight.record.protocol.call_log import milliseconds
 from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.pairing import Request
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
 
@@ -23,6 +24,30 @@ class Hangs(Detector):
     def __init__(self, server: RecordedServer, origin: Origin) -> None:
         super().__init__(server, origin)
         self._reported: dict[LiveCall, Severity] = {}
+
+    def request_unanswered(self, request: Request, silence: float, at: Moment, was_given_up: bool) -> None:
+        # A server that is still being downloaded or started is slow only once.
+        is_long = silence >= _WARN_AT * self.server.settings.for_tool(self.server.name, None).hung_after
+        severity: Severity = "warning" if was_given_up or is_long else "info"
+        if request.reported in (severity, "warning"):
+            return
+        request.reported = severity
+        summary = (
+            f"The server has not answered {request.method} for {seconds(silence)}, "
+            f"{'and the client gave up' if was_given_up else 'so the client cannot use its tools'}. "
+            "Look at what the server does at startup, and at its stderr."
+        )
+        duration_ms = milliseconds(request.started, at)
+        self.report(
+            "hung_request",
+            severity,
+            summary,
+            None,
+            at,
+            request.attribution,
+            method=request.method,
+            duration_ms=duration_ms,
+        )
 
     def time_passed(self, open_calls: list[LiveCall], at: Moment) -> None:
         for call in open_calls:

@@ -46,16 +46,15 @@ class CallLog:
         self._judge = Judge(server, lists)
         self._last: LiveCall | None = None
 
-    def start(self, request: Request, traceparent: str | None, span_id: str | None) -> LiveCall:
+    def start(self, request: Request, traceparent: str | None) -> LiveCall:
         server, at = self._server, request.started
         called, arguments = tool_called(request.params)
         name, label = server.labels.name_and_label(called, self._lists.current)
         meta = request.meta
-        own_trace_id, own_span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
+        own_trace_id, span_id, chain_id, step = self._chains.place(request.id_text, at, bool(self.open))
         header = meta.get("traceparent", traceparent)
         trace_id, parent = parse_traceparent(header) if header else (None, None)
-        trace_id, span_id = trace_id or own_trace_id, span_id or own_span_id
-        ids = CallIds(name, label, request.id_text, trace_id, span_id, chain_id, step, self._agent_id)
+        ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
         encoded = canonical({} if arguments is None else arguments)
         call = LiveCall(
             tool_name=name,

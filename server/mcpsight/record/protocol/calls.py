@@ -96,6 +96,8 @@ class LiveCall(msgspec.Struct, eq=False):
     never_kept: list[Any] = []
     """What the user answered meanwhile, held only to mask it in messages."""
     raised: Raised | None = None
+    stderr: list[bytes] = []
+    """The last errors that the server printed while this call was open."""
     slow_at: str | None = None
     slow_in: str | None = None
     blocked_ms: float | None = None

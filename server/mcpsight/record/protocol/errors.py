@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from mcpsight.events import Outcome
+from mcpsight.events import Blame, Cause, Outcome
 from mcpsight.record.protocol.messages import Json, Message, canonical, object_at
 
 CONNECTION_CLOSED = -32000
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
+URL_ELICITATION_REQUIRED = -32042
 
 
 class Ending(NamedTuple):
@@ -17,10 +18,15 @@ class Ending(NamedTuple):
     result: Json | None = None
     size: int | None = None
     whole: bool = True
+    cause: Cause | None = None
+    blame: Blame | None = None
+    """These two are set where the tap or importer knows better than the text can tell."""
+    flaw: str | None = None
+    """Why a strict client cannot read the reply."""
 
 
 def ending_of(message: Message, is_call: bool) -> Ending:
-    reply, size, whole = message
+    reply, size, whole, flaw = message
     error = reply.get("error")
     if error is not None:
         details = error if isinstance(error, dict) else {"message": error}
@@ -30,7 +36,9 @@ def ending_of(message: Message, is_call: bool) -> Ending:
     result = object_at(reply, "result")
     if is_call and result.get("isError") is True:
         return Ending("tool_error", _error_text(result), result=result, size=size)
-    return Ending("ok", result=result, size=size, whole=whole)
+    if flaw is None and type(reply.get("result")) is not dict:
+        flaw = "The result is not an object"
+    return Ending("ok", "", None, result, size, whole, None, None, flaw)
 
 
 def texts_in(result: Json) -> list[str]:

@@ -19,18 +19,24 @@ class Message(NamedTuple):
     body: Json
     size: int
     whole: bool
+    flaw: str | None = None
+    """Why a strict peer cannot read it, though a lenient one can."""
 
 
 def decode(frame: Frame) -> list[Message]:
     """The frame's message, or those of its batch. Empty if it is anything else."""
+    flaw = None
     try:
-        value = parse_leniently(frame.data)
+        try:
+            value = _decode(frame.data)
+        except ValueError:
+            value, flaw = parse_leniently(frame.data), _flaw_in(frame.data) if frame.whole else None
     except RecursionError:
         return decode(Frame(Skimmer().feed(frame.data).outline(), frame.size, whole=False))
     except ValueError:
         return []
     if not isinstance(value, list):
-        return [Message(value, frame.size, frame.whole)] if _is_message(value) else []
+        return [Message(value, frame.size, frame.whole, flaw)] if _is_message(value) else []
     return [Message(body, len(canonical(body)), frame.whole) for body in value if _is_message(body)]
 
 
@@ -41,6 +47,17 @@ def parse_leniently(data: bytes) -> Any:
         # Bad UTF-8, lone surrogates, NaN and endless digits all pass in some SDK, so they pass here.
         value = json.loads(data.decode("utf-8-sig", "replace"), strict=False, parse_int=_integer)
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def _flaw_in(data: bytes) -> str | None:
+    try:
+        value = json.loads(data.decode("utf-8-sig"), parse_int=_integer, parse_constant=int)
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeError:
+        return "The reply is not valid UTF-8"
+    except ValueError:
+        return "The reply is not valid JSON: it holds NaN, Infinity or an unescaped control character"
+    return None
 
 
 def _integer(digits: str) -> int | float:

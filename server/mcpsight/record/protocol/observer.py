@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from mcpsight.events import Moment
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import Catalog
+from mcpsight.record.protocol.pairing import Request
 
 Rule = Literal[
     "text_on_stdout",
@@ -54,6 +55,9 @@ class Observer:
 
     def time_passed(self, open_calls: list[LiveCall], at: Moment) -> None:
         pass
+
+    def request_unanswered(self, request: Request, silence: float, at: Moment, was_given_up: bool) -> None:
+        """A handshake or a listing has had no reply for `hung_after` or longer. Called again as time passes."""
 
     def tools_listed(self, before: Catalog | None, now: Catalog, announced: bool, at: Moment) -> None:
         pass

@@ -15,6 +15,22 @@ from mcpsight.record.protocol.pairing import MAX_OPEN, Request
 # How long a client has to answer a round or ask after a task, and to fetch a finished task's result.
 _PATIENCE = 3600
 _TIME_TO_FETCH = 30
+# Where SDKs from before the 2025-11-25 revision ask for a task, and announce one.
+_TASK_KEYS = ("modelcontextprotocol.io/task", "io.modelcontextprotocol/task")
+
+
+def _task_in(result: Json) -> Json:
+    if result.get("resultType") == "task":
+        return result
+    meta = object_at(result, "_meta")
+    announced = object_at(result, "task") or object_at(meta, _TASK_KEYS[0]) or object_at(meta, _TASK_KEYS[1])
+    # A finished task's result may name its task too.
+    return {} if announced.get("status", "completed") == "completed" and result.get("content") else announced
+
+
+def _asks_for_task(request: Request) -> bool:
+    """A client that did not ask for a task takes a result's content for the answer, and never polls."""
+    return "task" in request.params or any(key in request.meta for key in _TASK_KEYS)
 
 
 class _Parked(msgspec.Struct, eq=False):
@@ -50,11 +66,11 @@ class Operations:
 
     def call_answered(self, call: LiveCall, request: Request, ending: Ending, at: Moment) -> None:
         result = ending.result or {}
-        task = object_at(result, "task") or (result if result.get("resultType") == "task" else {})
+        task = _task_in(result) if "task" in result or "_meta" in result or "resultType" in result else {}
         if ending.outcome == "ok" and result.get("resultType") == "input_required":
             call.wait()
             self._rounds.append(_Parked(call, at, name=request.params.get("name"), state=result.get("requestState")))
-        elif ending.outcome == "ok" and "taskId" in task and not result.get("content"):
+        elif ending.outcome == "ok" and "taskId" in task and (not result.get("content") or _asks_for_task(request)):
             call.wait()
             key = canonical(task["taskId"])
             self._tasks[key] = _Parked(call, at, task=key)
@@ -75,7 +91,9 @@ class Operations:
         if parked is None:
             return
         ending = ending_of(reply, is_call=True)
-        if request.method == "tasks/result" or (request.method == "tasks/get" and ending.code == INVALID_PARAMS):
+        if ending.code == INVALID_PARAMS and "not completed" in ending.text:  # fastmcp 2 does not wait for the end.
+            parked.fetching = False
+        elif request.method == "tasks/result" or (request.method == "tasks/get" and ending.code == INVALID_PARAMS):
             self._finish(task_id, ending, at)
         elif ending.result is not None:
             status = {"status": "cancelled"} if request.method == "tasks/cancel" else {}

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from mcpsight.events import Moment, Sender
+from mcpsight.events import Moment, Sender, Severity
 from mcpsight.privacy import masked_id
 from mcpsight.record.protocol.calls import Attribution, LiveCall
 from mcpsight.record.protocol.messages import Json, canonical
@@ -37,6 +37,12 @@ class Request(msgspec.Struct, eq=False):
     announcements: int = 0
     """Of a `tools/list`: how many changes the server had announced before it."""
     is_probe: bool = False
+    is_detached: bool = False
+    """No connection carries it just now, so no reply could be seen."""
+    reported: Severity | None = None
+    """Of its latest `hung_request` finding."""
+    slept: float = 0
+    """For how many seconds the machine has slept since it began."""
     may_be_cancelled: bool = False
     """Clients with no session can share an id. Then a cancel meant the one that goes unanswered."""
 

@@ -31,6 +31,7 @@ from mcpsight.record.protocol.waiting import Waiting
 __all__ = ["Introductions", "Origin", "Session"]
 
 _LARGE_REQUEST = 8 * 1024
+_LOG_KEPT, _LOG_PIECES_KEPT = 16 * 1024, 4
 _LIST_CHANGED = re.compile(r"notifications/(tools|prompts|resources)/list_changed")
 _LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
@@ -58,7 +59,7 @@ class Session:
         self._waiting = Waiting(self._requests)
         self._values = SessionValues(server, shares_server=origin.transport != "stdio")
         self._call_log = CallLog(server, origin, self._identity, self._lists, self._values, observer)
-        self._request_log = RequestLog(server, origin.session_id, self._values)
+        self._request_log = RequestLog(server, origin, self._values, observer)
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
@@ -82,7 +83,7 @@ class Session:
     @property
     def is_busy(self) -> bool:
         """Whether the mere passing of time can cause an event."""
-        return bool(self._call_log.open)
+        return bool(self._call_log.open or self._request_log.awaited)
 
     @property
     def introductions(self) -> Introductions:
@@ -106,12 +107,8 @@ class Session:
         traceparent: str | None = None,
         *,
         caller: Caller | None = None,
-        span_id: str | None = None,
     ) -> LiveCall | None:
-        """Takes one frame. Returns the call that it starts or continues, if any.
-
-        A tap that must know a new call's `span_id` before the core has seen the call chooses the id itself.
-        """
+        """Takes one frame. Returns the call that it starts or continues, if any."""
         messages = decode(frame)
         if not messages and exchange is None and frame.data.strip():
             self._client_sent_junk |= sender == "client"
@@ -122,7 +119,7 @@ class Session:
             if not isinstance(message.body.get("method"), str):
                 self._reply(sender, message, at, exchange)
             elif _is_request(message.body):
-                call = self._request(sender, message, at, exchange, traceparent, caller, span_id)
+                call = self._request(sender, message, at, exchange, traceparent, caller)
             elif not (self._is_probe or (caller and caller.is_probe)):
                 self._notification(sender, message, at, exchange)
         return call
@@ -130,6 +127,20 @@ class Session:
     def time_passed(self, at: Moment) -> None:
         self._operations.time_passed(at)
         self._observer.time_passed(self.open_calls, at)
+        self._request_log.time_passed(at)
+
+    def machine_slept(self, seconds: float) -> None:
+        """The server slept too, so that time is no silence of the server's."""
+        for call in self._call_log.open:
+            call.last_heard += seconds
+        for request in self._request_log.awaited:
+            request.slept += seconds
+
+    def server_logged(self, text: bytes) -> None:
+        """A piece of the server's stderr, which may name an exception that the reply withholds."""
+        for call in self._call_log.open:
+            call.stderr.append(text[-_LOG_KEPT:])
+            del call.stderr[:-_LOG_PIECES_KEPT]
 
     def exchange_closed(self, sender: Sender, request_id: Any, exchange: Hashable, at: Moment) -> None:
         """The sender stopped waiting for this request, which is a cancel."""
@@ -151,6 +162,7 @@ class Session:
     def exchange_detached(self, exchange: Hashable, detached: bool) -> None:
         """While no connection carries it, no reply could be seen, so its silence is no hang."""
         for request in self._requests.carried_by(exchange):
+            request.is_detached = detached
             if request.call:
                 request.call.waits = max(0, request.call.waits + (1 if detached else -1))
 
@@ -162,6 +174,7 @@ class Session:
     def missed_messages(self) -> None:
         self._missed_some = True
         self._server.privacy.missed_some_values()
+        self._request_log.awaited.clear()
         for call in self.open_calls:
             self._call_log.lose_sight_of(call)
 
@@ -195,7 +208,6 @@ class Session:
         exchange: Hashable,
         traceparent: str | None,
         caller: Caller | None,
-        span_id: str | None,
     ) -> LiveCall | None:
         body = message.body
         self._only_probed = self._only_probed is not False and body["method"] == "server/discover"
@@ -215,17 +227,15 @@ class Session:
             self._announce(at)
         if sender == "client" and request.method == "tools/call" and REPLAY_KEY not in meta:
             self._notice_newcomers()
-            request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent, span_id)
+            request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
             if "inputResponses" in params or "requestState" in params:
                 self._values.user_answered(request.call, params.get("inputResponses"))
                 request.call.hide(params.get("requestState"))
-        elif request.method == "tools/list":
-            request.announcements = self._lists.announcements
-        elif request.method == "initialize":
-            self._server.handshakes += 1
         elif sender == "client" and request.method.startswith("tasks/"):
             self._operations.task_asked(request)
         else:
+            request.announcements = self._lists.announcements
+            self._server.handshakes += request.method == "initialize"
             self._request_log.start(request)
         if message.size > _LARGE_REQUEST:  # Thousands may be open at once.
             request.meta, request.whole = outline_of(meta), False
@@ -262,6 +272,7 @@ class Session:
 
     def _forget(self, request: Request, at: Moment) -> None:
         self._waiting.request_ended(request, {}, at)
+        self._request_log.awaited.pop(request, None)
         if request.call:
             self._call_log.lose_sight_of(request.call)
 

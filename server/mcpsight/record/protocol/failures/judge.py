@@ -105,6 +105,8 @@ def _is_from_the_callers_code(call: LiveCall, text: str) -> bool:
 
 def _reason(ending: Ending, text: str, values: list[str], exception: str = "") -> Reason:
     reason = reason_for(text, values, ending.code, exception)
+    if ending.blame:
+        return Reason(ending.cause or ("bad_request" if ending.blame == "caller" else reason.cause), ending.blame)
     if ending.outcome != "transport_error":
         return reason
     if not text:  # Nothing broke on the way: the server's own process ended.
