@@ -145,6 +145,8 @@ class RpcEvent(Event, tag="rpc", kw_only=True):
     tenant: str | None = None
     client: str | None = None
     tags: dict[str, str] | None = None
+    anonymous: bool = False
+    """It was rejected by the server's authentication, and carried no credentials."""
 
 
 class NotificationEvent(Event, tag="notification", kw_only=True):
