@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import re
-import resource
 import socket
 import ssl
 import sys
@@ -365,6 +364,7 @@ async def test_an_absolute_endpoint_leads_to_the_proxy():
 
 
 async def test_a_thousand_streams_stay_open_at_once():
+    resource = pytest.importorskip("resource")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     everyone = asyncio.Barrier(1000)

@@ -33,7 +33,11 @@ async def gateway(heads, port_behind):
         writer.close()
 
     async def serve(reader, writer):
-        heads.append(head := await reader.readuntil(b"\r\n\r\n"))
+        try:
+            heads.append(head := await reader.readuntil(b"\r\n\r\n"))
+        except asyncio.IncompleteReadError:  # The proxy's check that it can connect.
+            writer.close()
+            return
         if LOGIN not in head:
             writer.write(b"HTTP/1.1 407 Who are you\r\n\r\n")
             writer.close()
@@ -74,7 +78,7 @@ async def test_calls_go_through_the_proxy_that_the_environment_names(
             events = await asyncio.to_thread(proxy.stop)
 
             assert "canary" not in proxy.stderr + everything_in(proxy.home)
-    assert (got, [head.splitlines()[0] for head in heads]) == (status, [first_line])
+    assert (got, {head.splitlines()[0] for head in heads}) == (status, {first_line})
     assert (b"refused to connect to it (HTTP 407)" in body) == (status == 502)
     assert events.outcomes() == [("work", "ok" if status == 200 else "transport_error")]
 

@@ -12,6 +12,7 @@ from mcpsight.privacy import printable
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 RECORDING = (
+    "tags",
     "capture",
     "output",
     "unflagged_errors",

@@ -17,7 +17,7 @@ _ADDRESS = "127.0.0.1:8788"
 @click.option("--listen", "address", default=_ADDRESS, metavar="HOST:PORT", help=f"Default: {_ADDRESS}.")
 @click.option("--name", help="The server's name in the recordings. Default: the target's host and port.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A Host or Origin to accept besides loopback.")
-@setting_options(*RECORDING)
+@setting_options("user_header", "tenant_header", "metrics_public", *RECORDING)
 def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str, ...], **flags: str | None) -> None:
     """Record an HTTP server, with no change to it.
 
@@ -37,7 +37,7 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
     except ValueError:
         variable = f"{target.url.scheme.upper()}_PROXY"
         raise Problem(
-            f"{variable} must be an http:// or https:// URL. Mend it, or list the host in NO_PROXY."
+            f"{variable} must be an http:// or https:// URL. Correct it, or list the host in NO_PROXY."
         ) from None
     allowed = [host_name(host) or "" for host in allow_host]
     if not all(allowed):
@@ -54,6 +54,7 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
         where = f"http://{address}{path}" if path else f"http://{address}, with the target's path"
         through = f", reached through {gateway.address}," if gateway else ""
         place = f"in {chosen.logs}" if chosen.output == "file" else f"to {chosen.output}"
+        place = "nowhere (output is none)" if chosen.output == "none" else place
         click.echo(f"Recording {target.address}{through} {place}.\nPoint the client at {where}", err=True)
         home = f" --home {shlex.quote(flags['home'])}" if flags["home"] else ""
         if chosen.output == "file":

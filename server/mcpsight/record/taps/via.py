@@ -8,7 +8,7 @@ import os
 import re
 
 from mcpsight.hashing import digest
-from mcpsight.log.home import hash_key
+from mcpsight.record.recorder import hash_key_for
 from mcpsight.settings import Settings
 
 _NAME = re.compile(rb"mcpsight-([0-9a-f]{8})([0-9a-f]{16})")
@@ -16,7 +16,7 @@ _NAME = re.compile(rb"mcpsight-([0-9a-f]{8})([0-9a-f]{16})")
 
 class Via:
     def __init__(self, settings: Settings) -> None:
-        self._key = hash_key(settings.home, settings.hash_key) + settings.output.encode()
+        self._key = hash_key_for(settings) + settings.output.encode()
         nonce = os.urandom(4).hex().encode()
         self.name = f"mcpsight-{(nonce + self._signature(nonce)).decode()}"
 

@@ -9,13 +9,15 @@ from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.http.exchange import Exchange
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.wire import RequestHead, ResponseHead
+from mcpsight.record.taps.worker import WORKER
 
 # What a waiting exchange holds besides its bytes.
 _EXCHANGE_OVERHEAD = 4096
+_PART_OF_A_LARGE_REPLY = 32 * 1024
 
 
 class Copy:
-    """Each method queues a step, and none waits or raises. Nothing is copied before `request` or after the end."""
+    """Each method queues a step, and none raises. Nothing is copied before `request` or after the end."""
 
     def __init__(self, tap: HttpTap) -> None:
         self._tap = tap
@@ -37,11 +39,15 @@ class Copy:
         self._queue(0, Exchange.on_request_end, at)
 
     def response(self, at: Moment, head: ResponseHead | None, chunk: bytes, is_last: bool) -> None:
+        is_recorded = self._exchange is not None
         if head:
             self._queue(0, Exchange.on_response, at, head)
         self._queue_bytes(Exchange.on_response_chunk, at, chunk)
         if is_last:
             self.end(at, None)
+        if is_recorded and chunk and (is_last or len(chunk) < _PART_OF_A_LARGE_REPLY):
+            with harmless:
+                WORKER.write_through()
 
     def end(self, at: Moment, ending: Ending | None) -> None:
         self._queue(0, Exchange.on_end, at, ending)

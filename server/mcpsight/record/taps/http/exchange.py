@@ -46,6 +46,7 @@ class Exchange:
     def __init__(self, tap: HttpTap, head: RequestHead, address: str | None) -> None:
         self._tap, self._head, self._address = tap, head, address
         self._session_id = head.headers.get("mcp-session-id")
+        self._caller = tap.caller_of(head)
         self._credentials: tuple[str, ...] = ()
         self._link: Link | None = None
         self._post: Post | None = None
@@ -220,7 +221,8 @@ class Exchange:
     def _turned_away(self, at: Moment) -> None:
         opens_a_stream = self._head.method == "GET" and self._head.accepts_events
         # A request that was refused only after the longest hold is on record as a call, and ends as a failed one.
-        if self._status in AUTH_STATUSES and not self._post and (self._method or opens_a_stream):
+        is_probe = self._caller and self._caller.is_probe
+        if self._status in AUTH_STATUSES and not (self._post or is_probe) and (self._method or opens_a_stream):
             self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
         if link := self._held_in:
             self._tap.unadmitted.drop(link, self)
@@ -244,8 +246,8 @@ class Exchange:
     def _link_for(self, params: Json) -> Link:
         if self._session_id:
             return self._tap.session_link(self._session_id)
-        key = caller_key(params, self._head.headers.get("authorization"), self._address)
-        return self._tap.link_for(key)
+        user = self._caller.user if self._caller else None
+        return self._tap.link_for(caller_key(params, self._head.headers.get("authorization"), self._address, user))
 
     def _join(self, link: Link, at: Moment) -> Session:
         self._link = link
@@ -285,7 +287,9 @@ class Exchange:
             self._tap.recorder.mask(self._credentials)
         if link and link.session and self._tap.is_open(link):
             traceparent = self._head.headers.get("traceparent")
-            self._tap.recorder.receive(link.session, sender, frame, at, self._post or ANY_EXCHANGE, traceparent)
+            self._tap.recorder.receive(
+                link.session, sender, frame, at, self._post or ANY_EXCHANGE, traceparent, caller=self._caller
+            )
 
     def _give_up_reading(self, reason: str, at: Moment) -> None:
         if not self._unread:

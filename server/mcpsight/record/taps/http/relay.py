@@ -1,4 +1,4 @@
-"""Forwards each request to the target, and its response back. Bytes go on their way first, and are copied second."""
+"""Forwards each request to the target, and its response back. The tap gets a copy of both."""
 
 import asyncio
 import socket
@@ -15,6 +15,7 @@ from mcpsight.record.taps.http import refusals, wire
 from mcpsight.record.taps.http.copy import Copy
 from mcpsight.record.taps.http.endpoint import EndpointRewriter
 from mcpsight.record.taps.http.exchange import failure
+from mcpsight.record.taps.http.reachability import Reachability
 from mcpsight.record.taps.http.refusals import Answer, refusal
 from mcpsight.record.taps.http.route import Route, may_name_an_endpoint
 from mcpsight.record.taps.http.tap import HttpTap
@@ -33,18 +34,19 @@ class Relay(NamedTuple):
     route: Route
     pool: Pool
     tap: HttpTap
-    metrics: Callable[[RequestHead], Answer]
-    clients: set["Client"]
+    reachability: Reachability
+    metrics: Callable[[RequestHead, str | None], Answer]
+    clients: set["ClientConnection"]
 
 
-class Client(asyncio.Protocol):
+class ClientConnection(asyncio.Protocol):
     """One connection from a client, which carries one request after another."""
 
     transport: asyncio.Transport
 
     def __init__(self, relay: Relay) -> None:
         self.relay = relay
-        self.passage: Passage | None = None
+        self.transfer: Transfer | None = None
         self.is_full = self._must_close = False
         self._unread = bytearray()
         self._request: RequestHead | None = None
@@ -60,40 +62,40 @@ class Client(asyncio.Protocol):
 
     def connection_lost(self, _: Exception | None) -> None:
         self.relay.clients.discard(self)
-        if self.passage:
-            self.passage.break_off(CLIENT_LEFT)
+        if self.transfer:
+            self.transfer.break_off(CLIENT_LEFT)
 
     def pause_writing(self) -> None:
         self.is_full = True
-        if self.passage and self.passage.server:
-            self.passage.server.transport.pause_reading()
+        if self.transfer and self.transfer.server:
+            self.transfer.server.transport.pause_reading()
 
     def resume_writing(self) -> None:
         self.is_full = False
-        if self.passage and self.passage.server:
-            self.passage.server.transport.resume_reading()
+        if self.transfer and self.transfer.server:
+            self.transfer.server.transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
         try:
-            self._unread += self.passage.upload(data) if self.passage else data
-            if not self.passage:
+            self._unread += self.transfer.upload(data) if self.transfer else data
+            if not self.transfer:
                 self._begin()
             elif len(self._unread) > _SMALL_BODY:  # Further requests, sent without waiting for this one's response.
                 self.transport.pause_reading()
         except NotHttpError:
-            if self.passage:
-                self.passage.break_off(CLIENT_LEFT)
+            if self.transfer:
+                self.transfer.break_off(CLIENT_LEFT)
             else:
                 self.transport.write(_written(refusal(400, "this is no valid HTTP/1.1 request."), "HTTP/1.1", False))
             self.transport.close()
 
     def close_when_idle(self) -> None:
         self._must_close = True
-        if not self.passage:
+        if not self.transfer:
             self.transport.close()
 
-    def passage_ended(self, keeps_alive: bool) -> None:
-        self.passage = None
+    def transfer_ended(self, keeps_alive: bool) -> None:
+        self.transfer = None
         if self._must_close or not keeps_alive:
             self.transport.close()
             return
@@ -109,8 +111,8 @@ class Client(asyncio.Protocol):
             return
         body = bytes(self._unread[:length]) if is_small else None
         del self._unread[: len(body or b"")]
-        self._request, self.passage = None, Passage(self, request, body)
-        self.passage.begin()
+        self._request, self.transfer = None, Transfer(self, request, body)
+        self.transfer.begin()
         if body is None:
             data, self._unread = bytes(self._unread), bytearray()
             self.data_received(data)
@@ -126,10 +128,10 @@ class Client(asyncio.Protocol):
         return request
 
 
-class Passage:
+class Transfer:
     """One request on its way to the target, and its response on the way back."""
 
-    def __init__(self, client: Client, request: RequestHead, body: bytes | None) -> None:
+    def __init__(self, client: ClientConnection, request: RequestHead, body: bytes | None) -> None:
         """`body` is None where it is large or of unknown size, and follows in parts."""
         self._client, self._relay, self._request, self._body = client, client.relay, request, body
         self.server: Connection | None = None
@@ -164,9 +166,9 @@ class Passage:
 
     def break_off(self, ending: Ending) -> None:
         """Closing the connection is how the server learns that its client has gone."""
-        self._client.passage = None
+        self._client.transfer = None
         self._copy.end(Moment.now(), ending)
-        self._let_go(may_keep=False)
+        self._release_connection(may_keep=False)
         if self._task:
             self._task.cancel()
 
@@ -242,7 +244,7 @@ class Passage:
             self._download.has_ended = True
             self._pass_on(Moment.now(), self._download, b"")
         elif self._repeatable and self._may_repeat():
-            self._let_go(may_keep=False)
+            self._release_connection(may_keep=False)
             self._unsent, self._repeatable = [self._repeatable], None
             self._start(self._connect())
         else:
@@ -288,10 +290,10 @@ class Passage:
             passed = self._rewriter.feed(payload) + (self._rewriter.rest() if download.has_ended else b"")
         if self._sends_chunks:
             passed = wire.chunk(passed) + (wire.LAST_CHUNK if download.has_ended else b"")
+        self._copy.response(at, response, payload, download.has_ended)  # First, so that a kill loses no reply.
         self._client.transport.write(head + passed)
-        self._copy.response(at, response, payload, download.has_ended)
         if download.has_ended:
-            self._let_go(may_keep=self._server_keeps_alive and not download.rest and not self._upload)
+            self._release_connection(may_keep=self._server_keeps_alive and not download.rest and not self._upload)
             self._once_uploaded(self._end)
 
     # The end.
@@ -304,14 +306,15 @@ class Passage:
             self._client.transport.close()  # With no last chunk, so that the client sees the break too.
 
     def _fail(self, status: int, what_happened: str) -> None:
-        self._let_go(may_keep=False)
+        self._release_connection(may_keep=False)
         self._copy.end(Moment.now(), failure(f"The server {what_happened}"))
+        self._relay.reachability.check_soon()
         message = f"the server at {self._relay.route.target.address} {what_happened}"
         warn(message)
         self._answer(refusal(status, message, self._body))
 
     async def _serve_metrics(self) -> None:
-        self._answer(await asyncio.to_thread(self._relay.metrics, self._request))
+        self._answer(await asyncio.to_thread(self._relay.metrics, self._request, self._client.address))
 
     def _answer(self, answer: Answer) -> None:
         request = self._request
@@ -326,7 +329,7 @@ class Passage:
         else:
             step()
 
-    def _let_go(self, may_keep: bool) -> None:
+    def _release_connection(self, may_keep: bool) -> None:
         if server := self.server:
             self.server = server.listener = None
             if may_keep and not server.transport.get_write_buffer_size():
@@ -335,7 +338,7 @@ class Passage:
                 server.transport.abort()
 
     def _end(self) -> None:
-        self._client.passage_ended(self._request.keeps_alive)
+        self._client.transfer_ended(self._request.keeps_alive)
 
 
 def _start(version: str, status: int, reason: str, keeps_alive: bool) -> bytes:

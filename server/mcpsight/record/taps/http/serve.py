@@ -13,12 +13,13 @@ from functools import partial
 from prometheus_client.exposition import choose_encoder
 
 from mcpsight.record.metrics import Metrics
+from mcpsight.record.metrics_access import REFUSAL, may_read_metrics
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.harmless import harmless
 from mcpsight.record.taps.http.exchange import failure
 from mcpsight.record.taps.http.guard import Guard
+from mcpsight.record.taps.http.reachability import Reachability
 from mcpsight.record.taps.http.refusals import Answer
-from mcpsight.record.taps.http.relay import Client, Relay
+from mcpsight.record.taps.http.relay import ClientConnection, Relay
 from mcpsight.record.taps.http.route import Route
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import Target
@@ -45,15 +46,16 @@ def serve(
     sys.setswitchinterval(0.00005)
     metrics = Metrics()
     tap = HttpTap(target, name, settings, metrics)
-    with harmless:
-        tap.start_heartbeat()
-    route = Route(target, gateway, Guard(allowed_hosts), tap.via.name)
+    route, pool = Route(target, gateway, Guard(allowed_hosts), tap.via.name), Pool(target, gateway)
+    relay = Relay(route, pool, tap, Reachability(pool, tap), partial(_scrape, metrics, settings), set())
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(listener, Relay(route, Pool(target, gateway), tap, partial(_scrape, metrics), set())))
+        asyncio.run(_serve(listener, relay))
     WORKER.finish()
 
 
-def _scrape(metrics: Metrics, request: RequestHead) -> Answer:
+def _scrape(metrics: Metrics, settings: Settings, request: RequestHead, address: str | None) -> Answer:
+    if not may_read_metrics(settings, address, request.headers):
+        return Answer(403, REFUSAL.encode(), "text/plain")
     WORKER.catch_up()
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
     return Answer(200, encode(metrics.registry), content_type)
@@ -64,23 +66,25 @@ async def _serve(listener: socket.socket, relay: Relay) -> None:
     with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task instead.
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, stop.set)
-    server = await loop.create_server(partial(Client, relay), sock=listener, backlog=2048)
+    server = await loop.create_server(partial(ClientConnection, relay), sock=listener, backlog=2048)
+    checks = asyncio.create_task(relay.reachability.watch())
     try:
         await stop.wait()
     finally:
+        checks.cancel()
         server.close()
         await _let_requests_end(relay.clients)
 
 
-async def _let_requests_end(clients: set[Client]) -> None:
+async def _let_requests_end(clients: set[ClientConnection]) -> None:
     deadline = time.monotonic() + _TIME_TO_STOP
     while clients and time.monotonic() < deadline:
         for client in clients:
             client.close_when_idle()
         await asyncio.sleep(0.01)
     for client in clients:
-        if client.passage:
-            client.passage.break_off(failure("The proxy was stopped."))
+        if client.transfer:
+            client.transfer.break_off(failure("The proxy was stopped."))
 
 
 class _ClassOnly(logging.Handler):

@@ -1,15 +1,17 @@
 """Keeps the proxy's sessions, on the worker's thread."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
-from functools import partial
+from functools import lru_cache, partial
 
 from mcpsight.events import Moment
+from mcpsight.hashing import digest
 from mcpsight.record.metrics import Metrics
+from mcpsight.record.protocol.calls import Caller
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE
 from mcpsight.record.recorder import Recorder
+from mcpsight.record.taps.callers import caller_from_headers
 from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.target import Target
@@ -23,16 +25,21 @@ from mcpsight.settings import Settings
 _MAX_SESSIONS = 10_000
 
 
+def _caller_of(settings: Settings, request: RequestHead) -> Caller | None:
+    return caller_from_headers(settings, request.headers)
+
+
 class HttpTap(ThreadedTap):
     def __init__(self, target: Target, name: str | None, settings: Settings, metrics: Metrics) -> None:
         super().__init__("proxy", metrics, Heartbeat("proxy", new_instance()))
-        self._expiring: OrderedDict[Hashable, Link] = OrderedDict()
+        self._expiring: OrderedDict[str, Link] = OrderedDict()
         # One host may have many servers, so an unnamed one's earlier tools are looked up by its path too.
         known_as = [target.origin + target.url.raw_path]
         self._recorder = self._recorders[None] = Recorder(
             name or target.address, settings, command=known_as, known_by_name=bool(name), listener=metrics.observe
         )
         self.home = settings.home
+        self.caller_of = lru_cache(maxsize=128)(partial(_caller_of, settings.for_server(name or target.address)))
         self.via = Via(settings)
         self.unadmitted = Unadmitted(settings)
         self.credentials = credentials_in(target.url.raw_path_qs, [("Authorization", target.authorization or "")])
@@ -48,11 +55,11 @@ class HttpTap(ThreadedTap):
         """By another proxy, further out."""
         return "via" in request.headers and self.via.names_our_proxy(bytes_of(request.headers["via"]))
 
-    def link_for(self, key: Hashable) -> Link:
+    def link_for(self, key: str) -> Link:
         """The conversation that `key` names."""
         link = self._expiring.get(key)
         if link is None or link.closed:
-            link = self._expiring[key] = Link("http")
+            link = self._expiring[key] = Link("http", key)
             link.expires = True
         self._expiring.move_to_end(key)
         if len(self._expiring) > _MAX_SESSIONS:
@@ -60,7 +67,7 @@ class HttpTap(ThreadedTap):
         return link
 
     def session_link(self, session_id: str) -> Link:
-        return self.link_for(("session", hash(session_id)))
+        return self.link_for(digest(ascii(session_id), 16))  # A header can be long, and thousands are kept.
 
     def session_ended(self, link: Link, at: Moment) -> None:
         self.unadmitted.admit(link)
@@ -87,9 +94,9 @@ class HttpTap(ThreadedTap):
         super().advance(at)
 
     @property
-    def patience(self) -> float | None:
-        return self.unadmitted.patience or self.unanswered.patience or super().patience
+    def poll_interval(self) -> float | None:
+        return self.unadmitted.poll_interval or self.unanswered.poll_interval or super().poll_interval
 
-    def wind_up(self) -> None:
+    def shut_down(self) -> None:
         self.unanswered.give_up_all(Moment.now())
-        super().wind_up()
+        super().shut_down()

@@ -19,7 +19,7 @@ class Unadmitted:
         self._next_tick = 0.0
 
     @property
-    def patience(self) -> float | None:
+    def poll_interval(self) -> float | None:
         return _TICK if self._held else None
 
     def hold(self, link: Link, exchange: Hashable, at: Moment, record: Callable[[], None]) -> None:

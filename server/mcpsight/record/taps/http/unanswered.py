@@ -40,7 +40,7 @@ class Unanswered:
         self._next_tick = 0.0
 
     @property
-    def patience(self) -> float | None:
+    def poll_interval(self) -> float | None:
         return _TICK if self._waits else None
 
     def is_news(self, post: Post, event: StreamEvent) -> bool:

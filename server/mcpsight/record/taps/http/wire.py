@@ -1,25 +1,26 @@
-"""HTTP/1.1 framing (RFC 9112), with no I/O.
+"""HTTP/1.1 messages, as parsed by httptools (Node's llhttp), with no I/O.
 
-A web framework's objects cost more for each request than a small tool does, and a relay needs none of them. Every
-message is framed anew on its way out, so the two sides cannot disagree about where one ends.
+Heads and bodies get parsers of their own, since httptools can neither skip the body of a reply to HEAD, nor read the
+body of a request that offers an upgrade, as Java's client does. Every message is framed anew on its way out, so the
+two sides cannot disagree about where one ends.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from typing import TypeVar
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, HttpResponseParser
 
 LONGEST_HEAD = 128 * 1024
 LAST_CHUNK = b"0\r\n\r\n"
-_LONGEST_CHUNK_LINE = 16 * 1024
 
-_TOKEN = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
-_TEXT = r"[^\x00-\x08\x0a-\x1f\x7f]*"
-_HEAD_END = re.compile(rb"\n\r?\n")
-_REQUEST_LINE = re.compile(rf"({_TOKEN}) ([^\x00-\x20\x7f]+) (HTTP/1\.[01])")
-_STATUS_LINE = re.compile(rf"(HTTP/[0-9]\.[0-9]) +([1-9][0-9][0-9])(?: ({_TEXT}))?")
+_BLANK_LINE = re.compile(rb"\n(?=(\r?\n))")
 _FOLD = re.compile(rb"\r?\n[ \t]+")
-_FIELD = re.compile(rf"({_TOKEN}):({_TEXT})")
-_LENGTH = re.compile(r"[0-9]{1,18}")
-_CHUNK_SIZE = re.compile(rb"0*([0-9A-Fa-f]{1,15})[ \t]*(?:;.*)?\r?\n")
+_NON_ASCII_AS_LETTERS = bytes(range(128)) + b"x" * 128
+_CHUNKED_HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+_Parser = TypeVar("_Parser", HttpRequestParser, HttpResponseParser)
 
 # RFC 9110, 7.6.1 and 11.7; and what the relay writes itself.
 _NOT_PASSED = frozenset(
@@ -50,50 +51,60 @@ def chunk(payload: bytes) -> bytes:
 
 def head_size(data: bytes | bytearray) -> int:
     """0 while the head is incomplete."""
-    if end := _HEAD_END.search(data, 0, LONGEST_HEAD):
-        return end.end()
+    if end := _BLANK_LINE.search(data, 0, LONGEST_HEAD):
+        return end.end(1)
     if len(data) >= LONGEST_HEAD or (data and not data[:1].isalpha()):
         raise NotHttpError
     return 0
 
 
 class Head:
-    def __init__(self, raw: bytes, first_line: re.Pattern[str]) -> None:
-        first, *lines = text_of(raw).replace("\r\n", "\n").split("\n")[:-2]
-        self._start = _matched(first_line, first).groups("")
+    """The methods named `on_…` are the parser's callbacks."""
+
+    def __init__(self) -> None:
         self.headers: Headers = {}
-        self._lines: list[tuple[str, str]] = []
-        for line in lines:
-            name, value = _matched(_FIELD, line).groups()
-            name, value = name.lower(), value.strip(" \t")
-            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
-            self._lines.append((name, line))
-        self._options = {option.strip() for option in self.headers.get("connection", "").lower().split(",")}
-        coding, length = self._framing("transfer-encoding"), self._framing("content-length")
-        self.is_chunked = coding is not None
-        if coding is not None and coding.lower() != "chunked":
-            raise NotHttpError
-        self.length = None if length is None or self.is_chunked else int(_matched(_LENGTH, length)[0])
-        self.passed = self.end_to_end()
+        self._lines: list[tuple[str, bytes]] = []
+        self._is_complete = False
+
+    def on_header(self, spelled_name: bytes, spelled_value: bytes) -> None:
+        name, value = text_of(spelled_name).lower(), text_of(spelled_value).strip(" \t")
+        self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+        self._lines.append((name, b"%b: %b\r\n" % (spelled_name, spelled_value)))
+
+    def on_headers_complete(self) -> None:
+        self._is_complete = True
 
     def end_to_end(self, without: str = "") -> bytes:
-        """The lines that a proxy passes on, as they came."""
+        """The lines that a proxy passes on."""
         dropped = _NOT_PASSED.union(self._options, [without])
-        return bytes_of("".join([f"{line}\r\n" for name, line in self._lines if name not in dropped]))
+        return b"".join([line for name, line in self._lines if name not in dropped])
 
-    def _framing(self, name: str) -> str | None:
-        return self.headers.get(name)
-
-    def _keeps_alive(self, version: str) -> bool:
-        return version == "HTTP/1.1" and "close" not in self._options
+    def _parse(self, parser: _Parser, raw: bytes) -> _Parser:
+        try:
+            with suppress(HttpParserUpgrade):  # The offer is not passed on, and the message is an ordinary one.
+                parser.feed_data(raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+        except HttpParserError:
+            raise NotHttpError from None
+        coding, length = self.headers.get("transfer-encoding"), self.headers.get("content-length")
+        if not self._is_complete or (coding is not None and (coding.lower() != "chunked" or length is not None)):
+            raise NotHttpError
+        # The parser has checked that a length fits 64 bits, so any earlier digits are zeros.
+        self.is_chunked, self.length = coding is not None, None if length is None else int(length[-20:])
+        self.version = f"HTTP/{parser.get_http_version()}"
+        self._options = {option.strip() for option in self.headers.get("connection", "").lower().split(",")}
+        self.keeps_alive = self.version == "HTTP/1.1" and "close" not in self._options
+        self.passed = self.end_to_end()
+        return parser
 
 
 class RequestHead(Head):
     def __init__(self, raw: bytes) -> None:
-        super().__init__(raw, _REQUEST_LINE)
-        self.method, self.path, self.version = self._start
-        self.keeps_alive = self._keeps_alive(self.version)
-        if self.is_chunked and "content-length" in self.headers:
+        super().__init__()
+        line, _, fields = raw.partition(b"\n")
+        # Some clients send a path's accents unescaped, which is for the target to accept or refuse.
+        self._parse(HttpRequestParser(self), line.translate(_NON_ASCII_AS_LETTERS) + b"\n" + fields)
+        self.method, self.path, *protocol = map(text_of, line.split())
+        if protocol not in (["HTTP/1.0"], ["HTTP/1.1"]):  # The parser knows RTSP too.
             raise NotHttpError
 
     @property
@@ -102,19 +113,33 @@ class RequestHead(Head):
 
 
 class ResponseHead(Head):
-    """Read as leniently as clients read it. A request is held to the standard, since anybody may send one."""
-
     def __init__(self, raw: bytes) -> None:
-        super().__init__(_FOLD.sub(b" ", raw), _STATUS_LINE)
-        version, status, self.reason = self._start
-        self.status = int(status)
-        self.keeps_alive = self._keeps_alive(version)
+        super().__init__()
+        self.reason = ""
+        self.status = self._parse(HttpResponseParser(self), b"\n".join(_tidied(raw))).get_status_code()
         self.is_event_stream = self.headers.get("content-type", "").lower().startswith("text/event-stream")
 
-    def _framing(self, name: str) -> str | None:
-        """A gateway may repeat the header that its server sent."""
-        values = {value.strip() for value in self.headers.get(name, "").lower().split(",")} - {"", "identity"}
-        return ",".join(values) or None
+    def on_status(self, reason: bytes) -> None:
+        self.reason = text_of(reason)
+
+
+def _tidied(response_head: bytes) -> Iterator[bytes]:
+    """Its lines, without what clients accept and the parser refuses, such as a length that a gateway repeated.
+
+    A request is held to the standard, since anybody may send one.
+    """
+    status_line, *lines = _FOLD.sub(b" ", response_head).split(b"\n")[:-2]
+    yield b" ".join(status_line.split(None, 2))
+    framing: dict[bytes, set[bytes]] = {b"transfer-encoding": set(), b"content-length": set()}
+    for line in lines:
+        name, _, values = line.lower().partition(b":")
+        if name in framing:
+            framing[name] |= {value.strip() for value in values.split(b",")} - {b"", b"identity"}
+        else:
+            yield line
+    # Chunks win over a length. Lengths that differ are left for the parser to refuse.
+    yield from [b"%b: %b" % (name, b",".join(values)) for name, values in framing.items() if values][:1]
+    yield b"\n"
 
 
 # One client's requests, and one server's responses, mostly have the same few heads.
@@ -130,52 +155,47 @@ class Body:
         self.ends_with_connection = length is None and not is_chunked
         self.rest = b""
         """What came after its end."""
-        self._is_chunked = is_chunked
         self._left = length or 0
-        self._unfinished_line = b""
-        self._is_after_chunk = self._is_in_trailers = False
+        self._chunks = _ChunkedBody() if is_chunked else None
 
     def feed(self, data: bytes) -> bytes:
-        if self._is_chunked:
-            return self._unchunk(self._unfinished_line + data)
-        if self.ends_with_connection:
-            return data
-        payload, self.rest = data[: self._left], data[self._left :]
-        self._left -= len(payload)
-        self.has_ended = not self._left
+        if self._chunks:
+            payload, self.rest = self._chunks.feed(data)
+            self.has_ended = self._chunks.parser is None
+        elif self.ends_with_connection:
+            payload = data
+        else:
+            payload, self.rest = data[: self._left], data[self._left :]
+            self._left -= len(payload)
+            self.has_ended = not self._left
         return payload
 
-    def _unchunk(self, data: bytes) -> bytes:
-        parts, at = [], 0
-        while at < len(data) and not self.has_ended:
-            if self._left:
-                parts.append(part := data[at : at + self._left])
-                self._left -= len(part)
-                at += len(part)
-            elif end := data.find(b"\n", at) + 1:
-                self._take_line(data[at:end])
-                at = end
-            else:
+
+class _ChunkedBody:
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self.on_body = self._parts.append
+        self.parser: HttpResponseParser | None = HttpResponseParser(self)
+        """None once the body has ended."""
+        self.parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)
+        self.parser.feed_data(_CHUNKED_HEAD)
+
+    def on_message_complete(self) -> None:
+        self.parser = None
+
+    def feed(self, data: bytes) -> tuple[bytes, bytes]:
+        """The payload, and what came after the body's end."""
+        # The parser does not say where a body ended. That is always after a blank line, so it is fed up to each.
+        # The first two bytes may complete one that began in the last read.
+        start = 0
+        for end in (1, 2, *(found.end(1) for found in _BLANK_LINE.finditer(data)), len(data)):
+            if (parser := self.parser) is None:
                 break
-        self._unfinished_line, self.rest = (b"", data[at:]) if self.has_ended else (data[at:], b"")
-        if len(self._unfinished_line) > _LONGEST_CHUNK_LINE:
-            raise NotHttpError
-        return b"".join(parts)
-
-    def _take_line(self, line: bytes) -> None:
-        is_empty = line in (b"\r\n", b"\n")
-        if self._is_in_trailers:
-            self.has_ended = is_empty
-        elif self._is_after_chunk and is_empty:
-            self._is_after_chunk = False
-        elif not self._is_after_chunk and (size := _CHUNK_SIZE.fullmatch(line)):
-            self._left = int(size[1], 16)
-            self._is_after_chunk, self._is_in_trailers = self._left > 0, self._left == 0
-        else:
-            raise NotHttpError
-
-
-def _matched(pattern: re.Pattern[str], text: str) -> re.Match[str]:
-    if match := pattern.fullmatch(text):
-        return match
-    raise NotHttpError
+            try:
+                parser.feed_data(data[start:end])
+            except HttpParserError:
+                raise NotHttpError from None
+            start = end
+        payload = b"".join(self._parts)
+        self._parts.clear()
+        return payload, data[start:]
