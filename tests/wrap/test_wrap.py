@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from conversation import MODERN
 from programs import MCPSIGHT, everything_in, mcpsight, recorded, until
 from wrapping import PUPPET, is_gone, request
 
@@ -27,6 +28,60 @@ def test_a_message_written_a_byte_at_a_time_is_one_call(wrap, home):
     wrapper.finish()
 
     assert recorded(home).outcomes() == [("검색😀", "ok")]
+
+
+@pytest.mark.parametrize("between", [[], ["sh", "-c", '"$@"', "-"]])
+def test_wrap_around_wrap_records_each_call_once(wrap, home, between):
+    wrapper = wrap("--name", "outer", command=[*between, MCPSIGHT, "wrap", "--home", home, "--", *PUPPET])
+    wrapper.call()
+    wrapper.finish()
+
+    assert recorded(home).ends().values("server") == ["outer"]
+
+
+def test_wrap_around_wrap_with_another_home_records_in_both(wrap, home, tmp_path):
+    wrapper = wrap(command=[MCPSIGHT, "wrap", "--home", tmp_path / "other", "--", *PUPPET])
+    wrapper.call()
+    wrapper.finish()
+
+    assert recorded(home).outcomes() == recorded(tmp_path / "other").outcomes() == [("echo", "ok")]
+
+
+def test_output_none_leaves_nothing_behind(wrap, home):
+    wrapper = wrap("--output", "none")
+    wrapper.call()
+
+    assert (wrapper.finish(), home.exists()) == ("", False)
+
+
+def test_tags_are_stored_with_each_call(wrap, home):
+    wrapper = wrap("--tags", "env=prod, region=eu")
+    wrapper.call()
+    wrapper.finish()
+
+    assert recorded(home).ends().only["tags"] == {"env": "prod", "region": "eu"}
+
+
+def test_an_exception_that_the_sdk_only_logs_gives_the_cause(wrap, home):
+    server = """
+from mcp.server import MCPServer
+server = MCPServer("bank")
+@server.tool()
+def pay() -> str:
+    raise ConnectionError("the gateway did not answer")
+server.run()
+"""
+    pytest.importorskip("mcp.server.mcpserver")
+    wrapper = wrap(command=[sys.executable, "-c", server])
+    params = {"name": "pay", "_meta": MODERN | {"io.modelcontextprotocol/clientCapabilities": {}}}
+    wrapper.stdin.write(
+        f"{json.dumps({'jsonrpc': '2.0', 'id': 1, 'method': 'tools/call', 'params': params})}\n".encode()
+    )
+    wrapper.stdin.flush()
+    wrapper.stdout.readline()
+    wrapper.finish()
+
+    assert recorded(home).ends().values("cause", "blame") == [("upstream", "server")]
 
 
 def test_non_blocking_pipes_lose_nothing(wrap):

@@ -64,6 +64,6 @@ def _ports_connected_under(pid: int) -> set[tuple[int, int]]:
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
-                connections = getattr(child, "net_connections", None) or child.connections  # Before psutil 6.
-                found.update((each.laddr.port, each.raddr.port) for each in connections("tcp") if each.raddr)
+                connections = child.net_connections("tcp")
+                found.update((each.laddr.port, each.raddr.port) for each in connections if each.raddr)
     return found

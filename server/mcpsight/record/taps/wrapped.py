@@ -1,4 +1,4 @@
-"""How an instrumented server learns that `mcpsight wrap` is recording its traffic already.
+"""How an instrumented server, or a second wrapper, learns that `mcpsight wrap` is recording its traffic already.
 
 A wrapper adds nothing to its server's environment, so the server looks for one among its ancestors.
 """
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
+from mcpsight import settings
 from mcpsight.hashing import digest
 from mcpsight.record.taps.agent import is_launcher, wrap_arguments
 from mcpsight.record.taps.stdio.naming import server_name
@@ -34,17 +35,40 @@ def session_id_of(wrapper_pid: int) -> str | None:
 
 
 def find_wrapper() -> Wrapper | None:
+    """The one that records this process."""
     with suppress(psutil.Error, OSError):
-        for ancestor in _those_who_may_hold_our_streams():
-            if (arguments := wrap_arguments(ancestor)) is not None and (session_id := session_id_of(ancestor.pid)):
-                options, command = _parsed(arguments)
-                folder, home = ancestor.cwd(), options.get("--home")
-                name = options.get("--name") or server_name(command, folder)
-                shared: dict[str, Path | float] = {"home": Path(folder, os.path.expanduser(home))} if home else {}
-                with suppress(ValueError):
-                    shared["chain_gap"] = parse_duration(options.get("--chain-gap"))
-                return Wrapper(session_id, name, shared)
+        wrapper = _wrapper_around(psutil.Process())
+        while wrapper and is_recorded_further_out(wrapper.pid):
+            wrapper = _wrapper_around(wrapper)
+        if wrapper and (session_id := session_id_of(wrapper.pid)):
+            options, command = _parsed(wrap_arguments(wrapper) or [])
+            folder, home = wrapper.cwd(), options.get("--home")
+            name = options.get("--name") or server_name(command, folder)
+            shared: dict[str, Path | float] = {"home": Path(folder, os.path.expanduser(home))} if home else {}
+            with suppress(ValueError):
+                shared["chain_gap"] = parse_duration(options.get("--chain-gap"))
+            return Wrapper(session_id, name, shared)
     return None
+
+
+def is_recorded_further_out(wrapper_pid: int) -> bool:
+    """Whether another wrapper around this one writes the same calls to the same place."""
+    with suppress(psutil.Error, OSError, settings.SettingsError):
+        inner = outer = psutil.Process(wrapper_pid)
+        while found := _wrapper_around(outer):
+            if _destination(outer := found) == _destination(inner):
+                return True
+    return False
+
+
+def _destination(wrapper: psutil.Process) -> tuple[str, str | None]:
+    options, environment = _parsed(wrap_arguments(wrapper) or [])[0], wrapper.environ()
+    home = options.get("--home") or environment.get("MCPSIGHT_HOME", "").strip() or "~/.mcpsight"
+    if home.startswith("~/") and "HOME" in environment:
+        home = environment["HOME"] + home[1:]
+    home = os.path.realpath(Path(wrapper.cwd(), os.path.expanduser(home)))
+    output = settings.load({"home": home, "output": options.get("--output")}, lambda _: None, environment).output
+    return ("file", home) if output in ("file", "stdout") else (output, None)  # Stdout carries the protocol.
 
 
 def _host() -> str:
@@ -52,14 +76,17 @@ def _host() -> str:
     return os.uname().nodename if hasattr(os, "uname") else ""
 
 
-def _those_who_may_hold_our_streams() -> list[psutil.Process]:
-    """A wrapped server may start servers of its own, and their traffic is not the wrapper's."""
-    ancestors = psutil.Process().parents()
+def _wrapper_around(process: psutil.Process) -> psutil.Process | None:
+    """The nearest that holds its streams. A wrapped server may start servers of its own, which that one never sees."""
     if not psutil.LINUX:
-        return list(takewhile(is_launcher, ancestors))
+        return next((each for each in takewhile(is_launcher, process.parents()) if wrap_arguments(each)), None)
+    wrappers = [ancestor for ancestor in process.parents() if wrap_arguments(ancestor)]
+    if not wrappers:
+        return None
     # Not stderr, which such a server inherits. An SDK may have moved the other two to higher numbers.
-    ours = {link for link in _open_files(os.getpid()) if link.startswith("pipe:")} - {os.readlink("/proc/self/fd/2")}
-    return [ancestor for ancestor in ancestors if wrap_arguments(ancestor) and ours & _open_files(ancestor.pid)]
+    pipes = {link for link in _open_files(process.pid) if link.startswith("pipe:")}
+    pipes.discard(os.readlink(f"/proc/{process.pid}/fd/2"))
+    return next((wrapper for wrapper in wrappers if pipes & _open_files(wrapper.pid)), None)
 
 
 def _open_files(pid: int) -> set[str]:

@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 
 _MOST_HELD_BYTES = 256 * 1024 * 1024
 _RECORD_OVERHEAD = 200
+_LOG_BYTES = 16 * 1024
 _BATCH_BYTES = 256 * 1024
 # A large message is forwarded first, and sent to the recorder this much later.
-_LINGER = 0.02
+_LARGE_MESSAGE_DELAY = 0.02
 _SILENT_FOR = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 60.0
 # Before Python 3.12, a write to a full pipe on Windows always waits.
@@ -70,6 +71,12 @@ class Feed:
         self._send()
         write_all(target, chunk)
 
+    def forward_log(self, chunk: bytes) -> None:
+        """An exception in the server's stderr may explain a failed call. Under load the copy is left out."""
+        if not self._is_behind and (b"Error" in chunk or b"Exception" in chunk):
+            self.tell(records.SERVER_LOG, chunk[-_LOG_BYTES:])
+        self._stderr.pass_on(chunk)
+
     def tell(self, kind: int, *details: object) -> None:
         self._in_order.append(_notice(kind, *details))
         self._send()
@@ -78,7 +85,7 @@ class Feed:
         """Waits until all is recorded. A recorder that has stalled, or that the client will not wait for, goes on."""
         self._send()
         with self._lock:
-            self._own_up(*records.TRAFFIC)
+            self._report_missed(*records.TRAFFIC)
             self._closing.set()
             self._exit = _notice(records.EXIT, exit_code, last_words)
             self._hold(self._exit)
@@ -107,7 +114,7 @@ class Feed:
                 if kind in records.TRAFFIC and self._held_bytes >= _MOST_HELD_BYTES:
                     self._miss(kind, body)
                 else:
-                    self._own_up(kind)
+                    self._report_missed(kind)
                     self._hold(record)
 
     def _note_sent(self, kind: int, body: bytes) -> None:
@@ -129,7 +136,7 @@ class Feed:
         lines, _ = self._missed.get(sender, (0, False))
         self._missed[sender] = lines + records.lines_in(chunk), not chunk.endswith(b"\n")
 
-    def _own_up(self, *senders: int) -> None:
+    def _report_missed(self, *senders: int) -> None:
         for sender in self._missed.keys() & senders:
             lines, mid_line = self._missed.pop(sender)
             self._hold(_notice(records.MISSED, sender, lines + mid_line, mid_line))
@@ -140,7 +147,7 @@ class Feed:
             self._news.wait()
             self._news.clear()
             if self._is_behind and sys.platform != "win32":
-                self._closing.wait(_LINGER)
+                self._closing.wait(_LARGE_MESSAGE_DELAY)
             while self._is_behind and self._send_batch():
                 pass
             recorder = self._recorder
@@ -179,7 +186,7 @@ class Feed:
             self._held_bytes -= size
             self._first_sent_up_to = 0
             if not self._held:
-                self._own_up(*records.TRAFFIC)
+                self._report_missed(*records.TRAFFIC)
             if not self._held:
                 self._is_behind = False
                 os.read(self._behind_flag[0], 1)

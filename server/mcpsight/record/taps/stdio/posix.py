@@ -14,7 +14,7 @@ from functools import partial
 
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.feed import Feed
-from mcpsight.record.taps.stdio.posix_server import PASSED_ON, Server, end_like
+from mcpsight.record.taps.stdio.posix_server import PASSED_ON, ServerProcess, end_like
 from mcpsight.record.taps.stdio.pump import Pump
 from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
 from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, as_descriptors, shut
@@ -36,7 +36,7 @@ _GLANCES_AT_REST = 3
 class Supervisor:
     """The main thread does everything but the copying, so a signal keeps its place before the end of input."""
 
-    def __init__(self, server: Server, feed: Feed, stderr: SharedStderr) -> None:
+    def __init__(self, server: ServerProcess, feed: Feed, stderr: SharedStderr) -> None:
         self._server, self._feed, self._stderr = server, feed, stderr
         self._status: int | None = None
         self._is_told_to_stop = False
@@ -57,7 +57,7 @@ class Supervisor:
         )
         self._errors = Pump(
             server.stderr,
-            stderr.pass_on,
+            feed.forward_log,
             lambda: None,
             partial(self._hand_to_main_thread, partial(self._close, server.stderr)),
         )

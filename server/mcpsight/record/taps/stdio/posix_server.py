@@ -17,7 +17,7 @@ PASSED_ON = frozenset(signal.valid_signals()) - {getattr(signal, f"SIG{name}", 0
 _COERCED_LOCALES = ("C.UTF-8", "C.utf8", "UTF-8")
 
 
-class Server:
+class ServerProcess:
     """From here on the forwarder's signals are blocked, and wait for `signal.sigwait`."""
 
     def __init__(self, command: list[str], closed_streams: list[int]) -> None:

@@ -46,7 +46,7 @@ class RecorderProcess:
         threading.Thread(target=self._listen, args=(receipts, on_news), daemon=True).start()
 
     def inherit(self, dead: RecorderProcess) -> int:
-        """Takes on what a dead recorder never owned up to: unwritten messages, and the ends of its open calls."""
+        """Returns what a dead recorder lost with no `gap`: unwritten messages, and the ends of its open calls."""
         self._lost_before = dead._lost_before + dead.lines_sent - dead._lines_recorded + dead._open_calls
         self.note_for_replacement = dead.note_for_replacement
         return self._lost_before

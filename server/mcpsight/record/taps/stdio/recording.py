@@ -27,7 +27,7 @@ from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.inbox import Inbox
 from mcpsight.record.taps.stdio.naming import server_name
 from mcpsight.record.taps.stdio.streams import STDOUT, write_all
-from mcpsight.record.taps.wrapped import session_id_of
+from mcpsight.record.taps.wrapped import is_recorded_further_out, session_id_of
 
 _SENDERS: tuple[Sender, Sender] = ("client", "server")
 # Traffic this recent may still be on its way here.
@@ -35,7 +35,7 @@ _IN_TRANSIT = 0.12
 _STALLED_AFTER, _LEAST_WORK = 0.4, 0.002
 
 
-class Recording:
+class WrapRecording:
     def __init__(
         self,
         at: Moment,
@@ -48,6 +48,8 @@ class Recording:
         stderr_carries_protocol: bool,
     ) -> None:
         chosen = _off_the_protocol(settings.load(flags, warn_and_use_default), stderr_carries_protocol)
+        if is_recorded_further_out(forwarder_pid):
+            chosen = msgspec.structs.replace(chosen, output="none")
         if chosen.output == "file":
             bridges.announce(chosen.home, command, forwarder_pid)
         self.recorder = Recorder(name or server_name(command), chosen, command=command, known_by_name=bool(name))
@@ -68,11 +70,12 @@ class Recording:
             records.TOLD_TO_STOP: self._on_told_to_stop,
             records.ENDING: self._on_ending,
             records.EXIT: self._on_exit,
+            records.SERVER_LOG: self._on_server_log,
         }
 
     def take(self, batch: list[records.Record]) -> None:
         attempt = self.recorder.attempt
-        for kind, wall, mono, body in batch:
+        for kind, wall, mono, body in _with_logs_before_replies(batch):
             if self.is_finished:
                 return
             self.was_awake(mono)
@@ -99,6 +102,9 @@ class Recording:
             self._is_told_to_stop = False  # The server has outlived the signal, and is still in use.
         for frame in self._framers[sender].feed(chunk):
             self.recorder.receive(self._session, _SENDERS[sender], frame, at)
+
+    def _on_server_log(self, at: Moment, chunk: bytes) -> None:
+        self._session.server_logged(chunk)
 
     def _on_resume(self, at: Moment, lost: int, note: bytes, *mid_line: bool) -> None:
         for sender in records.TRAFFIC:
@@ -137,6 +143,15 @@ class Recording:
                 self.recorder.receive(self._session, _SENDERS[sender], frame, at)
 
 
+def _with_logs_before_replies(batch: list[records.Record]) -> list[records.Record]:
+    """A server logs an exception before it replies, but two threads read the two streams, in either order."""
+    for place in range(1, len(batch)):
+        earlier, later = batch[place - 1], batch[place]
+        if later[0] == records.SERVER_LOG and earlier[0] == records.FROM_SERVER and later[2] - earlier[2] < _IN_TRANSIT:
+            batch[place - 1], batch[place] = later, earlier
+    return batch
+
+
 def _off_the_protocol(chosen: settings.Settings, stderr_carries_protocol: bool) -> settings.Settings:
     if chosen.output == "stdout" or (chosen.output == "stderr" and stderr_carries_protocol):
         advice = "Set output to stderr, apart from stdout."
@@ -150,7 +165,7 @@ class _Receipts:
         self._counts = 0, 0
         self._lock = threading.Lock()
 
-    def send(self, state: int, recording: Recording | None = None) -> None:
+    def send(self, state: int, recording: WrapRecording | None = None) -> None:
         note = b""
         if recording:
             self._counts = recording.lines, len(recording.recorder.open_calls)
@@ -193,7 +208,7 @@ def main() -> None:
     if batch is None:
         return
     _, wall, mono, details = batch.pop(0)
-    recording = Recording(Moment(wall, mono), *marshal.loads(details))
+    recording = WrapRecording(Moment(wall, mono), *marshal.loads(details))
     recorder, is_quiet = recording.recorder, False
     while batch is not None:
         now = Moment.now()
@@ -205,7 +220,7 @@ def main() -> None:
         receipts.send(records.DONE if recording.is_finished else records.WORKING, recording)
         if recording.is_finished:
             return
-        batch = inbox.take(recorder.patience)
+        batch = inbox.take(recorder.poll_interval)
         is_quiet = batch == [] and not inbox.is_cut_short
     if inbox.is_cut_short or _forwarder_was_behind():
         recorder.gap(1, "wrap ended before it had handed over its last messages, one or more", Moment.now())

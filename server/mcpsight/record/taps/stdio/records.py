@@ -9,7 +9,7 @@ import struct
 # The kind, the wall time, the monotonic time and the body. A header has the body's size in its place.
 Record = tuple[int, float, float, bytes]
 HEADER = struct.Struct("<BddI")
-FROM_CLIENT, FROM_SERVER, START, RESUME, MISSED, CLIENT_LEFT, TOLD_TO_STOP, ENDING, EXIT = range(9)
+FROM_CLIENT, FROM_SERVER, START, RESUME, MISSED, CLIENT_LEFT, TOLD_TO_STOP, ENDING, EXIT, SERVER_LOG = range(10)
 TRAFFIC = (FROM_CLIENT, FROM_SERVER)
 
 # The lines of traffic recorded so far, the calls that are open, the recorder's state, and the size of a note that may

@@ -23,7 +23,7 @@ import msvcrt  # noqa: E402
 _TIME_TO_EXIT = 0.1
 
 
-class Server:
+class ServerProcess:
     def __init__(self, command: list[str], closed_streams: list[int]) -> None:
         for stream in (STDIN, STDOUT, STDERR):
             msvcrt.setmode(stream, os.O_BINARY)
@@ -47,7 +47,7 @@ class Server:
 
 
 class Supervisor:
-    def __init__(self, server: Server, feed: Feed, stderr: SharedStderr) -> None:
+    def __init__(self, server: ServerProcess, feed: Feed, stderr: SharedStderr) -> None:
         self._server, self._feed, self._stderr = server, feed, stderr
         self._is_told_to_stop = False
         for number in (signal.SIGINT, signal.SIGBREAK):
@@ -55,7 +55,7 @@ class Supervisor:
         Pump(STDIN, partial(feed.forward_request, server.stdin), self._end_input, partial(shut, STDIN))
         self._outputs = [
             Pump(server.stdout, partial(feed.forward_reply, STDOUT), self._end_output, self._refuse_output),
-            Pump(server.stderr, stderr.pass_on, lambda: None, partial(shut, server.stderr)),
+            Pump(server.stderr, feed.forward_log, lambda: None, partial(shut, server.stderr)),
         ]
 
     def run(self) -> None:

@@ -7,9 +7,9 @@ from mcpsight.record.stderr import warn
 from mcpsight.record.taps.stdio.streams import occupy_closed_streams
 
 if sys.platform == "win32":
-    from mcpsight.record.taps.stdio.windows import Server
+    from mcpsight.record.taps.stdio.windows import ServerProcess
 else:
-    from mcpsight.record.taps.stdio.posix_server import Server
+    from mcpsight.record.taps.stdio.posix_server import ServerProcess
 
 CANNOT_START = 127
 
@@ -17,7 +17,7 @@ CANNOT_START = 127
 def wrap(command: list[str], name: str | None, flags: dict[str, str | None]) -> None:
     """Ends the process, without the clean-up that would trip over a thread blocked on stdin."""
     try:
-        server = Server(command, occupy_closed_streams())
+        server = ServerProcess(command, occupy_closed_streams())
     except OSError as error:
         server = None
         program = command[0].split(" ")[0] + " …" * (" " in command[0])
