@@ -1,16 +1,12 @@
 import random
 import time
-from functools import cache
 
 import pytest
 
 from conversation import tool
-from mcpsight.query.compare.sides import pairs_in
-from mcpsight.query.compare.verdicts import Judge, sampled
-from mcpsight.query.recordings import Recordings
-from mcpsight.query.selection import Selection
 from programs import answer, invoke
 from recordings import Session
+from releases import NOISES, alarms
 
 LAST_WEEK, YESTERDAY = time.time() - 7 * 86400, time.time() - 86400
 EXCEPTION = "TypeError: unsupported operand type(s) for +"
@@ -42,7 +38,7 @@ def release(home, version, start, description="", **options):
         session.now += took
         call.fails(error) if error else call.returns("x" * size)
         session.now += pause
-    return session.save()
+    return session.save() if home else session
 
 
 def regressions(*arguments):
@@ -98,7 +94,7 @@ def test_versions_periods_folders_and_tool_lists_give_the_same_answer(home, tmp_
     for way in [*ways, ["--from", tmp_path / "unversioned"]]:
         assert regressions(*way) == [("shop", "search", "latency")], way
     shown = invoke("compare").stdout
-    for words in ("version 1 > version 2", "not_found 3 > 0", "Gone (3 calls", "Definition changed: description"):
+    for words in ("version 1 > version 2", "not found 3 > 0", "Gone (3 calls", "Definition changed: description"):
         assert words in shown
 
 
@@ -124,50 +120,106 @@ def test_with_nothing_to_compare_it_says_what_to_do(home, arguments, status, adv
     assert (result.exit_code, advice in result.stderr) == (status, True)
 
 
-@cache
-def ending(name, error):
-    session = Session(None)
-    call = session.call(name)
-    call.fails(error) if error else call.returns("")
-    return session.events.ends().only
+def test_a_fix_comes_first_and_a_few_milliseconds_are_no_regression(home):
+    release(home, "1", LAST_WEEK, slower=0.1, spread=0.1, errors={"No such order": 22})
+    release(home, "2", YESTERDAY, slower=0.26, spread=0.1)
+
+    result = invoke("compare")
+
+    assert (result.exit_code, result.stdout.splitlines()[0]) == (0, "1 error gone.")
 
 
-def stamp_out(home, version, start, seed, **options):
-    """As `release`, on a server of its own, but from copies of the core's events, which is far quicker."""
-    session, chain = Session(home, start), 0
-    for number, (name, took, error, size, pause) in enumerate(workload(f"{version} {seed}", **options)):
-        session.now += took
-        model = ending(name, error)
-        ids = {"chain_id": f"{version} {seed} {chain}", "span_id": f"{version} {number}", "args_hash": str(number)}
-        figures = {"duration_ms": round(took * 1000, 3), "content_length": model["content_length"] + size}
-        place = {"timestamp": session.at.timestamp, "server": f"s{seed}", "server_version": version}
-        session.events.append(model | ids | figures | place)
-        session.now, chain = session.now + pause, chain + (pause > 30)
+@pytest.mark.parametrize("later_calls", [0, 1, 5])
+def test_an_error_is_not_gone_after_a_few_calls(home, later_calls):
+    release(home, "1", LAST_WEEK, errors={"No such order": 10}, tools=("search", "pay"))
+    release(home, "2", YESTERDAY, calls=later_calls)
+    release(home, "2", YESTERDAY + 3600, tools=("pay",))
+
+    tools = {tool["tool_name"]: tool for tool in answer("compare")["servers"][0]["tools"]}
+
+    assert (tools["search"]["gone_errors"], len(tools["search"]["unseen_errors"])) == ([], 1)
+    assert "too few calls to say" in invoke("compare").stdout
+
+
+def test_the_cause_that_grew_is_named_and_its_example_is_a_call_of_it(home):
+    release(home, "1", LAST_WEEK, calls=200, errors={"No such order": 52, "Request timed out": 56})
+    after = release(home, "2", YESTERDAY, calls=200, errors={"No such order": 52, "Request timed out": 100})
+
+    (found,) = answer("compare")["regressions"]
+
+    assert "timeout went from 4 to 48" in found["summary"]
+    assert after.events.ends().where(span_id=found["span_id"]).only["cause"] == "timeout"
+
+
+def scripted(home, version, start, tools, answers):
+    session = Session(home, start)
+    hello = {"protocolVersion": "2025-11-25", "serverInfo": {"version": version}}
+    session.ask("initialize", hello).result(hello)
+    session.lists(*map(tool, tools))
+    for number in range(60):
+        for name, text in answers.items():
+            call = session.call(name, n=number)
+            call.returns(text) if name in tools else call.fails(f"Unknown tool: {name}")
     session.save()
 
 
-def raised_in_100(home, before, after, **both):
-    """Each server is a trial, and is judged alone. Only their calls are read together, which is far quicker."""
-    for seed in range(100):
-        stamp_out(home, "1", LAST_WEEK, seed, **both, **before)
-        stamp_out(home, "2", YESTERDAY, seed, **both, **after)
-    with Recordings([], Selection(), home) as recordings:
-        (pair,) = pairs_in(recordings, ["1", "2"])
-        old, new = sampled(pair)
-    trials = [[tool for tool in old if tool[0] == f"s{seed}"] for seed in range(100)]
-    assert all(trials)
-    judges = [Judge([(old[tool], new[tool]) for tool in tools]) for tools in trials]
-    return sum(
-        any(list(judge.regressions(tool, old[tool], new[tool])) for tool in tools)
-        for judge, tools in zip(judges, trials, strict=True)
-    )
+def test_a_renamed_tool_that_agents_still_call_is_a_regression_of_the_server(home):
+    scripted(home, "1", LAST_WEEK, ["search", "pay"], {"search": "tea", "pay": "paid"})
+    scripted(home, "2", YESTERDAY, ["find", "pay"], {"search": "tea", "pay": "paid"})
+
+    assert regressions() == [("shop", None, "error_rate")]
+    assert "agents call search, which the server does not have" in invoke("compare").stdout
 
 
-def test_an_unchanged_workload_raises_at_most_2_in_100(home):
-    errors = {EXCEPTION: 0.02, "The upstream service answered 503": 0.04, "No such order": 0.1}
+def test_a_tool_that_now_returns_nothing_is_a_regression(home):
+    scripted(home, "1", LAST_WEEK, ["search"], {"search": "[1, 2]"})
+    scripted(home, "2", YESTERDAY, ["search"], {"search": "[]"})
 
-    assert raised_in_100(home, {}, {}, errors=errors, tools=("a", "b", "c"), spread=1.2) <= 2
+    assert regressions() == [("shop", "search", "empty_results")]
 
 
-def test_a_fivefold_slowdown_over_50_calls_is_always_found(home):
-    assert raised_in_100(home, {}, {"slower": 5}, spread=1.2) == 100
+def test_more_calls_to_a_tool_that_always_failed_are_no_regression(home):
+    for version, start, flaky_calls in (("1", LAST_WEEK, 20), ("2", YESTERDAY, 300)):
+        release(home, version, start, calls=200, tools=("pay",))
+        release(home, version, start + 7200, calls=flaky_calls, errors={"No such order": 0.5})
+
+    assert regressions() == []
+
+
+def test_an_error_that_an_older_version_grouped_is_neither_new_nor_gone(home):
+    old = release(None, "1", LAST_WEEK, errors={EXCEPTION: 10})
+    for event in old.events.ends().where(is_error=True):
+        event["error_group"] = "0a1b2c3d"
+    kept = Session(home, LAST_WEEK)
+    kept.events.extend(old.events)
+    kept.save()
+    release(home, "2", YESTERDAY, errors={EXCEPTION: 10})
+
+    (compared,) = answer("compare")["servers"][0]["tools"]
+
+    assert (compared["verdict"], compared["new_errors"], compared["gone_errors"]) == ("no_regression", [], [])
+
+
+def test_one_bad_session_is_inconclusive_and_never_an_all_clear(home):
+    for version, start in (("1", LAST_WEEK), ("2", YESTERDAY)):
+        for number in range(8):
+            is_bad = (version, number) == ("2", 3)
+            release(home, version, start + 3600 * number, calls=20, errors={"HTTP 503": 20} if is_bad else {})
+
+    result = invoke("compare")
+
+    assert (result.exit_code, "inconclusive" in result.stdout, "No regression" in result.stdout) == (0, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", NOISES)
+def test_an_unchanged_release_raises_at_most_2_in_100(home, noise):
+    assert alarms(home, 100, NOISES[noise], NOISES[noise]) <= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", [{"failing": 0.3}, {"slower": 5}, {"empty": 1}])
+def test_a_broken_release_is_found_among_bad_sessions(home, change):
+    noise = NOISES["sessions that fail"]
+
+    assert alarms(home, 20, noise, noise._replace(**change)) >= 19

@@ -7,13 +7,14 @@ from mcpsight.query.compare.samples import Histogram
 _TERMS_THAT_MATTER = 100_000
 
 
-def of_more_hits(hits_before: int, before: int, hits_after: int, after: int) -> float:
-    """Fisher's exact test, one-sided."""
+def of_more_hits(hits_before: float, before: float, hits_after: float, after: float) -> float:
+    """Fisher's exact test, one-sided. The counts may be fractions, as those of clustered calls are."""
     hits = hits_before + hits_after
     if hits_after * before <= hits_before * after:
         return 1
     chance = 0.0
-    for count in range(hits_after, min(hits, after, hits_after + _TERMS_THAT_MATTER) + 1):
+    for more in range(int(min(hits_before, after - hits_after, _TERMS_THAT_MATTER)) + 1):
+        count = hits_after + more
         term = math.exp(_ways(after, count) + _ways(before, hits - count) - _ways(before + after, hits))
         chance += term
         if term <= chance * 1e-9:
@@ -21,12 +22,12 @@ def of_more_hits(hits_before: int, before: int, hits_after: int, after: int) -> 
     return chance
 
 
-def _ways(among: int, chosen: int) -> float:
+def _ways(among: float, chosen: float) -> float:
     """The logarithm of the binomial coefficient."""
     return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)
 
 
-def of_larger_values(before: Histogram, after: Histogram, independent: tuple[int, int]) -> float:
+def of_larger_values(before: Histogram, after: Histogram, independent: tuple[float, float]) -> float:
     """The Mann-Whitney test, one-sided. `independent` is how many values of each side do not follow from another."""
     smaller, wins = 0, 0.0
     for bucket in sorted(before | after):

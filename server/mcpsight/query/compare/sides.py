@@ -67,7 +67,7 @@ def pairs_in(recordings: Recordings, sides: Sequence[str] = ()) -> list[Pair]:
 def _period(recordings: Recordings, text: str) -> Side:
     first, _, last = text.partition("..")
     try:
-        since, until, *_ = Selection.parse(first, last, None, None)
+        since, until, *_ = Selection.parse(first, last)
     except ValueError:
         raise ReadError(
             f"{text} is no period. Write FROM..TO, where each is an age (7d), a time (2026-03-01T09:00) or left out."
