@@ -5,7 +5,7 @@ import time
 import pytest
 
 from conversation import tool
-from programs import ROOT, answer, invoke
+from programs import ROOT, answer, invoke, recorded
 from recordings import Session
 from transcripts import ClaudeCode
 
@@ -142,13 +142,82 @@ def test_probing_and_healthy_traffic_need_no_advice(sessions):
     assert "Nothing to change shows in 25 calls" in invoke("advise").stdout
 
 
-def test_errors_without_the_flag_are_one_item_with_what_else_they_need(sessions):
+def test_what_several_tools_need_is_said_once_for_their_server(sessions):
     for session in sessions(2):
-        session.call("pay", card="4").returns("Error: 401 Unauthorized")
+        for name, arguments in (("pay", {"card": "4"}), ("get_order", {"id": "7"}), ("open_cart", {})):
+            session.call(name, **arguments).returns("Error: 401 Unauthorized")
 
-    assert advice() == [("pay", "unflagged_error", None, 2)]
-    assert "isError" in words()
-    assert "credentials" in words()
+    found = answer("advise")
+
+    assert sorted((each["kind"], each["calls"], len(each["other_tools"])) for each in found) == [
+        ("dead_end", 6, 2),
+        ("unflagged_error", 6, 2),
+    ]
+    assert ("pay", "unflagged_error", None, 2) in advice("--tool", "pay")
+
+
+def test_one_slip_or_a_few_among_hundreds_of_calls_need_no_advice(sessions):
+    for session in sessions(1):
+        session.call("get_order").fails("id is required")
+        session.call("get_orders", id="7").fails("Unknown tool: get_orders")
+        for number in range(300):
+            wrong_limit(session) if number < 3 else session.call("search_orders", query=str(number)).returns()
+
+    assert advice() == []
+
+
+def test_the_argument_that_the_retry_changed_is_blamed_and_not_one_that_the_error_mentions(sessions):
+    for session in sessions(2):
+        for limit in (-1, -2):
+            session.call("search_orders", query="tea", limit=limit).fails("Invalid query: 400 Bad Request")
+        session.call("search_orders", query="tea", limit=5).returns()
+
+    assert advice() == [("search_orders", "wrong_argument", "limit", 4)]
+
+
+def test_a_bug_that_other_arguments_avoid_names_them(sessions):
+    for session in sessions(2):
+        session.call("search_orders", query="tea", limit=0).fails("ZeroDivisionError: division by zero")
+        session.call("search_orders", query="tea", limit=5).returns()
+
+    assert advice() == [("search_orders", "wrong_argument", "limit", 2)]
+
+
+def test_a_third_partys_refusal_is_not_put_down_to_credentials(sessions):
+    for session in sessions(3):
+        session.call("get_order", id="open").returns()
+        for _ in range(2):
+            session.call("get_order", id="closed").fails("HTTP 403 Forbidden")
+
+    assert (len(advice()), "credentials" in words()) == (1, False)
+
+
+def test_it_does_not_ask_for_what_the_error_says_already(sessions):
+    for session in sessions(2):
+        session.call("pay", card="1").returns()
+        for _ in range(2):
+            session.call("pay", card="4").fails("No cart was found. Please use open_cart first.")
+
+    assert "Say it in the description" in words()
+
+
+@pytest.mark.parametrize("guess", ["delete_order", "cancel_order", "set_order"])
+def test_no_alias_is_suggested_to_a_tool_that_does_something_else(sessions, guess):
+    for session in sessions(2):
+        session.call(guess, id="7").fails(f"Unknown tool: {guess}")
+        session.call("get_order", id="7").returns()
+
+    assert (advice(), "alias" in words()) == ([(guess, "guessed_tool", None, 2)], False)
+
+
+def test_an_example_is_the_very_call(sessions):
+    for session in sessions(2):
+        session.call("search_orders", query="tea").fails("HTTP 503")
+        wrong_limit(session)
+
+    item = next(each for each in answer("advise") if each["kind"] == "wrong_argument")
+
+    assert recorded(session.home).ends().where(span_id=item["span_id"]).only["error_type"] == "invalid_arguments"
 
 
 def test_what_saves_calls_comes_before_what_saves_context(sessions):
@@ -184,7 +253,7 @@ def test_a_strangers_words_stay_text(sessions):
     assert "\x1b" not in invoke("advise").stdout
 
 
-def test_a_recording_without_the_newer_fields_gives_the_same_advice(home, sessions):
+def test_a_recording_without_groups_or_changed_arguments_gives_the_same_advice(home, sessions):
     for session in sessions(3):
         wrong_limit(session)
         session.call("get_invoice", id="7").returns("tea " * 50_000)
@@ -193,7 +262,7 @@ def test_a_recording_without_the_newer_fields_gives_the_same_advice(home, sessio
     before = advice()
     for file in home.glob("logs/*"):
         events = [event for event in map(json.loads, file.read_text().splitlines()) if event["event"] != "anomaly"]
-        newer = {"cause", "blame", "error_group", "changed_arguments", "unknown_arguments", "server_version"}
+        newer = {"error_group", "changed_arguments", "unknown_arguments", "server_version"}
         file.write_text("".join(json.dumps({k: v for k, v in e.items() if k not in newer}) + "\n" for e in events))
 
     assert advice() == before

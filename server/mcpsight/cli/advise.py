@@ -35,7 +35,7 @@ def advise(paths: tuple[Path, ...], limit: int, as_json: bool, **options: Any) -
     elif advice:
         with reading.printing():
             show_advice(advice, limit)
-        if chain := next((each.chain_id for each in advice if each.chain_id), None):
+        if chain := next((each.span_id or each.chain_id for each in advice if each.chain_id), None):
             reading.suggest("See one step by step", "chains", chain[:8], *reading.source_flags(paths, options))
     elif calls:
         click.echo(f"Nothing to change shows in {counted(calls, 'call')}.")

@@ -8,8 +8,9 @@ from typing import Any
 from mcpsight.record.protocol.errors import Ending
 
 
-def missing_from(reply: Ending, wanted: object) -> list[str]:
+def missing_from(reply: Ending | None, wanted: object) -> list[str]:
     """Each wanted text or field that the reply lacks, as JSON."""
+    reply = reply or Ending("abandoned")
     result = reply.result or {}
     blocks = [block.get("resource", block) for block in result.get("content", ())]
     texts = [block["text"] for block in blocks if "text" in block] if result else [reply.text]

@@ -1,30 +1,27 @@
 """Failed calls, counted by what went wrong and by what the agent did next."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import lru_cache
-from operator import itemgetter
 from typing import TypeVar
 
 import msgspec
 
 from mcpsight.privacy import MASK
 from mcpsight.query import sql
-from mcpsight.query.advice.items import is_only_a_name, listed, times
+from mcpsight.query.advice.items import Example, is_only_a_name, listed, times
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
-from mcpsight.record.protocol.failures.causes import Reason, reason_for
 from mcpsight.record.protocol.failures.values import own_words, values_in
 from mcpsight.wording import counted, shortened
 
 Key = TypeVar("Key")
 
-_PATIENCE_SECONDS = 300
+_RETRY_WITHIN_SECONDS = 300
 """A model may think for longer than a chain's gap, so a retry is looked for in the whole session."""
 # Orders the calls of a session, also those that began in the same instant.
 _PLACE = "started + coalesce(step, 0) / 1e6"
 _SESSION = "hash(server, session_id)"
 _ROUNDING_SECONDS = 0.0005
-_REMEMBERED = 1024
 _ALIKE = """
     server, tool_name, error, error_type, cause, blame, is_unflagged, invalid_fields, unknown_arguments,
     nearest_tool, shape, recovered, changed, retry_shape, worked_unchanged, next_tool, same_values, same_names
@@ -65,7 +62,7 @@ class Failures(msgspec.Struct, array_like=True, gc=False):
     in_several_sessions: bool
     message: str | None
     raised_at: str | None
-    chain_id: str | None
+    example: Example
     captured_arguments: str | None
     """Of the call that gave `message`, as JSON."""
     fixes: tuple[str, ...] = ()
@@ -77,12 +74,12 @@ _decode_failures = msgspec.json.Decoder(Failures).decode
 
 def _each_failure() -> str:
     """A table of the selected failed calls, each with what followed it."""
-    stretch = f"floor(started / {_PATIENCE_SECONDS})"
+    stretch = f"floor(started / {_RETRY_WITHIN_SECONDS})"
     return summed(f"""
         WITH failed AS MATERIALIZED (
             SELECT {TOOL}, coalesce(error_type, outcome) AS error_type, cause, blame, outcome, nearest_tool,
                 invalid_fields, unknown_arguments, args_shape, args_hash, error_message, arguments,
-                raised_at, chain_id, step, time, started, filename,
+                raised_at, chain_id, span_id, step, time, started, filename,
                 {_SESSION} AS session, {_PLACE} AS place, time - {_ROUNDING_SECONDS} AS seen,
                 coalesce(error_group, regexp_replace(left(error_message, 60), '[0-9]+', '', 'g'), '') AS error
             FROM {{nearby_unusual}} WHERE is_error AND method IS NULL AND tool_name IS NOT NULL
@@ -99,7 +96,7 @@ def _each_failure() -> str:
             SELECT DISTINCT ON (chain_id, step) chain_id, step, tool_name, started, args_shape, args_hash
             FROM worked SEMI JOIN failed ON worked.chain_id = failed.chain_id AND worked.step = failed.step + 1
         ), joined AS (
-            SELECT failed.*, coalesce(retry.started < time + {_PATIENCE_SECONDS}, false) AS recovered,
+            SELECT failed.*, coalesce(retry.started < time + {_RETRY_WITHIN_SECONDS}, false) AS recovered,
                 retry.place AS retried, retry.changed_arguments AS changed, retry.args_shape AS retry_shape,
                 recovered AND retry.started >= seen AS is_answered,
                 is_answered AND retry.chain_id = failed.chain_id AND retry.step = failed.step + 1 AS came_at_once,
@@ -116,7 +113,7 @@ def _each_failure() -> str:
             SELECT *, is_answered AND retried IS DISTINCT FROM lead(retried) OVER calls AS is_last,
                 coalesce(
                     error = lag(error) OVER calls AND retried IS NOT DISTINCT FROM lag(retried) OVER calls
-                    AND started < lag(time) OVER calls + {_PATIENCE_SECONDS}, false
+                    AND started < lag(time) OVER calls + {_RETRY_WITHIN_SECONDS}, false
                 ) AS goes_on,
                 goes_on AND started >= lag(seen) OVER calls AS is_repeat
             FROM joined WINDOW calls AS (PARTITION BY session, tool_name ORDER BY place)
@@ -128,7 +125,7 @@ def _each_failure() -> str:
             CASE WHEN came_at_once THEN coalesce(retry_shape, '{{ }}') END AS retry_shape,
             coalesce(worked_unchanged, false) AS worked_unchanged, next_tool,
             coalesce(same_values, false) AS same_values, coalesce(same_names, false) AS same_names,
-            is_repeat, goes_on, session, time, error_message, raised_at, chain_id, arguments
+            is_repeat, goes_on, session, time, error_message, raised_at, chain_id, span_id, arguments
         FROM ordered SEMI JOIN {{failures}} AS own USING (filename, time, server)
     """)
 
@@ -141,7 +138,7 @@ def failures_in(recordings: Recordings) -> list[Failures]:
     rows = recordings.narrowed(recordings.selection._replace(tool=None)).tuples(f"""
         SELECT json_array(
             {_ALIKE}, count(*), count_if(is_repeat)::BIGINT, count_if(NOT goes_on)::BIGINT, min(session) < max(session),
-            arg_max(error_message, time), arg_max(raised_at, time), arg_max(chain_id, (is_repeat, time)),
+            arg_max(error_message, time), arg_max(raised_at, time), arg_max([chain_id, span_id], (is_repeat, time)),
             arg_max_null(arguments::VARCHAR, time) FILTER (error_message IS NOT NULL)
         ) FROM {_each_failure()} WHERE {wanted} GROUP BY {_ALIKE} ORDER BY {_ALIKE}
     """)
@@ -152,8 +149,6 @@ def _completed(failures: Failures) -> Failures:
     if failures.message and failures.captured_arguments:  # Where values are captured, messages keep them.
         values = values_in(msgspec.json.decode(failures.captured_arguments))
         failures.message = own_words(failures.message, values, MASK)
-    if failures.message and failures.cause == "unknown":  # Older recordings have no causes.
-        failures.cause, failures.blame, _ = _reason_for(failures.message)
     if changed := failures.changed or _reshaped(failures):
         failures.fixes = tuple(filter(is_only_a_name, changed))
     return failures
@@ -165,11 +160,6 @@ def _reshaped(failures: Failures) -> list[str]:
     if after is None or failures.blame != "caller":
         return []
     return sorted(name for name in before | after if before.get(name) != after.get(name))
-
-
-@lru_cache(_REMEMBERED)
-def _reason_for(message: str) -> Reason:
-    return reason_for(message, [])
 
 
 def calls_of(failures: Iterable[Failures]) -> int:
@@ -187,15 +177,15 @@ def commonest_value(failures: Iterable[Failures], value: Callable[[Failures], Ke
 
 
 def _by_count(counted_keys: Iterable[tuple[Key, int]]) -> list[tuple[Key, int]]:
-    counts: dict[Key, int] = {}
+    counts = Counter[Key]()
     for key, count in counted_keys:
         counts[key] = counts.get(key, 0) + count
-    return sorted(counts.items(), key=itemgetter(1), reverse=True)
+    return counts.most_common()
 
 
-def example(failures: list[Failures]) -> str | None:
-    """The chain that teaches most: one with a retry that worked, or else with retries that did not."""
-    return max(failures, key=lambda each: (bool(each.fixes), each.repeats, each.calls)).chain_id
+def example(failures: list[Failures]) -> Example:
+    """The call that teaches most: one with a retry that worked, or else with retries that did not."""
+    return max(failures, key=lambda each: (bool(each.fixes), each.repeats, each.calls)).example
 
 
 def what_it_said(failures: list[Failures]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import starmap
 from typing import NamedTuple
 
@@ -20,15 +20,18 @@ _REMEDIES = {
     _MISSING: ("leave out", "Give it a default, or say in the tool's description that it is needed."),
     _UNKNOWN: ("send an unknown argument,", "Support it, or say in the description what to use for that."),
     "expected": ("send the wrong type for", "Accept that type too, or show an example in its description."),
-    "must be one of": ("send unlisted choices for", "Accept other cases and spellings, and name them in the error."),
+    "must be one of": ("send unlisted choices for", "Accept other cases and spellings."),
     "must": ("go past the limit of", "State the limit in its description, or clamp to it."),
-    "": ("send an invalid", "Show a valid example in its description and in the error."),
+    "": ("send an invalid", "Show a valid example in its description."),
 }  # fmt: skip
 _WITHIN = "Show a whole example in the description, and make the structure flatter, with defaults."
 
 
-def blamed_arguments(failures: Failures) -> list[str]:
-    """By the schema; or else those that the error names, or the one that the retry changed."""
+def blamed_arguments(failures: Failures, cures: Collection[str]) -> list[str]:
+    """By the schema; or else those that the error names, or the one that the retry changed.
+
+    `cures` are the arguments that any working retry after this error changed. No other argument held the bad value.
+    """
     if not failures.invalid_fields and failures.cause != "bad_request":
         return []
     if guess := _guess_in(failures):
@@ -38,8 +41,9 @@ def blamed_arguments(failures: Failures) -> list[str]:
     words = set(re.findall(r"[\w-]+", failures.message or ""))
     # A plain word such as "query" may be in the sentence by chance, so it must be pointed at.
     pointed_at = [name for name in failures.shape if name in words and _is_pointed_at(name, failures.message or "")]
-    named = [name for name in failures.fixes if name in words] or pointed_at
-    return named or (list(failures.fixes) if len(failures.fixes) == 1 else [])
+    if not cures:
+        return pointed_at
+    return list(cures) if len(cures) == 1 else [name for name in cures if name in words]
 
 
 def _is_pointed_at(name: str, message: str) -> bool:
@@ -102,7 +106,7 @@ def _about(names: list[str], failures: list[Failures]) -> Advice:
     evidence = [f"{counted(count, 'call')}: {_broken(*pair)}" for pair, count in rules[:_MOST_RULES] if pair[1]]
     evidence += [f"{counted(count, 'call')}: `{sent}` for `{real}`" for (sent, real), count in guesses[:_MOST_RULES]]
     evidence += what_it_said([each for each in failures if not each.invalid_fields]) + what_followed(failures)
-    return Advice(failures[0].server, failures[0].tool_name, kind, advice, calls, evidence, example(failures), name)
+    return Advice(failures[0].server, failures[0].tool_name, kind, advice, calls, evidence, *example(failures), name)
 
 
 def _general(rule: str) -> str:
@@ -138,11 +142,12 @@ def _remedy(broken: list[tuple[str, str]]) -> str:
 def ignored_arguments(recordings: Recordings) -> Iterator[Advice]:
     """The call worked, so the agent believes that its filter or option applied."""
     sent = summed(f"""
-        SELECT {TOOL}, session_id, name, count(*) AS calls, max(time) AS last, arg_max(chain_id, time) AS chain
+        SELECT {TOOL}, session_id, name, count(*) AS calls, max(time) AS last,
+            arg_max([chain_id, span_id], time) AS example
         FROM (SELECT *, unnest(unknown_arguments) AS name FROM {{calls}} WHERE outcome = 'ok') GROUP BY ALL
     """)
-    for server, tool, name, calls, sessions, chain in recordings.tuples(f"""
-        SELECT server, tool_name, name, sum(calls), count(DISTINCT session_id), arg_max(chain, last)
+    for server, tool, name, calls, sessions, call in recordings.tuples(f"""
+        SELECT server, tool_name, name, sum(calls), count(DISTINCT session_id), arg_max(example, last)
         FROM {sent} WHERE tool_name IS NOT NULL GROUP BY ALL
     """):
         if is_only_a_name(name):
@@ -151,4 +156,4 @@ def ignored_arguments(recordings: Recordings) -> Iterator[Advice]:
                 "Support and declare it, or refuse unknown arguments."
             )
             evidence = [f"{counted(calls, 'call')} with it succeeded, in {counted(sessions, 'session')}."]
-            yield Advice(server, tool, "ignored_argument", advice, calls, evidence, chain, name)
+            yield Advice(server, tool, "ignored_argument", advice, calls, evidence, call[0], call[1], name)

@@ -23,7 +23,7 @@ _BOUNDS_A_REPLY = "page|limit|max|count|size|top|field|select|file|depth|detail|
 _MEDIA = re.compile(r"screenshot|image|photo|picture|audio|speech|video|media|chart|render", re.IGNORECASE)
 _REPLIES = summed(f"""
     SELECT {TOOL}, args_shape, count(*) AS calls, count(content_length) AS sized, sum(content_length)::DOUBLE AS bytes,
-        max(content_length) AS largest, arg_max(chain_id, content_length) AS chain,
+        max(content_length) AS largest, arg_max([chain_id, span_id], content_length) AS example,
         count(*) FILTER (content_length >= {_TOO_LARGE_BYTES} AND server_version IS NULL) AS too_large
     FROM {{calls}} WHERE outcome = 'ok' AND tool_name IS NOT NULL GROUP BY ALL
 """)
@@ -34,7 +34,7 @@ def costly_replies(recordings: Recordings) -> list[Advice]:
     if too_large := {(each.server, each.tool_name): each for each in found if each.kind == "large_reply"}:
         for server, tool, name, given, left_out in _narrowing_arguments(recordings, {tool for _, tool in too_large}):
             if (item := too_large.get((server, tool))) and is_only_a_name(name):
-                item.evidence.append(f"Replies were {size(given)} each with `{name}`, and {size(left_out)} without it.")
+                item.evidence.append(f"`{tool}` gave {size(given)} each with `{name}`, and {size(left_out)} without.")
     return found
 
 
@@ -62,27 +62,25 @@ def _narrowing_arguments(recordings: Recordings, tools: set[str]) -> list[tuple[
 
 def _by_size(recordings: Recordings) -> Iterator[Advice]:
     findings = recordings.tuples("""
-        SELECT server, tool_name, count(*), arg_max(chain_id, time) FROM {events}
+        SELECT server, tool_name, count(*), arg_max([chain_id, span_id], time) FROM {events}
         WHERE event = 'anomaly' AND anomaly = 'large_reply' GROUP BY ALL
     """)
     refused = {(server, tool): rest for server, tool, *rest in findings}
-    for server, tool, calls, total, largest, over, chain in recordings.tuples(f"""
+    for server, tool, calls, total, largest, over, call in recordings.tuples(f"""
         SELECT server, tool_name, sum(calls), coalesce(sum(bytes), 0)::HUGEINT, max(largest), sum(too_large),
-            arg_max(chain, largest)
+            arg_max(example, largest)
         FROM {_REPLIES} GROUP BY ALL
     """):
         is_text = not _MEDIA.search(tool)
-        over, chain = refused.get((server, tool), (over if is_text else 0, chain))
+        over, (chain, span) = refused.get((server, tool), (over if is_text else 0, call))
         sizes = f"{size(total)} in {counted(calls, 'call')}: {size(total / calls)} each, and at most {size(largest)}."
         if over:
-            advice = "Its replies are too large for a model's context. Give it paging, a filter or a smaller default."
+            advice = "Replies are too large for a model's context. Add paging, a filter or a smaller default."
             evidence = [f"{over:,} of {calls:,} replies were so large that a client may refuse or cut them.", sizes]
-            yield Advice(server, tool, "large_reply", advice, over, evidence, chain, bytes=total)
-        elif is_text and total >= _COSTLY_MEAN_BYTES * calls:
-            advice = (
-                "Its replies take much of a model's context. Return fewer fields or rows unless more are asked for."
-            )
-            yield Advice(server, tool, "costly_reply", advice, 0, [sizes], chain, bytes=total)
+            yield Advice(server, tool, "large_reply", advice, over, evidence, chain, span, bytes=total)
+        elif is_text and calls >= _ENOUGH_TO_COMPARE and total >= _COSTLY_MEAN_BYTES * calls:
+            advice = "Replies take much of a model's context. Return fewer fields or rows unless more are asked for."
+            yield Advice(server, tool, "costly_reply", advice, 0, [sizes], chain, span, bytes=total)
 
 
 def costly_definitions(server: str, sizes: dict[str, int], calls: dict[str, int]) -> Iterator[Advice]:
@@ -90,9 +88,9 @@ def costly_definitions(server: str, sizes: dict[str, int], calls: dict[str, int]
     limit = min(max(_COSTLY_DEFINITION_BYTES, 2 * median(sizes.values())), _ALWAYS_COSTLY_DEFINITION_BYTES)
     for tool in sorted(sizes, key=lambda tool: -sizes[tool])[:_MOST_OF_A_SERVER]:
         if sizes[tool] >= limit:
-            advice = "Its definition takes context in every conversation. Shorten its description and schema."
+            advice = "A long definition takes context in every conversation. Shorten the description and schema."
             evidence = [
                 f"It is {size(sizes[tool])}, {share(sizes[tool], sum(sizes.values()))} of the server's tool list.",
                 f"It had {calls.get(tool, 0):,} of the server's {counted(sum(calls.values()), 'call')}.",
             ]
-            yield Advice(server, tool, "costly_definition", advice, 0, evidence, None, bytes=sizes[tool])
+            yield Advice(server, tool, "costly_definition", advice, 0, evidence, None, None, bytes=sizes[tool])

@@ -18,6 +18,10 @@ _MOST_NAMED = 4
 _IDENTIFIER = re.compile(r"[$_-]{0,2}[^\W\d][\w./-]{0,63}")
 
 
+Example = tuple[str | None, str | None]
+"""A call's chain id and span id."""
+
+
 class Advice(msgspec.Struct, omit_defaults=True):
     """Its texts hold strangers' names and masked messages, so a view must show them as plain text."""
 
@@ -30,10 +34,13 @@ class Advice(msgspec.Struct, omit_defaults=True):
     """The calls that the change would have saved. 0 where it saves only context."""
     evidence: list[str]
     chain_id: str | None
-    """A chain that shows it. None for a definition, which no call shows."""
+    span_id: str | None
+    """A call that shows it. None for a definition, which no call shows."""
     argument: str | None = None
     bytes: int = 0
     """The size of the replies or the definition that it is about."""
+    other_tools: list[str] = []
+    """The server's other tools that need the same change. `calls` and `bytes` include theirs."""
 
 
 @lru_cache(1024)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 
 from mcpsight.events import OTHER_TOOL
@@ -11,7 +11,21 @@ from mcpsight.query.advice.items import Advice, is_only_a_name, listed
 from mcpsight.wording import counted
 
 _MOST_GUESSES = 3
-_ALIKE, _A_SLIP = 0.6, 0.9
+_A_SLIP = 0.9
+_SYNONYMS = {
+    word: words[0]
+    for words in map(
+        str.split,
+        (
+            "get fetch read show view retrieve describe lookup find search query list",
+            "create add insert make new",
+            "update edit modify change patch set",
+            "delete remove drop",
+            "run execute exec",
+        ),
+    )
+    for word in words
+}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\WA-Z_]+")
 
 
@@ -42,28 +56,26 @@ def guessed_tools(failures: list[Failures], real: Collection[str]) -> Iterator[A
             evidence.append(f"{counted(withheld, 'call')} to names that are not shown, since they may hold data.")
         if found := calls_of(each for each in some if each.next_tool == meant):
             evidence.append(f"After {found:,} of them, the next call was to `{meant}`, and it worked.")
-        yield Advice(some[0].server, meant, "guessed_tool", advice, calls_of(some), evidence, example(some))
+        yield Advice(some[0].server, meant, "guessed_tool", advice, calls_of(some), evidence, *example(some))
 
 
 def _meant(guess: str, failures: list[Failures]) -> str | None:
-    """A next call with the same arguments tells most, then a mere slip of spelling, then any next call that fits."""
+    """The tool whose name differs by a slip, or means the same. An alias to any other would do the wrong thing."""
+    nearest = [name for name, _ in commonest_value(failures, lambda each: each.nearest_tool)]
+    called_next = [name for name, _ in commonest_value(failures, lambda each: each.next_tool)]
+    slips = (name for name in nearest if _is_a_slip(guess.lower(), name.lower()))
+    return next(slips, None) or next((name for name in (*called_next, *nearest) if _means(guess, name)), None)
 
-    def next_tools(fits: Callable[[Failures, str], object]) -> list[tuple[str, int]]:
-        return commonest(
-            failures, lambda each: [each.next_tool] if each.next_tool and fits(each, each.next_tool) else []
-        )
 
-    def spelled_alike(least: float) -> list[tuple[str, int]]:
-        nearest = commonest_value(failures, lambda each: each.nearest_tool)
-        return [pair for pair in nearest if SequenceMatcher(None, guess.lower(), pair[0].lower()).ratio() >= least]
+def _is_a_slip(guess: str, name: str) -> bool:
+    """`unlock_user` is no slip for `lock_user`."""
+    return guess[:1] == name[:1] and SequenceMatcher(None, guess, name).ratio() >= _A_SLIP
 
-    candidates = [
-        *next_tools(lambda each, _: each.next_has_same_names),
-        *spelled_alike(_A_SLIP),
-        *next_tools(lambda _, name: set(_words(guess)[1:]) & set(_words(name))),
-        *spelled_alike(_ALIKE),
-    ]
-    return candidates[0][0] if candidates else None
+
+def _means(guess: str, name: str) -> bool:
+    """One name has all the words of the other, and no further action."""
+    one, other = ({_SYNONYMS.get(word, word) for word in _words(each)} for each in (guess, name))
+    return (one <= other or other <= one) and not (one ^ other) & (set(_SYNONYMS.values()) - {"get"})
 
 
 def _words(name: str) -> list[str]:
@@ -89,4 +101,6 @@ def mistaken_tools(failures: list[Failures]) -> Iterator[Advice]:
             "Say in both descriptions, and in this error, when to use which; or merge the two."
         )
         evidence = [f"{counted(calls, 'call')} failed, and the same arguments then worked with `{other}`."]
-        yield Advice(some[0].server, tool, "mistaken_tool", advice, calls, evidence + what_it_said(some), example(some))
+        yield Advice(
+            some[0].server, tool, "mistaken_tool", advice, calls, evidence + what_it_said(some), *example(some)
+        )
