@@ -1,5 +1,4 @@
 import os
-import re
 import signal
 import sys
 
@@ -12,11 +11,6 @@ from wrapping import wrappers
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
 
-NEEDS_POSIX = re.compile(
-    r"os\.(geteuid|fork|killpg|mkfifo|setsid)|import (fcntl|pty|resource|termios)|SIG(KILL|HUP|STOP|QUIT)|send_signal"
-    r'|/bin/|"sh"|/proc/|/dev/|chmod|st_mode|tzset'
-)
-
 
 def pytest_configure():
     """A run in the background, or under nohup, ignores these, and so would every program that a test starts."""
@@ -25,11 +19,9 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited.
 
 
-def pytest_ignore_collect(collection_path):
-    """Windows has no signals, modes or shell to test. tests/windows covers wrap and install there, under Wine."""
-    if sys.platform == "win32" and collection_path.match("test_*.py"):
-        return bool(NEEDS_POSIX.search(collection_path.read_text("utf-8"))) or None
-    return None
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("it needs signals, file modes or a shell; tests/windows covers wrap and install on Windows")
 
 
 @pytest.fixture

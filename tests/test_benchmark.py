@@ -1,7 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from programs import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_benchmark_runs_on_a_small_month():

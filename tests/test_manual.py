@@ -20,6 +20,8 @@ from recordings import Session
 from services import service
 from transcripts import ClaudeCode
 
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
+
 MANUAL = "\n".join(file.read_text() for file in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
 BLOCKS = "".join(re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)).replace("\\\n", "")
 IN_TEXT = re.findall(r"`((?:mcpsight|docker compose) [^`]+)`", re.sub(r"```.*?```", "", MANUAL, flags=re.DOTALL))
@@ -164,3 +166,9 @@ def test_help_and_the_docs_name_the_same_flags(name):
     assert lines
     assert used - in_help == set()
     assert in_help - for_settings - set(re.findall(r"--[\w-]+", MANUAL)) == set()
+
+
+def test_help_lists_every_command_under_what_a_person_wants():
+    sections = invoke("--help").stdout.partition("\nRecord:")[2]
+
+    assert sorted(re.findall(r"^  ([a-z][\w-]+) ", sections, re.MULTILINE)) == sorted(cli.commands)

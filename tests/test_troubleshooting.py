@@ -39,6 +39,8 @@ def an_agent_asks(folder, user, home):
     until(lambda: len(recorded(home).ends()) > before)
 
 
+@pytest.mark.slow
+@pytest.mark.posix
 def test_from_a_failure_to_its_values_a_fix_replay_and_compare(user, home, tmp_path):
     (tmp_path / "server.py").write_text(SERVER)
     an_agent_asks(tmp_path, user, home)
@@ -47,8 +49,13 @@ def test_from_a_failure_to_its_values_a_fix_replay_and_compare(user, home, tmp_p
     def next_step(status=0):
         environment = os.environ | {"PATH": f"{Path(MCPSIGHT).parent}{os.pathsep}{os.environ['PATH']}"}
         line = next(steps).replace("181aec1e", chain)
-        done = subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert done.returncode == status, done.stderr
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, b"y\n")
+        streams = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": terminal}
+        done = subprocess.run(line, shell=True, cwd=tmp_path, env=environment, text=True, **streams)
+        os.close(terminal)
+        os.close(keyboard)
+        assert done.returncode == status
         return done.stdout
 
     assert chain in next_step()
@@ -60,7 +67,8 @@ def test_from_a_failure_to_its_values_a_fix_replay_and_compare(user, home, tmp_p
     (tmp_path / "server.py").write_text(SERVER.replace('"--fixed" in sys.argv', "True"))
     assert "pass  order_total  was tool_error, now ok" in next_step()
 
-    an_agent_asks(tmp_path, user, home)
+    for _ in range(3):
+        an_agent_asks(tmp_path, user, home)
     compared = next_step()
     assert ("version 1.0 > version 1.1" in compared, "Gone (1 call" in compared) == (True, True)
     with pytest.raises(StopIteration):

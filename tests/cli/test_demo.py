@@ -11,6 +11,8 @@ from mcpsight.rules import RULES
 from mcpsight.shop.traffic import write_history
 from programs import ROOT, mcpsight, python_with_mcp_1, recorded
 
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
+
 FINDINGS = {kind for rule in RULES for kind in rule.kinds}
 
 

@@ -7,7 +7,7 @@ from mcpsight.shop import data
 from programs import MCPSIGHT, free_port, mcpsight, recorded, serving, until
 from sdk_client import connect, outcome_of, wrapped
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])

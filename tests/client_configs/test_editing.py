@@ -12,6 +12,8 @@ from mcpsight.client_configs.document import ConfigError, Span
 from mcpsight.client_configs.editing import Change, Splice
 from mcpsight.client_configs.known import OTHER
 
+pytestmark = pytest.mark.posix
+
 INSTALL = plans.Install(["/bin/mcpsight"], "/recordings")
 OURS = ["wrap", "--name", "a", "--home", "/recordings", "--"]
 

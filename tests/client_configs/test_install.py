@@ -16,6 +16,8 @@ from mcpsight.client_configs.entries import AS_MODULE
 from mcpsight.client_configs.known import known_clients
 from programs import MCPSIGHT, program, recorded
 
+pytestmark = pytest.mark.posix
+
 WRAPPED = {
     "claude-desktop": {"filesystem", "github", "날씨"},
     "claude-code": {"time", "db"},

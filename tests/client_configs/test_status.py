@@ -9,6 +9,8 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcpsight.wording import size
 from programs import MCPSIGHT, program, recorded, until
 
+pytestmark = pytest.mark.posix
+
 
 @pytest.mark.anyio
 async def test_an_installed_entry_starts_with_no_environment_in_a_read_only_folder_and_is_seen(user, home):

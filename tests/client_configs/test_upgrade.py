@@ -12,6 +12,8 @@ from mcpsight.client_configs.known import known_clients
 from programs import MCPSIGHT, recorded
 from wrapping import PUPPET, request
 
+pytestmark = pytest.mark.posix
+
 INSTALLED = Path(__file__).with_name("installed_by_0.1.0")
 ITS_LAUNCHER, ITS_HOME = "/home/me/.local/bin/mcpsight", "/home/me/.mcpsight"
 

@@ -87,3 +87,46 @@ def test_a_credential_is_never_repeated(config):
 
     assert chosen.slack_webhook.endswith("hunter2")
     assert "hunter2" not in repr([chosen, complaints])
+
+
+@pytest.mark.parametrize("age", ["30", '"30"', '"6m"', '"1.5"', "30.0", '"a month"'])
+def test_an_age_that_may_be_meant_as_days_or_months_is_refused(tmp_path, age):
+    (tmp_path / "config.toml").write_text(f"keep = {age}")
+
+    with pytest.raises(settings.SettingsError, match="30d"):
+        settings.load({"home": tmp_path})
+
+
+def test_a_servers_own_channel_beats_the_general_one_wherever_that_is_set(tmp_path):
+    (tmp_path / "config.toml").write_text(
+        'notify = "json://a json://b"\nslo = "99.5%"\n'
+        '[servers.pay]\nslack_webhook = "team"\ntags = { env = "prod", n = 2 }'
+    )
+
+    found = settings.load({"home": tmp_path}, environ={"MCPSIGHT_SLACK_WEBHOOK": "all"})
+
+    assert [found.for_server(name).slack_webhook for name in ("pay", "other")] == ["team", "all"]
+    assert (found.for_server("pay").tags, found.for_server("pay").notify) == ({"env": "prod", "n": "2"}, found.notify)
+    assert (found.notify, found.for_tool("pay", "refund").slo) == (("json://a", "json://b"), 0.995)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("slo = 99.5", "such as 0.995"),
+        ("slo = 1", "below 1"),
+        ('probe = "http://localhost/mcp"', "servers.NAME"),
+        ('[servers.a]\nprobe = "localhost:8000"', "http://"),
+        ('trace_url = "https://traces.example/"', "trace_id"),
+        ('tags = "prod"', "env=prod"),
+        ('user_header = "X-User: ada"', "HTTP header"),
+        ('hash_key = "short"', "16 characters"),
+        ('probe_headers = { A = "b\\nC: d" }', "table of headers"),
+        ('[tools.a]\nnotify = "json://a"', "not a setting here"),
+    ],
+)
+def test_a_mistake_in_a_value_says_what_is_right(tmp_path, line, advice):
+    (tmp_path / "config.toml").write_text(line)
+
+    with pytest.raises(settings.SettingsError, match=advice):
+        settings.load({"home": tmp_path})

@@ -8,6 +8,8 @@ from aiohttp import web
 from programs import free_port, mcpsight
 from proxy.rig import answer, call, scripted
 
+pytestmark = pytest.mark.slow
+
 TARGET = ["--target", "http://127.0.0.1:1/mcp"]
 
 

@@ -20,7 +20,7 @@ from conversation import MODERN
 from programs import free_port
 from proxy.rig import SESSION, answer, call, event, forever, patched, reply, scripted, stream
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 async def test_status_body_and_end_to_end_headers_pass_and_hop_by_hop_ones_do_not():
@@ -363,6 +363,7 @@ async def test_an_absolute_endpoint_leads_to_the_proxy():
     assert events.where(event="session").values("phase", "transport") == [("start", "sse"), ("end", "sse")]
 
 
+@pytest.mark.posix
 async def test_a_thousand_streams_stay_open_at_once():
     resource = pytest.importorskip("resource")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -13,6 +13,8 @@ from mcpsight.record.taps.http.upstream import gateway_for
 from programs import everything_in, free_port, mcpsight
 from proxy.rig import answer, call, scripted
 
+pytestmark = pytest.mark.slow
+
 LOGIN = b"Proxy-Authorization: Basic bWU6Y2FuYXJ5\r\n"
 
 

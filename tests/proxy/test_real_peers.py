@@ -19,7 +19,7 @@ from programs import everything_in, free_port, program, recorded, serving, until
 from proxy.rig import HERE, proxying, python_server
 from sdk_client import connect, outcome_of, wrapped
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 async def consent(*_):

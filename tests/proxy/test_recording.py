@@ -15,7 +15,7 @@ from mcpsight.record.taps.http.decompress import zstd
 from programs import everything_in
 from proxy.rig import SESSION, answer, call, error, event, forever, patched, reply, scripted, stream
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 def notification(name, **params):

@@ -1,6 +1,5 @@
 """Each promise of docs/faults.md that needs real processes."""
 
-import fcntl
 import os
 import select
 import shutil
@@ -15,6 +14,9 @@ import pytest
 
 from programs import ROOT, answer, recorded, until
 from wrapping import PUPPET, is_gone, request
+
+fcntl = pytest.importorskip("fcntl")
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
 
 def test_twenty_wrappers_on_a_new_home_write_whole_lines_with_one_key(wrap, home):

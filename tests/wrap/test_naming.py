@@ -4,6 +4,8 @@ import pytest
 
 from mcpsight.record.taps.stdio.naming import server_name
 
+pytestmark = pytest.mark.posix
+
 
 @pytest.mark.parametrize(
     ("command", "name"),

@@ -10,7 +10,7 @@ from mcp.types import CreateMessageResult, ElicitResult, TextContent
 from programs import MCPSIGHT, program, recorded
 from sdk_client import connect, outcome_of, wrapped
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 async def test_the_sdk_client_and_server_everything(home):

@@ -1,12 +1,10 @@
 """Each way of starting and stopping a server has the same outcome with `wrap` as without."""
 
-import fcntl
 import json
 import os
 import signal
 import subprocess
 import sys
-import termios
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -18,7 +16,9 @@ import pytest
 from programs import MCPSIGHT, until
 from wrapping import is_gone
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+fcntl = pytest.importorskip("fcntl")
+termios = pytest.importorskip("termios")
+pytestmark = [pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"), pytest.mark.slow, pytest.mark.posix]
 SUBJECT = str(Path(__file__).with_name("subject.py"))
 
 

@@ -12,6 +12,8 @@ from conversation import MODERN
 from programs import MCPSIGHT, everything_in, mcpsight, recorded, until
 from wrapping import PUPPET, is_gone, request
 
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
+
 
 def test_any_bytes_pass_unchanged_on_all_three_streams(wrap):
     data = random.Random(1).randbytes(3_000_000) + b"\r\n\n no line end"

@@ -23,8 +23,23 @@ from mcpsight.cli import (
 )
 from mcpsight.cli.options import Problem
 
+_SECTIONS = {
+    "Record": ["install", "wrap", "proxy", "import", "status", "uninstall"],
+    "Look": ["report", "calls", "chains", "tail", "ui", "mcp"],
+    "Be told": ["watch", "check", "silence", "export"],
+    "Fix": ["advise", "replay", "compare"],
+    "Other": ["prune", "demo", "demo-traffic", "serve"],
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                commands = [self.commands[name] for name in names if name in self.commands]
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(120)) for each in commands])
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
