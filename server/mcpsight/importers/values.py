@@ -1,7 +1,9 @@
 """Finds a recorded call's real arguments and result in the client's transcript. Nothing here is stored."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +34,18 @@ class Values(NamedTuple):
     """None if the client did not keep it."""
 
 
+class _Candidate(NamedTuple):
+    """A logged call that may be a recorded one. The fields are in the order in which they decide between two."""
+
+    distance: float
+    number: int
+    """Of the logged call, in the order of reading."""
+    started: float
+    place: int
+    """Of the recorded call, among those asked for."""
+    logged: LoggedCall
+
+
 def remember_places(home: Path, paths: Sequence[Path]) -> None:
     """So that values are found in a transcript that is not where its client put it."""
     places = dict.fromkeys([*(str(path.resolve()) for path in paths), *map(str, _places(home))])
@@ -48,10 +62,11 @@ def _places(home: Path) -> list[Path]:
 
 def add_values(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path] = ()) -> int:
     """Fills in what the recording did not capture. Returns how many calls are left with no values at all."""
-    lacking = [call for call in calls if call.result is None or call.truncated]
+    if all(call.result is not None and not call.truncated for call in calls):
+        return 0
     missing = 0
-    for call, values in zip(lacking, values_of(lacking, settings, also_in), strict=True):
-        if values:
+    for call, values in zip(calls, values_of(calls, settings, also_in), strict=True):
+        if values and (call.result is None or call.truncated):
             call.arguments, call.result = values.arguments, values.result or call.result
         elif call.arguments is None and call.result is None:
             missing += 1
@@ -59,28 +74,50 @@ def add_values(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path
 
 
 def values_of(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path] = ()) -> list[Values | None]:
-    """One answer for each call, in order."""
-    found: list[Values | None] = [None] * len(calls)
+    """One answer for each call, in order.
+
+    A call with no client id is known by its tool, its arguments and its time. Pass its repeats too: where a
+    transcript's times cannot tell them apart, their order does.
+    """
     if not calls:
-        return found
+        return []
     earliest, latest = min(call.started for call in calls) - SLACK, max(call.started for call in calls) + SLACK
     wanted: dict[tuple[str, str | None], list[int]] = {}
-    for place, call in sorted(enumerate(calls), key=lambda each: each[1].started):
+    for place, call in enumerate(calls):
         wanted.setdefault((comparable(call.tool_name), call.client_call_id or call.args_hash), []).append(place)
     feed = Feed("values", settings, hash_key(settings.home, settings.hash_key))
+    candidates: list[_Candidate] = []
+    matches: dict[int, _Candidate] = {}
+    numbers = count()
     for path in _transcripts(settings.home, also_in, earliest):
-        for logged in _calls_between(path, earliest, latest):
+        for number, logged in zip(numbers, _calls_between(path, earliest, latest), strict=False):
             start = next((event for event in feed.events_of(logged) if isinstance(event, CallEvent)), None)
-            keys = (
-                [(comparable(start.tool_name), key) for key in (start.client_call_id, start.args_hash)] if start else []
-            )
-            for place in (place for key in keys for place in wanted.get(key, ())):
-                if found[place] is None and logged.earliest - SLACK <= calls[place].started <= logged.ended + SLACK:
-                    found[place] = Values(logged.tool, logged.arguments, _result(logged))
-                    break
-            if None not in found:
-                return found
-    return found
+            for key in {start.client_call_id, start.args_hash} if start else ():
+                for place in wanted.get((comparable(start and start.tool_name), key), ()):
+                    if (distance := _distance(calls[place], logged)) <= SLACK:
+                        candidates.append(_Candidate(distance, number, calls[place].started, place, logged))
+        matches = _nearest(candidates)
+        if len(matches) == len(calls) and not any(each.distance for each in matches.values()):
+            break
+    return [_values(matches[place].logged) if place in matches else None for place in range(len(calls))]
+
+
+def _distance(call: Call, logged: LoggedCall) -> float:
+    """The seconds by which the recorded call began outside the logged one."""
+    if logged.ending and (logged.ending.outcome == "refused") != (call.outcome == "refused"):
+        return math.inf  # Only one of the two reached a server.
+    return max(0, logged.earliest - call.started, call.started - logged.ended)
+
+
+def _nearest(candidates: Iterable[_Candidate]) -> dict[int, _Candidate]:
+    """By the place of the recorded call. A logged call stands for one recorded call at most."""
+    matches: dict[int, _Candidate] = {}
+    taken: set[int] = set()
+    for each in sorted(candidates, key=lambda each: each[:-1]):
+        if each.place not in matches and each.number not in taken:
+            matches[each.place] = each
+            taken.add(each.number)
+    return matches
 
 
 def _transcripts(home: Path, also_in: Sequence[Path], since: float) -> list[Path]:
@@ -120,14 +157,26 @@ def _whole_calls(happenings: Iterable[Happening]) -> Iterator[LoggedCall]:
                     ended=each.time,
                 )
             elif each.sender == "server" and "method" not in message.body and (call := asked.pop(key, None)):
-                call.ending = ending_of(message, is_call=True)
+                call.ending, call.ended = ending_of(message, is_call=True), each.time
                 yield call
     yield from asked.values()
 
 
+def _values(logged: LoggedCall) -> Values:
+    return Values(logged.tool, logged.arguments, _result(logged))
+
+
 def _result(logged: LoggedCall) -> Any:
-    ending = logged.ending
+    """In the form of an MCP result or error, and in the transcript's words. An `ending` may hold ours instead."""
+    ending, words = logged.ending, getattr(logged, "logged_result", None)
     if ending is None:
         return None
-    result = {key: value for key, value in (ending.result or {}).items() if key != "_meta"}
+    result = ending.result
+    if words and (ending.outcome != "ok" or not result):
+        is_error = ending.outcome != "ok"
+        if isinstance(words, str) and is_error and not result:
+            return {"error": words}
+        content = [{"type": "text", "text": words}] if isinstance(words, str) else words
+        result = words if isinstance(words, dict) else {"content": content, "isError": is_error}
+    result = {key: value for key, value in (result or {}).items() if key != "_meta"}
     return result or ({"error": ending.text} if ending.text else None)
