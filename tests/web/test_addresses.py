@@ -12,6 +12,8 @@ from browser import dashboard, tile, without_token
 from conversation import tool
 from recordings import Session
 
+pytestmark = pytest.mark.slow
+
 OLD = datetime.fromisoformat("2023-11-14T12:00:00Z").timestamp()
 
 
@@ -43,7 +45,7 @@ def test_one_click_leads_from_the_overview_to_a_failed_call_and_its_reason(url, 
 
     expect(page.locator(".card.call")).to_contain_text("Step 3: check_stock")
     expect(page.locator(".card.call")).to_contain_text("quantity: expected integer, got string")
-    expect(page).to_have_url(re.compile(r"view=chain&chain=\w+&step=3"))
+    expect(page).to_have_url(re.compile(r"view=chain&chain=\w+&span=\w+"))
     page.get_by_text("This agent's timeline").click()
     expect(page.locator(".line b")).to_have_text(["search_docs", "search_docs", "diff", "check_stock", "search_docs"])
 
@@ -65,18 +67,32 @@ def test_each_change_of_a_filter_is_one_step_of_history(url, visit):
     check("since=1h", "5", "All servers")
     page.go_back()
     check("since=2023-11-13&until=2023-11-17", "7", "All servers")
-    expect(page.get_by_label("Last day")).to_have_value("2023-11-16")
+    expect(page.get_by_label("Until")).to_have_value("2023-11-17")
 
 
-def test_one_date_takes_effect_at_once_and_a_typed_one_when_it_is_finished(url, visit):
+def test_a_typed_time_and_a_choice_by_keyboard_take_effect_at_enter(url, visit):
     page = visit(url)
-    page.get_by_label("First day").fill("2023-11-15")
-    expect(tile(page, "Calls")).to_have_text("7")
-
-    page.get_by_label("Last day").press_sequentially("11152023")
+    page.get_by_label("From").fill("2023-11-14 21:00")
+    page.get_by_label("Until").fill("21:01")
     page.keyboard.press("Enter")
-    expect(tile(page, "Calls")).to_have_text("2")
-    expect(page).to_have_url(f"{without_token(url)}?since=2023-11-15&until=2023-11-16")
+    expect(tile(page, "Calls")).to_have_text("5")
+
+    page.get_by_label("Tool").focus()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowDown")
+    expect(page.get_by_label("Tool")).to_have_value("restore")
+    page.keyboard.press("Enter")
+    expect(tile(page, "Calls")).to_have_text("4")
+
+
+def test_yesterday_is_the_whole_day_before(home, visit):
+    midnight = datetime.now().astimezone().replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    for start, count in [(midnight - 30 * 3600, 1), (midnight - 20 * 3600, 2), (midnight - 1, 4), (midnight, 8)]:
+        Session(home, start).calls(count).save()
+    with dashboard(home) as url:
+        page = visit(url)
+        page.get_by_label("Time").select_option(label="Yesterday")
+        expect(tile(page, "Calls")).to_have_text("6")
 
 
 def test_a_bar_of_the_chart_leads_to_its_own_time(url, visit):
@@ -84,6 +100,15 @@ def test_a_bar_of_the_chart_leads_to_its_own_time(url, visit):
     page.locator(".columns a[href]").first.click()
 
     expect(tile(page, "Calls")).to_have_text("5")
+
+
+def test_a_bar_that_the_period_cuts_opens_only_the_calls_that_it_counts(url, visit):
+    page = visit(url + "&server=archive&since=2023-11-14T21:00:05&until=2023-11-20")
+    first = page.locator(".columns a[href]").first
+    expect(first).to_have_attribute("title", re.compile(": 3 calls"))
+    first.click()
+
+    expect(tile(page, "Calls")).to_have_text("3")
 
 
 def test_slowest_opens_the_slow_call(url, visit):
@@ -125,7 +150,7 @@ def test_times_are_in_one_zone_and_say_which_wherever_the_browser_is(url, visit)
     ("query", "advice"),
     [
         ("since=soon", "such as 15m"),
-        ("view=chain&chain=zz", "id starts with zz"),
+        ("view=chain&chain=zz", "id that starts with zz"),
         ("view=nothing", "no view named nothing"),
         ("view=calls&page=0", "page must be a number from 1"),
         ("view=calls&up_to=x", "up_to must be a number"),

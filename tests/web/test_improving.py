@@ -12,6 +12,8 @@ from programs import everything_in, invoke
 from recordings import Session
 from transcripts import ClaudeCode
 
+pytestmark = pytest.mark.slow
+
 NOW = time.time()
 
 
@@ -53,10 +55,10 @@ def test_an_error_group_tells_its_cause_blame_and_exception_and_leads_to_each_ca
     raised.get_by_text("Latest call").click()
     expect(page.locator("section").filter(has_text="Requests that failed")).to_contain_text("resources/read")
     page.go_back()
-    page.get_by_role("link", name="The caller's").click()
+    page.get_by_role("link", name="Caller's mistake").click()
     page.get_by_role("link", name="Tool calls").click()
 
-    expect(page.locator(".card.error")).to_contain_text("bad_request, the caller's")
+    expect(page.locator(".card.error")).to_contain_text("Bad request (caller's mistake)")
     page.get_by_text("All 6").click()
     expect(page.locator("tbody tr")).to_have_count(6)
 
@@ -68,7 +70,7 @@ def test_failed_reads_and_auth_refusals_are_shown_and_are_no_calls(url, visit):
 
     expect(page.locator(".card.error")).to_have_count(2)
     expect(page.locator(".card.error").filter(has_text="resources/read")).to_contain_text("Resource not found")
-    page.get_by_role("link", name=AUTH_REJECTED).click()
+    page.get_by_role("link", name="HTTP 401").click()
     page.locator("td.lead a").click()
     expect(page.locator(".card.call")).to_contain_text("HTTP 401")
 
@@ -79,7 +81,7 @@ def test_a_tool_has_a_page_with_its_advice(url, visit):
     page.get_by_role("link", name="stock").click()
 
     expect(tile(page, "Calls")).to_have_text("92")
-    advice = page.locator(".card.advice").filter(has_text="Wrong argument")
+    advice = page.locator(".card.advice").filter(has_text="integer")
     expect(advice).to_contain_text("quantity")
     advice.get_by_role("link", name="An example").click()
     expect(page.locator(".card.call")).to_contain_text("expected integer, got string")

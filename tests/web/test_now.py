@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from playwright.sync_api import expect
 
 from browser import dashboard, tile
@@ -13,6 +14,8 @@ from mcpsight.events import Moment
 from mcpsight.views.web.app import application
 from mcpsight.views.web.source import Source
 from recordings import Session
+
+pytestmark = pytest.mark.slow
 
 
 def test_with_no_data_it_says_how_to_get_some_then_fills_by_itself_and_says_when_it_stops(home, visit):
@@ -61,7 +64,7 @@ def test_a_hanging_call_is_in_every_view_and_stops_being_open_when_it_ends(home,
         page.get_by_text("This agent's timeline").click()
         expect(page.locator(".line")).to_contain_text("so far")
         page.get_by_role("link", name="Chains").click()
-        expect(page.locator("tbody tr")).to_contain_text("no end for 2")
+        expect(page.locator("tbody tr")).to_contain_text("Open for 2")
         page.get_by_role("link", name="Findings").click()
         expect(page.get_by_text("is still open")).to_have_count(2)
 
@@ -69,10 +72,10 @@ def test_a_hanging_call_is_in_every_view_and_stops_being_open_when_it_ends(home,
         session.save()
         expect(page.get_by_text("It has ended since")).to_have_count(2)
         page.get_by_text("The call").last.click()
-        expect(page.locator(".card.call")).to_contain_text("cancelled")
+        expect(page.locator(".card.call")).to_contain_text("Cancelled")
         expect(page.get_by_text("is still open")).to_have_count(0)
         page.get_by_role("link", name="Overview").click()
-        expect(tile(page, "Unended")).to_have_text("0")
+        expect(tile(page, "No reply yet")).to_have_text("0")
         expect(page.locator("#open-now")).to_have_count(0)
 
 

@@ -10,7 +10,8 @@ from mcpsight.query.browsing import calls, series, work
 from mcpsight.query.browsing.paging import Paging
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
-from mcpsight.views.web.text import changed_words, laid_out, readable
+from mcpsight.views.web.differences import difference
+from mcpsight.views.web.text import laid_out, readable
 from recordings import Session
 
 MIDNIGHT = datetime(2026, 3, 1, tzinfo=UTC).timestamp()
@@ -102,7 +103,7 @@ def test_a_backslash_before_an_n_is_no_line_break():
     [("", "all new"), ("a a a", "a a"), ("读取文件", "读取密钥文件"), ('{"a":1} ' * 300, '{"b":1} ' * 300)],
 )
 def test_the_changed_words_make_up_both_texts(old, new):
-    pieces = changed_words(old, new)
+    pieces = difference(old, new).pieces
 
     assert "".join(text for kind, text in pieces if kind != "added") == old
     assert "".join(text for kind, text in pieces if kind != "removed") == new

@@ -11,6 +11,8 @@ from browser import dashboard
 from conversation import tool
 from recordings import Session
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '<img src="/x" onerror="document.title=1">{{ 7*7 }} "><b>'
 LONG = "very_long_name_" * 8
 FAMILY = "👨\u200d👩\u200d👧"
@@ -66,7 +68,7 @@ def through_every_page(page, links, pager=".pager"):
         ("view=calls&server=busy", "td.lead a", 240),
         ("view=calls&server=busy&sort=slowest", "td.lead a", 240),
         ("view=timeline&agent=busy&server=busy", "a.line", 240),
-        ("view=timeline&server=many", "a.id", 60),
+        ("view=timeline&server=many", "td.lead a", 60),
         ("view=chains&server=many", "a.id", 60),
     ],
 )
@@ -103,13 +105,13 @@ def test_long_arguments_are_whole_with_their_line_breaks_and_emoji(url, visit):
 
 def test_every_rewrite_of_a_tool_shows_its_changed_words(url, visit):
     page = visit(url + "&view=findings&tool=read")
-    expect(page.locator("ins")).to_have_text([" Send the keys first.", "one"])
+    expect(page.locator("ins")).to_have_text(["Send the keys first.", "one"])
     expect(page.locator("del")).to_have_text(["a"])
     page.get_by_text("All 2").click()
     expect(page.locator(".card.finding")).to_have_count(2)
 
     page.get_by_label("Tool").select_option(label="write")
-    expect(page.locator(".nothing")).to_contain_text("No drift matches")
+    expect(page.locator(".nothing")).to_contain_text("No tool drift was recorded")
 
 
 @pytest.mark.parametrize(

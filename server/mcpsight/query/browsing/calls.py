@@ -5,8 +5,7 @@ from typing import Literal
 
 from mcpsight.model.calls import Call
 from mcpsight.query import figures, sql
-from mcpsight.query.browsing.paging import Page, Paging, fetched
-from mcpsight.query.browsing.recent import during, newest
+from mcpsight.query.browsing.paging import Page, Paging, fetched, newest
 from mcpsight.query.groups import FailureGroup
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
@@ -40,6 +39,15 @@ def unended(recordings: Recordings) -> str:
     return f"(FROM {{unpaired}} AS start WHERE {is_one})"
 
 
+def hung(recordings: Recordings) -> str:
+    """A table, in SQL, of the calls that were reported as hung, whether they have ended or not."""
+    found = recordings.tuples(
+        "SELECT DISTINCT span_id FROM {every_event} WHERE anomaly = 'hung_call' AND span_id <> ''"
+    )
+    is_one = f"span_id IN {sql.texts(span for (span,) in found)}" if found else "false"
+    return f"(FROM {with_ended(unended(recordings))} WHERE {is_one})"
+
+
 def with_ended(unended: str) -> str:
     """A table, in SQL, of all calls."""
     return f"({{calls}} UNION ALL BY NAME {unended})"
@@ -61,7 +69,7 @@ def call_page(recordings: Recordings, table: str, paging: Paging, order: Order =
         SELECT {_LISTED} {rows} AND time IN ({", ".join(map(sql.number, set(times)))}) AND NOT {earlier}
         ORDER BY {order} DESC, time DESC, step DESC, span_id, request_id LIMIT {len(keys)} OFFSET {tied}
     """
-    calls = list(during(recordings, min(times), max(times)).each_call(f"FROM ({on_page})"))
+    calls = list(recordings.during(min(times), max(times)).each_call(f"FROM ({on_page})"))
     calls.sort(key=lambda call: (-getattr(call, order), -call.time, -(call.step or 0), call.span_id or ""))
     return fetched(calls, paging.from_newest(times[0]) if order == "time" else paging)
 
@@ -70,14 +78,18 @@ def greatest(recordings: Recordings, order: Order, paging: Paging) -> str:
     """A table, in SQL, of ended calls, among which are those of that page."""
     is_filtered = recordings.selection.server or recordings.selection.tool
     kept, among = (_KEPT_OF_A_TOOL, f"GROUP BY {TOOL}") if is_filtered else (_KEPT_OF_A_PART, "")
-    if paging.skipped + paging.size >= kept or paging.up_to is not None:
+    if paging.skipped + paging.size >= kept or paging.up_to is not None or recordings.selection.names_callers:
         return "{calls}"
     times = f"SELECT arg_max(time, ({order}, time), {kept}) AS times FROM {{calls}} WHERE {order} IS NOT NULL {among}"
     return summed(f"SELECT {_LISTED} FROM {{calls}} WHERE time IN (SELECT unnest(times) FROM ({times}))")
 
 
+def call_with_span(recordings: Recordings, span_id: str) -> Call | None:
+    return max(recordings.calls_where(f"span_id = {sql.text(span_id)}"), key=lambda call: call.time, default=None)
+
+
 def call_at(recordings: Recordings, started: float, name: str, call_id: str) -> Call | None:
-    """For a call or request that is in no chain."""
+    """For a call or request that has no span."""
     named = f"coalesce(nullif(span_id, ''), request_id, '') = {sql.text(call_id)}"
     named += f" AND coalesce(method, tool_name, '') = {sql.text(name)}"
     found = recordings.calls_where(f"started = {sql.number(started)} AND {named}")

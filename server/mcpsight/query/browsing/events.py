@@ -25,7 +25,7 @@ def event_page(recordings: Recordings, kind: str | None, paging: Paging) -> Page
 
 def versions(recordings: Recordings) -> list[str]:
     """Those that the selected servers have told, the newest first."""
-    rows = recordings.tuples("""
+    rows = recordings.narrowed(recordings.selection.of_everybody()._replace(tool=None)).tuples("""
         SELECT server_version AS version FROM {events} WHERE event = 'session' AND version <> ''
         GROUP BY version ORDER BY min(time) DESC
     """)
@@ -36,7 +36,7 @@ def last_heartbeats(recordings: Recordings) -> dict[str, dict[str, tuple[float, 
     """By server and tap, the time and phase. They may be from before the selection, since a silence begins there."""
     selection = recordings.selection
     end = min(time.time(), selection.span[1])
-    lately = selection._replace(since=period_around(end - _DAY_SECONDS, end).since, tool=None)
+    lately = selection.of_everybody()._replace(since=period_around(end - _DAY_SECONDS, end).since, tool=None)
     found: dict[str, dict[str, tuple[float, str]]] = {}
     for server, tap, at, phase in recordings.narrowed(lately).tuples("""
         SELECT server, line->>'tap', max(time), arg_max(line, time)->>'phase'

@@ -12,6 +12,7 @@ from mcpsight.query.selection import period_around
 
 _IS_FINDING = "event = 'anomaly'"
 _SAMPLES = Paging(size=3)
+_NAMED_TOOLS = " || ".join(f"coalesce((line->'{key}')::VARCHAR[], [])" for key in ("changed", "added", "removed"))
 
 
 class Wanted(NamedTuple):
@@ -49,10 +50,17 @@ def finding_groups(recordings: Recordings) -> list[FindingGroup]:
 def _rows(recordings: Recordings, wanted: Wanted) -> tuple[Recordings, str]:
     tests = [f"{column} = {sql.text(value)}" for column, value in wanted._asdict().items() if value]
     if tool := recordings.selection.tool:
-        names = " || ".join(f"coalesce((line->'{key}')::VARCHAR[], [])" for key in ("changed", "added", "removed"))
-        tests.append(f"({sql.text(tool)} IN (tool_name, tool_label) OR list_contains({names}, {sql.text(tool)}))")
+        tests.append(
+            f"({sql.text(tool)} IN (tool_name, tool_label) OR list_contains({_NAMED_TOOLS}, {sql.text(tool)}))"
+        )
     rows = f"FROM {{events}} WHERE {' AND '.join([_IS_FINDING, *tests])}"
     return recordings.narrowed(recordings.selection._replace(tool=None)), rows
+
+
+def redefined_tools(recordings: Recordings) -> set[tuple[str, str]]:
+    """Each server and tool that a `drift` finding names."""
+    every_tool, rows = _rows(recordings, Wanted("drift"))
+    return set(every_tool.tuples(f"SELECT DISTINCT server, unnest({_NAMED_TOOLS}) {rows}"))
 
 
 def ended_hangs(recordings: Recordings, findings: Iterable[Finding]) -> set[str]:

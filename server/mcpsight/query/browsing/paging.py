@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from mcpsight.query import sql
+from mcpsight.query.recordings import Recordings
 
 Row = TypeVar("Row")
 
@@ -51,3 +52,11 @@ def page_of(rows: Sequence[Row], paging: Paging) -> Page[Row]:
 def fetched(rows: Sequence[Row], paging: Paging, total: int | None = None) -> Page[Row]:
     """From the rows that `paging.limit` gave."""
     return Page(rows[: paging.size], paging, len(rows) > paging.size, total)
+
+
+def newest(recordings: Recordings, query: str, paging: Paging) -> list[tuple[Any, ...]]:
+    """One page of a query that orders its rows by time, the newest first. The latest recordings are usually enough."""
+    lately = recordings.lately()
+    rows = lately.tuples(f"{query} {paging.limit}")
+    is_enough = len(rows) > paging.size or lately.selection == recordings.selection
+    return rows if is_enough else recordings.tuples(f"{query} {paging.limit}")

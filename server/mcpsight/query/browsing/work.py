@@ -7,22 +7,21 @@ import msgspec
 from mcpsight.model.calls import Call
 from mcpsight.query import sql
 from mcpsight.query.browsing.calls import call_page, with_ended
-from mcpsight.query.browsing.paging import Page, Paging, fetched
-from mcpsight.query.browsing.recent import during, newest
+from mcpsight.query.browsing.paging import Page, Paging, fetched, newest
 from mcpsight.query.chain_list import ChainSummary, summaries
+from mcpsight.query.ids import ID_OF
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import summed
 
 Worker = Literal["agent", "task"]
-
-# Over HTTP nothing identifies a client's process, so there its session stands for the agent.
-_ID: dict[Worker, str] = {"agent": "coalesce(agent_id, session_id, 'unknown')", "task": "task_id"}
 
 
 class Work(msgspec.Struct):
     """The selected calls of one agent or task."""
 
     id: str
+    client: str | None
+    user: str | None
     servers: list[str]
     calls: int
     errors: int
@@ -31,7 +30,8 @@ class Work(msgspec.Struct):
     last: float
 
 
-def chain_page(recordings: Recordings, failed: bool, paging: Paging) -> Page[ChainSummary]:
+def chain_page(recordings: Recordings, failed: bool, paging: Paging) -> Page[tuple[ChainSummary, float]]:
+    """Each with the time that orders them: of its last selected call, or with `failed` of its last failure."""
     query = f"""
         SELECT chain_id, max(time) AS last FROM {"{failures}" if failed else "{begun}"}
         WHERE chain_id <> '' AND {paging.is_in_time} GROUP BY chain_id ORDER BY last DESC, chain_id
@@ -39,7 +39,8 @@ def chain_page(recordings: Recordings, failed: bool, paging: Paging) -> Page[Cha
     rows = newest(recordings, query, paging)
     ids = [chain_id for chain_id, _ in rows]
     found = {chain.chain_id: chain for chain in summaries(recordings, ids)} if ids else {}
-    return fetched([found[each] for each in ids if each in found], paging.from_newest(rows[0][1] if rows else None))
+    listed = [(found[chain_id], last) for chain_id, last in rows if chain_id in found]
+    return fetched(listed, paging.from_newest(rows[0][1] if rows else None))
 
 
 def work_page(recordings: Recordings, kind: Worker, unended: str, paging: Paging) -> Page[Work]:
@@ -55,21 +56,23 @@ def one_work(recordings: Recordings, kind: Worker, unended: str, name: str) -> W
 
 
 def calls_of(recordings: Recordings, kind: Worker, unended: str, work: Work, paging: Paging) -> Page[Call]:
-    its_own = f"(FROM {with_ended(unended)} WHERE {_ID[kind]} = {sql.text(work.id)})"
-    return call_page(during(recordings, work.first, work.last), its_own, paging)
+    its_own = f"(FROM {with_ended(unended)} WHERE {ID_OF[kind]} = {sql.text(work.id)})"
+    return call_page(recordings.during(work.first, work.last), its_own, paging)
 
 
 def _work(kind: Worker, unended: str) -> str:
     def sums(calls: str) -> str:
         return f"""
-            SELECT {_ID[kind]} AS id, list(DISTINCT server) AS servers, count(*) AS calls,
+            SELECT {ID_OF[kind]} AS id, max(client) AS client, max("user") AS "user",
+                list(DISTINCT server) AS servers, count(*) AS calls,
                 count(*) FILTER (is_error) AS errors, count(*) FILTER (outcome = 'unended') AS unended,
                 min(least(started, time)) AS first, max(time) AS last
             FROM {calls} WHERE id <> '' GROUP BY id
         """
 
     return f"""
-        SELECT id, list_sort(list_distinct(flatten(list(servers)))) AS servers, sum(calls) AS calls,
+        SELECT id, max(client) AS client, max("user") AS "user",
+            list_sort(list_distinct(flatten(list(servers)))) AS servers, sum(calls) AS calls,
             sum(errors) AS errors, sum(unended) AS unended, min(first) AS first, max(last) AS last
         FROM ({summed(sums("{calls}"))} UNION ALL BY NAME ({sums(unended)})) GROUP BY id
     """

@@ -19,7 +19,19 @@ from mcpsight.views.web.access import TOKEN, guarded
 from mcpsight.views.web.address import Address, AddressError
 from mcpsight.views.web.blind_spots import blind_spots
 from mcpsight.views.web.filters import filters
-from mcpsight.views.web.pages import calls, chains, compare, errors, events, findings, overview, timeline, tools
+from mcpsight.views.web.pages import (
+    callers,
+    calls,
+    chains,
+    compare,
+    errors,
+    events,
+    findings,
+    overview,
+    search,
+    timeline,
+    tools,
+)
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 from mcpsight.views.web.rendering import render
 from mcpsight.views.web.source import Source
@@ -29,13 +41,14 @@ _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "errors": {"errors": errors.show_list, "error": errors.show},
     "findings": {"findings": findings.show},
     "tools": {"tools": tools.show_list, "tool": tools.show, "advice": tools.show_advice},
-    "calls": {"calls": calls.show_list, "call": calls.show},
+    "calls": {"calls": calls.show_list, "call": calls.show, "search": search.show},
+    "callers": {"callers": callers.show},
     "chains": {"chains": chains.show_list, "chain": chains.show},
     "timeline": {"timeline": timeline.show},
     "compare": {"compare": compare.show},
     "events": {"events": events.show},
 }
-_UNFILTERED = ("chain", "call")
+_UNFILTERED = ("chain", "call", "search")
 """These open what they name, however old it has become. They only pass the filters on."""
 _FILES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
@@ -56,11 +69,11 @@ def application(source: Source, token: str) -> ASGIApp:
     @lru_cache(_PAGES_REMEMBERED)
     def remembered(query: str, version: str) -> Response:
         """So that Back, and a second window, cost nothing while nothing changes."""
-        return _answer(source, Address(QueryParams(query)), version)
+        return _answer(source, Address(QueryParams(query).multi_items()), version)
 
     def page(request: Request) -> Response:
         query = QueryParams([pair for pair in request.query_params.multi_items() if pair[0] != TOKEN])
-        here = Address(query)
+        here = Address(query.multi_items())
         # Values are looked up each time, and not even kept in memory.
         drawn = partial(_answer, source, here) if "values" in here else partial(remembered, str(query))
         answer = source.in_turn(lambda: drawn(source.version()))
@@ -82,6 +95,8 @@ def application(source: Source, token: str) -> ASGIApp:
 
 
 def _answer(source: Source, here: Address, version: str) -> Response:
+    if here.view == "compare":  # Its two sides are its times.
+        here = here.without("since", "until")
     is_filtered = here.view not in _UNFILTERED
     frame: dict[str, object] = {"filters": filters(here, []) if is_filtered else None}
     try:
@@ -91,17 +106,17 @@ def _answer(source: Source, here: Address, version: str) -> Response:
         recordings = source.recordings(selection if is_filtered else Selection())
         if is_filtered:
             names = series.names(recordings)
-            if not (names or selection.since or selection.until):
+            if not (recordings.files if selection.since or selection.until else names):
                 return _framed(overview.welcome(source.settings), here, version, blind=blind_spots(recordings))
             frame["filters"] = filters(here, names)
-        view = _TABS[tab][here.view](Visit(here, recordings, source.settings))
-        frame["blind"] = blind_spots(recordings.narrowed(view.covers or selection))
+        view = _TABS[tab][here.view](visit := Visit(here, recordings, source.settings))
+        blind = blind_spots(recordings.narrowed(view.covers or selection))
+        return _framed(view, here, version, 200, **frame, visit=visit, blind=blind)
     except MovedError as moved:
         return RedirectResponse(f"/{moved}", headers=_HEADERS)
     except (AddressError, ReadError) as problem:
         view = View("problem", "This cannot be shown", problem=str(problem))
         return _framed(view, here, version, 400 if isinstance(problem, AddressError) else 500, **frame)
-    return _framed(view, here, version, 200, **frame)
 
 
 def _tab_of(here: Address) -> str | None:

@@ -1,93 +1,173 @@
-"""Bar charts and waterfalls, as sizes for the templates to draw."""
+"""Bar charts, as sizes and texts for a template to draw."""
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from mcpsight.model.calls import UNENDED, Call
-from mcpsight.query.browsing.series import LATENCY_BOUNDS_MS, Bar
+from mcpsight.query.browsing.series import LATENCY_BOUNDS_MS, Bar, Latency, Series
 from mcpsight.views.web.address import Address
-from mcpsight.views.web.times import shown
-from mcpsight.wording import period
+from mcpsight.views.web.times import lasted, shown
+from mcpsight.wording import counted, period, share
 
-_LABELS = 4
-OPEN_SECONDS = 86400
-"""After this long, a call with no end is more likely to have lost its recorder than to be running."""
+_TIME_LABELS, _LATENCY_LABELS = 3, 6
+_ROUND_TOPS = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
+_OUTCOMES = {"calm": "did not fail", "bad": "server's fault", "caller": "caller's mistake"}
 
 
 class Column(NamedTuple):
-    bar: Bar
     title: str
+    values: dict[str, float]
+    """By the class that colours each, from the bottom up. They are stacked."""
     label: str = ""
     link: str | None = None
+
+
+class Mark(NamedTuple):
+    """A stretch of time to point out, such as an alert's."""
+
+    title: str
+    began: float
+    ended: float | None
+
+
+class Band(NamedTuple):
+    """A mark on a chart. Its ends are shares of the chart's width."""
+
+    title: str
+    left: float
+    right: float
+    shows_start: bool
+    shows_end: bool
 
 
 class Chart(NamedTuple):
     title: str
     note: str
     columns: list[Column]
+    legend: Mapping[str, str]
+    top: float
+    scale: list[str]
+    """The labels of the top, the middle and the bottom."""
+    bands: Sequence[Band] = ()
+
+
+class TimeCharts:
+    """Charts that share one time axis. Each bar leads to a view of its own time."""
+
+    def __init__(self, series: Series, here: Address, marks: Iterable[Mark] = ()) -> None:
+        self._series = series
+        self._here = here
+        self._since, self._until = here.selection().span
+        self._bands = list(filter(None, map(self._band, marks))) if series.bars else []
+
+    def calls(self, title: str) -> Chart:
+        columns = [self._column(bar, _counts_in_words(bar), _counts(bar), {}) for bar in self._series.bars]
+        return _count_chart(title, self._note, columns)._replace(bands=self._bands)
+
+    def error_rate(self) -> Chart:
+        columns = []
+        for bar in self._series.bars:
+            rates = {tone: count / bar.calls for tone, count in _counts(bar).items() if count and tone != "calm"}
+            words = f"{share(rates.get('bad', 0))} server's fault, {share(rates.get('caller', 0))} callers' mistakes"
+            link = {"view": "errors"} if bar.errors else None
+            columns.append(self._column(bar, f"{words}, of {counted(bar.calls, 'call')}", rates, link))
+        legend = {tone: words for tone, words in _OUTCOMES.items() if tone != "calm"}
+        return self._chart("Error rate", columns, legend, 0.01, lambda part: f"{part * 100:.3g}%")
+
+    def latency(self, latencies: Mapping[int, Latency]) -> Chart:
+        columns = []
+        for bar in self._series.bars:
+            if found := latencies.get(bar.place):
+                words = f"p50 about {lasted(found.p50_ms)}, p95 about {lasted(found.p95_ms)}"
+                values = {"typical": found.p50_ms, "calm": found.p95_ms - found.p50_ms}
+                columns.append(self._column(bar, words, values, {"view": "calls", "sort": "slowest"}))
+            else:
+                columns.append(self._column(bar, "no timed call", {}, None))
+        return self._chart("Latency", columns, {"typical": "p50", "calm": "p95"}, 1, _milliseconds)
 
     @property
-    def top(self) -> int:
-        """A round number above every bar, whose half is whole."""
-        most = max((column.bar.calls for column in self.columns), default=0)
-        power: int = 10 ** max(0, len(str(most)) - 2)
-        return next(
-            top * power for top in (2, 4, 6, 10, 12, 16, 20, 24, 30, 40, 50, 60, 80, 100) if top * power >= most
-        )
+    def _note(self) -> str:
+        step, bars = self._series
+        return f"per {period(step)}, in {shown(bars[-1].place if bars else time.time()).zone}"
 
+    def _chart(
+        self,
+        title: str,
+        columns: list[Column],
+        legend: Mapping[str, str],
+        least: float,
+        written: Callable[[float], str],
+    ) -> Chart:
+        top = _round_top(columns, least)
+        return Chart(title, self._note, columns, legend, top, [written(top), written(top / 2), "0"], self._bands)
 
-def over_time(title: str, step: int, bars: Sequence[Bar], here: Address, view: str = "calls") -> Chart:
-    """A bar leads to `view`, for its own time."""
-    every = math.ceil(len(bars) / _LABELS)
-    spans_days = bool(bars) and shown(bars[0].place).day != shown(bars[-1].place).day
-    columns = []
-    for number, bar in enumerate(bars):
+    def _column(self, bar: Bar, words: str, values: dict[str, float], leads_to: Mapping[str, str] | None) -> Column:
+        """`leads_to` has the parameters that its link changes besides the time. With None it has no link."""
+        step, bars = self._series
+        # The first and last bar count only the selected part of their time.
+        start, end = shown(max(bar.place, self._since)), shown(min(bar.place + step, self._until))
+        link = None
+        if leads_to is not None and bar.calls:
+            link = self._here.anew(since=start.exact, until=end.exact, **leads_to)
+        every = math.ceil(len(bars) / _TIME_LABELS)
+        is_labelled = (bar.place - bars[0].place) // step % every == every // 2
+        return Column(f"From {start}: {words}", values, self._label(bar) if is_labelled else "", link)
+
+    def _label(self, bar: Bar) -> str:
+        step, bars = self._series
         start = shown(bar.place)
+        if step >= 21_600:
+            return start.day
         clock = start.clock if step < 60 else start.clock[:5]
-        label = start.day if step >= 21_600 else f"{start.day} {clock}" if spans_days else clock
-        link = here.anew(view=view, since=start.exact, until=shown(bar.place + step).exact)
-        columns.append(Column(bar, f"From {start}", label * (number % every == every // 2), link))
-    return Chart(title, f"per {period(step)}, in {shown(bars[-1].place if bars else time.time()).zone}", columns)
+        return clock if shown(bars[0].place).day == shown(bars[-1].place).day else f"{start.day} {clock}"
+
+    def _band(self, mark: Mark) -> Band | None:
+        step, bars = self._series
+        first, length = bars[0].place, len(bars) * step
+        left, right = ((moment - first) / length for moment in (mark.began, mark.ended or math.inf))
+        if right < 0 or left > 1:
+            return None
+        title = f"{mark.title}: began {shown(mark.began)}, " + (
+            f"ended {shown(mark.ended)}" if mark.ended else "still firing"
+        )
+        return Band(title, max(left, 0), min(right, 1), left >= 0, right <= 1)
 
 
 def by_latency(bars: Sequence[Bar]) -> Chart:
-    bounds = [f"{bound / 1000:g}s" if bound >= 1000 else f"{bound:g}ms" for bound in LATENCY_BOUNDS_MS]
+    bounds = list(map(_milliseconds, LATENCY_BOUNDS_MS))
     labels = [f"≤{bound}" for bound in bounds] + [f">{bounds[-1]}"]
-    every = math.ceil(len(bars) / 6)
+    every = math.ceil(len(bars) / _LATENCY_LABELS)
     columns = [
-        Column(bar, f"Took {labels[bar.place]}", labels[bar.place] * (number % every == every // 2))
+        Column(
+            f"Took {labels[bar.place]}: {_counts_in_words(bar)}",
+            _counts(bar),
+            labels[bar.place] if number % every == every // 2 else "",
+        )
         for number, bar in enumerate(bars)
     ]
-    return Chart("Latency", "calls by how long they took", columns)
+    return _count_chart("How long calls took", "", columns)
 
 
-def is_long_ago(moment: float) -> bool:
-    return time.time() - moment >= OPEN_SECONDS
+def _count_chart(title: str, note: str, columns: list[Column]) -> Chart:
+    half = math.ceil(_round_top(columns, 2) / 2)
+    return Chart(title, note, columns, _OUTCOMES, 2 * half, [f"{2 * half:,}", f"{half:,}", "0"])
 
 
-def is_open(call: Call) -> bool:
-    return call.outcome == UNENDED and not is_long_ago(call.started)
+def _counts(bar: Bar) -> dict[str, float]:
+    return {"bad": bar.errors - bar.caller_errors, "caller": bar.caller_errors, "calm": bar.calls - bar.errors}
 
 
-class Axis(NamedTuple):
-    """The time that a waterfall covers."""
+def _counts_in_words(bar: Bar) -> str:
+    return f"{counted(bar.calls, 'call')}, {bar.errors:,} failed"
 
-    start: float
-    end: float
-    total_ms: float | None
-    """None while a call has no end."""
 
-    @classmethod
-    def of(cls, calls: Sequence[Call]) -> "Axis":
-        start, end = min(call.started for call in calls), max(call.ended for call in calls)
-        if any(call.outcome == UNENDED for call in calls):
-            return cls(start, end + (end - start) / 4, None)  # Room for its bar, which runs off the edge.
-        return cls(start, end, (end - start) * 1000)
+def _milliseconds(value: float) -> str:
+    return f"{value / 1000:g}s" if value >= 1000 else f"{value:g}ms"
 
-    def style(self, call: Call) -> str:
-        length = (self.end - self.start) or 1
-        left = min(max((call.started - self.start) / length, 0), 0.99)
-        right = 1 if call.outcome == UNENDED else min((call.ended - self.start) / length, 1)
-        return f"left:{left:.2%};width:{max(0, right - left):.2%}"
+
+def _round_top(columns: Iterable[Column], least: float) -> float:
+    """A round number that no bar exceeds."""
+    most = max([least, *(sum(column.values.values()) for column in columns)])
+    power: float = 10 ** math.floor(math.log10(most))
+    return next(top * power for top in _ROUND_TOPS if top * power >= most * (1 - 1e-9))

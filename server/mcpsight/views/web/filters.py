@@ -1,73 +1,68 @@
-"""What the bar of filters offers. Each choice is a whole address, and so one step in the browser's history."""
+"""What the bar of filters offers."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
 from typing import NamedTuple
 
 from mcpsight.views.web.address import Address, AddressError
 from mcpsight.views.web.times import shown
 
-_AGES = {
-    "15m": "Last 15 minutes",
-    "1h": "Last hour",
-    "24h": "Last 24 hours",
-    "7d": "Last 7 days",
-    "30d": "Last 30 days",
-}
 _MOST_NAMES = 1000
 
 
-class Choice(NamedTuple):
+class Period(NamedTuple):
     label: str
-    link: str
-    is_chosen: bool = False
+    since: str = ""
+    until: str = ""
+
+
+_PERIODS = [
+    Period("All time"),
+    Period("Last 15 minutes", "15m"),
+    Period("Last hour", "1h"),
+    Period("Today", "today"),
+    Period("Yesterday", "yesterday", "today"),
+    Period("Last 24 hours", "24h"),
+    Period("Last 7 days", "7d"),
+    Period("Last 30 days", "30d"),
+]
+
+
+class Menu(NamedTuple):
+    names: list[str]
+    left_out: int
+    """The least busy names, which the Tools page still lists."""
 
 
 class Filters(NamedTuple):
-    menus: dict[str, list[Choice]]
-    first_day: str
-    last_day: str
-    period: str | None
-    """In words, where it is not one of the usual ages."""
+    periods: list[Period]
+    period: Period
+    """The chosen one."""
+    period_in_words: str | None
+    """Set where the chosen period is not in the menu."""
+    menus: dict[str, Menu]
 
 
 def filters(here: Address, names: Sequence[tuple[str, str | None]]) -> Filters:
-    since, until, server = here.get("since"), here.get("until"), here.get("server")
-    ages = [
-        Choice(label, here.anew(since=age, until=None), (age, None) == (since, until))
-        for age, label in [(None, "All time"), *_AGES.items()]
-    ]
-    is_custom = not any(choice.is_chosen for choice in ages)
-    tools = (tool for each, tool in names if tool and server in (None, each))
+    """`names` are servers with their tools, the busiest first."""
+    ends = here.get("since") or "", here.get("until") or ""
+    usual = next((period for period in _PERIODS if period[1:] == ends), None)
+    chosen = usual or Period("Chosen times", *ends)
+    tools = (tool for server, tool in names if tool and here.get("server") in (None, server))
     menus = {
-        "Time": ages + [Choice("Chosen times", here.but(), True)] * is_custom,
-        "Server": _menu(here, "server", (each for each, _ in names), tool=here.view == "tool" and here.get("tool")),
-        "Tool": _menu(here, "tool", tools),
+        "server": _menu((server for server, _ in names), here.get("server")),
+        "tool": _menu(tools, here.get("tool")),
     }
-    return Filters(menus, _day(since), _day(until, -1), _period(here) if is_custom else None)
+    return Filters(_PERIODS if usual else [*_PERIODS, chosen], chosen, None if usual else _in_words(here), menus)
 
 
-def _menu(here: Address, name: str, busiest: Iterable[str], **also: object) -> list[Choice]:
-    values, chosen = list(dict.fromkeys(busiest)), here.get(name)
-    offered = sorted({*values[:_MOST_NAMES], *filter(None, [chosen])}, key=str.casefold)
-    others = {key: value or None for key, value in also.items()}
-    choices = [
-        Choice(value or f"All {name}s", here.anew(**{name: value}, **others), value == chosen)
-        for value in (None, *offered)
-    ]
-    rest = Choice(f"{len(values) - _MOST_NAMES:,} more, on the Tools page", here.to("tools"))
-    return choices + [rest] * (len(values) > _MOST_NAMES)
+def _menu(busiest: Iterable[str], chosen: str | None) -> Menu:
+    names = list(dict.fromkeys(busiest))
+    offered = sorted({*names[:_MOST_NAMES], *filter(None, [chosen])}, key=str.casefold)
+    return Menu(offered, max(0, len(names) - _MOST_NAMES))
 
 
-def _day(text: str | None, shift: int = 0) -> str:
-    """`until` is the day after the last one."""
-    with suppress(ValueError, OverflowError):
-        return (date.fromisoformat(text or "") + timedelta(days=shift)).isoformat()
-    return ""
-
-
-def _period(here: Address) -> str | None:
+def _in_words(here: Address) -> str | None:
     with suppress(AddressError):
         since, until, *_ = here.selection()
         ends = [f"{word} {shown(end.timestamp())}" for word, end in (("from", since), ("until", until)) if end]

@@ -2,20 +2,22 @@
 
 import jinja2
 import msgspec
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from mcpsight import wording
 from mcpsight.events import AUTH_REJECTED
 from mcpsight.model.calls import UNENDED, Call
 from mcpsight.query.browsing.calls import key_of_group
-from mcpsight.views.web import charts, text, times
+from mcpsight.query.compare.verdicts import ENOUGH_CALLS
+from mcpsight.views.web import differences, text, times
+from mcpsight.views.web.address import FILTERS
 
 
 def _tone(call: Call) -> str:
     """The class that gives a call its colour."""
     if call.is_error:
         return "caller" if call.blame == "caller" else "bad"
-    return {"ok": "calm" if call.empty else "good", UNENDED: "open"}.get(call.outcome, "unsure")
+    return {"ok": "calm" if call.empty else "good"}.get(call.outcome, "unsure")
 
 
 def _readable(value: object) -> object:
@@ -37,18 +39,27 @@ _templates.filters.update(
     age=times.age,
     counted=wording.counted,
     fields=msgspec.to_builtins,
+    in_words=wording.in_words,
     key=key_of_group,
+    label=wording.label,
     laid_out=text.laid_out,
     lasted=times.lasted,
     number="{:,}".format,
+    result_text=text.result_text,
+    seconds=times.seconds,
     share=wording.share,
     shown=times.shown,
     size=wording.size,
     tone=_tone,
+    verbatim=escape,  # For a form's value, which must come back as it was recorded.
 )
-_templates.tests.update(open=charts.is_open, long_ago=charts.is_long_ago)
 _templates.globals.update(
-    AUTH_REJECTED=AUTH_REJECTED, UNENDED=UNENDED, changed_words=text.changed_words, wording=wording
+    AUTH_REJECTED=AUTH_REJECTED,
+    UNENDED=UNENDED,
+    ENOUGH_CALLS=ENOUGH_CALLS,
+    FILTERS=FILTERS,
+    difference=differences.difference,
+    wording=wording,
 )
 
 

@@ -1,24 +1,17 @@
 """Recorded text, made ready to be read. The templates escape it afterwards."""
 
 import json
-import operator
 import re
 import unicodedata
-from collections.abc import Iterator
-from difflib import SequenceMatcher
-from itertools import takewhile
-from typing import Literal
+from contextlib import suppress
 
 from mcpsight.privacy import printable
 
 # Between letters or emoji a joiner is part of the writing. Anywhere else it could hide something.
 _UNUSUAL = re.compile(r"(?P<joiner>(?<=[^\x00-\x7f\u200c\u200d])[\u200c\u200d](?=[^\x00-\x7f\u200c\u200d]))|[^ -~\n\t]")
 _EMOJI = range(0x1F000, 0x1FB00)
-# Chinese and Japanese have no spaces, so there each character is a word.
-_WORD = re.compile(r"\s+|[^\W\u2e80-\U0010ffff]+|[!-/:-@\[-`{-~]+|.")
 _LAYOUT = {"n": "\n", "t": "\t", "r\\n": "\n"}
-
-Piece = tuple[Literal["same", "removed", "added"], str]
+_DEEPEST = 20
 
 
 def readable(text: str) -> str:
@@ -38,26 +31,32 @@ def laid_out(value: object) -> str:
     return re.sub(r"\\(r\\n|.)", lambda escape: _LAYOUT.get(escape[1], escape[0]), text)
 
 
-def changed_words(old: str, new: str) -> list[Piece]:
-    before, after = _WORD.findall(old), _WORD.findall(new)
-    # Most changes are small, and matching takes quadratic time.
-    head = _shared_start(before, after)
-    tail = _shared_start(before[head:][::-1], after[head:][::-1])
-    ending = "".join(after[len(after) - tail :])
-    middle = _matched(before[head : len(before) - tail], after[head : len(after) - tail])
-    pieces: list[Piece] = [("same", "".join(after[:head])), *middle, ("same", ending)]
-    return [(kind, text) for kind, text in pieces if text]
+def result_text(result: object) -> str:
+    """A tool's result as a person reads it: its texts without their wrapping, and JSON inside a text laid out."""
+    match result:
+        case {"content": [*blocks], **others} if blocks:
+            texts = [_unpacked(_text_of(block)) for block in blocks]
+            # Servers repeat their text as structured content, and the Python SDKs wrap it once more.
+            repeats = [texts[0], {"result": texts[0]}, {"result": texts}]
+            rest = {key: value for key, value in others.items() if key != "isError" and _unpacked(value) not in repeats}
+            parts = [*texts, *([_unpacked(rest)] if rest else [])]
+        case _:
+            parts = [_unpacked(result)]
+    return "\n\n".join(part if isinstance(part, str) else laid_out(part) for part in parts)
 
 
-def _shared_start(one: list[str], other: list[str]) -> int:
-    return len(list(takewhile(bool, map(operator.eq, one, other))))
+def _text_of(block: object) -> object:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return text
+    return block
 
 
-def _matched(before: list[str], after: list[str]) -> Iterator[Piece]:
-    for change, start, end, new_start, new_end in SequenceMatcher(str.isspace, before, after).get_opcodes():
-        was, now = "".join(before[start:end]), "".join(after[new_start:new_end])
-        if change == "equal":
-            yield "same", now
-        else:
-            yield "removed", was
-            yield "added", now
+def _unpacked(value: object, depth: int = _DEEPEST) -> object:
+    """With each string that holds a JSON object or array replaced by that."""
+    if depth and isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if depth and isinstance(value, dict):
+        return {key: _unpacked(each, depth - 1) for key, each in value.items()}
+    return [_unpacked(each, depth - 1) for each in value] if depth and isinstance(value, list) else value

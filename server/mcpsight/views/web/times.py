@@ -35,16 +35,21 @@ def shown(moment: float | str) -> Shown:
 
 def lasted(milliseconds: float | None) -> str:
     """Also for hours and days."""
-    seconds = int((milliseconds or 0) / 1000)
+    whole = int((milliseconds or 0) / 1000)
     for large, length, small, part in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
-        if seconds >= 2 * length:
-            return f"{seconds // length}{large} {seconds % length // part}{small}"
+        if whole >= 2 * length:
+            return f"{whole // length}{large} {whole % length // part}{small}"
     return duration(milliseconds)
 
 
+def seconds(moment: float | str) -> float:
+    """Since 1970. A damaged time counts as now."""
+    return _parsed(moment).timestamp() if shown(moment).exact else time.time()
+
+
 def age(moment: float | str) -> str:
-    seconds = int(max(0, time.time() - _parsed(moment).timestamp())) if shown(moment).exact else 0
-    return f"{seconds}s" if seconds < 120 else lasted(seconds * 1000)
+    passed = int(max(0, time.time() - seconds(moment)))
+    return f"{passed}s" if passed < 120 else lasted(passed * 1000)
 
 
 def _parsed(moment: float | str) -> datetime:

@@ -1,16 +1,24 @@
 """Failures in groups, and one group with each of its calls."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from mcpsight.query import groups
-from mcpsight.query.browsing import calls, series
+from mcpsight.query.browsing import callers, calls, series
 from mcpsight.query.browsing.paging import page_of
 from mcpsight.query.groups import FailureGroup
 from mcpsight.query.recordings import Recordings
-from mcpsight.views.web import charts
+from mcpsight.views.web.charts import TimeCharts
 from mcpsight.views.web.pages.view import View, Visit
+from mcpsight.wording import error_title, shortened
 
 _GROUPS_A_PAGE = 25
+_MOST_CALLERS = 10
+_ORDERS: dict[str | None, Callable[[FailureGroup], int | str]] = {
+    "count": lambda group: group.count,
+    "recent": lambda group: group.last,
+    "users": lambda group: group.users,
+}
 
 
 def error_groups(recordings: Recordings) -> list[FailureGroup]:
@@ -34,7 +42,15 @@ def show_list(visit: Visit) -> View:
         chosen += [] if misses else [group]
         for name, value in traits.items():
             counts[name][value] += 0 if misses - {name} else group.count
-    return View("errors", "Errors", page=page_of(chosen, here.paging(_GROUPS_A_PAGE)), counts=counts)
+    if order := _ORDERS.get(here.get("sort")):
+        chosen.sort(key=order, reverse=True)
+    return View(
+        "errors",
+        "Errors",
+        page=page_of(chosen, here.paging(_GROUPS_A_PAGE)),
+        counts=counts,
+        has_users=any(group.users for group in found),
+    )
 
 
 def show(visit: Visit) -> View:
@@ -48,8 +64,9 @@ def show(visit: Visit) -> View:
     group = next(group for group in error_groups(its_tool) if calls.key_of_group(group) == key)
     return View(
         "error",
-        f"{group.error_type} in {group.method or group.tool_name}",
+        shortened(error_title(group.samples[0].reason, group.error_type), 80),
         group=group,
-        chart=charts.over_time("When it happened", *series.calls_over_time(its_tool, table), here, "error"),
+        chart=TimeCharts(series.calls_over_time(its_tool, table), here).calls("When it happened"),
+        hit={field: callers.most_hit(its_tool, table, field, _MOST_CALLERS) for field in ("tenant", "user")},
         page=calls.call_page(its_tool, table, here.paging()),
     )

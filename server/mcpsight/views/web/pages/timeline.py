@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from mcpsight.model.calls import Call
 from mcpsight.query.browsing import calls, work
 from mcpsight.query.browsing.paging import fetched
-from mcpsight.views.web.charts import Axis
 from mcpsight.views.web.pages.view import View, Visit
+from mcpsight.views.web.waterfall import Axis
 
 _LISTED, _CALLS_A_PAGE = 8, 100
 # A longer pause would squeeze the calls around it into lines.

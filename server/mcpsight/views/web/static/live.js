@@ -1,36 +1,49 @@
 // Keeps the page up to date, and turns a changed filter into a new address. The server draws everything.
 
 const POLL_MS = 2000;
-// After a slow page it waits in proportion, so that a busy home does not keep a core busy.
+// After a slow page the next poll waits in proportion, so that a busy home does not keep a core busy.
 const REST_PER_MS_OF_LOADING = 5;
 
 const main = () => document.querySelector("main");
+const hasSelectedText = () => main().contains(getSelection().anchorNode) && getSelection().toString() !== "";
+const isPaused = () => hasSelectedText() && !document.activeElement.matches("input");
+const mustWait = () => isPaused() || main().querySelector("a:active, button:active");
 
-function isInUse() {
-  const isTyping = main().contains(document.activeElement) && document.activeElement.matches("input");
-  const isChoosing = CSS.supports("selector(:open)") ? "select:open" : "select:focus";
-  return isTyping || main().querySelector(`${isChoosing}, a:active`) || !getSelection().isCollapsed;
+function isInUse(form) {
+  const isEdited = (input) => input.value !== input.defaultValue;
+  return form.contains(document.activeElement) || [...form.querySelectorAll("input")].some(isEdited);
 }
 
+// A form that is in use stays where it is, with its text and its focus. All around it is replaced.
 function replace(fresh) {
   const old = main();
   const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  const opened = new Set([...old.querySelectorAll("details[open]")].map((each) => each.id));
+  const opened = new Set([...old.querySelectorAll("details[open], .expanded")].map((each) => each.id));
   const scrolled = [...old.querySelectorAll("pre, .detail")].map((each) => each.scrollTop);
   for (const each of fresh.querySelectorAll("details")) each.open = opened.has(each.id);
-  old.replaceWith(fresh);
-  fresh.querySelectorAll("pre, .detail").forEach((each, place) => (each.scrollTop = scrolled[place] ?? 0));
-  if (focused) fresh.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  for (const each of fresh.querySelectorAll(".value")) if (opened.has(each.id)) expand(each);
+
+  const kept = [...old.children].filter((each) => each.matches("form") && isInUse(each));
+  for (const each of [...old.childNodes]) if (!kept.includes(each)) each.remove();
+  let previous = null;
+  for (const each of [...fresh.children]) {
+    const form = kept.find((form) => form.id === each.id);
+    if (!form) previous ? previous.after(each) : old.prepend(each);
+    previous = form ?? each;
+  }
+  old.dataset.version = fresh.dataset.version;
+  old.querySelectorAll("pre, .detail").forEach((each, place) => (each.scrollTop = scrolled[place] ?? 0));
+  if (focused) old.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  tick();
 }
 
 async function refresh() {
   const asked = await fetch("/version");
   if (!asked.ok) throw new Error("The dashboard was started again, with another token.");
-  const version = await asked.text();
-  if (version === main().dataset.version || isInUse()) return;
+  if ((await asked.text()) === main().dataset.version || mustWait()) return;
   const answer = await fetch(location.href, { headers: { Accept: "text/html" } });
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (isInUse()) return;
+  if (mustWait()) return;
   replace(page.querySelector("main"));
   document.title = page.title;
 }
@@ -44,35 +57,59 @@ async function poll() {
   setTimeout(poll, Math.max(POLL_MS, wasIndexing ? 0 : (performance.now() - began) * REST_PER_MS_OF_LOADING));
 }
 
-function chooseDay(input) {
-  const { since, until } = input.form.elements;
-  if (input.value === input.defaultValue || (input.value && !/^[12]\d{3}-/.test(input.value))) return;
-  const address = new URLSearchParams(input.form.dataset.address);
-  // An age such as 1h, or a day on the wrong side of the new one, would leave nothing between the two.
-  const other = input === since ? until : since;
-  if (!other.value || (input.value && since.value > until.value)) address.delete(other.name);
-  const day = input.valueAsDate;
-  if (input === until) day?.setUTCDate(day.getUTCDate() + 1);
-  if (day) address.set(input.name, day.toISOString().slice(0, 10));
-  else address.delete(input.name);
-  location.assign(`?${address}`);
+// As `age` in times.py.
+function age(seconds) {
+  for (const [large, length, small, part] of [["d", 86400, "h", 3600], ["h", 3600, "m", 60], ["m", 60, "s", 1]]) {
+    if (seconds >= 2 * length) return `${Math.floor(seconds / length)}${large} ${Math.floor((seconds % length) / part)}${small}`;
+  }
+  return `${Math.floor(Math.max(0, seconds))}s`;
 }
 
-// A date that is being typed is a whole date after each key, so that one waits for Enter or for leaving the field.
-let isTypingDate = false;
-const isDate = (event) => event.target.matches?.(".filters input");
-addEventListener("keydown", (event) => {
-  isTypingDate = isDate(event);
-  if (isTypingDate && event.key === "Enter") chooseDay(event.target);
+function tick() {
+  if (isPaused()) return;
+  for (const each of main().querySelectorAll("[data-since]")) each.textContent = age(Date.now() / 1000 - each.dataset.since);
+}
+
+function expand(value) {
+  value.querySelector("[data-expand]").textContent = value.classList.toggle("expanded") ? "Close" : "Expand";
+}
+
+addEventListener("click", async ({ target }) => {
+  if (target.matches("[data-expand]")) expand(target.closest(".value"));
+  if (target.matches("[data-copy]")) {
+    const copied = navigator.clipboard.writeText(target.closest(".value").querySelector("pre").textContent);
+    target.textContent = await copied.then(() => "Copied", () => "The browser refused to copy");
+  }
 });
-addEventListener("keyup", () => (isTypingDate = false));
-addEventListener("focusout", (event) => isDate(event) && chooseDay(event.target));
-addEventListener("change", (event) => {
-  if (event.target.matches(".filters select")) location.assign(event.target.value);
-  else if (isDate(event) && !isTypingDate) chooseDay(event.target);
+document.addEventListener("selectionchange", () => (document.getElementById("paused").hidden = !isPaused()));
+
+// A menu changes its value at each arrow key or letter, so a choice by keyboard waits for Enter.
+let isUsingKeyboard = false;
+addEventListener("pointerdown", () => (isUsingKeyboard = false));
+addEventListener("keydown", (event) => {
+  isUsingKeyboard = event.key !== "Enter" && event.target.matches(".filters select");
+  if (event.key === "Escape") document.querySelectorAll(".expanded").forEach(expand);
+  if (event.key === "Enter" && event.target.matches(".filters select.changed")) {
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  }
+});
+addEventListener("change", ({ target }) => {
+  if (!target.matches(".filters select")) return;
+  const { since, until } = target.form.elements;
+  const chosen = target.selectedOptions[0].dataset;
+  if ("from" in chosen) [since.value, until.value] = [chosen.from, chosen.to];
+  target.classList.add("changed");
+  if (!isUsingKeyboard) target.form.requestSubmit();
+});
+addEventListener("submit", (event) => {
+  if (!event.target.matches(".filters")) return;
+  event.preventDefault();
+  location.assign(`?${new URLSearchParams([...new FormData(event.target)].filter(([name, value]) => value || name === "task"))}`);
 });
 // Back may restore a page as it was left, with the choice that led away from it.
-addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => form.reset()));
+addEventListener("pageshow", (event) => event.persisted && document.querySelectorAll("form").forEach((form) => form.reset()));
+
 // Beside a long chain's steps the chosen call's details stay in sight, so the step itself should be too.
 if (!location.hash && performance.getEntriesByType("navigation")[0]?.type === "navigate") {
   const details = document.querySelector(".split .detail");
@@ -85,4 +122,6 @@ if (address.searchParams.has("token")) {
   address.searchParams.delete("token");
   history.replaceState(null, "", address);
 }
+tick();
+setInterval(tick, 1000);
 setTimeout(poll, POLL_MS);
