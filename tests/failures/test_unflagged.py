@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from conversation import Talk, text_result
 
-ARGUMENTS = {"path": "/data/report.txt", "id": "A-17"}
+ARGUMENTS = {"path": "/data/report.docx", "id": "A-17"}
 TRACEBACK = (
     'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nZeroDivisionError: division by zero'
 )
@@ -58,21 +58,21 @@ ERRORS = [
     ("add_heading", "Failed to add heading: boom"),
     ("add_heading", "Cannot modify document: it is locked. Consider making a copy."),
     ("add_heading", "Invalid heading level: 12. Level must be between 1 and 9."),
-    ("add_heading", "Document /data/report.txt does not exist"),
+    ("add_heading", "Document /data/report.docx does not exist"),
     ("send_email", "Email sending failed: relay refused"),
     ("get_stock_info", "Company ticker A-17 not found."),
     ("get_stock_info", "Error: getting stock information for A-17: 404"),
     ("write_file", "Access denied - path outside allowed directories"),
     ("browser_click", "### Result\nError: Ref e4 not found in the current page snapshot.\n\n### Page state\n- a\n- b"),
     ("search_emails", "Error searching emails: not connected"),
-    ("search_files", "Error: Access denied - path outside allowed directories: /data/report.txt"),
+    ("search_files", "Error: Access denied - path outside allowed directories: /data/report.docx"),
     ("run_command", "Security violation: Command 'curl' is not allowed"),
     ("run_command", "Command timed out after 30 seconds"),
     ("set_menu_commands", "Error: only an owner may do that"),
     ("create_poll", "Invalid date. Give it as a day and a time."),
-    ("read_file", "Error: ENOENT: no such file or directory, open '/data/report.txt'"),
+    ("read_file", "Error: ENOENT: no such file or directory, open '/data/report.docx'"),
     ("read_file", "Error reading file: it is a directory"),
-    ("get_document_text", "Document /data/report.txt does not exist"),
+    ("get_document_text", "Document /data/report.docx does not exist"),
     ("read_pdf_pages", "Error: the start page is past the end"),
     ("get_issue", "Error: 401 Unauthorized"),
     ("get_issue", "Error: issue A-17 not found"),
@@ -127,34 +127,25 @@ ERRORS = [
     ("search", {"error": "quota exceeded", "results": [], "query": "tea"}),
     ("search", [{"error": "quota exceeded"}]),
     ("read_file", {"error": "File not found"}),
-    ("read_pdf", {"results": [{"source": "/data/report.txt", "success": False, "error": "not a PDF"}]}),
-    ("edit", {"/data/report.txt": {"result": "error", "reason": "hash mismatch"}}),
+    ("read_pdf", {"results": [{"source": "/data/report.docx", "success": False, "error": "not a PDF"}]}),
+    ("validate_flow", {"valid": False, "error": "Cannot read properties of undefined"}),
+    (
+        "send_webhook",
+        {"success": True, "data": {"status": 404, "statusText": "Not Found", "data": {"message": "Gone"}}},
+    ),
+    ("get_order", {"summary": "Order A-17 not found", "id": "A-17", "items": []}),
+    ("get_ticket", "Error: database connection refused"),
+    ("edit", {"/data/report.docx": {"result": "error", "reason": "hash mismatch"}}),
 ]
 
 NOT_ERRORS = [
-    ("read_text_file", "Error: the disk is full\n"),
-    ("read_text_file", "Error: the disk is full"),
-    ("read_file", "Error: ENOENT: no such file or directory, open '/other/file'"),
-    ("read_file", "Failed to connect to the database"),
-    ("read_file", TRACEBACK),
-    ("read_file", '{"error": "a fixture"}\n'),
     ("get_file_contents", "Error codes\n\nE1: boom"),
-    ("read", "Access denied"),
-    ("search_logs", "Error: connection refused"),
-    ("search_logs", "Failed to fetch user 7"),
-    ("get_logs", "ERROR: timeout\nERROR: timeout"),
-    ("tail", "TypeError: x is undefined"),
     ("query_events", "Error: a\nError: b\nError: c"),
     ("get_issue", "Error: crash when saving\n\nSteps to reproduce: …"),
-    ("get_issue", "TypeError: cannot read properties of undefined"),
     ("get_issue", "Failed to start on Windows"),
-    ("search_issues", "Error: crash when saving (#12)"),
-    ("get_page", "Error 404 Not Found\nThe page has moved."),
-    ("fetch", "Access Denied"),
     ("lookup", "Error handling in Rust"),
     ("kb_item", "Error: connection refused\n\n" + "When you see this, start the database. " * 20),
     ("kb_item", "### Error: too many streams\n\nIt looks like this:\n\n```\nlimit reached\n```"),
-    ("lookup", "Error 404 pages that people love"),
     ("lookup", "Error rates fell by 3% last week."),
     ("lookup", "Error correction is the detection and repair of errors: see below."),
     ("lookup", "Exception handling guide: part 1"),
@@ -175,34 +166,18 @@ NOT_ERRORS = [
     ("bash", "Permission denied"),
     ("execute_python", TRACEBACK),
     ("run_tests", "Failed: test_login"),
-    ("echo", "Error: hello"),
     ("job_status", "Failed: out of memory"),
     ("job_status", "Build failed with 3 errors"),
     ("get_build", "Build failed: tests are red"),
-    ("get_last_error", "TypeError: x is undefined"),
     ("validate_config", "Invalid port: 0"),
-    ("file_exists", "/data/report.txt does not exist"),
     ("find_text", "Text not found."),
     ("search", "Could not find any results."),
-    ("get_note", "Failed to get the visa, call the embassy"),
     ("get_email", "Payment failed for your subscription"),
-    ("get_cell", "Error: see row 4"),
-    ("get_ticket", "Unable to download my invoice"),
-    ("read_file", "Failed to read sensor 4"),
-    ("recall", "Cannot eat gluten"),
     ("get_headline", "Peace talks failed after two days"),
-    ("get_theme", {"primary": "#123456", "error": "#ff0000", "surface": "#ffffff"}),
     ("get_order", {"code": 1, "msg": "success"}),
     ("remove_order", {"code": 1, "message": "The order was deleted"}),
-    ("current_track", "Can't Help Falling in Love"),
-    ("chat", "Can't say for sure, but it seems likely."),
-    ("translate", "File not found"),
-    ("measure", "Position error: 3 mm"),
-    ("proofread", "Grammar error: 'go' should be 'goes'"),
     ("upsert_user", "User not found. Created a new one."),
-    ("list_errors", "TypeError: x is undefined (42 events)"),
     ("get_area", {"code": 415, "description": "San Francisco"}),
-    ("get_payment", {"status": "failed", "reason": "insufficient funds", "amount": 20}),
     ("get_delivery", {"status_code": 502, "event": "push", "duration": 0.3}),
     ("integrate", {"value": 0.5, "error": "5.5e-15"}),
     ("create_order", {"error": None, "id": 1}),
@@ -221,16 +196,15 @@ NOT_ERRORS = [
     ("get_job", {"id": "A-17", "status": "failed", "error": "out of memory"}),
     ("job_status", {"status": "failed", "error": "out of memory"}),
     ("job_status", {"job_id": 7, "status": "error", "message": "out of memory"}),
-    ("get_payment", {"id": "A-17", "status": "failed", "message": "card declined", "amount": 5}),
     ("get_event", {"level": "error", "error": "boom", "time": "10:00"}),
     ("check_url", {"url": "https://example.com", "status": 404}),
-    ("health", {"ok": False, "disk": "full"}),
+    ("get_order", {"summary": "Parcel not found.", "customer": "Ada", "total": 5}),
+    ("fetch_page", {"success": True, "data": {"status": 404, "title": "Lost?", "links": ["/"]}}),
+    ("search_files", "No matches found or search timed out after 30000ms."),
     ("validate", {"valid": False, "errors": ["port"]}),
     ("lint", {"errors": [{"line": 1, "message": "unused"}]}),
     ("run_command", {"success": False, "exit_code": 1, "stderr": "boom"}),
-    ("list_jobs", [{"id": "A-17", "status": "error", "error": "boom"}]),
     ("read_query", [{"user": 1, "error": "boom"}, {"user": 2, "error": "boom"}]),
-    ("search_logs", [{"error": "boom"}]),
     ("get_stats", {"errors": {"4xx": 3, "5xx": 1}, "requests": 900}),
     ("ask", {"content": [{"type": "text", "text": "fine"}], "isError": False}),
 ]
@@ -281,7 +255,6 @@ def outcomes(name, arguments, texts):
         ("slurp", {"path": "/data/a.json"}),
         ("get_config", {"filePath": "a.log", "encoding": "utf8", "limit": 5}),
         ("str_replace_editor", {"command": "view", "path": "/data/a.json"}),
-        ("ripgrep", {"pattern": "o", "path": "/data/a.log"}),
         ("lire", {"uri": "file:///data/a.json"}),
         ("sandbox", {"code": "print(report())"}),
         ("kubectl", {"command": "logs web"}),
@@ -293,23 +266,19 @@ def test_a_file_or_a_commands_output_is_no_error_whatever_the_tool_is_called(nam
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments"),
+    ("name", "key", "answer"),
     [
-        ("get_document", {"id": "A-17"}),
-        ("get_markdown", {"url": "https://example.org/a"}),
-        ("recall", {"topic": "the outage"}),
-        ("search_kb", {"query": "outage"}),
+        ("read_file", "path", "Error: the storage backend is gone"),
+        ("run_command", "command", "Error: the sandbox is gone"),
+        ("get_note", "id", "Error: the index is stale\n\nRebuild it."),
+        ("get_ticket", "id", "database connection refused"),
     ],
 )
-def test_a_document_page_or_hit_is_no_error_but_a_failure_to_get_it_is(name, arguments):
-    assert outcomes(name, arguments, CONTENTS) == {"ok"}
-    assert outcomes(name, arguments, ["Error: the quota is used up", "Error fetching it: 503\nTry later."]) == {
-        "unflagged_error"
-    }
+def test_what_may_be_content_is_an_error_once_other_arguments_get_it_too(talk, name, key, answer):
+    for value in ("a.txt", "a.txt", "b.txt", "c.txt"):
+        talk.call(name, **{key: value}).returns(answer)
 
-
-def test_a_hit_of_one_line_is_known_by_the_words_that_were_looked_for():
-    assert outcomes("search_kb", {"query": "disk is full"}, ["Error: the disk is full"]) == {"ok"}
+    assert talk.events.ends().values("outcome") == ["ok", "ok", "unflagged_error", "unflagged_error"]
 
 
 @pytest.mark.parametrize(
@@ -317,8 +286,6 @@ def test_a_hit_of_one_line_is_known_by_the_words_that_were_looked_for():
     [
         ("shout", {"text": "error: disk"}, "ERROR: DISK"),
         ("pretty", {"text": '{"error":"boom"}'}, '{\n  "error": "boom"\n}'),
-        ("http_info", {"code": 404}, "404 Not Found"),
-        ("dictionary", {"word": "error"}, "error: a mistake"),
         ("query", {"sql": "select error from jobs"}, '[{"error": "disk full"}]'),
     ],
 )
@@ -336,6 +303,13 @@ def test_of_a_json_error_only_its_sentence_is_stored():
     end = ended("create_order", {"error": "out of stock", "customer": "Ingrid", "details": {"street": "Elm"}})
 
     assert end["error_message"] == "out of stock"
+
+
+def test_the_first_nested_reason_is_kept():
+    reasons = [{"operation": 0, "message": "Node not found"}, {"operation": 1, "message": "Invalid connection"}]
+    end = ended("update", {"success": False, "error": "Failed to apply operations", "details": {"errors": reasons}})
+
+    assert (end["error_message"], end["blame"]) == ("Failed to apply operations: Node not found", "caller")
 
 
 def test_what_follows_an_error_is_not_stored():

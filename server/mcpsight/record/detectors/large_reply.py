@@ -14,7 +14,7 @@ class LargeReplies(Detector):
         self._warned_of: set[str | None] = set()
 
     def call_ended(self, call: LiveCall, at: Moment) -> None:
-        if call.verdict is None or (tokens := call.verdict.excess_tokens) is None:
+        if call.verdict is None or not call.verdict.is_too_large or call.is_from_app:
             return
         label = call.ids.tool_label or call.tool_name
         severity: Severity = "info" if label in self._warned_of else "warning"
@@ -23,4 +23,6 @@ class LargeReplies(Detector):
             f"{named(call.public_name)} returned {size(call.verdict.size)}, which a client may refuse or cut. "
             "Give the tool paging, a filter or a smaller default."
         )
-        self.report("large_reply", severity, summary, call, at, count=tokens, content_length=call.verdict.size)
+        self.report(
+            "large_reply", severity, summary, call, at, count=call.verdict.tokens, content_length=call.verdict.size
+        )

@@ -27,7 +27,7 @@ class Loops(Detector):
     def call_ended(self, call: LiveCall, at: Moment) -> None:
         # Only behind the proxy can an agent try again after a transport error. Elsewhere that is the session's end.
         is_the_end = call.outcome == "abandoned" or (call.outcome == "transport_error" and self.origin.tap != "proxy")
-        if is_the_end or call.outcome == "refused":
+        if is_the_end or call.outcome == "refused" or call.is_from_app:
             return
         attempt = self._attempt(call, at)
         repetition = self._same_calls.note(call, attempt)

@@ -27,7 +27,7 @@ def is_polling(call: LiveCall, pause: float) -> bool:
     status = text if is_a_status else " ".join(_STATUS_FIELD.findall(text))
     if words_for("pending").search(status):
         return True
-    return (kind.reports_state or kind.follows) and pause >= _SHORTEST_PAUSE and not _FINISHED.search(status)
+    return kind.reports_state and pause >= _SHORTEST_PAUSE and not _FINISHED.search(status)
 
 
 def is_told_to_wait(call: LiveCall) -> bool:

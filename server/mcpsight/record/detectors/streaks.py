@@ -125,5 +125,5 @@ def _fruitless_ending(call: LiveCall) -> str | None:
         return None
     # A tool that writes may well answer with nothing.
     kind = kind_of(call.tool_name)
-    is_search = (kind.looks_up or kind.reads) and not kind.runs_code
+    is_search = kind.reads and not kind.runs_code
     return _EMPTY if not kind.waits and (is_search or says_nothing_found(call.verdict.text)) else None

@@ -32,6 +32,7 @@ class CallLog:
         identity: Identity,
         lists: ToolLists,
         values: SessionValues,
+        judge: Judge,
         observer: Observer,
     ) -> None:
         self.open: dict[LiveCall, None] = {}
@@ -43,7 +44,7 @@ class CallLog:
         self._lists = lists
         self._observer = observer
         self._chains = Chains(origin.session_id, server.settings.chain_gap, origin.nonce)
-        self._judge = Judge(server, lists)
+        self._judge = judge
         self._last: LiveCall | None = None
 
     def start(self, request: Request, traceparent: str | None) -> LiveCall:
@@ -56,6 +57,7 @@ class CallLog:
         trace_id, parent = parse_traceparent(header) if header else (None, None)
         ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
         encoded = canonical({} if arguments is None else arguments)
+        catalog = self._lists.latest or server.catalog
         call = LiveCall(
             tool_name=name,
             session_id=self._session_id,
@@ -71,6 +73,7 @@ class CallLog:
             memory=self.values.memory,
             is_listed=server.labels.is_listed(called),
             after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
+            is_from_app=bool(catalog and name in catalog.app_only),
             parent_span_id=parent,
             client_call_id=client_call_id(meta) if meta else None,
         )
@@ -92,7 +95,7 @@ class CallLog:
         self._chains.call_ended(finished or at)
         call.outcome, call.ended = ending.outcome, finished or at
         privacy = self._server.privacy
-        call.verdict = verdict = self._judge.of_call(call, ending, lambda text: privacy.message(text, call.context))
+        call.verdict = verdict = self._judge.of_call(call, ending)
         call.outcome = verdict.outcome
         failed = verdict.outcome in ERROR_OUTCOMES
         result = ending.result or {}
@@ -120,8 +123,9 @@ class CallLog:
         event.server_version = self._identity.peers.server_version or self._server.version
         if call.thresholds.capture == "full":
             event.result = privacy.content(result, call.context) or None
+        event.tokens, event.error_code = verdict.tokens, ending.code
         if failed:
-            event.error_type, event.error_code = verdict.error_type, ending.code
+            event.error_type, event.repeats_argument = verdict.error_type, verdict.repeats_argument
             event.error_message, event.error_group = verdict.error_message, verdict.error_group
             event.cause, event.blame = verdict.cause, verdict.blame
             event.invalid_fields, event.nearest_tool = verdict.invalid_fields, verdict.nearest_tool

@@ -88,6 +88,8 @@ class LiveCall(msgspec.Struct, eq=False):
     """Whether any tool list of the server's has named its tool."""
     after: tuple[str | None, Outcome | None] | None
     """The previous step's public name, and its outcome when this call started (None if it was still open)."""
+    is_from_app: bool = False
+    """An MCP App's panel sent it, and no model reads the answer."""
     parent_span_id: str | None = None
     client_call_id: str | None = None
     captured: Any = None

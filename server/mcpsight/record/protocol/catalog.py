@@ -8,7 +8,7 @@ import msgspec
 from mcpsight.events import MAX_LINE_BYTES, ToolEntry
 from mcpsight.hashing import digest
 from mcpsight.privacy import short_name
-from mcpsight.record.protocol.messages import Json, canonical
+from mcpsight.record.protocol.messages import Json, canonical, object_at
 from mcpsight.record.protocol.schema import in_fixed_order
 
 MAX_TOOLS = 20_000
@@ -20,12 +20,21 @@ def fingerprint(value: Any) -> str:
     return digest(canonical(in_fixed_order(value)))
 
 
+def _is_for_apps_only(tool: Json) -> bool:
+    visibility = object_at(tool, "_meta", "ui").get("visibility")
+    is_hidden = isinstance(visibility, list) and "model" not in visibility
+    return is_hidden or object_at(tool, "_meta").get("openai/visibility") == "private"
+
+
 class Catalog:
     def __init__(self, tools: Iterable[Json], asked_at: int) -> None:
         self.asked_at = asked_at
         """How many changes the server had announced when the client asked for it."""
+        definitions = {tool["name"]: tool for tool in tools}
         # `_meta` is no part of what the model reads, and may differ in every reply.
-        self.tools = {tool["name"]: {key: tool[key] for key in tool if key != "_meta"} for tool in tools}
+        self.tools = {name: {key: tool[key] for key in tool if key != "_meta"} for name, tool in definitions.items()}
+        self.app_only = {name for name, tool in definitions.items() if _is_for_apps_only(tool)}
+        """The tools that only an MCP App's panel calls, and no model."""
         self.hashes = {name: fingerprint(tool) for name, tool in self.tools.items()}
         self.hash = fingerprint(self.hashes)
 
@@ -60,6 +69,10 @@ class ToolLists:
     def current(self) -> Catalog | None:
         """The latest list, unless the server has since announced a change."""
         return self.latest if self.latest and self.latest.asked_at == self.announcements else None
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.announcements > (self.latest.asked_at if self.latest else 0)
 
     def announce_change(self) -> None:
         self.announcements += 1

@@ -49,6 +49,13 @@ def parse_leniently(data: bytes) -> Any:
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
+def parsed_or_text(text: str) -> Any:
+    try:
+        return _decode(text)
+    except (ValueError, RecursionError):
+        return text
+
+
 def _flaw_in(data: bytes) -> str | None:
     try:
         value = json.loads(data.decode("utf-8-sig"), parse_int=_integer, parse_constant=int)

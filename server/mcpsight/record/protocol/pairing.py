@@ -12,6 +12,7 @@ from mcpsight.record.protocol.calls import Attribution, LiveCall
 from mcpsight.record.protocol.messages import Json, canonical
 
 MAX_OPEN = 10_000
+BEFORE_ANY_TOOL = frozenset({"initialize", "server/discover", "tools/list"})
 _REMEMBERED = 1024
 
 Key = tuple[Sender, Hashable]

@@ -6,15 +6,14 @@ from mcpsight.events import ERROR_OUTCOMES, Moment, RpcEvent
 from mcpsight.privacy import Context, masked_name
 from mcpsight.record.protocol.call_log import milliseconds
 from mcpsight.record.protocol.errors import Ending
-from mcpsight.record.protocol.failures.judge import verdict_on_request
+from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.identity import REPLAY_KEY
 from mcpsight.record.protocol.messages import Json, canonical, object_at
 from mcpsight.record.protocol.observer import Observer, Origin
-from mcpsight.record.protocol.pairing import Request
+from mcpsight.record.protocol.pairing import BEFORE_ANY_TOOL, Request
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.values import SessionValues
 
-_BEFORE_ANY_TOOL = frozenset({"initialize", "server/discover", "tools/list"})
 _OPEN_BY_DESIGN = frozenset({"subscriptions/listen", "tasks/result"})
 # A `tools/call` comes here only as a replay.
 _CARRY_VALUES = frozenset(
@@ -31,9 +30,12 @@ _URI_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,31}):")
 
 
 class RequestLog:
-    def __init__(self, server: RecordedServer, origin: Origin, values: SessionValues, observer: Observer) -> None:
+    def __init__(
+        self, server: RecordedServer, origin: Origin, values: SessionValues, judge: Judge, observer: Observer
+    ) -> None:
         self.awaited: dict[Request, None] = {}
         """The open handshakes and listings, without which the client cannot get as far as a tool."""
+        self._judge = judge
         self._observer = observer
         self._is_stdio = origin.transport == "stdio"
         self._hung_after = server.settings.for_tool(server.name, None).hung_after
@@ -46,7 +48,7 @@ class RequestLog:
             return
         if request.method == "initialize":  # The client no longer waits for `server/discover`.
             self.awaited = {other: None for other in self.awaited if other.method != "server/discover"}
-        if request.method in _BEFORE_ANY_TOOL:
+        if request.method in BEFORE_ANY_TOOL:
             self.awaited[request] = None
         elif request.method in _CARRY_VALUES:
             self._values.remember_arguments(request.params.get("arguments") or _asked(request), request.whole)
@@ -68,7 +70,7 @@ class RequestLog:
         if request.method in _CARRY_VALUES and ending.result and ending.outcome == "ok":
             self._values.remember_result(ending.result, canonical(ending.result), ending.whole)
         asked = _asked(request)
-        verdict = verdict_on_request(request.method, asked, ending, lambda text: self._masked(text, request))
+        verdict = self._judge.of_request(request.method, asked, ending, self._context(request))
         silence = _silence(request, finished or at)
         was_given_up = ending.outcome == "abandoned" or (
             ending.outcome == "cancelled" and not self._may_be_ignored(request)
@@ -99,15 +101,14 @@ class RequestLog:
         if timed_out:
             self._observer.request_unanswered(request, silence, at, True)
 
-    def _masked(self, text: str, request: Request) -> str | None:
+    def _context(self, request: Request) -> Context:
         asked = _asked(request)
         # A prompt's name and those of its arguments are the server's. A resource's address is data.
         names = {
             masked_name(name, is_suspect=True) or "" for name in (asked.get("name"), *object_at(asked, "arguments"))
         }
         values = asked.get("arguments", asked)
-        context = Context(values, names=names, whole=request.whole, session=self._values.memory, capture="shape")
-        return self._server.privacy.message(text, context)
+        return Context(values, names=names, whole=request.whole, session=self._values.memory, capture="shape")
 
 
 def _silence(request: Request, at: Moment) -> float:

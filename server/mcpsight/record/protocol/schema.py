@@ -14,6 +14,7 @@ import msgspec
 
 from mcpsight.privacy import MASK, short_name
 from mcpsight.record.protocol.messages import canonical, json_type, object_at
+from mcpsight.record.protocol.quick_schema import plainly_fits
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -79,7 +80,7 @@ def in_fixed_order(definition: Any, depth: int = 0) -> Any:
 def invalid_fields(schema: Any, arguments: Any, stored_as: Callable[[str], str]) -> dict[str, str]:
     """Argument name → the rule it broke. Empty if none did, or if the schema cannot be judged."""
     fields: dict[str, str] = {}
-    if not isinstance(schema, dict) or len(canonical(schema)) > _MAX_SCHEMA_BYTES:
+    if not isinstance(schema, dict) or plainly_fits(schema, arguments) or len(canonical(schema)) > _MAX_SCHEMA_BYTES:
         return fields
     try:
         for error in islice(_errors(schema, {} if arguments is None else arguments), 5 * _MAX_FIELDS):

@@ -6,6 +6,7 @@ from mcpsight.events import FORMAT, Event, Moment
 from mcpsight.privacy import Privacy
 from mcpsight.record.protocol.callers import Callers
 from mcpsight.record.protocol.catalog import Catalog
+from mcpsight.record.protocol.failures.blame import ToolHistories
 from mcpsight.record.protocol.labels import ToolLabels
 from mcpsight.settings import Settings
 
@@ -22,6 +23,7 @@ class RecordedServer:
         """What any session learned last. A stateless server tells it in one exchange, and is called in another."""
         self.handshakes = 0
         self.labels = ToolLabels()
+        self.histories = ToolHistories()
         self.bytes_held = 0
         """The size of the large arguments that open calls hold."""
         self.record = sink

@@ -17,6 +17,7 @@ from mcpsight.record.protocol.call_log import CallLog
 from mcpsight.record.protocol.calls import Caller, LiveCall, context_of
 from mcpsight.record.protocol.catalog import Catalog, ToolLists
 from mcpsight.record.protocol.errors import CONNECTION_CLOSED, Ending, ending_of
+from mcpsight.record.protocol.failures.judge import Judge
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.identity import PROBE_CLIENT, REPLAY_KEY, Identity, Peers
 from mcpsight.record.protocol.messages import Json, Message, decode, object_at, outline_of
@@ -58,8 +59,9 @@ class Session:
         self._requests = OpenRequests()
         self._waiting = Waiting(self._requests)
         self._values = SessionValues(server, shares_server=origin.transport != "stdio")
-        self._call_log = CallLog(server, origin, self._identity, self._lists, self._values, observer)
-        self._request_log = RequestLog(server, origin, self._values, observer)
+        judge = Judge(server, self._lists, sees_the_wire=origin.tap != "import")
+        self._call_log = CallLog(server, origin, self._identity, self._lists, self._values, judge, observer)
+        self._request_log = RequestLog(server, origin, self._values, judge, observer)
         self._operations = Operations(self._call_log)
         self._client_left = False
         self._missed_some = False
@@ -138,7 +140,8 @@ class Session:
 
     def server_logged(self, text: bytes) -> None:
         """A piece of the server's stderr, which may name an exception that the reply withholds."""
-        for call in self._call_log.open:
+        calls = self.open_calls
+        for call in calls if len(calls) == 1 else [call for call in calls if (call.tool_name or "").encode() in text]:
             call.stderr.append(text[-_LOG_KEPT:])
             del call.stderr[:-_LOG_PIECES_KEPT]
 

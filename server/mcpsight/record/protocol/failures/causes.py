@@ -44,6 +44,8 @@ _LIKELY_BUG = re.compile(
     r"|^(?:Error[^:]*: )?'\w+'$"  # A KeyError's bare message.
 )
 
+_PRINTED_EXCEPTION = r"(?m)^[ |]{0,60}(?:\w{1,60}\.){0,8}([A-Z]\w{0,60}(?:Error|Exception|Timeout))(?:: *(.*)|\s*$)"
+
 _STATUS = (
     r"(?im)\b(?:status|status.?code|code|http(?:/[\d.]+)?|\w*error|returned|responded with|response|failed|failed with)"
     r"\W{1,4}([45]\d\d)(?![\w-]|\.\d| ?(?:ms|bytes|rows|char|sec))|\(([45]\d\d)\)|(?:^|: )([45]\d\d)(?:$|:| [-{])"
@@ -82,6 +84,9 @@ _MISSING_THING = re.compile(
     r"(?:no such (?:table|column): |(?:relation|column|table|database) [\"']|no such file or directory(?::|, \w+) ')"
     r"([^\"'\n]{1,500})|\b(?:open|stat) (\S{1,500}): no such file",
     re.IGNORECASE,
+)
+_MISSING_EQUIPMENT = re.compile(
+    r"(?i)NoSuchBucket|\b(?:bucket|queue|config\w*(?: file)?) (?:\S+ )?(?:not found|does not exist)"
 )
 _MISSING_PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.-]+): (?:command )?not found")
 _BY_POLICY = re.compile(
@@ -128,6 +133,14 @@ def reason_for(text: str, values: list[str], code: int | None = None, exception:
         case "rate_limited" | "timeout" | "upstream" | "bug":
             return Reason(meaning, "server", status)
     return UNKNOWN
+
+
+def logged_exception(log: str, values: list[str]) -> tuple[str, Reason]:
+    """The class and reason of the last exception in a server's log that tells a cause."""
+    for name, message in reversed(re.findall(_PRINTED_EXCEPTION, log)[-_MOST_SENTENCES:]):
+        if (reason := reason_for(message, values, exception=name)) is not UNKNOWN:
+            return name, reason
+    return "", UNKNOWN
 
 
 def _telling_part(text: str) -> str:
@@ -182,7 +195,7 @@ def _misses_its_own(values: list[str], text: str) -> bool:
     """Whether the missing thing is a file or table that the request never named."""
     missing = _MISSING_THING.search(text)
     if missing is None:
-        return False
+        return _MISSING_EQUIPMENT.search(text) is not None and not any(repeats(text, value) for value in values)
     asked = " ".join(values).lower()
     last_part = re.split(r"[/\\]", (missing[1] or missing[2]).rstrip("/\\"))[-1]
     return not any(word in asked for word in re.findall(r"[^\W_]+", last_part.lower()))

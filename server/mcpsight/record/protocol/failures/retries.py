@@ -16,6 +16,7 @@ _LONGEST_COMPARED = 200
 
 class _Failed(NamedTuple):
     chain_id: str
+    error_group: str
     ended: float
     turn: str | None
     hashes: dict[str, int]
@@ -23,24 +24,31 @@ class _Failed(NamedTuple):
     """The arguments that said what the call was about. A call about something else is no retry."""
 
 
+class Retry(NamedTuple):
+    error_group: str
+    failed_values: dict[str, int]
+    """For each argument that was added, dropped or changed, a hash of what the failed call had."""
+
+
 class Retries:
     def __init__(self) -> None:
         self._failed: dict[str | None, _Failed] = {}
 
-    def changed_by(self, call: LiveCall) -> list[str]:
+    def retry_in(self, call: LiveCall) -> Retry | None:
         failed = self._failed.get(call.tool_name)
         if failed is None or not call.whole:
-            return []
+            return None
         # One that was sent before the failure came back is no answer to it.
         if call.started.mono < failed.ended or (call.turn is not None and call.turn == failed.turn):
-            return []
+            return None
         del self._failed[call.tool_name]
         arguments = object_at(call.arguments)
         subjects = [(old, arguments[name]) for name, old in failed.subjects.items() if name in arguments]
         if call.ids.chain_id != failed.chain_id or not all(_is_alike(old, _short(new)) for old, new in subjects):
-            return []
+            return None
         before, now = failed.hashes, _hashes(call)
-        return sorted(name for name in before | now if before.get(name) != now.get(name))
+        changed = sorted(name for name in before | now if before.get(name) != now.get(name))
+        return Retry(failed.error_group, {name: before.get(name, hash(canonical(None))) for name in changed})
 
     def note_failure(self, call: LiveCall, verdict: Verdict) -> None:
         if not call.whole:
@@ -48,7 +56,7 @@ class Retries:
         is_malformed = verdict.cause == "bad_request" or verdict.error_type == "unknown_tool"
         subjects = {} if is_malformed else _subjects(call, verdict.text)
         ended = (call.ended or call.started).mono
-        failed = _Failed(call.ids.chain_id, ended, call.turn, _hashes(call), subjects)
+        failed = _Failed(call.ids.chain_id, verdict.error_group or "", ended, call.turn, _hashes(call), subjects)
         self._failed[verdict.nearest_tool or call.tool_name] = failed
         if len(self._failed) > _MOST_TOOLS:
             del self._failed[next(iter(self._failed))]

@@ -3,215 +3,164 @@
 import re
 from typing import Any
 
-from mcpsight.record.protocol.failures.causes import UNKNOWN, reason_for
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind
+from mcpsight.record.protocol.failures.unflagged_text import reading_of
 from mcpsight.record.protocol.failures.values import values_in
-from mcpsight.record.protocol.failures.words import words_for
 from mcpsight.record.protocol.messages import Json, object_at
 
 _MOST_ITEMS = 100
+_DEEPEST = 3
 _FLAGS = ("ok", "success", "successful", "succeeded")
-_STATUSES = ("status", "statuscode", "httpstatus", "result", "object")
-_SENTENCES: tuple[str, ...] = (
-    "error",
-    "errors",
-    "errormessage",
-    "errormessages",
-    "errmsg",
-    "message",
-    "msg",
-    "reason",
-    "detail",
-    "description",
-)
-_LAST_WORDS = ("details", "cause")
+_STATUSES = ("status", "statuscode", "httpstatus", "result", "object", "state")
 _CODES = ("code", "errorcode", "type", "errortype")
+_ERRORS = ("error", "errors", "errormessage", "errormessages", "errmsg")
+_SENTENCES = (*_ERRORS, "message", "msg", "reason", "detail", "summary", "statustext")
+_REASONS = ("details", "cause", "data", "body")
+_PAYLOADS = ("data", "result", "response")
+_GOOD_STATES = {"ok", "success", "partial", "partial_success", "completed", "running", "pending", "200"}
+_NO_ERROR = re.compile(r"(?i)|none|null|ok|success|no error|false|n/a|[-+.\de]+")
 # What may stand beside an error without being a result.
 _EXPLAINS = re.compile(
     r"err|detail|suggest|hint|help|available|valid|trace|stack|meta|context|request|param|arg|head|option|instruct"
-    r"|step|action|tips|example|support|allowed|trouble|recommend|debug|query|input"
+    r"|step|action|tips|example|support|allowed|trouble|recommend|debug|query|input|documentation"
 )
-_OF_A_PROCESS = {"exitcode", "returncode", "exitstatus", "stdout", "stderr"}
-_OF_A_RECORD = {"level", "severity", "createdat", "startedat", "finishedat", "completedat", "updatedat", "conclusion"}
+# The keys of a program's output, of a log record, and of a job that has run.
+_OF_A_RECORD = {"exitcode", "returncode", "exitstatus", "stdout", "stderr", "level", "severity", "conclusion"}
+_OF_A_RECORD |= {"createdat", "startedat", "finishedat", "completedat", "updatedat"}
 _OF_A_JOB = {"jobid", "taskid", "runid", "buildid", "deploymentid", "executionid", "id", "job", "name"}
-# What servers put beside an error to say when and where it happened.
-_OF_AN_ENVELOPE = re.compile(r"time|date|ur[il]|path|method|tool|version|kind|title|body|cod|source|retr|instance|stat")
-_A_NUMBER = re.compile(r"[-+]?\d*\.\d+(?:e[-+]?\d+)?|\d+e-\d+")
-_NO_ERROR = {"", "none", "null", "ok", "success", "no error", "false", "0", "n/a"}
+_ACHIEVED = re.compile("succe|created|updated|imported|processed|sent")
 
 
-def error_in_json(value: Any, kind: ToolKind, arguments: object) -> str | None:
+def error_in_json(value: Any, arguments: object, kind: ToolKind) -> str | None:
     """The error's own sentences and codes. The rest of the answer is left out, since it may be a result."""
-    if isinstance(value, dict) and (error := _error_of(value, kind, arguments)):
+    if isinstance(value, dict) and (error := _error_of(value, arguments, kind)):
         return error
     items = _batch_in(value)
-    if not items or len(items) > _MOST_ITEMS or kind.reports_state or kind.judges:
+    if not 0 < len(items) <= _MOST_ITEMS:
         return None
-    if any(re.match(r"(?is)\s*select\b.*\berror\b", value) for value in values_in(arguments)):
-        return None
-    asked = set(values_in(arguments)) if not kind.looks_up else set()
+    asked = values_in(arguments)
     errors = []
     for label, item in items:
-        error = _error_of(item, kind, arguments) if isinstance(item, dict) else None
+        error = _error_of(item, arguments, kind) if isinstance(item, dict) else None
+        if not error or any(re.match(r"(?is)\s*select\b.*\berror\b", value) for value in asked):
+            return None
         # A batch answers for each thing that was asked. Other lists are rows, which may be about errors.
-        is_only_an_error = error and not kind.relays_raw_text and item.keys() <= {"error", "success", "status"}
-        if not error or not (is_only_an_error or asked & {label, *values_in(item)}):
+        if not (
+            item.keys() <= {"error", "success", "status"}
+            or (not kind.searches and {label, *values_in(item)} & set(asked))
+        ):
             return None
         errors.append(error)
     return errors[0]
 
 
 def _batch_in(value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, list):
-        return [("", item) for item in value]
-    if not isinstance(value, dict):
-        return []
-    if isinstance(results := value.get("results", value.get("result")), list):
-        return _batch_in(results)
-    return list(value.items())
+    items = value.get("results", value.get("result")) if isinstance(value, dict) else value
+    return [("", item) for item in items] if isinstance(items, list) else list(object_at(value).items())
 
 
-def _error_of(answer: Json, kind: ToolKind, arguments: object) -> str | None:
-    fields = {key.lower().replace("_", "").replace(" ", ""): value for key, value in answer.items()}
-    if fields.keys() & _OF_A_PROCESS or fields.keys() & _OF_A_RECORD or any(fields.get(f) is True for f in _FLAGS):
+def _fields_of(answer: Json) -> Json:
+    return {key.lower().replace("_", "").replace(" ", ""): value for key, value in answer.items()}
+
+
+def _error_of(answer: Json, arguments: object, kind: ToolKind, depth: int = 0) -> str | None:
+    fields = _fields_of(answer)
+    states = {str(value).lower() for key in _STATUSES if type(value := fields.get(key)) in (str, int)}
+    if any(fields.get(flag) is True for flag in _FLAGS) or states & _GOOD_STATES:
+        # A wrapper may say that it succeeded in fetching a service's refusal.
+        payload: Json = next((fields[key] for key in _PAYLOADS if isinstance(fields.get(key), dict)), {})
+        is_refusal = depth < _DEEPEST and (_http_status(_fields_of(payload)) or payload.get("success") is False)
+        return _error_of(payload, arguments, kind, depth + 1) if is_refusal else None
+    if fields.keys() & _OF_A_RECORD or (states & {"failed", "failure"} and fields.keys() & _OF_A_JOB):
         return None
-    states = {str(fields.get(key)).lower() for key in (*_STATUSES, "state") if isinstance(fields.get(key), str | int)}
-    sentence = _sentence_in(fields)
-    statuses = [fields.get("status"), fields.get("statuscode"), fields.get("httpstatus")]
-    # An area or an account has a code too.
-    if sentence and ("description" not in fields or _tells_of_trouble(fields)):
-        statuses += [fields.get("code", fields.get("cod")), object_at(fields, "data").get("status")]
-    http_status = next((str(code) for code in statuses if isinstance(code, str | int) and _is_bad_status(code)), None)
-    is_denied = any(fields.get(flag) is False for flag in _FLAGS) or fields.get("iserror") is True
-    has_error = _is_error(fields.get("error")) or _is_error(fields.get("errormessage"))
-    has_error = has_error or _has_an_error_code(fields, arguments)
-    has_errors = _lists_errors(fields.get("errors")) or _lists_errors(fields.get("errormessages"))
-    says_failed = "error" in states or (bool(sentence) and bool(states & {"failed", "fail", "failure"}))
-    if not (is_denied or has_error or has_errors or says_failed or http_status):
-        return None
-    is_declared = bool(sentence) and (is_denied or fields.get("status") == "error")
-    is_explicit = is_declared or has_errors or (has_error and not _may_be_a_fact(fields))
-    if not (is_explicit or _is_refusal(states)) and _is_a_record(fields, states, kind, arguments):
-        return None
-    is_certain = http_status is not None or (has_error and "error" in states)
-    if _is_a_report(fields, states, kind, has_error) or _has_a_result(fields, arguments, is_certain):
-        return None
-    return (
-        ": ".join(filter(None, [http_status and f"status {http_status}", sentence]))
-        or "The result says that it failed."
+    sentence, status = _sentence_in(fields), _http_status(fields)
+    has_error = any(_is_error(fields.get(key)) for key in _ERRORS)
+    if fields.keys() & {"valid", "isvalid"}:  # A check's verdict lists `errors`. With one `error`, the check failed.
+        has_error = _is_error(fields.get("error"))
+        return sentence if has_error and sentence else None
+    is_declared = (
+        any(fields.get(flag) is False for flag in _FLAGS) or fields.get("iserror") is True or "error" in states
     )
+    if has_error or is_declared or status or (sentence and states & {"failed", "fail", "failure"}):
+        if _has_a_result(fields, arguments, is_certain=bool(status and sentence) or (has_error and "error" in states)):
+            return None
+        # With no sentence, a bad status among other facts describes something else, such as a page or a delivery.
+        if not (sentence or is_declared) and fields.keys() - {*_STATUSES, *_REASONS, *_ERRORS}:
+            return None
+        return ": ".join(filter(None, [status and f"status {status}", sentence])) or "The result says that it failed."
+    said = next((text for key in (*_SENTENCES, "result") if isinstance(text := fields.get(key), str) and text), "")
+    is_all_it_says = said and not _has_facts(fields, said, arguments)
+    return said if is_all_it_says and reading_of(said, kind) == "error" else None
 
 
-def _has_an_error_code(fields: Json, arguments: object) -> bool:
-    """Many APIs answer with a number of their own, which is 0 for a success, and a message."""
-    if fields.get("errcode") not in (None, 0, "0"):
-        return _is_error(fields.get("errmsg"))
-    code = fields.get("code")
-    if type(code) is not int or code == 0 or 200 <= code < 400 or str(code) in values_in(arguments):
-        return False
-    is_bare = {key for key, value in fields.items() if value} <= {"code", "msg", "message"}
-    return is_bare and words_for("refusal").search(_sentence_in(fields).lower()) is not None
-
-
-def _may_be_a_fact(fields: Json) -> bool:
-    """As the `error` of a count, a palette or a list of log files is."""
-    error = fields.get("error")
-    return type(error) is int or (
-        isinstance(error, str) and not re.search("[ _]", error) and not _tells_of_trouble(fields)
+def _http_status(fields: Json) -> str | None:
+    codes = [fields.get("status"), fields.get("statuscode"), fields.get("httpstatus")]
+    if "message" in fields or "msg" in fields:  # An area or an account has a code too.
+        codes += [fields.get("code", fields.get("cod")), object_at(fields, "data").get("status")]
+    return next(
+        (str(code) for code in codes if type(code) in (str, int) and re.fullmatch(r"[45]\d\d", str(code))), None
     )
-
-
-def _tells_of_trouble(fields: Json) -> bool:
-    sentence = _sentence_in({key: fields[key] for key in _SENTENCES if key in fields})
-    return reason_for(sentence, []) is not UNKNOWN or words_for("error").search(sentence.lower()) is not None
-
-
-def _is_a_record(fields: Json, states: set[str], kind: ToolKind, arguments: object) -> bool:
-    """Whether it is a payment, a delivery or the like that has a bad status among its other facts."""
-    given = values_in(arguments)
-    facts = [
-        key
-        for key, value in fields.items()
-        if value and isinstance(value, str | int | float) and str(value) not in given
-        if key not in (*_SENTENCES, *_STATUSES, *_CODES, "state", "error")
-        if not (_EXPLAINS.search(key) or _OF_AN_ENVELOPE.search(key))
-    ]
-    return kind.only_reads and len(facts) > (
-        0 if (kind.reads and "failed" in states) or type(fields.get("error")) is int else 1
-    )
-
-
-def _is_bad_status(code: str | int) -> bool:
-    return re.fullmatch(r"[45]\d\d", str(code)) is not None
-
-
-def _lists_errors(errors: Any) -> bool:
-    """Numbers would be a count of errors."""
-    members = errors.values() if isinstance(errors, dict) else errors if isinstance(errors, list) else ()
-    return any(member and isinstance(member, str | list | dict) for member in members)
 
 
 def _is_error(value: Any) -> bool:
+    """A number is a count or a measurement."""
     if isinstance(value, str):
-        return value.strip().lower() not in _NO_ERROR and not _A_NUMBER.fullmatch(value)
-    if isinstance(value, dict):
-        return any(value.values()) and value.get("code") not in (0, "0", "ok")
-    return value is True or (type(value) is int and 400 <= value < 600)
+        return not _NO_ERROR.fullmatch(value.strip())
+    if isinstance(value, dict | list):
+        members = value.values() if isinstance(value, dict) else value
+        is_said = any(member and isinstance(member, str | list | dict) for member in members)
+        is_a_finding = isinstance(value, list) and is_said and "line" in object_at(value[0])  # As a linter lists them.
+        return is_said and not is_a_finding and object_at(value).get("code") not in (0, "0", "ok")
+    return value is True
 
 
-def _is_a_report(fields: Json, states: set[str], kind: ToolKind, has_error: bool) -> bool:
-    """Whether the answer rightly tells of something else that failed: a job, a check, a stored record."""
-    if states & {"ok", "success", "partial", "partial_success", "completed", "running", "pending", "200"}:
-        return True
-    is_about_a_job = bool(fields.keys() & _OF_A_JOB)
-    if states & {"failed", "failure"} and (kind.reports_state or is_about_a_job):
-        return True
-    if kind.reports_state and "not found" not in _sentence_in(fields).lower():
-        return (is_about_a_job and bool(states)) or not (has_error or "error" in states or _is_refusal(states))
-    if kind.judges or fields.keys() & {"valid", "isvalid"}:
-        return not (has_error or _is_refusal(states)) or bool(fields.keys() & {"valid", "isvalid"})
-    if kind.runs_code:
-        return not _is_refusal(states)
-    is_a_record = kind.reads and "id" in fields and len(fields.keys() - {"jsonrpc", "success", *_SENTENCES}) > 1
-    return is_a_record or (kind.relays_raw_text and "errors" in fields)
-
-
-def _is_refusal(states: set[str]) -> bool:
-    return bool(states & {"401", "403", "429"})
+def _has_facts(fields: Json, sentence: str, arguments: object) -> bool:
+    given = list(object_at(arguments).values())
+    others = (value for key, value in fields.items() if key not in _CODES and not _EXPLAINS.search(key))
+    return any(value != sentence and value not in given and _holds_data([value]) for value in others)
 
 
 def _has_a_result(fields: Json, arguments: object, is_certain: bool) -> bool:
     """Whether something was achieved as well, which makes it a partial success."""
-    if any(type(count) is int and count > 0 and re.search("succe|created|updated|imported|processed|sent", key)
-           for key, count in fields.items()):  # fmt: skip
+    if any(type(count) is int and count > 0 and _ACHIEVED.search(key) for key, count in fields.items()):
         return True
-    if is_certain:
-        return False
-    given = list(arguments.values()) if isinstance(arguments, dict) else []
-    return any(
+    given = list(object_at(arguments).values())
+    return not is_certain and any(
         isinstance(value, list | dict) and value not in given and not _EXPLAINS.search(key) and _holds_data(value)
         for key, value in fields.items()
     )
 
 
 def _holds_data(value: Any) -> bool:
+    if isinstance(value, dict):
+        fields = _fields_of(value)
+        if any(_is_error(fields.get(key)) for key in _ERRORS) or fields.get("success") is False or _http_status(fields):
+            return False
     members = value.values() if isinstance(value, dict) else value
-    if isinstance(value, dict) and (_is_error(value.get("error")) or value.get("success") is False):
-        return False
     return any(_holds_data(member) if isinstance(member, dict | list) else member for member in members)
 
 
 def _sentence_in(fields: Json, depth: int = 0) -> str:
+    """The error's code and sentences, followed by the first reason that is nested in it."""
     parts = [fields[key] for key in _CODES if isinstance(fields.get(key), str)][:1]
     if depth and type(code := fields.get("code", fields.get("status"))) is int:
         parts.append(f"code {code}")
-    for key in _SENTENCES:
-        value = fields.get(key)
-        value = value[0] if isinstance(value, list) and value else value
-        if isinstance(value, dict) and depth < 2:
-            value = _sentence_in(value, depth + 1)
-        if isinstance(value, str) and value:
-            parts.append(value)
-    if parts:
-        parts += [fields[key] for key in _LAST_WORDS if isinstance(fields.get(key), str) and fields[key]]
-    return ": ".join(dict.fromkeys(parts))
+    said = [text for key in _SENTENCES if (text := _text_in(fields.get(key), depth))]
+    reasons = (
+        _text_in(value, depth)
+        for key in _REASONS
+        if (value := fields.get(key)) and (key != "data" or not isinstance(value, str | list))
+    )
+    reason = next(filter(None, reasons), "")
+    return (
+        ": ".join(dict.fromkeys(filter(None, [*parts, *said, reason])))
+        if said or reason or (parts and not depth)
+        else ""
+    )
+
+
+def _text_in(value: Any, depth: int) -> str:
+    value = value[0] if isinstance(value, list) and value else value
+    if isinstance(value, dict) and depth < _DEEPEST:
+        return _sentence_in(_fields_of(value), depth + 1)
+    return value if isinstance(value, str) else ""

@@ -1,13 +1,8 @@
 """What is concluded about a request that has ended."""
 
-from collections.abc import Callable
-
 import msgspec
 
 from mcpsight.events import Blame, Cause, Outcome
-
-Mask = Callable[[str], str | None]
-"""Gives what may be stored of a peer's text."""
 
 
 class Verdict(msgspec.Struct):
@@ -21,11 +16,12 @@ class Verdict(msgspec.Struct):
     error_group: str | None = None
     invalid_fields: dict[str, str] | None = None
     nearest_tool: str | None = None
+    repeats_argument: bool = False
+    tokens: int | None = None
     empty: bool = False
     changed_arguments: list[str] = []
     unknown_arguments: list[str] = []
     text: str = ""
     """The start of the answer, unmasked. Detectors read it, and no event holds it."""
-    excess_tokens: int | None = None
-    """For a reply that is too large, about how many tokens it has."""
+    is_too_large: bool = False
     size: int | None = None

@@ -9,7 +9,7 @@ from typing import Literal
 
 Meaning = Literal[
     "rate_limited", "credentials", "bug", "timeout", "upstream", "denied", "conflict", "malformed", "not_found",
-    "bad_request", "error", "could_not", "refusal", "nothing", "pending",
+    "bad_request", "error", "could_not", "nothing", "pending",
 ]  # fmt: skip
 
 WORDS: dict[Meaning, tuple[str, ...]] = {
@@ -37,7 +37,8 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"nil pointer|null ?(pointer|reference)|object reference not set|maximum (recursion|call stack)|out of memory",
         r"no module named|cannot find module|not installed|executable (doesn't exist|not found)|spawn \S{0,80} ?enoent",
         r"validation errors? for \w+output\b|invalid response (shape|format|structure)",
-        r"config\w* (is )?(none|not loaded)",
+        r"config\w* (is )?(none|not loaded)|misconfigur",
+        r"^(error: )?((invalid|missing|bad|server) config\w*(:|$)|configuration error)",
         r"output validation error|positional arguments? but|not implemented|no space left|environment variable",
         r"\w_\w+ is not set|not configured",
         r"segmentation fault|codec can't|\bname +is not defined|not supported between|concatenate",
@@ -61,7 +62,9 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"fetch failed|network (error|is)|socket hang up|broken pipe|getaddrinfo|name resolution|service not known",
         r"(service|server|backend|database|temporarily|currently) (is )?(unavailable|down|overloaded)|unreachable",
         r"bad gateway|.internal server error|upstream(?! branch)|\bssl|certificate|disconnected|max retries",
-        r"database is locked|no route to host|dial tcp",
+        r"database is locked|no route to host|dial tcp|deadlock",
+        r"could not serialize|pool (\w+ )?(exhausted|limit|is full)",
+        r"(pars|decod|read|unmarshal)(e|ing)? (the )?(\w+ )?response|(malformed|unreadable) (\w+ )?response",
         r"(not|n't) respond|no response|empty response|unexpected (eof|response)",
         r"(?<!video )(?<!item is )(?<!product is )(?<!seat is )(?<!slot is )unavailable",
         r"link failure|pkix|no such host|gone away|error sending request|is (starting up|shutting down)",
@@ -85,7 +88,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
     "conflict": (
         r"already (exist|in use|taken|been|running|a |open|has|\w+ed\b)|duplicate",
         r"(invalid|wrong|modal|current|this) state|failed.?precondition",
-        r"conflict|unique constraint|foreign key|file exists|not empty|(hash|version|sha|etag) mismatch|deadlock",
+        r"conflict|unique constraint|foreign key|file exists|not empty|(hash|version|sha|etag) mismatch",
         r"is locked|(been|was) modified|not mergeable|fast.forward|out of stock|insufficient (stock|funds|balance)",
         r"nothing to commit|is archived|(use|call|run) .{0,40}first|已存在|已经存在|冲突|既に|すでに|이미|ya existe",
         r"(container|job|process|task) \S* ?is not running",
@@ -139,7 +142,6 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"произошла ошибка|une erreur (s'est produite|est survenue)|(es ist )?ein fehler (ist )?aufgetreten",
         r"(ocurrió|se produjo) un error|ocorreu um erro|エラーが発生|오류가 발생",
     ),
-    "refusal": (r"\berror\b(?<!no error)|failed|invalid|denied|not found|unauthori[sz]ed|错误|失败|无效|不存在",),
     "nothing": (
         r"\(?(no|0) ([^\s:]{1,30} ){0,4}(found|match(e[sd]|ing)?|results?|returned|available|hits)\b",
         r"\(?(no|0) ([^\s:]{1,30} ){0,4}(rows|records|items)\b",
