@@ -19,7 +19,7 @@ from mcpsight.wording import counted, duration
 if TYPE_CHECKING:
     from mcpsight.model.calls import Call
     from mcpsight.replay.cases import Case
-    from mcpsight.replay.sending import Replayed, Target
+    from mcpsight.replay.sending import Replayed, ReplayTarget
 
 
 class _EndsWithACommand(click.Command):
@@ -70,7 +70,7 @@ def replay(sources: tuple[str, ...], save: Path | None, yes: bool, as_json: bool
         raise Problem(problem) from None
 
 
-def _target(options: dict[str, Any], may_be_missing: bool) -> "Target | None":
+def _target(options: dict[str, Any], may_be_missing: bool) -> "ReplayTarget | None":
     command, url = options["command"], options["url"]
     if not (command or url) and may_be_missing:
         return None
@@ -86,9 +86,9 @@ def _target(options: dict[str, Any], may_be_missing: bool) -> "Target | None":
     except ValueError as expected:
         raise Problem(f"--timeout must be {expected}.") from None
     require_mcp_2("replay")
-    from mcpsight.replay.sending import Target
+    from mcpsight.replay.sending import ReplayTarget
 
-    return Target(command, url, {header[1]: header[2] for header in headers if header}, timeout)
+    return ReplayTarget(command, url, {header[1]: header[2] for header in headers if header}, timeout)
 
 
 def _is_file(source: str) -> bool:
@@ -170,7 +170,7 @@ def _ask_to_write(tool: str, argument: str, value: str) -> bool:
         raise ReplayError("there was no answer, so nothing was saved.") from None
 
 
-def _send(cases: list["Case"], target: "Target", settings: Settings, yes: bool, as_json: bool) -> None:
+def _send(cases: list["Case"], target: "ReplayTarget", settings: Settings, yes: bool, as_json: bool) -> None:
     from mcpsight.replay.sending import send
 
     done: list[Replayed] = []

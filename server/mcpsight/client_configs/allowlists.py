@@ -12,7 +12,7 @@ from mcpsight.client_configs.config import Config, Source, read
 from mcpsight.client_configs.discovery import project_folders
 from mcpsight.client_configs.document import ConfigError
 from mcpsight.client_configs.entries import Entry
-from mcpsight.client_configs.known import OTHER, Client, known_clients
+from mcpsight.client_configs.known import OTHER, McpClient, known_clients
 
 # As Claude Code and Copilot, VS Code's settings, and VS Code's policy file spell them.
 _ALLOW = ("allowedMcpServers", "chat.mcp.allowedServers", "ChatAllowedMcpServers")
@@ -20,7 +20,7 @@ _DENY = ("deniedMcpServers", "chat.mcp.deniedServers", "ChatDeniedMcpServers")
 
 
 class _Policy(NamedTuple):
-    client: Client
+    client: McpClient
     path: Path
     settings: dict[str, Any]
     project: str | None
@@ -88,7 +88,7 @@ def _policies(config: Config) -> Iterator[_Policy]:
                 yield _Policy(client, Path(path), _settings_in(Path(path)), project)
 
 
-def _readers_of(source: Source) -> list[Client]:
+def _readers_of(source: Source) -> list[McpClient]:
     """Several clients read a project's .mcp.json, and a file that the user names may be any client's."""
     shared = source.project and source.client.project_file
     return [

@@ -12,14 +12,14 @@ from mcpsight.client_configs import jsonc, toml
 from mcpsight.client_configs.document import ConfigError, Document
 from mcpsight.client_configs.editing import Change, spliced
 from mcpsight.client_configs.entries import Entry, entries_in
-from mcpsight.client_configs.known import Client
+from mcpsight.client_configs.known import McpClient
 
 MAX_JSON_BYTES = 256 * 2**20
 MAX_TOML_BYTES = 16 * 2**20
 
 
 class Source(NamedTuple):
-    client: Client
+    client: McpClient
     path: Path
     project: Path | None = None
 

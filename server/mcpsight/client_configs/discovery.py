@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from mcpsight.client_configs.config import Source
-from mcpsight.client_configs.known import OTHER, Client, known_clients
+from mcpsight.client_configs.known import OTHER, McpClient, known_clients
 from mcpsight.client_configs.sharing import repository_of
 from mcpsight.log.home import locked
 
@@ -51,7 +51,7 @@ def _may_exist(path: Path) -> bool:
     return True
 
 
-def _usual(clients: Sequence[Client]) -> Iterator[Source]:
+def _usual(clients: Sequence[McpClient]) -> Iterator[Source]:
     projects = project_folders()
     for client in clients:
         yield from (Source(client, path) for path in client.user_files)
@@ -69,7 +69,7 @@ def project_folders() -> list[Path]:
     return [folder for folder in (here, *here.parents) if folder.is_relative_to(top)]
 
 
-def _remembered(home: Path, clients: Sequence[Client]) -> Iterator[Source]:
+def _remembered(home: Path, clients: Sequence[McpClient]) -> Iterator[Source]:
     with suppress(OSError):
         for path, (name, project) in _decoded((home / _CHANGED_FILES).read_bytes()).items():
             folder = Path(os.fsdecode(project)) if project else None
@@ -78,7 +78,7 @@ def _remembered(home: Path, clients: Sequence[Client]) -> Iterator[Source]:
             yield Source(next(owners, OTHER), file, folder)
 
 
-def _has_file_named(client: Client, name: str) -> bool:
+def _has_file_named(client: McpClient, name: str) -> bool:
     return name == Path(client.project_file or "").name or any(name == file.name for file in client.user_files)
 
 
@@ -89,7 +89,7 @@ def _decoded(stored: bytes) -> _Changed:
         return {}
 
 
-def _named(path: Path, clients: Sequence[Client]) -> Source:
+def _named(path: Path, clients: Sequence[McpClient]) -> Source:
     for client in clients:
         if client.project_file and path.match(client.project_file):
             return Source(client, path, path.parents[client.project_file.count("/")])

@@ -15,7 +15,7 @@ SYSTEM_ROOT = "/"
 SERVER_TABLES = [_MCP_SERVERS, ("servers",), ("mcp_servers",)]
 
 
-class Client(NamedTuple):
+class McpClient(NamedTuple):
     name: str
     title: str
     tables: Sequence[Keys]
@@ -30,10 +30,10 @@ class Client(NamedTuple):
 
 
 # For a file that the user names, which may be any client's.
-OTHER = Client("other", "Config", [*SERVER_TABLES, _CLAUDE_PROJECTS])
+OTHER = McpClient("other", "Config", [*SERVER_TABLES, _CLAUDE_PROJECTS])
 
 
-def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform: str = sys.platform) -> list[Client]:
+def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform: str = sys.platform) -> list[McpClient]:
     """VS Code is here twice, since it has two formats."""
 
     def folder(variable: str, default: Path) -> Path:
@@ -59,7 +59,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
     claude_policies = [escape(str(claude / name)) for name in ("remote-settings.json", "settings.json")]
     vscode_policies = [*managed["vscode"], *(escape(str(profile / "settings.json")) for profile in profiles)]
     return [
-        Client(
+        McpClient(
             "claude-desktop",
             "Claude Desktop",
             [_MCP_SERVERS],
@@ -67,7 +67,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             logs=" or ".join(str(logs / "mcp*.log") for logs in desktop_logs),
             needs_plain_json=True,
         ),
-        Client(
+        McpClient(
             "claude-code",
             "Claude Code",
             [_MCP_SERVERS, _CLAUDE_PROJECTS],
@@ -78,7 +78,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             policy_files=[*managed["claude-code"], *claude_policies],
             project_policy_files=[".claude/settings.json", ".claude/settings.local.json"],
         ),
-        Client(
+        McpClient(
             "cursor",
             "Cursor",
             [_MCP_SERVERS],
@@ -86,7 +86,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             ".cursor/mcp.json",
             f"MCP Logs in the Output panel, and {apps / 'Cursor/logs'}",
         ),
-        Client(
+        McpClient(
             "vscode",
             "VS Code",
             [("servers",)],
@@ -96,7 +96,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             expands_tilde=True,
             policy_files=vscode_policies,
         ),
-        Client(
+        McpClient(
             "vscode",
             "VS Code or Copilot",
             [_MCP_SERVERS],
@@ -105,7 +105,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             vscode_logs,
             policy_files=vscode_policies,
         ),
-        Client(
+        McpClient(
             "codex",
             "Codex",
             [("mcp_servers",)],
@@ -114,7 +114,7 @@ def known_clients(user: Path, environ: Mapping[str, str] = os.environ, platform:
             str(codex / "log"),
             policy_files=managed["codex"],
         ),
-        Client(
+        McpClient(
             "gemini",
             "Gemini CLI",
             [_MCP_SERVERS],

@@ -28,7 +28,7 @@ from mcpsight.settings import Settings
 _MOST_PAGES = 1000
 
 
-class Target(NamedTuple):
+class ReplayTarget(NamedTuple):
     command: Sequence[str]
     url: str | None
     headers: dict[str, str]
@@ -55,7 +55,7 @@ class Replayed(NamedTuple):
 
 def send(
     case: Case,
-    target: Target,
+    target: ReplayTarget,
     settings: Settings,
     permit: Callable[[list[str]], None],
     show: Callable[[Replayed], None],
@@ -68,7 +68,7 @@ def send(
 
 async def _send(
     case: Case,
-    target: Target,
+    target: ReplayTarget,
     settings: Settings,
     permit: Callable[[list[str]], None],
     show: Callable[[Replayed], None],
@@ -98,7 +98,7 @@ def _innermost(fault: BaseException) -> BaseException:
 
 
 @asynccontextmanager
-async def _connected(target: Target) -> AsyncIterator[Client]:
+async def _connected(target: ReplayTarget) -> AsyncIterator[Client]:
     async with AsyncExitStack() as stack:
         server: Any
         if target.url:

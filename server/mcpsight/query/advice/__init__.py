@@ -1,1 +1,1 @@
-"""What should I change in my tools? `aftermath` counts what follows failures, and `ranking` gives the answer."""
+"""What should I change in my tools? `failed_calls` counts what follows failures, and `ranking` gives the answer."""

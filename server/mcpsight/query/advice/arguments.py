@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import starmap
 from typing import NamedTuple
 
-from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, example, what_followed, what_it_said
+from mcpsight.query.advice.failed_calls import Failures, calls_of, commonest, example, what_followed, what_it_said
 from mcpsight.query.advice.items import Advice, Kind, is_only_a_name, listed
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from mcpsight.query.advice.aftermath import (
+from mcpsight.query.advice.failed_calls import (
     Failures,
     calls_of,
     commonest,

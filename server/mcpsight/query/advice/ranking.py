@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mcpsight.query import figures
 from mcpsight.query.advice import arguments, costs, errors, tools
-from mcpsight.query.advice.aftermath import Failures, calls_of, failures_in
+from mcpsight.query.advice.failed_calls import Failures, calls_of, failures_in
 from mcpsight.query.advice.items import Advice, listed
 from mcpsight.query.recordings import Recordings
 from mcpsight.wording import counted

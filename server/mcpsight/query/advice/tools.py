@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 
 from mcpsight.events import OTHER_TOOL
-from mcpsight.query.advice.aftermath import Failures, calls_of, commonest, commonest_value, example, what_it_said
+from mcpsight.query.advice.failed_calls import Failures, calls_of, commonest, commonest_value, example, what_it_said
 from mcpsight.query.advice.items import Advice, is_only_a_name, listed
 from mcpsight.wording import counted
 

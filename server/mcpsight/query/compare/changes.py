@@ -32,7 +32,7 @@ _Chance = Callable[[_Effects], float]
 """Takes each side's design effect, and gives the probability of so large a change by chance."""
 
 
-class Change(NamedTuple):
+class Worsening(NamedTuple):
     measure: Measure
     what: What
     summary: str
@@ -56,7 +56,7 @@ class ChangeFinder:
             if group.blame == "server" and group.attempts < _RARE
         ]
 
-    def of_server(self, server: str, before: dict[str, Sample], after: dict[str, Sample]) -> Iterator[Change]:
+    def of_server(self, server: str, before: dict[str, Sample], after: dict[str, Sample]) -> Iterator[Worsening]:
         """Failures that no one tool shows: those of a renamed or new tool, or a few in every tool."""
         old, new = all_together(before.values()), all_together(after.values())
         # More calls to a tool that always failed often are no fault of the release.
@@ -64,7 +64,7 @@ class ChangeFinder:
         if _is_much_higher(_error_rate(new), expected / new.figures.calls):
             yield from self._more_failures(server, None, old, new)
 
-    def of_tool(self, server: str, tool: str, before: Sample, after: Sample) -> Iterator[Change]:
+    def of_tool(self, server: str, tool: str, before: Sample, after: Sample) -> Iterator[Worsening]:
         old, new = before.figures, after.figures
         yield from self._more_failures(server, tool, before, after)
         for group in only_in(after, before):
@@ -72,7 +72,9 @@ class ChangeFinder:
         if new.empty / new.calls >= max(1.5 * old.empty / old.calls, old.empty / old.calls + 0.25):
             summary = f"{share(new.empty, new.calls)} of calls return nothing, up from {share(old.empty, old.calls)}"
             test = _of_more_calls(before, after, (old.empty, new.empty), (before.empty_attempts, after.empty_attempts))
-            yield Change(Measure(server, tool, "empty"), "empty_results", summary, after.empty_call, test, self._limit)
+            yield Worsening(
+                Measure(server, tool, "empty"), "empty_results", summary, after.empty_call, test, self._limit
+            )
         if before.times and after.times:
             yield from self._slower(server, tool, before, after)
         if before.sizes and after.sizes and _is_much_larger(before, after):
@@ -80,9 +82,9 @@ class ChangeFinder:
             # The replies of one chain are about one task, and so alike. A script may make all its calls in one.
             by_chain = min(before.chains, after.chains) >= _MANY_CHAINS
             test = _of_larger(before.sizes, after.sizes, (before.chains, after.chains) if by_chain else None)
-            yield Change(Measure(server, tool, "size"), "reply_size", summary, after.largest_call, test, self._limit)
+            yield Worsening(Measure(server, tool, "size"), "reply_size", summary, after.largest_call, test, self._limit)
 
-    def _more_failures(self, server: str, tool: str | None, before: Sample, after: Sample) -> Iterator[Change]:
+    def _more_failures(self, server: str, tool: str | None, before: Sample, after: Sample) -> Iterator[Worsening]:
         if _is_much_higher(_error_rate(after), _error_rate(before)):
             old, new = before.figures, after.figures
             cause = max(new.causes, key=lambda each: new.causes[each] / new.calls - old.causes.get(each, 0) / old.calls)
@@ -92,9 +94,11 @@ class ChangeFinder:
                 why = f"agents call {group.called}, which the server does not have"
             summary = f"{share(new.errors, new.calls)} of calls fail, up from {share(old.errors, old.calls)}: {why}"
             test, example = _of_more_errors(before, before.errors, after, after.errors), (group.chain_id, group.span_id)
-            yield Change(Measure(server, tool, "failed"), "error_rate", summary, example, test, self._limit)
+            yield Worsening(Measure(server, tool, "failed"), "error_rate", summary, example, test, self._limit)
 
-    def _new_error(self, server: str, tool: str, group: ErrorGroup, before: Sample, after: Sample) -> Iterator[Change]:
+    def _new_error(
+        self, server: str, tool: str, group: ErrorGroup, before: Sample, after: Sample
+    ) -> Iterator[Worsening]:
         """That the caller makes a new mistake is no regression, until it shows in the error rate."""
         if group.blame == "server" and group.count >= max(_FEWEST_NEW_ERRORS, after.figures.calls / 1000):
             is_bug = group.cause == "bug"
@@ -105,15 +109,15 @@ class ChangeFinder:
             summary = f"a new error in {group.count:,} of {after.figures.calls:,} calls: {title}"
             measure = Measure(server, tool, "in_group", group.error_group or group.error_type)
             test = _of_more_errors(before, [], after, [group])
-            yield Change(measure, "new_error", summary, (group.chain_id, group.span_id), test, limit)
+            yield Worsening(measure, "new_error", summary, (group.chain_id, group.span_id), test, limit)
 
-    def _slower(self, server: str, tool: str, before: Sample, after: Sample) -> Iterator[Change]:
+    def _slower(self, server: str, tool: str, before: Sample, after: Sample) -> Iterator[Worsening]:
         old, new = before.figures, after.figures
         median = f"median {duration(old.p50_ms)} to {duration(new.p50_ms)}"
         summary = f"slower: {median}, p95 {duration(old.p95_ms)} to {duration(new.p95_ms)}"
         if _is_much_slower(before, after):
             test = _of_larger(before.times, after.times, None)
-            yield Change(Measure(server, tool, "time"), "latency", summary, after.slowest_call, test, self._limit)
+            yield Worsening(Measure(server, tool, "time"), "latency", summary, after.slowest_call, test, self._limit)
         if _has_a_slow_tail(before, after):
 
             def test_of_tail(effects: _Effects) -> float:
@@ -123,7 +127,7 @@ class ChangeFinder:
                 return chance.of_more_hits(*counts)
 
             measure = Measure(server, tool, "very_slow", limit_ms=_very_slow(before))
-            yield Change(measure, "latency", summary, after.slowest_call, test_of_tail, self._limit)
+            yield Worsening(measure, "latency", summary, after.slowest_call, test_of_tail, self._limit)
 
 
 def needs_histograms(before: Sample, after: Sample) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from mcpsight.events import ToolEntry
-from mcpsight.query.compare.changes import Change, ChangeFinder, What, needs_histograms
+from mcpsight.query.compare.changes import ChangeFinder, What, Worsening, needs_histograms
 from mcpsight.query.compare.clusters import design_effects
 from mcpsight.query.compare.samples import (
     ErrorGroup,
@@ -114,7 +114,7 @@ def sampled(pair: Pair) -> tuple[Samples, Samples]:
     return old, new
 
 
-def changes_in(finder: ChangeFinder, old: Samples, new: Samples) -> Iterator[Change]:
+def changes_in(finder: ChangeFinder, old: Samples, new: Samples) -> Iterator[Worsening]:
     before, after = _by_server(old), _by_server(new)
     for server in sorted(before.keys() & after.keys()):
         for tool in sorted(before[server].keys() & after[server].keys()):
@@ -122,7 +122,7 @@ def changes_in(finder: ChangeFinder, old: Samples, new: Samples) -> Iterator[Cha
         yield from finder.of_server(server, before[server], after[server])
 
 
-def judged(pair: Pair, changes: list[Change]) -> tuple[list[Regression], list[Regression]]:
+def judged(pair: Pair, changes: list[Worsening]) -> tuple[list[Regression], list[Regression]]:
     """The regressions, and the changes that would be ones if their calls were independent."""
     if not (changes := [change for change in changes if change.is_beyond_chance()]):
         return [], []

@@ -16,7 +16,7 @@ _EXCHANGE_OVERHEAD = 4096
 _PART_OF_A_LARGE_REPLY = 32 * 1024
 
 
-class Copy:
+class ExchangeCopy:
     """Each method queues a step, and none raises. Nothing is copied before `request` or after the end."""
 
     def __init__(self, tap: HttpTap) -> None:

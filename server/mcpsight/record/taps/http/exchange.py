@@ -16,9 +16,9 @@ from mcpsight.record.protocol.session import Session
 from mcpsight.record.protocol.sse import EventFramer, StreamEvent
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError
+from mcpsight.record.taps.http.resumable import CLIENT_LEFT, Post
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.target import without_origin
-from mcpsight.record.taps.http.unanswered import CLIENT_LEFT, Post
 from mcpsight.record.taps.http.wire import RequestHead, ResponseHead
 from mcpsight.record.taps.threaded import AUTH_STATUSES, Link, caller_key
 
@@ -106,7 +106,7 @@ class Exchange:
         if self._head.method == "DELETE":
             link.leaving = True  # Now, since the server may end the session's streams before it answers.
         elif event_id:
-            self._post = self._tap.unanswered.resume(session, event_id.encode(errors="surrogateescape"))
+            self._post = self._tap.resumable.resume(session, event_id.encode(errors="surrogateescape"))
 
     def on_response(self, at: Moment, head: ResponseHead) -> None:
         status, headers = head.status, head.headers
@@ -117,7 +117,7 @@ class Exchange:
                 raise UnreadableError("a request that was cut short")
             self._method = "unknown"
         if status in AUTH_STATUSES or (status == 404 and self._names_a_session):
-            self._turned_away(at)
+            self._rejected(at)
         if status == 400 and self._held_in and self._names_a_session:
             self._refusal = b""
         else:
@@ -162,7 +162,7 @@ class Exchange:
         if self._post and self._body.size and not self._unread:
             self._receive("server", self._body.take(), at)
         if self._post:
-            self._settle(self._post, link, ending, at)
+            self._resolve_unanswered(self._post, link, ending, at)
         if self._endpoint is not None:
             self._tap.stream_ended(self._endpoint, link, ending or failure("The server closed the stream."), at)
         elif self._head.method == "DELETE":
@@ -191,13 +191,13 @@ class Exchange:
                 return
             link = self._link_for(params)
         self._held_in = link
-        self._tap.unadmitted.hold(link, self, at, partial(self._admitted, link, frame, at))
+        self._tap.held_requests.hold(link, self, at, partial(self._admitted, link, frame, at))
         if "id" not in body or "method" not in body:  # A cancel or an answer, which may concern one that is held.
-            self._tap.unadmitted.admit(link)
+            self._tap.held_requests.admit(link)
 
     def _admit(self) -> None:
         if self._held_in:
-            self._tap.unadmitted.admit(self._held_in)
+            self._tap.held_requests.admit(self._held_in)
             self._tap.recorder.mask(self._credentials)
 
     def _admitted(self, link: Link, frame: Frame, at: Moment) -> None:
@@ -213,19 +213,19 @@ class Exchange:
     def _judge_refusal(self, body: bytes, at: Moment) -> None:
         self._refusal = None
         if self._held_in and _NO_SUCH_SESSION.search(body):
-            self._turned_away(at)
+            self._rejected(at)
         else:
             self._admit()
             self.on_response_chunk(at, body)
 
-    def _turned_away(self, at: Moment) -> None:
+    def _rejected(self, at: Moment) -> None:
         opens_a_stream = self._head.method == "GET" and self._head.accepts_events
         # A request that was refused only after the longest hold is on record as a call, and ends as a failed one.
         is_probe = self._caller and self._caller.is_probe
         if self._status in AUTH_STATUSES and not (self._post or is_probe) and (self._method or opens_a_stream):
             self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
         if link := self._held_in:
-            self._tap.unadmitted.drop(link, self)
+            self._tap.held_requests.drop(link, self)
             if self._status not in AUTH_STATUSES:
                 self._tap.retire(link)
         self._held_in = self._handshake = None
@@ -238,7 +238,7 @@ class Exchange:
     def _send(self, link: Link, frame: Frame, at: Moment) -> None:
         session = self._join(link, at)
         self._body_hash = hash(frame.data)
-        self._post = self._tap.unanswered.repeat(session, self._body_hash)
+        self._post = self._tap.resumable.repeat(session, self._body_hash)
         if self._post is None:
             self._post = Post(session)
             self._receive("client", frame, at)
@@ -274,8 +274,8 @@ class Exchange:
             self._endpoint = unquote(path)
             self._tap.endpoints[self._endpoint] = link = Link("sse")
             self._join(link, at)
-        is_news = self._post is None or self._tap.unanswered.is_news(self._post, event)
-        if is_news and event.name == b"message" and event.data.size:
+        is_new = self._post is None or self._tap.resumable.is_new(self._post, event)
+        if is_new and event.name == b"message" and event.data.size:
             if self._link is None and decode(event.data):
                 self._join(self._link_for({}), at)
             self._receive("server", event.data, at)
@@ -283,7 +283,7 @@ class Exchange:
     def _receive(self, sender: Sender, frame: Frame, at: Moment) -> None:
         link = self._link
         if link and sender == "server" and not self._post:
-            self._tap.unadmitted.admit(link)  # On a session's own stream, it may overtake the status of a POST.
+            self._tap.held_requests.admit(link)  # On a session's own stream, it may overtake the status of a POST.
             self._tap.recorder.mask(self._credentials)
         if link and link.session and self._tap.is_open(link):
             traceparent = self._head.headers.get("traceparent")
@@ -301,31 +301,31 @@ class Exchange:
 
     # The end.
 
-    def _settle(self, post: Post, link: Link, ending: Ending | None, at: Moment) -> None:
+    def _resolve_unanswered(self, post: Post, link: Link, ending: Ending | None, at: Moment) -> None:
         """Decides what becomes of the requests that this connection leaves unanswered."""
-        unanswered = self._tap.unanswered
+        resumable = self._tap.resumable
         post.connections -= 1
         if post.connections:
             return
         if self._status in (307, 308) and self._head.method == "POST" and ending in (None, CLIENT_LEFT):
             post.redirected_body = self._body_hash
-            unanswered.wait(post, failure("The client did not follow the server's redirect."), _TIME_TO_REACT, at)
+            resumable.wait(post, failure("The client did not follow the server's redirect."), _TIME_TO_REACT, at)
         elif not post.session.awaits_reply(post) or (link.transport == "sse" and self._may_be_accepted(ending)):
-            unanswered.forget(post)
+            resumable.forget(post)
         elif self._unread and self._status < 300:
-            unanswered.forget(post)
+            resumable.forget(post)
             post.session.exchange_unread(post)
         elif link.leaving:
-            unanswered.end(post, CLIENT_LEFT, at)
+            resumable.end(post, CLIENT_LEFT, at)
         elif ending is CLIENT_LEFT and self._status < 300 and self._closing_cancels:
-            unanswered.end(post, Ending("cancelled"), at)
+            resumable.end(post, Ending("cancelled"), at)
         elif ending is CLIENT_LEFT and self._status < 300:
             # Before 2026-07-28 a dropped connection is no cancel, though one may be on its way.
-            unanswered.wait(post, ending, _TIME_TO_RESUME if post.events else _TIME_TO_REACT, at)
+            resumable.wait(post, ending, _TIME_TO_RESUME if post.events else _TIME_TO_REACT, at)
         elif post.events and not self._closing_cancels and self._status != 404:
-            unanswered.wait(post, self._failure(ending), _TIME_TO_RESUME if self._events else _TIME_TO_REACT, at)
+            resumable.wait(post, self._failure(ending), _TIME_TO_RESUME if self._events else _TIME_TO_REACT, at)
         else:
-            unanswered.end(post, self._failure(ending), at)
+            resumable.end(post, self._failure(ending), at)
 
     def _may_be_accepted(self, ending: Ending | None) -> bool:
         return 200 <= self._status < 300 or (not self._status and ending is CLIENT_LEFT)

@@ -12,14 +12,14 @@ from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps.bridges import is_from_a_wrapped_bridge
 from mcpsight.record.taps.http import refusals, wire
-from mcpsight.record.taps.http.copy import Copy
+from mcpsight.record.taps.http.copy import ExchangeCopy
 from mcpsight.record.taps.http.endpoint import EndpointRewriter
 from mcpsight.record.taps.http.exchange import failure
 from mcpsight.record.taps.http.reachability import Reachability
 from mcpsight.record.taps.http.refusals import Answer, refusal
+from mcpsight.record.taps.http.resumable import CLIENT_LEFT
 from mcpsight.record.taps.http.route import Route, may_name_an_endpoint
 from mcpsight.record.taps.http.tap import HttpTap
-from mcpsight.record.taps.http.unanswered import CLIENT_LEFT
 from mcpsight.record.taps.http.upstream import Connection, Pool
 from mcpsight.record.taps.http.wire import Body, NotHttpError, RequestHead, ResponseHead
 
@@ -136,7 +136,7 @@ class Transfer:
         self._client, self._relay, self._request, self._body = client, client.relay, request, body
         self.server: Connection | None = None
         self._upload = None if body is not None else Body(request.length, request.is_chunked)
-        self._copy = Copy(self._relay.tap)
+        self._copy = ExchangeCopy(self._relay.tap)
         self._task: asyncio.Task[None] | None = None
         self._unsent: list[bytes] | None = None
         """What has come of the request while the connection to the target is being made."""

@@ -14,9 +14,9 @@ from mcpsight.record.recorder import Recorder
 from mcpsight.record.taps.callers import caller_from_headers
 from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
 from mcpsight.record.taps.http.credentials import credentials_in
+from mcpsight.record.taps.http.held_requests import HeldRequests
+from mcpsight.record.taps.http.resumable import CLIENT_LEFT, ResumablePosts
 from mcpsight.record.taps.http.target import Target
-from mcpsight.record.taps.http.unadmitted import Unadmitted
-from mcpsight.record.taps.http.unanswered import CLIENT_LEFT, Unanswered
 from mcpsight.record.taps.http.wire import RequestHead, bytes_of
 from mcpsight.record.taps.threaded import Link, ThreadedTap
 from mcpsight.record.taps.via import Via
@@ -41,9 +41,9 @@ class HttpTap(ThreadedTap):
         self.home = settings.home
         self.caller_of = lru_cache(maxsize=128)(partial(_caller_of, settings.for_server(name or target.address)))
         self.via = Via(settings)
-        self.unadmitted = Unadmitted(settings)
+        self.held_requests = HeldRequests(settings)
         self.credentials = credentials_in(target.url.raw_path_qs, [("Authorization", target.authorization or "")])
-        self.unanswered = Unanswered()
+        self.resumable = ResumablePosts()
         self.endpoints: dict[str, Link] = {}
         """The HTTP+SSE sessions, by the path and query to which each posts."""
 
@@ -70,16 +70,16 @@ class HttpTap(ThreadedTap):
         return self.link_for(digest(ascii(session_id), 16))  # A header can be long, and thousands are kept.
 
     def session_ended(self, link: Link, at: Moment) -> None:
-        self.unadmitted.admit(link)
+        self.held_requests.admit(link)
         if link.session:
-            self.unanswered.give_up_all(at, link.session)
+            self.resumable.give_up_all(at, link.session)
         self.end(link, None, at)
 
     def stream_ended(self, endpoint: str, link: Link, ending: Ending, at: Moment) -> None:
         """An HTTP+SSE session ends with its stream. That is no `crash`: anything on the way may have cut it."""
         if self.endpoints.get(endpoint) is link:
             del self.endpoints[endpoint]
-        self.unadmitted.admit(link)
+        self.held_requests.admit(link)
         if link.session and ending is not CLIENT_LEFT:
             link.session.exchange_ended(ANY_EXCHANGE, ending, at)
         self.session_ended(link, at)
@@ -89,14 +89,14 @@ class HttpTap(ThreadedTap):
         link.session = None  # The link itself stays in the table until newer ones push it out.
 
     def advance(self, at: Moment) -> None:
-        self.unadmitted.advance(at)
-        self.unanswered.advance(at)
+        self.held_requests.advance(at)
+        self.resumable.advance(at)
         super().advance(at)
 
     @property
     def poll_interval(self) -> float | None:
-        return self.unadmitted.poll_interval or self.unanswered.poll_interval or super().poll_interval
+        return self.held_requests.poll_interval or self.resumable.poll_interval or super().poll_interval
 
     def shut_down(self) -> None:
-        self.unanswered.give_up_all(Moment.now())
+        self.resumable.give_up_all(Moment.now())
         super().shut_down()

@@ -41,7 +41,7 @@ class Feed:
     def __init__(self, stderr: SharedStderr, *about_server: object) -> None:
         self._stderr, self._about_server = stderr, about_server
         self._lock = threading.Lock()
-        self._news, self._closing, self._finished = threading.Event(), threading.Event(), threading.Event()
+        self._wake, self._closing, self._finished = threading.Event(), threading.Event(), threading.Event()
         self._in_order: deque[records.Record] = deque()
         self._held: deque[records.Record] = deque()
         self._held_bytes = 0
@@ -54,7 +54,7 @@ class Feed:
         self._last_sent = dict.fromkeys(records.TRAFFIC, b"\n")
         self._exit: records.Record | None = None
         self._recorder = self._start_recorder()
-        self.tell(records.START, False, *about_server)
+        self.notify(records.START, False, *about_server)
         threading.Thread(target=self._deliver, daemon=True).start()
 
     def forward_request(self, target: int, chunk: bytes) -> None:
@@ -74,22 +74,22 @@ class Feed:
     def forward_log(self, chunk: bytes) -> None:
         """An exception in the server's stderr may explain a failed call. Under load the copy is left out."""
         if not self._is_behind and (b"Error" in chunk or b"Exception" in chunk):
-            self.tell(records.SERVER_LOG, chunk[-_LOG_BYTES:])
+            self.notify(records.SERVER_LOG, chunk[-_LOG_BYTES:])
         self._stderr.pass_on(chunk)
 
-    def tell(self, kind: int, *details: object) -> None:
+    def notify(self, kind: int, *details: object) -> None:
         self._in_order.append(_notice(kind, *details))
         self._send()
 
-    def close(self, exit_code: int, last_words: bytes, is_hurried: Callable[[], bool] = lambda: False) -> None:
+    def close(self, exit_code: int, stderr_tail: bytes, is_hurried: Callable[[], bool] = lambda: False) -> None:
         """Waits until all is recorded. A recorder that has stalled, or that the client will not wait for, goes on."""
         self._send()
         with self._lock:
             self._report_missed(*records.TRAFFIC)
             self._closing.set()
-            self._exit = _notice(records.EXIT, exit_code, last_words)
+            self._exit = _notice(records.EXIT, exit_code, stderr_tail)
             self._hold(self._exit)
-        self._news.set()
+        self._wake.set()
         progress, deadline = (-1, -1), 0.0
         while not self._finished.wait(0.05) and (self._is_behind or not is_hurried()):
             if progress != (progress := (self._recorder.receipts, self._held_bytes)):
@@ -128,7 +128,7 @@ class Feed:
         if not self._is_behind:
             self._is_behind = True
             os.write(self._behind_flag[1], b"!")
-            self._news.set()
+            self._wake.set()
 
     def _miss(self, sender: int, chunk: bytes) -> None:
         if sender not in self._missed:
@@ -144,8 +144,8 @@ class Feed:
     def _deliver(self) -> None:
         pause, may_replace = 0.0, True
         while True:
-            self._news.wait()
-            self._news.clear()
+            self._wake.wait()
+            self._wake.clear()
             if self._is_behind and sys.platform != "win32":
                 self._closing.wait(_LARGE_MESSAGE_DELAY)
             while self._is_behind and self._send_batch():
@@ -193,7 +193,7 @@ class Feed:
         return True
 
     def _start_recorder(self) -> RecorderProcess:
-        return RecorderProcess(self._behind_flag[0], self._stderr, self._news.set)
+        return RecorderProcess(self._behind_flag[0], self._stderr, self._wake.set)
 
     def _replace_recorder(self) -> None:
         self._stderr.add_lines(b"mcpsight: the recorder stopped, and is being replaced. Traffic is not affected.\n")
@@ -211,7 +211,7 @@ class Feed:
             self._hold(_notice(records.RESUME, lost, dead.note_for_replacement, *mid_line))
             for record in [*waiting, self._exit] if self._exit else waiting:
                 self._hold(record)
-        self._news.set()
+        self._wake.set()
 
 
 def _notice(kind: int, *details: object) -> records.Record:

@@ -16,9 +16,9 @@ from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.feed import Feed
 from mcpsight.record.taps.stdio.posix_server import PASSED_ON, ServerProcess, end_like
 from mcpsight.record.taps.stdio.pump import Pump
+from mcpsight.record.taps.stdio.sentinel import SignalSentinel, is_sleeping
 from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
 from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, as_descriptors, shut
-from mcpsight.record.taps.stdio.witness import Witness, is_at_rest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,9 +28,9 @@ assert sys.platform != "win32"
 
 _STOPPING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 # A client that signals a whole tree gets from one process to the next within this time.
-_TREE_WALK, _GLANCE = 0.1, 0.005
+_TREE_SIGNAL_SECONDS, _POLL_INTERVAL = 0.1, 0.005
 # A signal's sender that is found asleep this many times in a row has finished signalling.
-_GLANCES_AT_REST = 3
+_POLLS_ASLEEP = 3
 
 
 class Supervisor:
@@ -42,7 +42,7 @@ class Supervisor:
         self._is_told_to_stop = False
         self._seen_by_server: dict[int | None, float] = {}
         self._jobs: deque[Callable[[], None]] = deque()
-        self._witness = self._new_witness()
+        self._sentinel = self._new_sentinel()
         self._input = Pump(
             STDIN,
             partial(feed.forward_request, server.stdin),
@@ -67,8 +67,8 @@ class Supervisor:
             number, sender = _next_signal()
             if number != signal.SIGCHLD:
                 self._pass_on(number, sender)
-            elif self._witness.has_had_a_signal():
-                self._question_witness()
+            elif self._sentinel.has_had_a_signal():
+                self._replace_sentinel()
             while self._jobs and not _pending_signals():
                 self._jobs.popleft()()
         self._finish(self._status or 0)
@@ -76,7 +76,7 @@ class Supervisor:
     def _has_exited(self) -> bool:
         if self._status is None and (ended := os.waitpid(self._server.pid, os.WNOHANG))[0]:
             self._status = os.waitstatus_to_exitcode(ended[1])
-            self._feed.tell(records.ENDING)
+            self._feed.notify(records.ENDING)
         return self._status is not None
 
     def _pass_on(self, number: int, sender: int) -> None:
@@ -88,43 +88,43 @@ class Supervisor:
     def _note_signal(self, number: int | None) -> None:
         if number in _STOPPING:
             self._is_told_to_stop = True
-            self._feed.tell(records.TOLD_TO_STOP)
+            self._feed.notify(records.TOLD_TO_STOP)
 
     def _server_has_had(self, number: int, sender: int) -> bool:
-        """Whether the signal reached the witness too, and so went to a group or tree that the server is in."""
-        asked, at_rest = time.monotonic(), deque([False], _GLANCES_AT_REST)
+        """Whether the signal reached the sentinel too, and so went to a group or tree that the server is in."""
+        asked, asleep = time.monotonic(), deque([False], _POLLS_ASLEEP)
 
         def is_settled() -> bool:
-            at_rest.append(is_at_rest(sender))
-            return self._witness.has_had_a_signal() or all(at_rest)
+            asleep.append(is_sleeping(sender))
+            return self._sentinel.has_had_a_signal() or all(asleep)
 
-        if self._seen_by_server.get(number, -1.0) < asked - 2 * _TREE_WALK:
+        if self._seen_by_server.get(number, -1.0) < asked - 2 * _TREE_SIGNAL_SECONDS:
             self._seen_by_server.pop(number, None)
             _wait_until(is_settled)
-            self._question_witness()
+            self._replace_sentinel()
         with suppress(OSError):
             return bool(self._seen_by_server.pop(number, None)) and os.getpgid(self._server.pid) == os.getpgrp()
         return False
 
-    def _question_witness(self) -> None:
-        """Asking a witness ends it, so another is started first."""
-        questioned, self._witness = self._witness, self._new_witness()
-        number = questioned.dismiss()
+    def _replace_sentinel(self) -> None:
+        """Reading which signal a sentinel had ends it, so its replacement is started first."""
+        replaced, self._sentinel = self._sentinel, self._new_sentinel()
+        number = replaced.stop()
         self._seen_by_server[number] = time.monotonic()
         self._note_signal(number)
 
-    def _new_witness(self) -> Witness:
-        return Witness(self._server.pid, self._server.stdin, self._server.stderr, PASSED_ON)
+    def _new_sentinel(self) -> SignalSentinel:
+        return SignalSentinel(self._server.pid, self._server.stdin, self._server.stderr, PASSED_ON)
 
-    def _hand_to_main_thread(self, job: Callable[[], None], news: int | None = None) -> None:
-        if news is not None:
-            self._feed.tell(news)
+    def _hand_to_main_thread(self, job: Callable[[], None], notice: int | None = None) -> None:
+        if notice is not None:
+            self._feed.notify(notice)
         self._jobs.append(job)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGCHLD)
 
     def _close(self, descriptor: int) -> None:
         shut(descriptor)
-        self._question_witness()  # The witness holds a copy of the descriptor, and its successor will not.
+        self._replace_sentinel()  # The sentinel holds a copy of the descriptor, and its successor will not.
 
     def _end_input(self) -> None:
         self._close(self._server.stdin)
@@ -138,14 +138,14 @@ class Supervisor:
             shut(STDOUT)
 
     def _refuse_output(self) -> None:
-        self._feed.tell(records.CLIENT_LEFT)
+        self._feed.notify(records.CLIENT_LEFT)
         shut(self._server.stdout)
 
     def _finish(self, status: int) -> None:
         code = status if status >= 0 else 128 - status
         if code - 128 in _STOPPING and not self._is_told_to_stop:
             _wait_until(_pending_signals)  # A client that signals the whole tree may reach us last.
-        for number in (self._witness.dismiss(), *_pending_signals()):
+        for number in (self._sentinel.stop(), *_pending_signals()):
             self._note_signal(number)
         while _pending_signals():
             signal.sigwait(PASSED_ON)
@@ -156,7 +156,7 @@ class Supervisor:
 
         for pump, source in ((self._output, self._server.stdout), (self._errors, self._server.stderr)):
             pump.drain(waits_for_reader, partial(_is_readable, source))
-        self._feed.close(code, self._stderr.last_words(), lambda: bool(_pending_signals()))
+        self._feed.close(code, self._stderr.stderr_tail(), lambda: bool(_pending_signals()))
         self._leave_pipes_to_children()
         end_like(status)
 
@@ -186,9 +186,9 @@ def _pending_signals() -> set[signal.Signals | int]:
 
 
 def _wait_until(condition: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + _TREE_WALK
+    deadline = time.monotonic() + _TREE_SIGNAL_SECONDS
     while not (holds := bool(condition())) and time.monotonic() < deadline:
-        time.sleep(_GLANCE)
+        time.sleep(_POLL_INTERVAL)
     return holds
 
 

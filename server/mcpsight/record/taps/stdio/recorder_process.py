@@ -22,7 +22,7 @@ _COMMAND = [*PYTHON, "-m", "mcpsight.record.taps.stdio.recording"]
 class RecorderProcess:
     """It has none of the client's streams, so it can finish its work after the client has left."""
 
-    def __init__(self, behind_flag: int, stderr: SharedStderr, on_news: Callable[[], None]) -> None:
+    def __init__(self, behind_flag: int, stderr: SharedStderr, on_change: Callable[[], None]) -> None:
         self.lines_sent = self._lines_recorded = self._open_calls = 0
         self.receipts = 0
         self.note_for_replacement = b""
@@ -43,7 +43,7 @@ class RecorderProcess:
             os.close(descriptor)
         self._relay = threading.Thread(target=_relay_lines, args=(warnings, stderr), daemon=True)
         self._relay.start()
-        threading.Thread(target=self._listen, args=(receipts, on_news), daemon=True).start()
+        threading.Thread(target=self._listen, args=(receipts, on_change), daemon=True).start()
 
     def inherit(self, dead: RecorderProcess) -> int:
         """Returns what a dead recorder lost with no `gap`: unwritten messages, and the ends of its open calls."""
@@ -51,7 +51,7 @@ class RecorderProcess:
         self.note_for_replacement = dead.note_for_replacement
         return self._lost_before
 
-    def _listen(self, receipts: int, on_news: Callable[[], None]) -> None:
+    def _listen(self, receipts: int, on_change: Callable[[], None]) -> None:
         with open(receipts, "rb") as stream:
             while len(receipt := stream.read(records.RECEIPT.size)) == records.RECEIPT.size:
                 self._lines_recorded, self._open_calls, self.state, note_size = records.RECEIPT.unpack(receipt)
@@ -60,11 +60,11 @@ class RecorderProcess:
                 self.receipts += 1
                 self._lost_before = 0
                 if self.state == records.STALLED:
-                    on_news()
+                    on_change()
         self._reap()
         self._relay.join(1)  # For its last warnings. A client that does not read stderr would hold this up for ever.
         self.has_ended = True
-        on_news()
+        on_change()
 
 
 def _relay_lines(source: int, stderr: SharedStderr) -> None:

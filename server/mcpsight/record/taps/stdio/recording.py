@@ -91,7 +91,7 @@ class WrapRecording:
             self._last_awake = mono
 
     def note_for_replacement(self) -> bytes:
-        """Empty unless there is news."""
+        """Empty unless the peers or the tools have changed."""
         before, self._noted = self._noted, self._session.introductions
         is_same = before.peers == self._noted.peers and before.tools is self._noted.tools
         return b"" if is_same else canonical(self._noted)

@@ -37,7 +37,7 @@ class SharedStderr:
             write_all(STDERR, b"\n" * self._is_mid_line + lines)
             self._is_mid_line = False
 
-    def last_words(self) -> bytes:
+    def stderr_tail(self) -> bytes:
         """What the server printed in its last moments, which may explain a crash."""
         since = time.monotonic() - _SECONDS
         return b"".join(chunk for when, chunk in self._recent.copy() if when >= since)[-_MOST_BYTES:]

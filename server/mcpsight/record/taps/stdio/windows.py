@@ -60,23 +60,23 @@ class Supervisor:
 
     def run(self) -> None:
         status = self._server.process.wait()
-        self._feed.tell(records.ENDING)
+        self._feed.notify(records.ENDING)
         if self._is_told_to_stop:
-            self._feed.tell(records.TOLD_TO_STOP)
+            self._feed.notify(records.TOLD_TO_STOP)
         for pump in self._outputs:
             pump.drain(lambda: not self._is_told_to_stop, lambda: False)
-        self._feed.close(status, self._stderr.last_words())
+        self._feed.close(status, self._stderr.stderr_tail())
         os._exit(ctypes.c_int32(status).value)  # A crash's status, such as 0xC0000005, is past a signed integer.
 
     def _note_signal(self, *_: object) -> None:
         self._is_told_to_stop = True
 
     def _end_input(self) -> None:
-        self._feed.tell(records.CLIENT_LEFT)
+        self._feed.notify(records.CLIENT_LEFT)
         shut(self._server.stdin)
 
     def _end_output(self) -> None:
-        self._feed.tell(records.ENDING)
+        self._feed.notify(records.ENDING)
         # A client may kill us at the end of output, so if the server is exiting, that is recorded first.
         with suppress(subprocess.TimeoutExpired):
             self._server.process.wait(_TIME_TO_EXIT)
@@ -84,7 +84,7 @@ class Supervisor:
         shut(STDOUT)
 
     def _refuse_output(self) -> None:
-        self._feed.tell(records.CLIENT_LEFT)
+        self._feed.notify(records.CLIENT_LEFT)
         shut(self._server.stdout)
 
 

@@ -2,7 +2,7 @@
 
 A terminal's Ctrl-C, a signal to the process group and one to the whole tree all reach the server by themselves.
 Passing those on would deliver them twice, and a second signal makes many servers quit without saving. The system does
-not say whom a signal was sent to, so a sleeping shell stands beside the server: whatever reaches both kills it.
+not say whom a signal was sent to, so a sleeping shell, the sentinel, runs beside the server: whatever reaches both kills it.
 
 If the forwarder is killed, that shell kills the server.
 """
@@ -24,7 +24,7 @@ _SCRIPT = """ulimit -c 0; trap 'exit 131' QUIT; read -r _ && exit
 kill -9 "$1" 2>/dev/null; exec cat <&3 >&2 2>/dev/null"""
 
 
-def is_at_rest(pid: int) -> bool:
+def is_sleeping(pid: int) -> bool:
     """Whether Linux shows every thread of a signal's sender asleep, and of any helper that it runs, such as `pkill`."""
     try:
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -32,18 +32,18 @@ def is_at_rest(pid: int) -> bool:
                 if stat.read().rpartition(b") ")[2][:1] not in b"SZ":
                     return False
             with open(f"/proc/{pid}/task/{thread}/children", "rb") as children:
-                if not all(is_at_rest(child) for child in map(int, children.read().split()) if child != os.getpid()):
+                if not all(is_sleeping(child) for child in map(int, children.read().split()) if child != os.getpid()):
                     return False
     except OSError:
         return False
     return True
 
 
-class Witness:
+class SignalSentinel:
     def __init__(self, server_pid: int, to_server: int, from_stderr: int, signals: Collection[int]) -> None:
         its_in, self._leash = os.pipe()
         descriptors = as_descriptors(its_in, to_server, STDERR, from_stderr)
-        command = ["sh", "-c", _SCRIPT, "witness", str(server_pid)]
+        command = ["sh", "-c", _SCRIPT, "sentinel", str(server_pid)]
         self._pid: int | None = None
         self._signal: int | None = None
         with suppress(OSError):  # With no shell, every signal is passed on.
@@ -56,7 +56,7 @@ class Witness:
         self._collect(os.WNOHANG)
         return self._signal is not None
 
-    def dismiss(self) -> int | None:
+    def stop(self) -> int | None:
         """Ends the shell, and returns the signal that it had, if any. One that is pending kills it before it reads."""
         if self._pid:
             with suppress(OSError):

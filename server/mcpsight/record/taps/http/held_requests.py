@@ -11,7 +11,7 @@ _TICK = 0.1
 _LONGEST_HOLD = 3.0
 
 
-class Unadmitted:
+class HeldRequests:
     def __init__(self, settings: Settings) -> None:
         limits = [settings.for_tool(*scope).hung_after for scope in [(None, None), *settings.overrides]]
         self._hold = min(_LONGEST_HOLD, min(limits) / 2)  # A call must be on record before it can be hung.

@@ -33,7 +33,7 @@ class _Wait(NamedTuple):
     deadline: float
 
 
-class Unanswered:
+class ResumablePosts:
     def __init__(self) -> None:
         self._waits: dict[Post, _Wait] = {}
         self._claimable: dict[Session, dict[Post, None]] = {}
@@ -43,7 +43,7 @@ class Unanswered:
     def poll_interval(self) -> float | None:
         return _TICK if self._waits else None
 
-    def is_news(self, post: Post, event: StreamEvent) -> bool:
+    def is_new(self, post: Post, event: StreamEvent) -> bool:
         """Notes an event of the POST's stream. False for one that is being replayed."""
         if event.retry is not None:
             post.retry = min(event.retry, _LONGEST_RETRY)
