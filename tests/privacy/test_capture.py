@@ -72,7 +72,7 @@ def test_an_error_stays_readable():
     assert message("Permission denied: /srv/a is read-only", path="/srv/a", mode="r") == (
         "Permission denied: *** is read-only"
     )
-    assert message("HTTP 503 after 30 s; max_tokens: 20") == "HTTP 503 after 30 s; max_tokens: 20"
+    assert message("HTTP 503 after 30 s; at most 20 tokens") == "HTTP 503 after 30 s; at most 20 tokens"
 
 
 @pytest.mark.parametrize(

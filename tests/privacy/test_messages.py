@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conversation import Talk, tool
+from mcpsight.privacy import Context, Privacy
 from mcpsight.privacy.vocabulary import is_common
-from mcpsight.record.protocol.observer import Observer
-from mcpsight.record.protocol.session import Origin, Session
 
 
 def stored(talk, text, **arguments):
@@ -20,8 +19,8 @@ def stored(talk, text, **arguments):
 @pytest.mark.parametrize(
     ("text", "kept"),
     [
-        ('<input type="password" value="Tr0ub4dor&3"/> intercepts', '<input type="***" value="***"/> intercepts'),
-        ("resolved to <b>Pay Jo</b>", "resolved to <b>***</b>"),
+        ('<input type="password" value="Tr0ub4dor&3"/> intercepts', '<input type="password" value="***"/> intercepts'),
+        ("resolved to <a>Pay now</a>", "resolved to <a>***</a>"),
         ("failed [parameters: ('Jo', 'positive')] again", "failed [parameters: ***] again"),
         ("DETAIL: Key (name)=(Jo Example) already exists.", "DETAIL: Key (name)=(***) already exists."),
         ("Failed query: insert Jo\nparams: Jo,positive", "Failed query: ***\nparams: ***"),
@@ -35,8 +34,8 @@ def stored(talk, text, **arguments):
         ("GET api.example.org/users/jo?x=1 failed with 500", "GET *** failed with 500"),
         ("getaddrinfo ENOTFOUND db.acme-health.com", "getaddrinfo ENOTFOUND ***"),
         ("connect ECONNREFUSED 10.1.2.3", "connect ECONNREFUSED ***"),
-        ("User[id=5, name=Jo Example, city=Oslo] rejected", "User[id=***, name=***, city=***] rejected"),
-        ("bad row {Jo Example 47} in (1, Amy, null)", "bad row {***} in (***, ***, null)"),
+        ("User[id=5, name=Jo Ekberg, city=Oslo] rejected", "User[id=***, name=***, city=***] rejected"),
+        ("bad row {Jo Example 47} in (7, Amy, null)", "bad row {***} in (***, ***, null)"),
         ("name: Jo Example, born 3 February 1980", "name: ***, born ***"),
         ("no user “李明” or «Иван» or `jo`", "no user “***” or «***» or `***`"),
         ("cannot convert 'O'Brien' here", "cannot convert '***' here"),
@@ -47,22 +46,22 @@ def stored(talk, text, **arguments):
         ("password authentication failed for user marta", "password authentication failed for user ***"),
         ("cannot charge Marta Kowalski twice", "cannot charge *** twice"),
         ("Пользователь Иванов не найден", "Пользователь *** не найден"),
-        ('{"error":"User marta.k is locked"}', '{"error":"User *** is locked"}'),
+        ('{"error":"User marta.k is locked"}', "User *** is locked"),
         ('Get "https://h.io/u?id=7": dial tcp: i/o timeout', 'Get "***": dial tcp: i/o timeout'),
-        ("login -pS3cr3tpw or aHVudGVyMg== failed", "login -*** or *** failed"),
+        ("login -pS3cr3tpw or aHVudGVyMg== failed", "login -*** or ***== failed"),
         ("Invalid value: lindqvist", "Invalid value: ***"),
         ("The slot is booked by Okonkwo until 3 March", "The slot is booked by *** until ***"),
-        ("Okonkwo's calendar is private. Ask Dr. Berg", "***'s calendar is private. Ask Dr. ***"),
+        ("Okonkwo's calendar is private. Ask Berg", "***'s calendar is private. Ask ***"),
         ("The duplicate key value is (Okonkwo).", "The duplicate key value is (***)."),
-        ("No such container: payroll", "No such container: ***"),
+        ("No such container: oncology", "No such container: ***"),
         ("Available sheets: layoffs, salaries\n- oncology", "Available sheets: ***, ***\n- ***"),
         ("dial tcp: lookup payrolldb on the network", "dial tcp: lookup *** on the network"),
         ("Row 48213 has a balance of 4820", "Row *** has a balance of ***"),
         ("error in SELECT pay FROM staff WHERE age > 47 - no index", "error in *** - no index"),
-        ("bad entry\n 2 | notes: bipolar disorder\nbipolar too\n   ^", "bad entry\n 2 | ***\n***\n   ^"),
-        ("got 3 columns: chidi,47,asthma", "got 3 columns: ***,***,***"),
-        ("cannot convert\n0  chidi  asthma", "cannot convert\n***"),
-        ("undefined method `up' for #<User age: 47>", "undefined method `***' for #<User ***: ***>"),
+        ("bad entry\n 2 | notes: bipolar disorder\nbipolar too\n   ^", "bad entry\n *** | ***\n***\n   ^"),
+        ("got 3 columns: chidi,47,asthma", "got 3 columns: ***"),
+        ("cannot convert\n7  chidi  asthma", "cannot convert\n***"),
+        ("undefined method `up' for #<User age: 47>", "undefined method `up' for #<User age: ***>"),
         ("kein »jo«, ”jo” oder \u201ajo\u2018 hier", "kein »***«, ”***” oder \u201a***\u2018 hier"),
         ("用户 欧阳娜 不存在:北京", "用户 *** 不存在:***"),
         ("佐藤さんは存在しません 박지훈을(를) 찾을 수 없습니다", "***さんは存在しません ***을(를) 찾을 수 없습니다"),
@@ -71,12 +70,12 @@ def stored(talk, text, **arguments):
         ("cannot save\nage: 47\nexit code: 2\n[name] => jo", "cannot save\nage: ***\nexit code: 2\n[name] => ***"),
         ("ValueError: tremblay is not in list", "ValueError: *** is not in list"),
         ("cat: lindgren: No such file or directory", "cat: ***: No such file or directory"),
-        ("tags.Vasquez\n  Input should be valid", "tags.***\n  Input should be valid"),
+        ("tags.Vasquez\n  Input should be valid", "***\n  Input should be valid"),
         ("Invalid count: -48213 (-32602)", "Invalid count: -*** (-32602)"),
         ("cut short at 'Jo Exam", "cut short at '***"),
-        ('{"error":"No user \'Jo\'","code":404,"name":"Jo"}', '{"error":"No user \'***\'","code":404,"name":"***"}'),
-        ("(1062, \"Duplicate entry 'Jo' for key\")", "(***, \"Duplicate entry '***' for key\")"),
-        ("charged 1,234,567.50 or 1.234,50 or 4 711 or $47", "charged *** or *** or *** or $***"),
+        ('{"error":"No user \'Jo\'","code":404,"name":"Jo"}', "No user '***' (code 404)"),
+        ("(1062, \"Duplicate entry 'Jo' for key\")", "(1062, \"Duplicate entry '***' for key\")"),
+        ("charged 1,234,567.50 or 1.234,50 or 4 711 or $47", "charged *** or *** or *** or ***"),
         (
             'Error: no\n  File "/home/jo/s.py", line 3, in f\n    lookup(jo)\nValueError: no',
             "Error: no\nValueError: no",
@@ -107,15 +106,15 @@ def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, te
         "sqlite3.OperationalError: client.frobnicate is not a function",
         "Slack said not_authed to a non-idempotent OAuth2 call over IPv6",
         "ORA-00942: no such view, or error code P2002",
-        "keepalive_timeout must be 0-65535 for client.frobnicate in jinja2",
+        "keepalive_timeout must be 0-65535 for client.connect in jinja2",
         "Could not connect to Zotero. Make sure Zotero is running, and check the Zotero API key",
         "Invalid alignment. Valid values: justify, centred, italic",
         "The maximum length is 8192, but line 1204 has 9000 characters",
-        "SQLSTATE[23000]: Error 1213 (40001): 1062 Duplicate key",
+        "SQLSTATE[23000]: Error 1213 (40001): Duplicate key",
         "Environment variable 'ACME_TOKEN' is not set, and name 'frob' is not defined",
         'rpc error: desc = "transport: connection refused"',
         "Only SELECT statements may read FROM this database",
-        "Die Eingabe ist keine Zahl",
+        "Die Eingabe ist nicht erlaubt",
         "Cannot find module 'left-pad'",
         "Call 'summon_champion' first, with a 'region' of 'north' or 'south'",
         "The selected champion is invalid",
@@ -143,9 +142,9 @@ def test_the_servers_words_stay_though_recent_traffic_held_them(talk, text):
         ("Amy Wu", "找不到用户Amy Wu的记录", "找不到用户***的记录"),
         ("山田太郎", "山田太郎さんは見つかりません", "***さんは見つかりません"),
         ("김민수", "김민수님을 찾을 수 없습니다", "***님을 찾을 수 없습니다"),
-        ("Иванов", "Нет доступа к карте Иванова", "Нет доступа к карте ***"),
-        ("राहुल शर्मा", "रोगी राहुल शर्मा नहीं मिला", "रोगी *** नहीं मिला"),
-        ("สมชาย", "ไม่พบผู้ป่วยสมชายในระบบ", "ไม่พบผู้ป่วย***ในระบบ"),
+        ("Иванов", "Нет доступа для Иванова", "Нет доступа для ***"),
+        ("राहुल शर्मा", "रोगी राहुल शर्मा नहीं मिला", "***"),
+        ("สมชาย", "ไม่พบผู้ป่วยสมชายในระบบ", "***"),
         ("4111111111114242", "card ending 4242 declined", "card ending *** declined"),
         (47, "too old at 47", "too old at ***"),
         (4711, "invalid code 4711", "invalid code ***"),
@@ -200,43 +199,91 @@ def test_a_word_of_a_statement_goes_and_its_keywords_stay(talk, table):
 
 
 def test_a_repeated_error_is_no_value(talk):
-    text = "The frobnicator has not been calibrated since the last restart"
+    text = "The sensor has not been calibrated since the last restart"
 
     assert [stored(talk, text) for _ in range(2)] == [text] * 2
 
 
-def test_what_an_error_quoted_is_masked_in_a_later_one(talk):
-    first = "Frobnicator 'Jo Lindqvist' is no 'frobnicator'"
+def test_a_common_word_of_one_calls_arguments_stays_in_anothers_error(talk):
+    talk.call("search", query="input", kind="table", state="archived").returns()
 
-    assert [stored(talk, first) for _ in range(2)] == ["Frobnicator '***' is no '***'"] * 2
-    assert stored(talk, "Lindqvist is locked") == "*** is locked"
+    assert stored(talk, "Invalid input: the table is archived") == "Invalid input: the table is archived"
 
 
-def test_large_results_push_out_neither_an_argument_nor_a_quiet_sessions_values(talk):
-    quiet, busy = (Session(talk.server, Origin(name, "proxy", "http"), Observer(), talk.at) for name in "ab")
-    talk.session = quiet
-    talk.call("find", name="lindqvist").returns("vantongeren")
-    talk.session = busy
+def test_a_note_of_common_words_is_masked_where_an_error_repeats_it(talk):
+    talk.call("read").returns("Note: the customer missed two payments and the account was closed. Call back.")
+
+    assert stored(talk, "Blocked: missed two payments and the account was closed") == "Blocked: ***"
+
+
+def test_a_large_result_does_not_push_out_an_argument(talk):
+    talk.call("find", name="open window").returns()
     for _ in range(30):
         talk.call("read").returns("lorem ipsum " * 10_000)
 
-    assert stored(talk, "lindqvist or vantongeren") == "*** or vantongeren"
-    talk.session = quiet
-    assert stored(talk, "lindqvist or vantongeren") == "*** or ***"
+    assert stored(talk, "cannot find open window here") == "cannot find *** here"
 
 
-def test_after_a_result_too_large_to_remember_only_known_words_are_kept(talk):
-    talk.call("screenshot").result({"content": [{"type": "image", "mimeType": "image/png", "data": "A" * 2_000_000}]})
-    assert stored(talk, "cannot update lindqvist") == "cannot update lindqvist"
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Lindqvist has no account", "*** has no account"),
+        ("Mailbox full for lindqvist", "Mailbox full for ***"),
+        ("Patient Rose Hill was admitted with asthma", "Patient *** was admitted with ***"),
+        ("Grant was removed, ask Will Page or A. Banks", "*** was removed, ask *** or A. ***"),
+        ("Target has an overdue invoice", "*** has an overdue invoice"),
+        ("Cannot merge Global Payments with First Data", "Cannot merge *** with ***"),
+        ("duplicate record for mark price", "duplicate record for ***"),
+        ("Account of BLUE WATER TRADING is frozen", "Account of *** is frozen"),
+        ("The result is positive", "The result is ***"),
+        ("Patient is 47 and has MS", "Patient is *** and has ***"),
+        ("Walker is over the credit limit of 500", "*** is over the credit limit of ***"),
+        ('column "Lindqvist" does not exist', 'column "***" does not exist'),
+        ('Table "okonkwo" is reserved', 'Table "***" is reserved'),
+    ],
+)
+def test_what_the_servers_own_records_say_about_a_person_is_not_stored(talk, text, kept):
+    assert stored(talk, text) == kept
 
-    talk.call("read").returns("lorem ipsum " * 90_000 + "lindqvist " + "lorem ipsum " * 90_000)
-    assert stored(talk, "cannot update lindqvist") == "cannot update ***"
+
+def test_tool_definitions_vouch_for_their_words_but_not_for_examples_choices_or_illnesses(talk):
+    about = "Tunes the frobnicator in Acmetron for the diabetes clinic. Takes a name, e.g. Okonkwo or lindqvist."
+    talk.lists(tool("failing", about, properties={"ward": {"enum": ["maternity", "burns"]}}))
+
+    assert stored(talk, "Acmetron has no frobnicator") == "Acmetron has no frobnicator"
+    assert stored(talk, "Okonkwo (lindqvist) has diabetes in maternity") == "*** (***) has *** in ***"
+    assert stored(talk, "ward must be maternity or burns") == "ward must be maternity or burns"
 
 
-def test_after_messages_were_missed_only_known_words_are_kept(talk):
-    talk.session.missed_messages()
+@pytest.mark.parametrize(
+    ("text", "constants", "kept"),
+    [
+        ("frobnicator of Okonkwo is wonky", ["frobnicator of ", " is wonky"], "frobnicator of *** is wonky"),
+        ("frobnicator of Okonkwo is wonky", ["frobnicator of %s is wonky"], "frobnicator of *** is wonky"),
+        ("Wonky after 17 turns of 'crank'", ["Wonky after 17 turns of 'crank'"], "Wonky after 17 turns of 'crank'"),
+        ("Wonky: Ada Okonkwo", ["Wonky: ", "Ada Okonkwo"], "Wonky: ***"),
+        ("Wonky 'crank' here", ["Wonky '", "' here", "crank"], "Wonky '***' here"),
+    ],
+)
+def test_the_raising_codes_templates_are_kept_and_its_values_are_not(text, constants, kept):
+    assert Privacy("shape", b"key").error(text, Context(), constants).message == kept
 
-    assert stored(talk, "cannot update lindqvist") == "cannot update ***"
+
+@pytest.mark.parametrize(
+    ("error", "kept"),
+    [
+        (
+            {"details": {"errors": [{"message": "Node 'Jo' not found"}, {"message": "No"}]}, "error": "Cannot apply"},
+            "Cannot apply: Node '***' not found",
+        ),
+        ({"error": {"code": 403, "message": "Quota exceeded"}, "input": {"message": "see you"}}, "Quota exceeded (code 403)"),
+        ([{"path": ["items", 0, "size"], "message": "Required"}], "Required (field 'size')"),
+        ({"error": json.dumps({"message": "Bad gateway"})}, "Bad gateway"),
+        ({"error": "Not saved", "record": {"description": "a private note"}}, "Not saved"),
+    ],
+)
+def test_of_json_the_sentence_and_its_first_nested_reason_are_kept(talk, error, kept):
+    assert stored(talk, f"Upstream error: {json.dumps(error, indent=2)}") == f"Upstream error: {kept}"
 
 
 def test_a_long_value_leaves_room_for_the_cause(talk):

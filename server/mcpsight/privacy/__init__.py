@@ -1,7 +1,7 @@
 """Decides what of a peer's data may enter an event. Nothing else in mcpsight does. See docs/privacy.md.
 
-`policy` applies the capture level. A message loses its `secrets`, the `places` where data stands, and the `echoes` of
-what `memory` holds, and keeps the server's `vocabulary`. The modules that only a message needs load with the first one.
+`policy` applies the capture level. `message` keeps a word only if the `vocabulary` or its place shows it to be the
+server's own, and it is none of the `echoes` of a call's values. The modules that only a message needs load with the first.
 """
 
 from mcpsight.privacy.memory import Memory

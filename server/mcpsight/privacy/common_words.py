@@ -1,179 +1,386 @@
-"""The words of which software makes its messages. A result may hold one of them by chance, so that proves no echo.
+"""The words of which software makes its messages. Any other word is stored only on other evidence.
 
 A word that could say something about a person (health, belief, kin, a place, a given name) does not belong here.
-English words are in their plain form: `vocabulary` takes the endings off.
+English words are in their plain form: `vocabulary` takes prefixes and endings off.
 """
 
 _GRAMMAR = """
 a about above across after again against ago ahead all almost alone along already also although always am among an and
-another any anymore anyone anything anyway anywhere are aren around as at away back be because been before behind
-being below beside best better between beyond both but by can cannot could couldn d did didn do does doesn doing don
-done down due during e each eg either else elsewhere enough etc even ever every everything except few fewer for from
-further g get got had hadn has hasn have haven he her here his how however i ie if in inside instead into is isn it
-its itself just last later least less like likely ll m many may maybe me might more most much must my near neither
-never next no nobody non none nor not nothing now of off often on once one only onto or other otherwise our out
-outside over own per perhaps please quite rather re s same several shall she should shouldn since so some someone
-something sometimes somewhere soon sorry still such sure t than that the their them then there therefore these they
-this those though three through thus to together too toward twice two under unless until up upon us ve very via vs was
-wasn we well were weren what whatever when whenever where whether which while who whole whom whose why will with
-within without won would wouldn yes yet you your became began begun bought broke broken brought built came caught
-chose chosen drawn found frozen gave given gone gotten held hidden hung kept knew known left lost made meant met
-overridden overwritten paid ran said saw seen sent shown sold spent stuck taken thrown told took understood used using
-went written wrote children indices
+another anti any anymore anyone anything anyway anywhere are aren around as at away back backed backing badly be became
+because been before began begun behind being below beside best better between beyond both bought broke broken brought
+built but by came can cannot caught children chose chosen co could couldn d did didn do does doesn doing don done down
+drawn due during e each earlier earliest easier eg either else elsewhere enough etc even ever every everything except
+few fewer for found from frozen further g gave get gets getting given goes gone got gotten h had hadn has hasn have
+haven he held her here hidden his how however hung i ids ie if in indices inside instead into is isn it its itself just
+kept knew known last lasted lasts later least left less like liked likely likes ll longer lost m made many may maybe me
+meant met might more most much must my n near nearest neither never next no nobody non none nor not nothing now o of off
+often on once one ones only onto or other others otherwise our out outside over overridden overwritten own owned owning
+owns paid per perhaps please pre quite ran rather re s said same saw seen sent several shall she should shouldn shown
+since so sold some someone something sometimes somewhere soon sorry spent still stuck such sure t taken than that the
+their them then there therefore these they this those though three through thrown thus to together told too took toward
+tried tries twice two under understood unless until up upon us used using ve very via vs was wasn we well went were
+weren what whatever when whenever where whether which while who whole whom whose why wider will with within without won
+would wouldn written wrote x y yes yet you your z
 """
 
 _SOFTWARE = """
-able abnormal abort absent absolute abuse accept acceptable access accessible accord account acquire act action
-activate active activity actual adapter add addition additional address adjust admin administrator advance affect
-agent aggregate algorithm alias align alive allocate allocation allow alphanumeric alter alternative ambiguous amount
-analysis analytics analyze anchor annotation anomaly anonymous answer api app appear append applicable application
-apply appropriate approval approve arbitrary architecture archive area arg argument array arrive article artifact ask
-assert assertion asset assign assignment assistant associate assume async asynchronous attach attachment attempt
-attribute audio audit auth authenticate authentication author authorise authorization authorize auto automatic
-automatically automation autonomous availability available avoid await backend background backoff backup bad balance
-bandwidth bar base basic batch bearer become begin behavior behaviour belong big billing binary bind bit blank blob
-block board body book bool boolean boot bot bottom bound boundary box brace bracket branch break bridge browse browser
-bucket budget buffer bug build bulk bundle busy button bypass byte cache calculate calculation calendar call callable
-callback cancel cancellation candidate canvas cap capability capacity captcha capture card cart case cast catalog
-catch category cause cell cert certain certificate chain challenge change channel char character charge chart chat
-check checkout checksum child choice choose chunk circuit circular city claim class clause clean cleanup clear cli
-click client clipboard clock clone close cloud cluster code codec collect collection collision colon color column
-combination combine come comma command comment commit common communicate communication company compare comparison
-compatible compilation compile complete completion complex complexity component compress compute concatenate
-concurrency concurrent condition config configuration configure confirm confirmation conflict conform connect
-connection connectivity connector consecutive consent consider consistent console const constant constraint construct
-constructor consume consumer contact contain container content context continue contract control conversation
-conversion convert cookie coordinate copy core correct correspond corrupt cost count country cover crash crawl create
-creation credential credit criteria critical cross currency current cursor custom customer cycle daemon daily
-dashboard data database dataset date datetime day db deactivate dead deadline deadlock debug decimal declaration
-declare decline decode decrypt deep default define definition degrade delay delete deletion delimiter deliver delivery
-deny depend dependency deploy deployment deprecate depth describe description descriptor deserialize design desire
-desktop destination destroy detach detail detect determine dev developer development device diagram dialog dict
-dictionary diff differ difference different digit dimension dir direct direction directory dirty disable disallow
-discard disconnect discover discovery disk dispatch display dispose distinct divide division doc document
-documentation domain dot double download downstream draft drag draw drive driver drop dry dump duplicate duration
-dynamic early edge edit editable editor effect elapse element eligible email embed emit empty enable encode encounter
-encrypt encryption end endpoint enforce engine ensure enter entire entity entry enum env environment equal err errno
-error escape establish estimate eval evaluate evaluation event exact example exceed exception excess excessive
-exchange exclude exclusive exec executable execute execution exhaust exist existence exit expand expect experience
-experimental expiration expire expiry explain explicit export expose expression extend extension external extra
-extract extraction factor fail failure fall fallback false fast fatal fault feature feed fetch field figure file
-filename filesystem fill filter final find fine finish finite fire firewall first fit fix flag float flow flush focus
-folder follow font forbid forbidden force foreign forget fork form format formula forward fragment frame framework
-free frequency frequent fresh front fulfill full func function future gateway general generate generation generator
-generic geocode give global go good granted graph great grid group guard guide half halt hand handle handler handshake
-hang happen hard hash head header headless health healthy heap heartbeat height help hex hide hierarchy high hint
-history hit hold home hook host hostname hour human hyphen icon id identical identifier identify identity idle ignore
-illegal image immediate immutable implement implementation implicit import important impossible improper inaccessible
-inactive include inclusive incoming incompatible incomplete inconsistent incorrect increase indent index indicate
-individual infer infinite infinity info information init initial initialise initialization initialize initiate inject
-injection inline inner input insecure insert inspect install installation instance instruction insufficient int
-integer integration integrity intend interact interaction interactive intercept interface internal internet interpret
-interpreter interrupt interval invalid inventory invocation invoice invoke involve io issue item iterable iterate
-iteration job join keep kernel key keyboard keyword kill kind know label lack land language large late latency latest
-latitude launch layer layout lead leak learn lease leave legacy length let letter level lib library licence license
-lifetime limit limitation line link list listen literal little live load local locale localhost locate location
-locator lock log logger logic login logout long longitude look lookup loop lose loss low lowercase machine mail main
-maintain maintenance major make malformed manage management manager mandatory manifest manipulate manual map marked
-marker market marshal master match matrix max maximum mean measure mechanism media member memory mention menu merge
-message meta metadata method metric middleware migrate migration millisecond mime min minimum minor minute mirror
-misconfigure mismatch miss mistake mix modal mode model modification modify module moment monitor month mount mouse
-move ms msg multi multiple mutation mutual name namespace nan narrow native navigate navigation necessary need nest
-net network new newline nil node nonexistent normal normalize note notebook notice notification notify null nullable
-num number numeric obj object observe obsolete obtain occupy occur occurrence offline offset ok old omit ongoing
-online op open operand operate operation operational operator optimize option optional order org organisation
-organization origin original os outage outcome outdated outer outgoing output overall overflow overlap overload
-override overwrite owner ownership pack package packet page pagination pair pane panel panic paragraph parallel param
-parameter parent parenthesis parse parser part partial particular partition party pass passphrase password past paste
-patch path pattern pause pay payload payment peer pend percent percentage perform performance period permanent
-permission permit persist persistent phase phone phrase pick pid ping pipe pipeline pixel place placeholder plain plan
-platform play plugin point pointer policy poll pool pop populate popup port position possible possibly post potential
-precision precondition prefer prefix premature premium prepare presence present presentation preserve press prevent
-preview previous price primary principal print prior priority private privilege probable probably probe problem
-procedure proceed process produce product production profile program progress prohibit project promise prompt proper
-property protect protection proto protocol provide provider provision proxy public publish pull purge purpose push put
-qualify quality quantity query question queue quick quit quota quote race radius raise random range rank rate ratio
-raw reach reachable read readable readonly ready real reason reauthenticate rebase rebuild receive recent recipient
-recognise recognize recommend reconnect record recover recovery recreate recursion recursive redirect reduce ref refer
-reference refresh refund refuse regex region register registration registry regular reinstall reject rejection relate
-relation relationship relative release relevant reload rely remain remember remote removal remove rename render renew
-reopen repair repeat replace replacement replica reply repo report repository represent representation req request
-require requirement rerun reserve reset resize resolution resolve resource respond response responsive rest restart
-restore restrict restriction result resume retrieval retrieve retry retryable return reuse reverse revert review
-revision revoke right robot role roll rollback root rotate round route router routine row rule run runner runtime safe
-safety sample sandbox satisfy save say scalar scale scan schedule schema scheme scope score scrape screen screenshot
-script scroll search sec second secondary secret section secure security see seed seek seem segment segmentation
-select selection selector self semantic send sensitive separate separator sequence serial serializable serialization
-serialize series serve server service session set setting settle setup severe severity shape shard share sheet shell
-ship short shortly show shut shutdown side sign signal signature silent similar simple simultaneous single site size
-skip slash slice slide slot slow small snapshot snippet socket soft software solution solve sort source space span
-spawn spec special specific specification specify speed spell split spreadsheet stable stack stage stale stall
-standard start startup stat state statement static station statistic status stay stderr stdin stdio stdout step stock
-stop storage store str strategy stream strict string strip struct structure style sub subcommand subdirectory subject
-submission submit subprocess subquery subscribe subscriptable subscription subsequent subset substring succeed success
-successful sufficient suffix suggest suggestion suitable sum summary supply support suppose suspend suspicious switch
-symbol symbolic symlink sync synchronous syntax system tab table tag tail take target task team technical tell temp
-template temporarily temporary tenant term terminal terminate termination test text theme thing think third thread
-threshold throttle throughput throw tick ticker ticket tier time timeout timer timestamp timezone tip title today
-token tool top topic total touch trace traceback track traffic trail transaction transcript transfer transform
-transient transition translate translation transmit transport travel treat tree trial trigger trim trouble
-troubleshoot true truncate trust try tunnel tuple turn type typical typo unable unary unauthenticated unauthorised
-unauthorized unavailable uncaught undefined underlying underscore understand undo unexpected unfortunately unhandled
-unhashable unicode union unique unit unknown unprocessable unreachable unsupported update upgrade upload upper
-uppercase upstream usable usage use user username usual util utility valid validate validation validator value var
-variable variant vector vendor verb verbose verification verify version video view viewport violate violation virtual
-visibility visible visit void volume wait walk want warehouse warn warning watch way weak weather web webhook webpage
-website week weight whitelist allowlist whitespace wide widget width wildcard window winerror word work workbook
-worker workflow worksheet workspace wrap wrapper writable write wrong year yield zero zone
+abandon abbreviation ability able abnormal abort absent absolute abstract abuse abusive accelerator accept acceptable
+acceptance access accessible accessor accidental accommodate accompany accomplish accord account accumulate accuracy
+accurate achieve acknowledge acknowledgement acquire acquisition act action activate activation active activity actor
+actual actually acyclic adapt adapter adaptor add addition additional addon address adequate adhere adjacent adjust
+adjustment admin administrative administrator admission admit adopt advance advertise advice advisable advise advisory
+affect affinity agent aggregate aggregation agree agreement aim alert algorithm alias aliases align alignment alive
+allocate allocation allow allowance allowlist alpha alphabet alphabetic alphabetical alphanumeric alright alter
+alternate alternative altogether ambiguity ambiguous amend amount analyse analyses analysis analytics analyze analyzer
+ancestor ancestry anchor angle animate animation annotate annotation announce anomaly anonymous answer anyhow apart api
+apologies apologize apostrophe app apparent appear appearance append applicable application apply approach appropriate
+approval approve approver approximate arbitrary architecture archive area arg argument arithmetic arity arrange array
+arrive arrow article artifact ascend aside ask aspect assemble assembly assert assertion assess asset assign assignee
+assignment assist assistance assistant associate association assume assumption asterisk async asynchronous atomic attach
+attachment attempt attend attention attribute attribution audio audit auth authenticate authentication authenticator
+authenticity author authorisation authorise authoritative authority authorization authorize authorizer auto autocommit
+autocomplete autoincrement automatic automatically automation autonomous autoscale auxiliary availability available
+average avoid await aware axes axis backend backfill background backlog backoff backpressure backslash backtest backtick
+backtrace backup backward bad badge balance bandwidth banner bar bare barrier base baseline basename basic basis batch
+bearer become beforehand begin behavior behaviour belong benchmark beta bidirectional big bigger bigint billable billed
+billing billion binary bind binder bit bitmap bitrate bitwise blacklist blank blob block blocker blocklist blog board
+body bold book bookmark bool boolean boost boot bootstrap border borrow bot bottleneck bottom bounce bound boundary box
+brace bracket branch breadcrumb break breaker breakpoint bridge brief bring broad broadcast broker browse browser bucket
+budget buffer bug build builder builtin bulk bullet bump bundle bundler burst bus busy button bypass byte bytearray
+bytecode cache calculate calculation calendar calibrate calibration call callable callback caller camel camera cancel
+cancellation candidate candlestick canonical canvas cap capability capacity capped captcha caption capture card
+cardinality care careful caret carriage carry cart cascade case cast cat catalog catalogue catch categorical category
+cause caution ceiling cell center central centre cert certain certificate certification chain challenge change changelog
+changeset channel char character charge charset chart chat check checkbox checker checklist checkout checkpoint checksum
+child choice choose chunk cipher circle circuit circular citation cite city claim clarification clarify clash class
+classic classification classifier classify clause clean cleanup clear cli click client climb clip clipboard clock clone
+close closure cloud cluster coalesce code codec codepoint coefficient coerce coercion coincide collaborator collapse
+collation collect collection collector collide collision colon color colour column combination combinator combine combo
+come comma command commence comment commit committer common communicate communication compact company comparable
+comparator compare comparison compatibility compatible compete compilation compile compiler complain complete completion
+complex complexity compliance compliant comply component compose composite composition compound comprehensive compress
+compression compromise computation compute computer concat concatenate concatenation concept concern concerning concise
+conclude concrete concurrency concurrent condition conditional conduct confidence config configuration configure confine
+confirm confirmation conflict conform conformance confuse congestion conjunction connect connection connectivity
+connector consecutive consensus consent consequence conservative consider consist consistency consistent console const
+constant constitute constraint construct construction constructor consult consume consumer consumption contact contain
+container content contention context contiguous continuation continue continuous contract contradict contrast contribute
+contribution contributor control controller convention converge convergence conversation conversion convert converter
+convertible cookie cooldown coordinate coordinator copy core coroutine correct correction correctness correlate
+correlation correspond corrupt corruption cost count counter counterpart country couple course cover coverage crash
+crawl crawler create creation creator credential credit criteria criterion critical cron crop cross crypto
+cryptocurrency cryptographic cryptography cube cumulative curly currency current currently cursor curve custom customer
+customize cut cutoff cycle cyclic daemon daily damage danger dangerous dangle dash dashboard data database datacenter
+datagram dataset datasource datastore datatype datatypes date datetime day daylight db deactivate deactivated
+deactivation dead deadletter deadline deadlock deal deallocate dealt debounce debug debugger decide decimal decision
+declaration declare decline decode decoder decommission decompress decompression decorate decorator decrease decrement
+decrypt decryption dedicate deduplicate deem deep default defect defer define definition deflate degrade degree delay
+delegate delegation delete deletion deliberate delimit delimiter deliver delivery delta demand demo denial denominator
+denote dense density deny denylist depend dependency dependent deplete deploy deployment deprecate deprecation depth
+dequeue dereference deregister derivation derive descend descendant describe description descriptor deserialization
+deserialize design designate desire desktop despite destination destroy destruction destructive destructure detach
+detail detect detection detector determine deterministic dev develop developer development deviation device diagnose
+diagnostic diagonal diagram dialog dict dictionary diff differ difference different digest digit digital dimension
+dimensional dir direct direction directions directive directly directory dirname dirty disable disabled disallow
+disambiguate disappear discard disconnect discontinue discourage discover discovery discrepancy discrete discriminate
+discriminator discussion disk dismiss dispatch dispatcher display disposal dispose disposition disrupt disruption
+distance distinct distinguish distribute distribution disturb diverge divergent divide divider divisible division
+divisor doc dock docstring doctype document documentation domain dot double downgrade download downloader downstream
+downtime draft drag drain draw drawer drew drift drive driver drop dropdown dry dual dump duplex duplicate durable
+duration dynamic early easily easy echo ecosystem edge edit editable edition editor effect effective efficient effort
+egress eight eject elapse element elevate elevation elicitation eligibility eligible eliminate ellipsis email embed emit
+emitter emoji empty emulate emulation emulator enable enclose enclosure encode encoder encounter encourage encrypt
+encryption end endpoint enforce enforcement engage engine enhance enqueue enrich enroll enrollment ensure enter entire
+entitle entitlement entity entropy entry entrypoint enum enumerate enumeration env envelope environment ephemeral epic
+epoch equal equality equation equivalent erase err errno erroneous error escalate escape especially essential establish
+estimate eval evaluate evaluation event eventual evict evidence exact exactly examine example exceed exception excerpt
+excess excessive exchange exclude excluding exclusion exclusive exec executable execute execution executor exemplar
+exempt exercise exhaust exhaustion exhaustive exist existence exit expand expansion expect expectation expensive
+experience experiment experimental expiration expire expiry explain explanation explicit explore explorer exponent
+exponential export exporter expose express expression extend extension extent external extra extract extraction
+extractor extraneous extreme face facet facility fact factor factory fail failover failure fair fake fall fallback false
+falsy far fashion fast fatal fault faulty favor favorite feasible feature federate federation feed feedback fell felt
+fence fetch fetcher fewest fidelity field figure file filename filepath filesystem filetype filing fill filter final
+finalize finalizer find finder fine fingerprint finish finite fire firewall firmware first fit five fix fixture flag
+flaky flat flatten flavor flexible flip float floor flow flush focus fold folder follow following font footer footnote
+forbade forbid forbidden force forcefully forcibly foreground foreign forever forget forgone forgot forgotten fork form
+formal format formatter former formula forth forward four fourth fraction fractional fragment frame framework free
+freeze frequency frequent fresh friendly front frontend frontmatter froze fulfill full fully func function functional
+functionality fundamental furthermore future fuzzy gain gap garbage garble gate gateway gather gauge general generate
+generation generator generic geocode geocoder geocoding geographic geolocation geometry gesture getter gigabyte gist
+give glob global glyph go goal good goto govern governance grab graceful grade gradient gradual grammar granted granular
+granularity graph graphic graphical grayscale great greedy grew grid group grow growth guarantee guard guess guest
+guidance guide guideline hack half halt hand handle handler handoff handshake handy hang happen hard hardcode hardware
+harmful hash hashable head header heading headless headline health healthy heap heard heartbeat height help hence hex
+hexadecimal hide hierarchical hierarchy high highlight him hint histogram historic historical history hit hold home hook
+hop horizontal host hostname hot hotkey hour hourly hover hub huge human hundred hunk hybrid hydrate hydration hyperlink
+hyphen icon id ideal idempotency idempotent identical identification identifier identify identity idle iframe ignore
+illegal illustrate image imbalance immediate immutable impact impersonate impersonation implement implementation
+implicit imply import important importer impose impossible imprecise improper improve improvement inability inaccessible
+inaccurate inactive inactivity inadequate inapplicable inappropriate inbound inbox incident include including inclusion
+inclusive incognito incoming incompatibility incompatible incomplete inconclusive inconsistency inconsistent
+inconvenience incorporate incorrect increase increment incremental incur indefinite indent indentation independent
+indeterminate index indexer indicate indication indicator indirect individual inefficient ineligible inequality infer
+inference infinite infinity inflate inflight influence info inform information informational infrastructure ingest
+ingestion ingress inherit inheritance init initial initialise initialization initialize initializer initiate initiator
+inject injection inline inner inode input insecure insensitive insert insertion insight inspect inspection inspector
+install installation installer instance instant instantiate instantiation instruct instruction instrument
+instrumentation insufficient int intact integer integral integrate integration integrity intend intensive intent
+intention intentional interact interactable interaction interactive intercept interception interceptor interest
+interface interfere interim interleave intermediate intermittent internal international internet interpolate
+interpolation interpret interpretation interpreter interrupt interruption intersect intersection interval intervention
+intrinsic introduce introspect introspection invalid invalidate invalidated invalidation invariant inventory inverse
+invert investigate invisible invitation invite invocation invoice invoke involve io irrecoverable irregular irrelevant
+irreversible isolate isolation issue issuer italic item iterable iterate iteration iterator jitter job join journal jump
+junction justification justify keep keepalive kernel key keyboard keychain keyframe keypair keyring keyspace keystore
+keystroke keyword kill kilobyte kind kindly know knowledge label lack lag laid lambda land landscape language lapse
+large largely late lately latency latest latitude latter launch launcher layer layout lazy lead leader leaf leak leap
+learn lease leave led legacy legal legitimate length lengthy lenient let letter level lexer lexical lib library licence
+license lie life lifecycle lifespan lifetime lift light lightweight limit limitation limiter line linear link linkage
+linker lint linter list listen listener literal little live liveness load loader local locale localhost localization
+localize locate location locator lock lockfile lockout log logger logic logical login logon logout long longitude look
+lookback lookup loop loopback loose lose lossy lot low lower lowercase luck lying machine macro magic magnitude mail
+mailbox main mainly maintain maintainer maintenance major make malformed malfunction malicious manage management manager
+mandatory mangle manifest manipulate manipulation manner manual map mapper margin marked marker market markup marshal
+mask massive master match material materialize math mathematical matrices matrix matter max maximize maximum mean
+meaningful meaningless meantime meanwhile measure measurement mechanism media median medium meet megabyte member
+membership memo memory mention menu merely merge mergeability mergeable mesh message meta metadata meter method metric
+microphone microsecond microservice middle middleware midnight migrate migration milestone million millisecond mime
+mimetype min mind mini minimal minimize minimum minor minus minute mirror misconfiguration misconfigure misformat
+mismatch misplace miss misspell mistake misuse mitigate mix mixture mobile mock modal mode model moderate moderation
+modern modification modifier modify modular module modulo modulus moment momentarily monitor monotonic month monthly
+moreover mostly motion mount mouse move movement ms msg multi multibyte multiline multipart multiple multiplication
+multiplier multiply mustn mutable mutate mutation mute mutex mutual naive name namely namespace nan nanosecond narrow
+native natural nature navigate navigation navigator nearby nearly necessarily necessary need needn negate negation
+neglect negotiate negotiation neighbor nest net network neutral new newline newsletter nightly nil nine node noise
+nominal nonce nonetheless nonexistent nonnegative noon noop norm normal normalization normalize notably notation note
+notebook noteworthy notice notification notifier notify nowhere null nullable num number numeral numerator numeric
+numerical numerous obey obj object objective obscure observable observation observe observer obsolete obstruct obtain
+obvious occasional occupy occur occurrence octal octet odd offend offer official offline offload offset ok old omission
+omit onboard oneself ongoing online op opacity opaque open opener operand operate operation operational operator opt
+optimal optimistic optimization optimize optimizer option optional orchestration orchestrator order ordering ordinal
+ordinary org organisation organization organize orient orientation origin original originate orphan os ours ourselves
+outage outbound outbox outcome outdated outer outgoing outgrow outlier outline output outstanding overall overdue
+overflow overhead overlap overlay overload overlong overly override overrun oversize overview overwhelm overwrite owner
+ownership pace pack package packet pad page paginate pagination pair palette pane panel panicked paper paragraph
+parallel param parameter parameterize paren parent parenthesis parity parse parser part partial participant participate
+particular partition party pass passive passkey passphrase passthrough password past paste patch path pathname pathspec
+pattern pause pay payload payment paywall peak peek peer penalty pend percent percentage perfect perform performance
+period periodic permanent permissible permission permissive permit persist persistence persistent personal perspective
+pertain phase phone phrase physical pick picker pickup picture pid pie piece pin ping pinned pipe pipeline pivot pixel
+place placeholder placement plain plaintext plan planner platform play playback playlist plenty plot plug plugin plural
+plus point pointer policy polite poll polygon polymorphic pool pop popular populate population popup port portable
+portal portion portrait position positional possess possibility possible possibly post postfix postpone potential power
+practical practice pragma precede precedence precise precision precondition predecessor predicate predict prediction
+preempt prefer preference prefix preflight preliminary preload premature premium preparation prepare prepend preprint
+preprocess prerelease prerequisite presence present presentation preserve preset presign press presume pretty prevent
+prevention preview previous previously price primary primitive principal print printable printer prior prioritize
+priority privacy private privilege privileged probability probable probably probe problem procedure proceed process
+processor produce producer product production profile profiler program programmatic progress prohibit project projection
+promise promote promotion prompt prop propagate propagation proper property proportion proposal propose proprietary
+protect protection proto protocol prototype prove provenance provide provider provision proxy prune pseudo public
+publication publish publisher pull punctuation pure purge purpose push put quadratic qualifier qualify quality
+quantifier quantity quarantine quarter quarterly query queryable question queue quick quiet quit quorum quota quotation
+quote race radio radius raise random range rank rapid rare raster rate ratelimit ratio raw reach reachability reachable
+react reaction reactivate read readable readback reader readiness readme readonly ready real realm realtime reason
+reasonable reassign reattempt reauth reauthenticate reauthentication reauthorization reauthorize rebase reboot rebuild
+rebuilt recalculate recall receipt receive receiver recent reception recheck recipe recipient reclaim recognise
+recognition recognize recommend recommendation reconcile reconciliation reconfigure reconnect reconnection record
+recorder recover recoverable recovery recreate rectangle recur recurrence recursion recursive recycle redact redefine
+redeploy redirect redirection redo reduce redundant reenter ref refactor refer reference referential referrer refine
+refinement reflect reflection reformat refrain refresh refund refusal refuse regard regarding regardless regenerate
+regex regexp region regional register registration registry regression regular regulate reindex reinitialize reinstall
+reissue reject rejection relate relation relational relationship relative relax relay release relevance relevant
+reliable reload relocate rely remain remainder remark remediation remedy remember remind reminder remote removal remove
+rename render renderer renew renewal reopen reorder repair repeat repetition repetitive rephrase replace replacement
+replay replica replicate replication reply repo report reporter repository represent representation reprocess reproduce
+req request requester requestor requeue require requirement reran rerun reschedule research resend reservation reserve
+reset reside resize resolution resolvable resolve resolver resource respect respective respond responder response
+responsible responsive rest restart restore restrict restriction restrictive resubmit result resume resync retain
+retention retire retransmit retriable retrieval retrieve retriever retry retryable return reusable reuse reveal reverse
+revert review reviewer revise revision revocation revoke rewind rewrite rewritten rewrote rich right rigid risen risk
+roadmap robot robust role roll rollback rollout rollover rollup room root rotate rotation rough round roundtrip route
+router routine row rowid rule run runaway runbook runner runtime safe safeguard safety sample sandbox sanitize sanity
+sat satisfiable satisfy saturate save savepoint say scaffold scalar scale scan scanner scarce scatter scenario scene
+schedule scheduler schema schemata scheme scientific scope scoped score scrape scraper scratch screen screenshot script
+scroll scrollable seal search searchable seat sec second secondary secret section secure security see seed seek seem
+segment segmentation select selection selective selector self semantic semaphore semi semicolon send sender sense
+sensible sensitive sensor sentence sentiment sentinel separate separation separator sequence sequential serial
+serializable serialization serialize serializer series serious serve server serverless service session set setter
+setting settle setup seven severe severity shadow shallow shape shard share shebang sheet shell shift ship short
+shortcut shorten shorthand shortly show shrink shrunk shuffle shut shutdown sibling side sidebar sidecar sign signal
+signature signer significant signin signoff signup silence silent similar similarity simple simplify simply simulate
+simulation simulator simultaneous single singleton singular sink site sitemap situation six size skew skip slash sleep
+slept slice slide slider slight slot slow slowdown slug small smart smooth snapshot sniff snippet socket soft software
+solicit solid solution solve somehow somewhat sort sought sound source space spam span spare sparse spatial spawn speak
+spec special specific specification specifier specify speed spell spike spin spinner splice split splitter spoken spool
+spot spread spreadsheet sprint spurious square stability stable stack stacktrace stage staging stale stall stamp stand
+standalone standard standby star start startup stash stat state stateful stateless statement static station statistic
+statistical status stay stderr stdin stdio stdout steady steal stem step stick sticky stock stood stop stopped storage
+store str strategy stray stream stretch strict stride string stringify strip strong struck struct structural structure
+stub style stylesheet sub subclass subcommand subdirectory subdomain subfield subfolder subgraph subgroup subitem
+subject subkey sublist submission submit submodule subnet subpath subprocess subquery subrequest subroutine subschema
+subscribe subscriber subscript subscriptable subscription subsequent subset substantial substitute substitution
+substring subsystem subtask subtitle subtotal subtract subtraction subtree subtype succeed success successful suffice
+sufficient suffix suggest suggestion suit suitable suite sum summarize summary super superclass superfluous supersede
+superset superuser supervisor supplement supplemental supply support suppose suppress surface surpass surplus surrogate
+surround survey survive suspend suspension suspicious sustain swap sweep swimlane swipe switch symbol symbolic symlink
+sync synchronization synchronize synchronous synonym syntactic syntax synthesis synthesize synthetic syscall system tab
+table tabular tag tail taint take talk tamper tap tar target task team teamspace teardown technical technique technology
+telemetry tell temp template temporarily temporary ten tenancy tenant tend tensor terabyte term terminal terminate
+termination terminator ternary test text textarea textbox textual thank theirs theme themselves theory thereby thereof
+thin thing think third thorough thousand thread threat threshold threw throttle throughout throughput throw thumbnail
+tick ticker ticket tidy tie tier tight tilde tile time timeframe timeline timely timeout timer timeseries timespan
+timestamp timezone tiny tip title today toggle token tokenization tokenize tokenizer tolerance tolerate tombstone
+tomorrow tool toolbar toolcall toolchain toolkit toolset tooltip top topic topological topology torn total touch trace
+traceback tracer track tracker traffic trail trailer train trait transaction transactional transcode transcribe
+transcript transcription transfer transform transformation transformer transient transition transitive translate
+translation translator transmission transmit transparency transparent transpile transport transpose trap trash travel
+traversal traverse treat tree triage trial triangle trick trigger trim triple trivial trouble troubleshoot
+troubleshooting true truly truncate truncated truncation trunk trust truth truthy try tune tunnel tuple turn turnaround
+tutorial tweak type typecheck typeversion typical typo ultimate unable unary unauthenticated unauthorised unauthorized
+unavailable unblock unbound uncaught undefined underflow undergo underline underlying underneath underscore understand
+underway undo undone unexpected unfortunately unhandled unhashable unicode uniform unify uninstall union unique
+uniqueness unit universal unknown unlike unlimited unlock unmarshal unmet unpack unparsable unparseable unprivileged
+unprocessable unquoted unreachable unrecognised unresolved unresponsive unsafe unset unsubscribe unsupported unto
+unusual unwind unwrap upcoming updatable update upgrade upload uploader upper uppercase upsert upstream uptime upward
+urgent usability usable usage use useful useless user useragent username usual util utility utilization utilize vacuum
+vague valid validate validation validator validity value var variable variadic variance variant variation variety
+various vary vault vector vendor verb verbatim verbose verbosity verifiable verification verifier verify versa version
+versus vertex vertical vertices viable video view viewer viewport violate violation virtual visibility visible visit
+visual visualization visualize vocabulary voice void volatile volume vote vulnerability vulnerable wait waiter wake walk
+walkthrough want warehouse warm warn warning waste watch watchdog watcher watermark way weak weather web webhook webpage
+website week weekday weekend weekly weight welcome wheel whereas whichever whilst whitelist whitespace wide widget width
+wiki wildcard window winerror wipe wire wireless wish withdraw withdrawn withheld withhold word work workaround workbook
+workday worker workflow workload worksheet workspace worktree world worn worse worst worth wrap wrapper writable write
+writeable writer wrong year yearly yesterday yield yours yourself zero zone zoom
+"""
+
+# What applications keep records of.
+_SUBJECTS = """
+academic accountant actuator advertisement age agency agenda aircraft airline airport album altitude annual apartment
+appointment arrival artist artwork assessment attendee auction bank barcode basket battery benefit bid bin birth
+birthdate birthday bonus born boxes brand brightness building business buy buyer cabin campaign campus capital car cargo
+carrier cashier chapter chargeback checkin cinema claimant classroom climate clinic coin colleague commerce commercial
+commission commodity community competition competitor conference consignment contractor corporate corporation county
+coupon courier crew curriculum customs dealer debit deck department departure deposit depot discount dispute district
+dividend dollar door earn earnings economic economy education employee employer employment energy enquiry episode
+equipment equity estate euro exam exhibition expense fare fee film finance financial firstname fiscal fleet flight
+follower food forecast forum freight friend fuel fulfil fulfillment fulfilment fullname fund game gender genre gift
+goods hotel house household humidity income industry ingredient inquiry institution insurance interview investment
+investor itinerary lab laboratory lastname league lecture ledger lesson loan loyalty luggage magazine manufacturer
+marketplace meal meeting merchandise merchant money movie museum music national news nickname occupancy office
+opportunity outlet pallet parcel passenger passport patient payee payer payout payroll people person photo player
+podcast portfolio postal postcode precipitation procurement profit prospect purchase quiz rail rating rebate redeem
+redemption referral reimburse reimbursement rent rental restaurant restock retail revenue reward ride road roster sale
+school season sell seller settlement shelf shipment shop shopper sku social song speaker speech sport staff stakeholder
+storefront street student study supplier surcharge surname tariff tax taxonomy teach teacher temperature tour tournament
+town trade trader trend trip tweet university vehicle venue visitor voucher wallet warranty water wholesale wind
+wishlist withdrawal zipcode
 """
 
 _TECHNOLOGY = """
-aiohttp ascii aws axios azure base64 bash chrome chromium cors cpu css csv curl devtools dns docker docx dom eof excel
-fastmcp firefox ftp gb git github gitlab gpu graphql grpc gzip html http httpx https iam imap ip iso java javascript
-jira jpeg jpg js json jsonrpc jwt kb kib kubernetes linux llm macos markdown mb mcp mib mongodb mysql nginx nonetype
-npm npx oauth openssl pdf pip playwright png postgres postgresql pptx psycopg psycopg2 puppeteer pydantic python redis
-rpc s3 sdk sh slack smtp sql sqlalchemy sqlite sqlite3 sse ssh ssl svg tcp tls toml txt udp ui unix uri url urllib
-urllib3 utc utf utf8 uuid websocket xlsx xml xpath yaml yyyy mm dd hh ss zip zod eacces eaddrinuse eagain ebusy
-econnaborted econnrefused econnreset eexist ehostunreach einval eio eisdir emfile enetunreach enoent enospc enotdir
-enotempty enotfound enxio eperm epipe erofs etimedout getaddrinfo lstat mkdir rmdir scandir unlink sigabrt sigint
-sigkill sigsegv sigterm ipv4 ipv6 sha1 sha256 sha512 md5 int32 int64 float32 float64 uint8 utf16 x509 x64 arm64 iso8601
-e11000 dial airtable android anthropic atlassian bitbucket blender brave cloudflare confluence datadog discord django
-dropbox elasticsearch figma firebase gemini gmail google grafana hubspot kafka microsoft notion obsidian office oracle
-outlook prisma prometheus reddit salesforce selenium sentry shopify snowflake spotify stripe supabase telegram terraform
-trello twilio twitter vercel wikipedia youtube zendesk publickey kwargs crlf segfault oops enterprise
+2fa abi acl adb aes ai aiohttp airtable ajv alembic alg amqp android angular ansible anthropic apache apis apk apns
+applescript apt argv aria arm64 arn arxiv asana asc ascii asgi ast asyncio asyncpg atlassian avro aws axios azure babel
+base64 bash bcrypt bigquery bitbucket blender bluetooth bmp bom boto boto3 botocore brotli bson bz2 ca cdn cdp cgi chmod
+chown chrome chromium ci cidr classpath clickhouse clickup cloudflare cls cmake cmd coinbase coingecko cols conda conf
+confluence cors cp cpp cpu cpython cql crc crlf crm crossslot crud csp csrf css csv cte ctrl ctx cuda curl cwd cypher
+dataclass datadog dataframe dba dbapi dd ddl deno desc dest devtools df dhcp dial discord dist div django dll dml dns
+docker docx doi dom dotenv dpi dropbox dsl dsn dst dtd dtype duckdb duckduckgo dynamodb e11000 eacces eaddrinuse
+eaddrnotavail eagain eai ebadf ebusy ec2 ecdsa echild econnaborted econnrefused econnreset edquot eexist efbig ehostdown
+ehostunreach eintr einval eio eisdir elastic elasticsearch elem eloop emfile ename enametoolong enetdown enetunreach
+enodata enodev enoent enomem enospc enosys enotconn enotdir enotempty enotfound enotsup enterprise enxio eof eol eperm
+epipe eproto epub eq erange erofs erp eslint esm esockettimedout esrch etag etcd etimedout etxtbsy eur excel exdev exe
+execabort exif faq fastapi fastmcp favicon fd fds ffmpeg fifo figma firebase firecrawl firefox firestore fk fkey flask
+float32 float64 fmt fn fps fqdn fs fsync ftp gb gbp gcc gcp gcs geo geojson getaddrinfo getattr gif git github gitlab
+gmail gmt golang google gpg gps gpu gql gradle grafana graphql grep grpc gt gte gui guid gzip hackernews hcl hdf5 helm
+hh hmac homebrew hostkey href hsts html http https httpx hubspot huggingface iam iana ical icmp ico ics ide idx imap img
+impl inf ini instanceof int32 int64 ios iot ip ipc ipv4 ipv6 ipynb isbn iso iso8601 issn java javascript jdbc jdk jinja
+jinja2 jira jpeg jpg jq jql jre js json jsonb jsonl jsonpath jsonrpc jsonschema jsx jupyter jvm jwk jwks jwt k8s kafka
+kb kerberos kib kms kotlin kube kubectl kubernetes kv kwargs lang lat latex ldap len lf lfs li libc lineno linkedin
+linux llm lng loc lon ls lsp lstat lt lte lxml macos malloc mapbox mariadb markdown matplotlib maven mb mbps mcp md5 mem
+memcached mermaid mfa mib microsoft misconf mkdir mm modelcontextprotocol mongo mongodb mongoose mov mp3 mp4 mqtt
+msgpack mssql mtime mtls mv mvn mysql n8n nat ndarray ndjson ne neo4j netlify nfs nginx noauth nodejs nominatim nonetype
+nosql notion npm npx npy ns nslookup nth ntp nul numpy nvm oauth oauth2 objectid obsidian ocr octokit odata odbc oid
+oidc okta ollama onedrive oom oops opcode openai openapi openid openpyxl opensearch openssl openstreetmap opentelemetry
+oracle orm osascript otp outlook overpass pagerduty pandas pandoc params parquet paypal pdf pem perf perl pg pgp php
+pickle pip pk pkce pkey pkg playwright png pnpm pong pos posix postgres postgresql powerpoint powershell ppt pptx pr
+prisma proc prod prometheus protobuf psql psycopg psycopg2 pty publickey pubmed pubsub puppeteer pwd px py pydantic
+pymongo pymysql pypi pytest python pytorch qr quic quickbooks rabbitmq rbac rdp rds readdir realpath recaptcha recv
+reddit redis repl repr res resp rfc rfc3339 rgb rgba rls rm rmdir rowcount rpc rpm rsa rss rsync rtf s3 saas salesforce
+saml sasl scandir scim scipy scp sdk sdp sed segfault selenium semver sendgrid sentry sep seq sequelize serde servicenow
+sftp sh sha sha1 sha256 sha512 sharding sharepoint shopify sid sigabrt sigbus sighup sigint sigkill sigpipe sigsegv
+sigterm sklearn sla slack smallint smb sms smtp snmp snowflake sns soap sock socks soql sparql spotify sql sqlalchemy
+sqlite sqlite3 sqlstate sqs src srv ss sse ssh ssl sso stmt strftime stripe strptime sts sudo supabase svc svg swagger
+sys systemd tavily tcp td telegram tensorflow terraform th tiff timedelta timestamptz tinyint tld tls tmp todoist toml
+totp tpm tps tr trello ts tsv tsx ttl tty twilio twitter tx txn txt typescript tz tzinfo udp ui uid uint uint8 ul ulimit
+undici unix unlink unpickle uri url urllib urllib3 urlopen urn usb usd utc utf utf16 utf8 utils uuid uv uvicorn uvx val
+varchar venv vercel vm vpc vpn vscode vue waf wal wasm wav webdriver webgl webkit webm webp webpack webrtc websocket
+wget whatsapp wifi wikipedia wkt woocommerce wordpress wrongpass wrongtype ws wsdl wsgi wss www x509 x64 xhr xls xlsm
+xlsx xml xpath xsd xslt xss yahoo yaml yarn yfinance yml youtube yyyy zapier zendesk zip zlib zod zotero zsh zstd
 """
 
 # German, Spanish, French, Italian, Portuguese and Russian.
 _OTHER_LANGUAGES = """
-anfrage auf aus bei benutzer bereits berechtigung bitte das datei dem den der des die ein eine erforderlich existiert
-fehler fehlgeschlagen fehlt für gefunden ist kann kein keine konnte mit nicht oder und ungültig ungültige ungültiger
-verbindung verweigert von vorhanden werden wert wurde zeitüberschreitung zu zugriff acceso al archivo con conexión de
-del denegado el en encontrada encontrado encontró es existe falta la las los para permiso por pudo puede que requerido
-se servidor solicitud un una usuario valor inválido inválida válido ya accès aucun aucune avec connexion dans déjà du
-échec erreur est et fichier introuvable invalide le les manquant ne pas pour refusé requis serveur trouvé une
-utilisateur valeur accesso di errore il impossibile negato trovato utente valido acesso ao arquivo com da em erro
-falha foi não negado obrigatório possível uma usuário kunde cliente в для доступ запрещен запрещён запрос из или на
-найден найдена найдено не неверный недопустимый нет ошибка параметр по пользователь при сервер существует
-удалось уже файл
+abgelaufen acceso accesso accès acesso agotado anfrage angegeben anmeldung antwort ao archivo arquivo aucun aucune auf
+aus avec bei benutzer berechtigung bereits bitte campo cliente com con conexión conexão connessione connexion da dados
+dans das datei daten dati datos de debe del dem den denegado der des deve di die disponible doit données du déjà délai
+dépassé ein eine eingabe el em en encontrada encontrado encontró erforderlich erlaubt erneut erreur erro errore es
+esgotado espera essere est et existe existiert falha fallo falló falta fehler fehlgeschlagen fehlt feld fichier foi
+formato für gefunden hier il impossibile intente introuvable invalide inválida inválido ist kann kein keine konnte kunde
+la las le leer les los manquant mit muss möglich negado negato nicht nuevo não obbligatorio obligatoire obligatorio
+obrigatório oder para paramètre parámetro pas permiso peut pode por possível pour pudo puede que refusé requerido requis
+requisição requête resposta respuesta richiesta réponse se sein ser serveur servidor solicitud tempo tiempo trouvé
+trovato uma un una und une ungültig ungültige ungültiger usuario usuário utente utilisateur vacío valeur valido valor
+vazio verbindung verfügbar versuchen verweigert von vorhanden válido werden wert wurde ya zahl zeitüberschreitung zu
+zugang zugriff échec être в время данные для должен доступ доступа запрещен запрещён запрос запроса значение из или
+истекло на найден найдена найдено не неверный недопустимый недоступен нет обязательный ожидания ответ ошибка параметр по
+поле пользователь при сервер соединение существует удалось уже файл формат
 """
-
-GRAMMAR = frozenset(_GRAMMAR.split())
-COMMON_WORDS = frozenset((_GRAMMAR + _SOFTWARE + _TECHNOLOGY + _OTHER_LANGUAGES).split())
 
 # Chinese, Japanese and Korean, in which a word's ends are not marked.
 _UNSPACED = """
-错误 失败 异常 不存在 未找到 找不到 没有 无法 无效 不能 不可 可用 不支持 不正确 不允许 不合法 不足 余额 已存在
-已经 存在 超时 超过 超出 限制 频繁 频率 权限 拒绝 禁止 访问 认证 授权 登录 过期 密钥 令牌 参数 缺少 缺失
-必须 必填 需要 为空 格式 类型 范围 请求 响应 返回 连接 网络 服务器 服务 系统 内部 接口 调用 执行 运行
-操作 处理 获取 查询 搜索 读取 写入 创建 删除 更新 修改 添加 插入 保存 加载 打开 解析 生成 转换 下载 上传
-发送 设置 配置 初始化 验证 校验 检查 确认 输入 输出 提供 指定 使用 选择 重试 稍后 文件 目录 路径 文档
-数据库 数据 信息 内容 结果 记录 字段 名称 名字 用户 账号 密码 地址 日期 时间 状态 代码 工具 资源 页面
-列表 索引 对象 任务 订单 发生 出现 出错 未知 当前 相关 对应 匹配 正确 有效 是否 可能 或者 原因 详情 暂时
-早于 晚于 大于 小于 找到 请 的 了 錯誤 失敗 異常 無法 無效 沒有 權限 參數 請求 連線 檔案 資料 請 エラー
-ファイル ユーザー アクセス サーバー リクエスト タイムアウト パラメータ データ 見つかりません 存在しません
-できません ありません しました されました されています してください ください です でした 無効 不正 必要 必須
-権限 拒否 接続 取得 認証 発生 指定 処理 入力 오류 에러 실패 찾을 없습니다 없음 있습니다 않습니다 않은
-했습니다 되었습니다 합니다 입니다 존재하지 유효하지 잘못된 권한 거부 필요 필수 파일 사용자 요청 서버 연결
-시간 초과 접근 인증 발생 데이터
+ありません が ください されています されました さん してください しました できません でした です に の は を アクセス
+エラー サーバー タイムアウト データ パラメータ ファイル ユーザー リクエスト 上传 上限 下载 不 不允许 不到 不匹配 不可
+不可用 不合法 不在 不存在 不得 不支持 不是 不正 不正确 不符合 不能 不能为空 不足 与 个 中 中断 为 为空 主机 主题
+之一 之间 了 仓库 代理 代码 令牌 以下 以及 价格 任务 会话 但是 位置 余额 使用 保存 信息 修改 停止 允许 元素 入力
+关键词 关闭 其中 内容 内部 再试 写入 冲突 処理 出现 出错 函数 分支 分析 列表 创建 初始化 删除 加载 包含 匹配 单元格
+原因 参数 參數 发生 发送 取得 取消 变量 只能 可以 可用 可能 名字 名称 后 启动 命令 和 响应 商品 因为 图像 图片
+图表 在 地址 坐标 城市 处理 大于 大小 天气 失敗 失败 如下 如果 字段 字符 字符串 存在 存在しません 安装 完成 客户
+客户端 密码 密钥 对应 对象 导入 导出 小于 尚未 属于 属性 工作表 工具 已 已存在 已经 已被 已过期 布尔 并且 库存 应为
+应该 异常 当前 必填 必要 必須 必须 成功 或 或者 打开 执行 找不到 找到 拒否 拒绝 指定 授权 接口 接続 提交 提供 插入
+搜索 操作 支付 支持 数字 数据 数据库 数组 数量 整数 文件 文本 文档 断开 新闻 方法 无 无效 无法 日期 早于 时 时间
+是 是否 晚于 暂时 更新 最多 最大 最小 有 有效 服务 服务器 未 未找到 未授权 未提供 未登录 未知 未能 未设置 未配置
+权限 条件 查询 标识 标题 校验 格式 检查 模块 模型 模板 権限 檔案 權限 次数 正确 此 沒有 没有 浏览器 消息 添加 渲染
+满足 無効 無效 無法 然后 版本 状态 环境 生成 用户 由于 異常 発生 登录 的 目录 相关 确保 确认 禁止 稍后 端口 符合
+签名 管理员 类型 系统 索引 结果 编号 编码 缺失 缺少 网址 网络 网页 翻译 联系 股票 脚本 至少 节点 范围 获取 表格 被
+見つかりません 规则 视频 解析 認証 請 請求 计算 订单 认证 记录 设置 访问 证书 识别 该 详情 语句 语法 请 请检查 请求
+请稍后 请输入 读取 调用 資料 账号 账户 资源 超出 超时 超过 路径 车次 车站 转换 输入 输出 过于 过多 过大 过期 过长
+运行 返回 进程 连接 选择 选项 連線 邮件 配置 配额 重复 重新 重试 金额 錯誤 链接 锁定 错误 长度 限制 需 需要 音频
+页面 项目 频率 频繁 额度 验证 거부 권한 님을 데이터 되었습니다 를 발생 사용자 서버 수 시간 실패 않습니다 않은
+없습니다 없음 에러 연결 오류 요청 유효하지 을 인증 입니다 있습니다 잘못된 접근 존재하지 찾을 초과 파일 필수 필요
+합니다 했습니다
 """
-UNSPACED_WORDS = sorted(_UNSPACED.split(), key=len, reverse=True)
+
+# Listed words that are also names of people or companies, or illnesses. With a capital, each needs more evidence.
+_GIVEN_NAMES = """
+alpha carry chance colon con del delta dev doc dom don dot drew echo geo grant haven le len les lon mark marshal max may
+nan nat perl ray rich sid skip star tilde tiny una val von will
+"""
+_OTHER_NAMES = """
+add airtable anthropic asana atlassian bank best block board book box branch brand bridge case cloudflare coinbase cross
+datadog day discord dock down dropbox early elastic fair fall fee field figma fleet free fresh gate general global good
+google guard guest hand head hook house hubspot hung job key land lang le link linkedin little long low major marker
+master merchant microsoft minor money more ms notion okta openai oracle pace page parent paypal peer post power press
+price read reader reading reddit room said sale salesforce seller sentry shell shopify short singleton slack small smart
+snowflake spotify square stack std street stripe strong target tb twilio twitter universal vercel wall water way week
+well worth yahoo zendesk zoom
+"""
+
+GRAMMAR = frozenset(_GRAMMAR.split())
+INFLECTED = frozenset((_SOFTWARE + _SUBJECTS).split())
+"""The words that take prefixes and endings."""
+UNINFLECTED = GRAMMAR.union(_TECHNOLOGY.split(), _OTHER_LANGUAGES.split())
+UNSPACED_WORDS = frozenset(_UNSPACED.split())
+GIVEN_NAMES = frozenset(_GIVEN_NAMES.split())
+ALSO_NAMES = GIVEN_NAMES.union(_OTHER_NAMES.split())

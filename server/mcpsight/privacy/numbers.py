@@ -1,55 +1,65 @@
-"""Tells the numbers that explain an error from those that are data."""
+"""Tells the numbers that explain an error by the words around them. Any other number is data."""
 
-import re
+from mcpsight.privacy.spans import pattern
 
-from mcpsight.privacy.spans import Span, matches
 
-_EXPLAINING = [
-    re.compile(
-        r"(?i)(?:status|code|error|http(?:/[\d.]+)?|状态码|错误码)"
-        r"[\"']?(?: ?[:=\uff1a] ?| | \(|\[)?[\"']?(-\d{1,5}|[345]\d\d)(?![\w]|[.,-]\d)"
-    ),
-    re.compile(
-        r"(?<![\w.,-])([345]\d\d)(?= \(?(?:Bad|Unauth|Payment|Forbidden|Not|Method|Request|Conflict|Gone|Precondition"
-        r"|Payload|Unprocessable|Too|Internal|Service|Gateway|Client|Server|Moved|[Ee]rror|status|response))"
-    ),
-    re.compile(r"(?i)(?:returned|responded with|failed with|failed:) ([45][0-2]\d)(?!\w|[.,-]\d)"),
-    re.compile(r"(?<![\w.,-])(\d{1,6}(?:\.\d{1,3})?(?: ?(?:ms|s|secs?|(?:milli)?seconds?|minutes?)\b|(?=秒|毫秒)))"),
-    re.compile(r"(?<![\w.,-])(\d{1,3}) (?:validation errors?|(?:required )?positional)"),
-    re.compile(r"(?i)(?:errno|winerror|signal|exit(?:ed with)? (?:code|status)):? (-?\d{1,5})(?!\d)"),
-    re.compile(r"HTTP/(\d\.\d)|SQLSTATE[\[ ](\d{5})\b|(?i:error) (\d{4} \(\d{5})\)"),
-]
-# A value can be rounded, grouped or padded in too many ways to search for, so all such numbers go.
-_FORMATTED = [
-    re.compile(r"\d(?:[ .()/-]{0,2}+\d){6,}|\d{6,}"),
-    re.compile(r"(?<![A-Za-z\d])\d++(?:[.,'\u2019\u066b\u066c]\d++|[ _\xa0\u2009\u202f]\d{3}(?!\d))+(?:[eE][+-]?\d+)?"),
-    re.compile(r"[$€£¥₹₩] ?(\d++)|(?<!\d)(\d++)(?= ?[%€£元円](?![0-9A-F]{2}))|(?<![\w-])0\d{2,}+|[^\D0-9]++"),
-    re.compile(r"(?<!\w)\de[+-]\d++"),
-]
-_BARE = re.compile(r"(?<![\w.])(?<!\w-)(?<!-(?=32\d{3}))\d{4,5}(?!\w)")
-_BEFORE_A_MEASURE = re.compile(
-    r"(?i)(?:\b(?:line|col|column|char|position|offset|port|code|err\w*|status|version|rfc|iso|most|least|up to"
-    r"|than(?: or equal to)?"
-    r"|between(?: \d+ and)?|\d to|(?:max|min|limit|exceed|length|size|timeout)\w*(?: [a-z]+){0,3})\W{1,3}"
-    r"|[<>]=? ?|\S:)\Z"
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BEFORE_A_STATUS = _words(
+    "status code statuscode status_code error http httperror apierror returned responded response failed received got"
+    " with 1.1 状态码 错误码"
 )
-_AFTER_A_MEASURE = re.compile(
-    r" (?:tokens|char|bytes|bit|[KMG]i?B|items|rows|results|requests|lines|pixels|[A-Z][a-z]+ [a-z])"
+_AFTER_A_STATUS = _words(
+    "Bad Unauthorized Payment Forbidden Not Method Request Conflict Gone Precondition Payload Unprocessable Too Internal"
+    " Service Gateway Client Server Moved Found Unsupported Error error status response"
 )
-_LOOKBEHIND = 40
+_USUAL_STATUSES = _words("400 401 403 404 405 409 422 429 500 502 503 504")
+_BEFORE_A_CODE = _words("errno winerror signal sqlstate error err exitcode returncode error_code errcode 错误码")
+_KINDS_OF_CODE = _words("exit error with status return response mcp rpc")
+_VENDOR_CODE = r"(?:ORA|PLS|TNS|TS|PGRST|AADSTS|SQL)-?\d{3,6}"
+_DATABASE_CODE = r"\([123]\d{3}, [\"']|(?<=\d{4} )\([A-Z\d]{5}\):"
+_BEFORE_A_POSITION = _words("line col column char character position pos offset base version http index port timeout varying varchar")
+_BEFORE_A_BOUND = _words("least most than between and to max maximum min minimum exceed be of is")
+_STATES_A_RULE = r"(?i)\b(?:must|should|expected|max|min)"
+_UNITS = _words(
+    "ms s sec secs second seconds milliseconds minutes 秒 毫秒 tokens character characters chars bytes bits kb mb gb kib"
+    " mib pixels px validation required positional argument arguments element elements item items columns requests"
+    " attempts retries redirects"
+)
 
 
-def explaining_numbers(text: str) -> list[Span]:
-    """Status codes, error codes and timeouts."""
-    return matches(_EXPLAINING, text)
+def is_status(number: str) -> bool:
+    return len(number) == 3 and number.isdigit() and "200" <= number <= "530" and number[1] in "01235"
 
 
-def formatted_numbers(text: str) -> list[Span]:
-    return matches(_FORMATTED, text) + [
-        number.span() for number in _BARE.finditer(text) if not _is_a_measure(text, *number.span())
-    ]
+def is_code(number: str, earlier: str, before: str, after: str, text: str, start: int) -> bool:
+    """An HTTP status, an exit code or an error's number. `earlier` and `before` are the two words before it."""
+    if is_status(number) and (before in _BEFORE_A_STATUS or after in _AFTER_A_STATUS or not before):
+        return True
+    if number in _USUAL_STATUSES and text.endswith((": ", "("), 0, start):
+        return True
+    if before in _BEFORE_A_CODE or (before in ("code", "status") and (earlier in _KINDS_OF_CODE or "(" in text[start - 6 : start])):
+        return pattern(r"\d{1,5}|[A-Z\d]{5}").fullmatch(number) is not None
+    if pattern(_DATABASE_CODE).match(text, max(0, start - 1)):
+        return True
+    if text[start - 1 : start] == "-":
+        return len(number) == 5 and number.startswith("32")  # JSON-RPC's
+    return not number[0].isdigit() and pattern(_VENDOR_CODE).fullmatch(number) is not None
 
 
-def _is_a_measure(text: str, start: int, end: int) -> bool:
-    """A limit, a position or an error's number. Any other of four digits is taken for an id or an amount."""
-    return bool(_BEFORE_A_MEASURE.search(text, max(0, start - _LOOKBEHIND), start) or _AFTER_A_MEASURE.match(text, end))
+def is_measure(number: str, earlier: str, before: str, after: str, text: str) -> bool:
+    """A timeout, a size, a position in a text, or the bound of a rule."""
+    if number in ("0", "1"):
+        return True
+    if not (found := pattern(r"\d{1,6}(?:\.\d{1,3})?(?:-\d{1,5})?([A-Za-z]*)").fullmatch(number)):
+        return False
+    if found[1]:
+        return found[1].lower() in _UNITS
+    if after.lower() in _UNITS or before in _BEFORE_A_POSITION:
+        return True
+    is_bound = before in _BEFORE_A_BOUND and (
+        before not in ("and", "to", "of", "is") or earlier in ("equal", "up", "maximum", "minimum", "length", "size") or earlier.isdigit()
+    )
+    return is_bound and pattern(_STATES_A_RULE).search(text) is not None

@@ -1,104 +1,72 @@
-"""Finds where data stands in a message, by the look of the text alone.
+"""Finds the places in a message that hold data whatever their words are, and those where a library names its schema.
 
 A text has at most 2,000 characters, which bounds the time that these patterns take.
 """
 
-import re
-from collections.abc import Callable, Container
+from collections.abc import Iterator
 
-from mcpsight.privacy.spans import Span, matches
+from mcpsight.privacy.spans import Span, cued_spans, pattern
 from mcpsight.privacy.vocabulary import COMPLAINT, is_common
-from mcpsight.privacy.words import UNSPACED
 
 # Up to a space, a quote or a bracket, and without the punctuation that ends a clause.
-_PIECE = r"[^\s\"'`<>|\\()\[\]{}\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f“”]"
+_PIECE = r"[^\s\"'`<>|\\()\[\]{}，。：；“”]"  # noqa: RUF001
 _REST = rf"(?:(?:{_PIECE}|\\+(?![\\\"'])|['(\[]\w+[)\]]?)*(?<![.,;:!?]))"
-_EXTENSIONS = (
-    "7z|avi|bak|bib|bin|bmp|cfg|conf|cpp|crt|csv|db|dcm|docx?|eml|env|epub|gif|go|gz|heic|html?|ics|ini|ipynb|java|jpe?g"
-    "|jsonl?|jsx?|log|m4a|md|mov|mp[34]|od[pst]|parquet|pdf|pem|php|png|pptx?|py|rar|rb|rs|rtf|sh|sql|sqlite3?|svg|tar|tex"
-    "|tiff?|tmp|toml|tsv|tsx?|txt|vcf|wav|webp|xls[mx]?|xml|ya?ml|zip"
+_SPACES_IN_A_PATH = rf"(?:(?: (?!(?:and|as|at|for|from|in|is|not|or|to) )[\w-]++){{1,4}}(?=[/\\]|\.\w){_REST})*"
+_FILE_OR_HOST = (
+    "bak|bin|conf|csv|db|docx?|env|gif|go|gz|html?|ini|java|jpe?g|jsonl?|jsx?|log|md|mov|mp[34]|parquet|pdf|pem|php|png|pptx?"
+    "|py|sh|sql|sqlite3?|svg|tmp|toml|tsv|tsx?|txt|wav|xls[mx]?|xml|ya?ml|zip"
+    "|ai|app|cloud|de|dev|es|example|internal|invalid|io|local|me|net|org|test|us|health"
 )
-_DOMAINS = (
-    "com|org|net|edu|gov|mil|io|ai|co|dev|app|biz|xyz|me|tv|cloud|eu|uk|us|de|fr|es|nl|ch|se|pl|ru|cn|jp|kr|br|au|ca"
-    "|internal|local|lan|corp|test|example|invalid"
-)
-_HAN = "[\u3400-\u9fff]"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 
-EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]++(?:@|%40)[\w-]++(?:\.[\w-]++)+")
-URL = re.compile(rf"(?<![A-Za-z0-9+.-])(?:[A-Za-z][A-Za-z0-9+.-]*+://|data:\w+/|mailto:|urn:|arn:aws){_REST}")
-ABSOLUTE_PATH = re.compile(
-    rf"(?:(?<![A-Za-z0-9_/<.*])(?:~[\w-]*|\.\.?)?/(?=[^\s/>])|(?<![A-Za-z0-9])[A-Za-z]:[\\/]|(?<![\w\\])\\\\+\w[\w.-]+\\){_REST}"
+EMAIL = r"(?<![\w.+%-])[\w.+%-]++(?:@|%40)[\w-]++(?:\.[\w-]++)*"
+URL = rf"(?<![A-Za-z0-9+.-])(?:[A-Za-z][A-Za-z0-9+.-]*+://|data:\w+/|mailto:|urn:|arn:aws){_REST}"
+ABSOLUTE_PATH = (
+    rf"(?:(?<![A-Za-z0-9_/<.*])(?:~[\w-]*|\.\.?)?/(?=[^\s/>])|(?<![A-Za-z0-9])[A-Za-z]:[\\/]|(?<![\w\\])\\\\+\w[\w.-]+\\)"
+    rf"{_REST}{_SPACES_IN_A_PATH}"
 )
-_RELATIVE_PATH = re.compile(
-    rf"(?<![\w.@:-])(?:[\w.@:-]++/(?=[\w.?#])|[\w.-]++\\+(?![nrt\\\"']|[ux][0-9a-f]{{2}})){_REST}"
-)
-_DATE_FORMAT = re.compile(r"(?i)[dmy/]+")
-_TWO_WORDS = re.compile(r"([A-Za-z]+)/([A-Za-z]+|\d\.\d)")
 _DATA = [
-    EMAIL,
-    URL,
-    ABSOLUTE_PATH,
-    re.compile(
-        rf"(?<![\w.-])(?!robots\.txt|package\.json|[Nn]ode\.js|console\.log)[\w.-]+\.(?i:{_EXTENSIONS})(?![\w(-])"
+    (("@", "%40"), rf"{EMAIL}|(?<!\w)@\w[\w.-]*+"),
+    (("#",), r"(?<![\w&])#(\w[\w-]*+)"),
+    (("://", "data:", "mailto:", "urn:", "arn:"), URL),
+    (("/", "\\"), ABSOLUTE_PATH),
+    (
+        ("/", "\\"),  # A relative path, and not a pair of words that software often joins.
+        r"(?<![\w.@:/-])(?!(?i:and/or|i/o|n/a|read/write|[dmy]+/[dmy/]+|http/[\d.]+|(?:application|text|image|tools|resources"
+        rf"|prompts)/[a-z]+)(?![\w/]|\.\w))(?:[\w.@:-]++/(?=[\w.?#])|[\w.-]++\\+(?![nrt\\\"']|[ux][0-9a-f]{{2}})){_REST}",
     ),
-    re.compile(rf"(?<![\w.-])(?:[A-Za-z0-9-]++\.)+(?:{_DOMAINS})(?![\w(-]|\.\w)(?::\d+)?"),
-    re.compile(r"(?<![\w.-])(?:[A-Za-z0-9-]++\.)+[a-z]{2,}+(?::\d{2,5}\b|(?=\?\w+=))"),
-    re.compile(r"(?i)(?<![\w:])(?:(?:[0-9a-f]{1,4}:){5,7}|(?:[0-9a-f]{1,4}:){1,6}:(?:[0-9a-f]{1,4}:)*)[0-9a-f]{1,4}\b"),
-    re.compile(rf"\b(?:{_DAY}[ -]{_MONTH}(?:,?[ -]\d{{2,4}})?|{_MONTH} {_DAY}(?:,? \d{{4}})?)(?!\w)"),
-    # Long, with letters and digits: an id, or a key of a make that we do not know.
-    re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*+\d)(?=[\d+]*+[A-Za-z])[A-Za-z0-9+]{20,}+=*|\b0x[0-9a-fA-F]++"),
-    re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{6,}+==(?![\w=\"'])"),  # Base64.
-    re.compile(r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"),
+    (
+        (".",),
+        rf"(?<![\w.-])(?!robots\.txt|package\.json|[Nn]ode\.js|console\.log)[\w.-]+\.(?:{_FILE_OR_HOST})(?![\w(-]|\.\w)(?::\d+)?",
+    ),
     # Where libraries repeat their input: pydantic, SQLAlchemy, PostgreSQL, and the process runners of Python and Node.
-    re.compile(r"input_value=(.+?)(?:, input_type=|$)", re.MULTILINE),
-    re.compile(
-        r"(?s)\[(?:SQL|(?:SQL )?parameters): (.*?)"
-        r"(?:\](?=\s*(?:\[(?:SQL )?param|\(Background|\Z)|\\n)|(?<=[)}])\](?= \w)|\Z)"
+    (("input_value=",), r"(?m)input_value=(.+?)(?:, input_type=|$)"),
+    (
+        ("[sql", "[parameters"),
+        r"(?s)\[(?:SQL|(?:SQL )?parameters): (.*?)(?:\](?=\s*(?:\[(?:SQL )?param|\(Background|\Z)|\\n)|(?<=[)}])\](?= \w)|\Z)",
     ),
-    re.compile(r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)|Failed query: (.*)"),
-    re.compile(r"(?im)^ *(?:params|parameters|args|values|bindings|original line): (.*)"),
-    re.compile(
+    ((")=(", "row contains", "line ", "query: "), r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)|Failed query: (.*)"),
+    (("\n",), r"(?im)^ *(?:params|parameters|args|values|bindings|original line): (.*)"),
+    (
+        ("select ", "update ", "delete from", "insert into"),
         r"\b(?:SELECT (?!.{0,24}(?:statement|quer|clause))[^\n]{1,300}? FROM |UPDATE \S+ SET |DELETE FROM \S+ WHERE "
-        r"|(?i:insert into \S+ ?(?:\(|values)|select (?:\*|[`\"]\S+) from ))(?:(?! - |\](?:\n|\\n|\Z))[^\n])*"
+        r"|(?i:insert into \S+ ?(?:\(|values)|select (?:\*|[`\"]\S+) from ))(?:(?! - |\](?:\n|\\n|\Z))[^\n])*",
+    ),
+    (
+        ("command ",),
+        r"(?s:Command '(.*?)' (?:returned|timed out|died)|Command '([\[(].*))|Command failed(?: with exit code \d+)?: (.*)",
     ),
     # A parser's excerpt of its input: numbered lines, or the line above a caret.
-    re.compile(r"(?m)^[ >]*\d+ \| (.*)|^ *+(.+)\n *\^+~* *$"),
-    re.compile(
-        r"(?s:Command '(.*?)' (?:returned|timed out|died)|Command '([\[(].*))"
-        r"|Command failed(?: with exit code \d+)?: (.*)"
-    ),
-    re.compile(r">([^<>]++)</(?!(?i:title|h\d|p|pre|body|center|code|message|error|reason|faultstring)>)"),
-]
-# What may be data or wording, such as `(Jo, 47)` and `(expected string, got null)`.
-_DOUBTFUL = [
-    re.compile(r"#<[\w:]+ ([^<>]*+)|\] => (.*)|ValueError: (.+) is not (?:a valid|in list)"),
-    re.compile(r"\(([^(),]*+,[^()]*+)|\[([^\[\]]*+)|\{([^{}]*+)|>([^<>]++)</"),
-    re.compile(r"(?<=\w)=(?!=)([^\n,;()\[\]=\"]*)(?![\w=])"),
-    re.compile(r"(?:: |[(<])([A-Z][a-z]++(?: [A-Z][a-z]++)++)(?![ \w])"),
-    # A Unix program's operand, and a mapping's key in pydantic's path to a field.
-    re.compile(
-        r"(?m)(?:^|: )(?:[a-z]+|\d+): ([^:\n]++): (?:No such|Is a dir|Not a dir|Permission denied|Cannot|not found)"
-        r"|^[a-z_]\w*+\.([A-Z].*)\n  \w|[Cc]annot convert (\S+) to a"
-    ),
-    # A row of a table, or of a CSV file.
-    re.compile(r"(?m)^.*\w(?: {2,}+|\t| \| )\S.*\w(?: {2,}+|\t| \| )\S.*|(?<![^\s:])(?:[^\s,;|]++[,;|]){2,}+\w\S*"),
-    # Chinese and Japanese have no spaces, so a template's gap shows. So do a title and Korean's either-or particle.
-    re.compile(
-        rf"(?<=[{UNSPACED}])(?<!错误|錯誤|失败|失敗|异常|出错|ラー)"
-        rf"(?:[ (\uff08]|[:\uff1a] ?)({_HAN}{{2,5}}+)(?=[ )\uff09]|\Z)"
-        rf"|({_HAN}{{2,5}})(?:さん|先生|女士)|([\uac00-\ud7a3]{{1,8}})(?:님|[을이은와]\([를가는과]\))"
+    ((" | ", "^"), r"(?m)^[ >]*\d+ \| (.*)|^ *+(.+)\n *\^+~* *$"),
+    (("</",), r">([^<>]++)</(?!(?i:title|h\d|p|pre|body|center|code|message|error|reason|faultstring)>)"),
+    (
+        ("=",),
+        r"(?<![\w-])(?!(?i:\w*(?:code|status|type|timeout)|errno|err(?:or)?|reason|message|msg|desc) ?=)"
+        r"[\w-]++(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>\"]*[^\s,;&)\]}<>\".:])",
     ),
 ]
-_PATH_WITH_SPACES = re.compile(
-    r"[/\\][^\s/\\]++(?<![,;:])((?: [^\s/\\:<>]++){1,5}?)(?:(?=[/\\])|(?<=\.\w{3})|(?<=\.\w{4}))"
-)
-_REST_OF_PATH = re.compile(rf"(?=[/\\]){_REST}")
-_JOINS_A_SENTENCE = re.compile(r" (?:and|as|at|does|for|from|in|is|not|of|on|or|to|was|with|-) ")
 
-_QUOTED = re.compile(
-    r"""(?sx)
+_QUOTES = "'\"`“„”\u201a\u2018«»「『《【"
+_QUOTED = r"""(?sx)
     (?: (?<![A-Za-z0-9\])\\]) | (?<=\b[bruf]) | (?<=\\[nt]) )
     (?: (?P<escaped>\\+["']) (.*?) (?P=escaped)
       | " ((?:\\.|[^"\\])*+) "
@@ -106,98 +74,93 @@ _QUOTED = re.compile(
       | ["'] (\S.*) )
     | `([^`'\s]++)'(?![^`]*+`(?![^`'\s]++')) | `++ ([^`]*+) `* | [“„”] ([^“”]*+) [“”]?
     | \u201a ([^\u2018\u2019]*+) .? | \u2018 (.*?) (?:\u2019(?![a-z])|\Z) | [«»] ([^«»]*+) .?
-    | [\u2039\u203a] ([^\u2039\u203a]*+) .? | [\uff02\uff07] ([^\uff02\uff07]*+) .?
-    | 「([^」]*+)」? | 『([^』]*+)』? | 《([^》]*+)》? | 【([^】]*+)】? | 〈([^〉]*+)〉?
+    | [「『《【] ([^」』》】]*+) .?
     """
+_BEFORE_A_SENTENCE = r"(?i:message|msg|reason|desc|description|details?|errors?)\\*[\"']?(?:=|: ?| = | )\[?\s*\\*[\"']\Z"
+_BEFORE_A_COMPLAINT = r"(?:\A|(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, b?)?|: ?\[?)\\*[\"']\Z"
+_CODE_NOUN = r"(?:param(?:eter)?|arg(?:ument)?|field|propert(?:y|ie)|attribute|option|method|header|scope|tool)s?"
+_BEFORE_CODE = (
+    rf"(?i)(?:\b{_CODE_NOUN}|KeyError|\A|(?:code|type|status)\\*[\"']?|tool \S+:)[:=]? ?\\*.\Z"
+    r"|\b(?:expected|one of|must be|should be|(?:valid|allowed|supported) \w+(?: are)?):? ?[\[(]?(?:\S+(?:,| or|, or| \|) ?)*.\Z"
 )
-_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]++)(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>\"]*[^\s,;&)\]}<>\".:])")
-_MEMBER = re.compile(r"[\"']([\w-]*+)\\*[\"'](?:: ?|=>?)(-?\d[\d.eE+-]*+)")
-_NUMBER_ON_A_LINE = re.compile(r"(?m)\n[ -]*+([\w -]{1,40}): (\d++)$")
-_KEY_BEFORE = re.compile(r"([\w-]+)\\*[\"']?(?:: ?|=)(?:\[\s*)?\\*[\"']\Z")
-_FOLLOWS_KEY = re.compile(r"\\*[\"']\s?:")
-_PRECEDES_KEY = re.compile(r"[{,](?:\s|\\n)*\\*[\"']\Z")
-_PRECEDES_MESSAGE = re.compile(
-    r"(?:(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, b?)?"
-    r"|[\"']: ?(?:\[\s*)?|(?:message|reason|desc)(?:=|: | = )|error )"
-    r"\\*[\"']\Z"
-)
-# The keys under which an error written as JSON has its sentences, and those under which it has its codes.
-_SENTENCE_KEY = re.compile(
-    r"(?i)(?:err(?:or)?s?[_-]?)?(?:|message|msg|reason|details?|description|hint|suggestion)s?|exception|cause|stderr"
-)
-_CODE_KEY = re.compile(
-    r"(?i)(?:[\w ]*(?:code|status|type)|errno|err(?:or)?|result|kind|level|severity|expected|received|validation"
-    r"|syscall|(?:min|max)(?:imum)?|\w*timeout|retry[_-]?after)"
-)
-_NAMES_CODE = re.compile(
-    r"(?:attribute|module named|find module|keyword argument|positional arguments?:|\(reading|import name"
-    r"|(?i:required|missing) (?:property|argument|parameter|field):?) ['\"]\Z"
-)
-_FOLLOWS_CODE = ("' object ", "' is a required", "' is not defined")
-_TYPE_NAME = re.compile(
+_AFTER_CODE = rf".(?: {_CODE_NOUN}\b| is required|\s?: ?[\"'\[{{\d]| must be)"
+_TYPE_OR_SIGN = (
     r"string|number|integer|boolean|object|array|null|undefined|str|int|float|bool|list|dict|tuple|bytes|NoneType|utf-8"
-    r"|ascii|set|Decimal|date|datetime|coroutine|[^\w\s]{0,2}"
+    r"|ascii|set|Decimal|date|datetime|coroutine|\W{0,2}|(?:%\w\W{0,2})+"
 )
-_SETTING = re.compile(r"[A-Z]++(?:_[A-Z]++)*_(?:KEY|TOKEN|SECRET|PASSWORD|URL|URI|HOST|PATH|DIR|ID)")
-_IDENTIFIER = re.compile(r"[A-Za-z_$][\w$.-]{0,63}")
-_LOOKBEHIND = 80
+_LOOKBEHIND = 160
+
+_NAME = r"[A-Za-z_$][\w$.]{0,127}(?<!\.)"
+_IN_DATABASE = (
+    r"(?i)does(?: not|n't) exist|constraint|unknown column|not found in|ambiguous|permission denied|already exists|GROUP BY"
+    r"|invalid (?:column|object) name|is of type|cannot be null|default value|duplicate (?:entry|key)|in table|at row"
+    r"|schema cache|of relation"
+)
+_SCHEMA_OF_A_DATABASE = [
+    (
+        ("column", "relation", "table", "constraint", "view", "sequence", "index", "for key", "object name"),
+        r"(?i:\b(?:column|relation|table|constraint|view|sequence|unique index|for key|(?:column|object) name)) "
+        rf"\\?[\"'`]({_NAME})\\?[\"'`]|\b(?:column|table|Table with name) ({_NAME}) (?:does not exist|already exists)"
+        rf"|denied for (?:table|relation|view|sequence|function) ({_NAME})|'({_NAME})' column",
+    ),
+    (("key (", "failed"), rf"Key \(([\w, ]+)\)=|constraint failed: ({_NAME}(?:, {_NAME})*)|fields: \(`({_NAME})`"),
+    (("function ",), rf"\bfunction ({_NAME})\([\w, ]*\) does not exist"),
+]
+_SCHEMA_OF_A_LIBRARY = [
+    (("no such ", "column name"), rf"(?:no such (?:table|column|function|index|view):|column name[:d]) ({_NAME})"),
+    (("has no column",), rf"table ({_NAME}) has no column"),
+    (
+        ("attribute '", "module ", "argument", "(reading", "import name", "property '", "' object", "not defined"),
+        r"(?:has no attribute|module named|find module|keyword argument|arguments?:|\(reading|import name|required property)"
+        rf" '([A-Za-z_$][\w$.-]{{0,63}})'|'({_NAME})' (?:object|is not defined)",
+    ),
+    (("is a required",), rf"'({_NAME})' is a required"),
+    (("is not ", "() "), rf"(?<![\w.])({_NAME})(?: is not (?:a function|defined|iterable)|\(\) (?:got|missing|takes))"),
+    (("validation error",), rf"(?m)validation errors? for ({_NAME})|^({_NAME})\n +(?:Field|Missing) required"),
+    (("missing",), r"(?i:missing (?:required )?(?:param(?:eter)?|argument|field|property)s?):? ['\"`]?([a-z]+[_A-Z]\w+)"),
+]
 
 
-class Places:
-    """`data` is hidden whole. In `doubtful`, only words known as the server's own are kept."""
+def data_in(text: str) -> list[Span]:
+    return cued_spans(_DATA, text)
 
-    def __init__(self, text: str, is_name: Callable[[str], bool], choices: Container[str] = ()) -> None:
-        self._text, self._is_name, self._choices = text, is_name, choices
-        self._quoted_choices: list[Span] = []
-        self.data = matches(_DATA, text)
-        self.doubtful = matches(_DOUBTFUL, text)
-        self.data += [path.span() for path in _RELATIVE_PATH.finditer(text) if not self._is_wording(path[0])]
-        for path in _PATH_WITH_SPACES.finditer(text):
-            if any(start <= path.start() < end for start, end in self.data):
-                (self.doubtful if _JOINS_A_SENTENCE.search(path[1]) else self.data).append(path.span(1))
-                if rest := _REST_OF_PATH.match(text, path.end()):
-                    self.data.append(rest.span())
-        for pattern in (_ATTRIBUTE, _MEMBER, _NUMBER_ON_A_LINE):
-            self.data += [pair.span(2) for pair in pattern.finditer(text) if not _CODE_KEY.fullmatch(pair[1])]
-        self.wording: list[Span] = []
-        """Quoted, and yet the server's own."""
-        self._find_quoted(0, len(text))
-        # Several of a schema's choices are the list of what is allowed. One alone is somebody's value.
-        (self.wording if len(self._quoted_choices) > 1 else self.data).extend(self._quoted_choices)
 
-    def _is_wording(self, path: str) -> bool:
-        """Such as `and/or`, `tools/call` or `HTTP/1.1`."""
-        if _DATE_FORMAT.fullmatch(path):
-            return True
-        pair = _TWO_WORDS.fullmatch(path)
-        return self._is_name(path) or bool(pair and all(is_common(w) or len(w) < 2 or "." in w for w in pair.groups()))
+def quotations_in(text: str, start: int = 0, end: int | None = None) -> Iterator[Span]:
+    """What is quoted, other than a library's nested message or a name from the code, whose words are judged singly."""
+    # A slice, since a pattern would look behind `start` and see the outer quote.
+    piece = text[start:end]
+    if not any(map(piece.__contains__, _QUOTES)):
+        return
+    for match in pattern(_QUOTED).finditer(piece):
+        first, last = (start + at for at in match.span(match.lastindex or 0))
+        quoted, before = text[first:last], text[max(0, first - _LOOKBEHIND) : first]
+        if pattern(_TYPE_OR_SIGN).fullmatch(quoted):
+            continue
+        if " " in quoted and _is_a_message(quoted, before):
+            yield from quotations_in(text, first, last)
+        elif " " in quoted or not _is_code(quoted, before, text[last : last + 16]):
+            yield first, last
 
-    def _find_quoted(self, start: int, end: int) -> None:
-        # A slice, since a pattern would look behind `start` and see the outer quote.
-        for match in _QUOTED.finditer(self._text[start:end]):
-            inner_start, inner_end = match.span(match.lastindex or 0)
-            self._judge_quoted(start + inner_start, start + inner_end)
 
-    def _judge_quoted(self, start: int, end: int) -> None:
-        text, quoted = self._text, self._text[start:end]
-        before = text[max(0, start - _LOOKBEHIND) : start]
-        key = match[1] if (match := _KEY_BEFORE.search(before)) and before[-2:-1] != "=" else None
-        is_json = key is not None and before.rstrip("\\\"'[ \n").endswith(('":', "':"))
-        is_identifier = _IDENTIFIER.fullmatch(quoted) is not None
-        if (
-            self._is_name(quoted)
-            or _TYPE_NAME.fullmatch(quoted)
-            or _SETTING.fullmatch(quoted)
-            or (is_identifier and (_NAMES_CODE.search(before) or text.startswith(_FOLLOWS_CODE, end)))
-        ):
-            self.wording.append((start, end))
-        elif is_identifier and _FOLLOWS_KEY.match(text, end) and _PRECEDES_KEY.search(before):
-            self.doubtful.append((start, end))
-        elif is_json and key and (_SENTENCE_KEY.fullmatch(key) or (" " not in quoted and _CODE_KEY.fullmatch(key))):
-            (self.wording if " " in quoted or not quoted.isascii() else self.doubtful).append((start, end))
-            self._find_quoted(start, end)
-        elif " " in quoted and COMPLAINT.search(quoted) and _PRECEDES_MESSAGE.search(before):
-            self.doubtful.append((start, end))
-            self._find_quoted(start, end)
-        else:
-            (self._quoted_choices if quoted in self._choices else self.data).append((start, end))
+def _is_a_message(quoted: str, before: str) -> bool:
+    is_complaint = COMPLAINT.search(quoted) or quoted[:3].isdigit() or quoted.startswith("No ")
+    return bool(pattern(_BEFORE_A_SENTENCE).search(before[-24:]) or (is_complaint and pattern(_BEFORE_A_COMPLAINT).search(before)))
+
+
+def _is_code(quoted: str, before: str, after: str) -> bool:
+    if quoted.istitle() or not is_common(quoted):
+        return False
+    return bool("_" in quoted or pattern(_AFTER_CODE).match(after) or pattern(_BEFORE_CODE).search(before))
+
+
+def schema_names_in(text: str) -> list[Span]:
+    """Columns, tables and constraints, and the modules, attributes and arguments of code."""
+    spans = cued_spans(_SCHEMA_OF_A_DATABASE, text)
+    if spans and not pattern(_IN_DATABASE).search(text):
+        spans = []
+    # A query that was built with the wrong quotes puts a person's name where a column's belongs.
+    return [
+        (start, end)
+        for start, end in spans + cued_spans(_SCHEMA_OF_A_LIBRARY, text)
+        if not pattern(r"[A-Z][a-z]+").fullmatch(text, start, end) or is_common(text[start:end])
+    ]

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from mcpsight.privacy.spans import Span, matches
+from mcpsight.privacy.spans import Span, cued_spans
 
 _SECRET_WORDS = (
     r"pass(?:word|wd|phrase|code)s?|secrets?|token|credentials?|authorization|cookies?|signature"
     r"|(?:api|access|account|private|secret|signing|encryption|license|session|master|ssh)[-_ ]?keys?"
     r"|connection[-_ ]?string|(?<![a-z])(?:pass|pwd|pw|auth|bearer|jwt|dsn|pin|otp|cvv|cvc|sig)"
 )
+_SECRET_WORD_CUES = tuple("pass secret token cred auth cookie sig key string pw bearer jwt dsn pin otp cv".split())  # noqa: SIM905
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORDS})(?![a-z])")
 # Where a browser tool says what it types into: {"element": "Password field", "text": …}
 _FORM_FIELD = ("element", "selector", "label", "field")
@@ -24,23 +25,26 @@ _NO_WORDING = (
 )
 
 _SECRET_FORMS = [
-    re.compile(
+    (
+        ("-", "_", "aiza", "ya29.", "sg.", "eyj", "akia", "asia"),
         r"(?<![A-Za-z0-9])(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|glsa_|xox[a-z]-|xapp-|whsec_|shpat_"
         r"|AIza|ya29\.|SG\.|eyJ)[\w.+/=-]{8,}+"
         r"|(?<![A-Za-z0-9])(?:hf_|npm_|gsk_|xai-|pypi-|dop_v1_|ntn_|lin_api_)[A-Za-z0-9]{24}[\w-]*+"
         r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
-        r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
+        r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)",
     ),
-    re.compile(
+    (
+        ("bearer ", "basic "),
         r"(?i)\b(?:bearer|basic) ++(?!(?:tokens?|auth[a-z]*|credentials|information|format|scheme|header)(?![\w+/=-]))"
-        r"([\w.~+/=-]{6,}+)"
+        r"([\w.~+/=-]{6,}+)",
     ),
-    re.compile(r"(?i)\b(?:authorization|cookie): ?([^\r\n\"']++)"),
-    re.compile(r"://([^\s/?#\"']{1,1000})@"),
-    re.compile(r"(?:hooks\.slack\.com|discord\.com/api/webhooks)/([\w/-]++)"),
-    re.compile(
+    (("authorization:", "cookie:"), r"(?i)\b(?:authorization|cookie): ?([^\r\n\"']++)"),
+    (("@",), r"://([^\s/?#\"']{1,1000})@"),
+    (("hooks",), r"(?:hooks\.slack\.com|discord\.com/api/webhooks)/([\w/-]++)"),
+    (
+        _SECRET_WORD_CUES,
         rf"(?i)(?:(?:{_SECRET_WORDS}|[?&]key)\\?[\"']? ?(?:=>|[:=]) ?|--(?:[a-z]{{1,20}}-)?(?:{_SECRET_WORDS}) )"
-        r"(?:\\?\"([^\"]++)|'([^']++)|" + _NO_WORDING + r"([^\s&,;\"']++))"
+        r"(?:\\?\"([^\"]++)|'([^']++)|" + _NO_WORDING + r"([^\s&,;\"']++))",
     ),
 ]
 
@@ -59,7 +63,7 @@ def _names_a_secret(label: object) -> bool:
 
 
 def secrets_in(text: str) -> list[Span]:
-    return matches(_SECRET_FORMS, text)
+    return cued_spans(_SECRET_FORMS, text)
 
 
 def members(container: dict[str, Any] | list[Any]) -> Iterator[tuple[Any, Any, bool]]:

@@ -2,14 +2,32 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 MASK = "***"
 Span = tuple[int, int]
 
 
-def matches(patterns: Iterable[re.Pattern[str]], text: str) -> list[Span]:
+@cache
+def pattern(source: str) -> re.Pattern[str]:
+    """Compiled at first use, since most servers' errors need only a few of the patterns."""
+    return re.compile(source)
+
+
+def spans_of(source: str, text: str) -> list[Span]:
     """Where a pattern has groups, the span is that of the last group that took part."""
-    return [match.span(match.lastindex or 0) for pattern in patterns for match in pattern.finditer(text)]
+    return [match.span(match.lastindex or 0) for match in pattern(source).finditer(text)]
+
+
+def cued_spans(cued_patterns: Iterable[tuple[tuple[str, ...], str]], text: str) -> list[Span]:
+    """Runs a pattern only if the text has one of its cues, in any letter case. Looking for a cue costs far less."""
+    lowered, spans = text.lower(), []
+    for cues, source in cued_patterns:
+        for cue in cues:
+            if cue in lowered:
+                spans += spans_of(source, text)
+                break
+    return spans
 
 
 def occurrences_in(text: str, values: Iterable[str]) -> list[Span]:

@@ -1,101 +1,128 @@
-"""Brings a message and the data that it may repeat to one spelling, so that a plain search compares them.
+"""Splits a message into words, each with the evidence that the text alone gives for it."""
 
-That spelling is UTF-8 words between single spaces, in lower case and without accents or escapes.
-In scripts that mark no word ends, each character is a word.
-"""
+from collections.abc import Container
+from enum import Enum, auto
 
-import html
-import re
-import unicodedata
-from typing import NamedTuple
-from urllib.parse import unquote
+import msgspec
 
-VALUE_EDGE = b'"'
-"""In `spelled_json`, a word of its own before and after each whole value."""
-
-# Thai and Lao, Burmese, Khmer, kana, Han and Hangul.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
-# Not `\W`, which would cut the words of Indian scripts at each vowel sign.
-_PUNCTUATION = (
-    "\x80-\xbf\xd7\xf7\u060c\u061b\u061f\u0964\u0965\u2000-\u27bf\u3000-\u303f\ufe00-\ufe6f"
-    "\uff00-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65"
-)
-_ESCAPE = r"\\+u[0-9a-fA-F]{4}|\\+U000[0-9a-fA-F]{5}|\\+x[0-9a-fA-F]{2}"
-_WORD = re.compile(
-    rf"\\+[nrt]|&(?:quot|apos|amp|lt|gt);|([{UNSPACED}])"
-    rf"|((?:[^\x00-/:-@\[-`{{-\x7f{_PUNCTUATION}{UNSPACED}]|{_ESCAPE}|%[0-9A-F]{{2}}|&#x?\w+;|&[A-Za-z]{{4,6}};)+)"
-)
-_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
-_MAY_BE_ESCAPED = re.compile(r"[\\%&]")
-_ESCAPES = re.compile(rf"(?:{_ESCAPE})+")
-_LINE_BREAK = re.compile(rb"\\([nrt])(\w*)")
-_ESCAPED_SPACE = re.compile(rb"\\[nrt]")
-_SPACES = re.compile(b"   *")  # With both spaces as its fixed start, the search passes quickly over single ones.
-# For two bytes that are rare in a text, a pattern is several times faster than `replace`.
-_ESCAPED_BACKSLASH, _KEYS_QUOTE = re.compile(rb"\\\\"), re.compile(b'":')
-# Folding is slow, and most of a result needs none. A stretch is long, so that there are few even where all of it does.
-_TO_FOLD = re.compile(rb"(?s)[\x80-\xff\\%&].{0,128}+[^ ]*+")
-_ACCENTS = re.compile("[\u0300-\u036f]+")
-# Letters whose accent Unicode does not take apart.
-_WITHOUT_STROKE = {"\u0131": "i", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "æ": "ae", "œ": "oe", "þ": "th"}
-_STROKED = re.compile(f"[{''.join(_WITHOUT_STROKE)}]")
-_PUNCTUATION_RUN = re.compile(f"[{_PUNCTUATION}]+")
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
-_EDGE, _KEY_END, _BACKSLASH = b"\x01", b"\x02", b"\x03"
-_PLAIN = bytes(ord(chr(byte).lower()) if chr(byte).isalnum() else 32 for byte in range(128)) + bytes(range(128, 256))
-_PLAIN_WITH_EDGES = b" " + VALUE_EDGE + b":" + _PLAIN[3:]
+from mcpsight.privacy.common_words import UNSPACED_WORDS
+from mcpsight.privacy.numbers import is_code, is_measure
+from mcpsight.privacy.places import data_in, quotations_in, schema_names_in
+from mcpsight.privacy.spans import Span, cued_spans, pattern
+from mcpsight.privacy.vocabulary import is_common
 
 
-class Word(NamedTuple):
+class Evidence(Enum):
+    """What shows a word to be the server's own."""
+
+    LISTED = auto()
+    NAME = auto()
+    """The name of a tool or an argument."""
+    SCHEMA = auto()
+    CODE = auto()
+    """A status or an error's number."""
+    MEASURE = auto()
+    DESCRIBED = auto()
+    CONSTANT = auto()
+
+
+class Word(msgspec.Struct, gc=False):
     start: int
     end: int
     text: str
-    spelling: bytes
-    unspaced: bool
+    evidence: Evidence | None = None
+    is_data: bool = False
+    """Whether it is a whole quotation, path or the like."""
 
 
-def words_of(text: str) -> list[Word]:
-    if text.isascii() and not _MAY_BE_ESCAPED.search(text):
-        return [Word(*m.span(), m[0], m[0].lower().encode(), False) for m in _PLAIN_WORD.finditer(text)]
-    found = (Word(*m.span(), m[0], spelled(m[0]), m.lastindex == 1) for m in _WORD.finditer(text) if m.lastindex)
-    return [word for word in found if word.spelling]
+# Thai and Lao, Burmese, Khmer, kana, Han and Hangul.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+# Not `\w`, which would leave the vowel signs of Indian scripts behind.
+_LETTER = (
+    r"[^\x00-/:-@\[-^`{-\xbf\u2000-\u206f\u2190-\u21ff\u2500-\u27bf\u3000-\u303f\ufe0f\uff01-\uff0f\uff1a-\uff1f"
+    rf"{_UNSPACED}]"
+)
+_ANY_WORD = rf"\\+[nrt]|([{_UNSPACED}]+)|((?:{_LETTER}|%[0-9A-F]{{2}})++(?:[-.'\u2019]{_LETTER}++)*+)"
+_ASCII_WORD = r"(?a)\w++(?:[-.']\w++)*+"
+_LONGEST_UNSPACED = max(map(len, UNSPACED_WORDS))
+# Words that could say something about a person, except in these phrases.
+_SET_PHRASES = [
+    (
+        ("positive", "negative"),
+        r"(?i)(?:be (?:an? )?|non-?)(?:positive|negative)|(?:positive|negative) (?:int|number|value|amount|index)",
+    ),
+    (("loss", "panic"), r"(?i)(?:data|packet|precision) loss|loss of (?:data|precision)|\bpanic:"),
+    (("max ", "will "), r"Max (?:retries|length|size|depth|number|tokens|attempts|results|redirects)|Will retry"),
+]
 
 
-def spelled(text: str) -> bytes:
-    if text.isascii() and text.isalnum():
-        return text.lower().encode()
-    return b" ".join(_folded(text.encode(errors="replace")).translate(_PLAIN).split())
+def words_of(text: str, names: Container[str]) -> list[Word]:
+    """`names` are those of the call's own tool and arguments."""
+    schema = schema_names_in(text)
+    places = [span for span in (*data_in(text), *quotations_in(text)) if span not in schema]
+    words: list[Word] = []
+    position = 0
+    for start, end in sorted(places, key=lambda span: (span[0], -span[1])):
+        if start >= position and end > start:
+            words += _words_between(text, position, start)
+            words.append(Word(start, end, text[start:end], None, True))
+        elif end > position and words:
+            words[-1].end, words[-1].text = end, text[words[-1].start : end]
+        else:
+            continue
+        position = end
+    words += _words_between(text, position, len(text))
+    for at, word in enumerate(words):
+        if word.text in names:
+            word.evidence = Evidence.NAME
+        elif word.is_data or word.evidence:
+            continue
+        elif is_common(word.text) if not word.text.isdigit() else False:
+            word.evidence = Evidence.LISTED
+        elif not word.text.isalpha():
+            word.evidence = _evidence_for_number(text, words, at)
+    mark(words, schema, Evidence.SCHEMA)
+    mark(words, cued_spans(_SET_PHRASES, text), Evidence.CODE)
+    return words
 
 
-def spelled_json(encoded: bytes, *, holds_json: bool) -> bytes:
-    """Of compact JSON, with no parsing. With `holds_json`, what a string has in quotes is a whole value too."""
-    data = encoded.replace(b'"type":"text"', b"")  # The protocol's, and in every result.
-    data = _ESCAPED_BACKSLASH.sub(_BACKSLASH, data).replace(b'\\"', b'"' if holds_json else b" ")
-    data = _ESCAPED_SPACE.sub(b" ", data).replace(_BACKSLASH, b"\\")
-    # Either an escape in a string within the string, or a Windows path: both readings are kept.
-    data = _LINE_BREAK.sub(rb" \1\2 \2", data)
-    data = _KEYS_QUOTE.sub(b' %b "' % _KEY_END, data).replace(b'"', b" %b " % _EDGE)
-    return _SPACES.sub(b" ", b' " %b " ' % _folded(data).translate(_PLAIN_WITH_EDGES))
+def mark(words: list[Word], spans: list[Span], evidence: Evidence) -> None:
+    for start, end in spans:
+        for word in words:
+            if start <= word.start and word.end <= end and not word.is_data and word.evidence is not Evidence.NAME:
+                word.evidence = evidence
 
 
-def _folded(data: bytes) -> bytes:
-    if data.isascii() and b"\\" not in data and b"%" not in data and b"&" not in data:
-        return data
-    return _TO_FOLD.sub(_fold, data)
+def _words_between(text: str, start: int, end: int) -> list[Word]:
+    if text.isascii() and "\\" not in text and "%" not in text:
+        return [Word(*match.span(), match[0]) for match in pattern(_ASCII_WORD).finditer(text, start, end)]
+    words = []
+    for match in pattern(_ANY_WORD).finditer(text, start, end):
+        if match[1]:
+            words += _unspaced_words(text, *match.span())
+        elif match[2]:
+            words.append(Word(*match.span(), match[0]))
+    return words
 
 
-def _fold(stretch: re.Match[bytes]) -> bytes:
-    text = html.unescape(unquote(_ESCAPES.sub(_unescaped, stretch[0].decode(errors="replace"))))
-    if not text.isascii():
-        text = unicodedata.normalize("NFKD", _PUNCTUATION_RUN.sub(" ", text)).casefold()
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", text))
-        text = _STROKED.sub(lambda letter: _WITHOUT_STROKE[letter[0]], text)
-        text = _UNSPACED_RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
-    return text.encode(errors="replace")
+def _unspaced_words(text: str, start: int, end: int) -> list[Word]:
+    """The longest listed word at each place, and single characters between them."""
+    words = []
+    while start < end:
+        stops = range(min(end, start + _LONGEST_UNSPACED), start, -1)
+        stop = next((stop for stop in stops if text[start:stop] in UNSPACED_WORDS), None)
+        words.append(Word(start, stop or start + 1, text[start : stop or start + 1], Evidence.LISTED if stop else None))
+        start = words[-1].end
+    return words
 
 
-def _unescaped(run: re.Match[str]) -> str:
-    codes = [int(digits, 16) for digits in re.findall("[0-9a-fA-F]+", run[0])]
-    if "x" in run[0] and len(codes) > 1 and max(codes) < 256:
-        return bytes(codes).decode(errors="replace")
-    return "".join(map(chr, codes)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+def _evidence_for_number(text: str, words: list[Word], at: int) -> Evidence | None:
+    word = words[at]
+    before = words[at - 1].text.lower() if at and not words[at - 1].is_data else ""
+    earlier = words[at - 2].text.lower() if at > 1 else ""
+    after = words[at + 1].text if at + 1 < len(words) and words[at + 1].start <= word.end + 2 else ""
+    if is_code(word.text, earlier, before, after, text, word.start):
+        return Evidence.CODE
+    is_alone = text[word.start - 1 : word.start] not in (",", "$", "€", "£") or not word.start
+    is_alone = is_alone and not (after[:1].isdigit() and words[at + 1].start == word.end + 1)
+    return Evidence.MEASURE if is_alone and is_measure(word.text, earlier, before, after, text) else None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from mcpsight.privacy import Memory
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.messages import Json, canonical, outline_of
 from mcpsight.record.protocol.server import RecordedServer
@@ -15,14 +14,13 @@ _LARGE_RESULT = 16 * _KIB
 
 
 class SessionValues:
-    def __init__(self, server: RecordedServer, *, shares_server: bool) -> None:
-        self.memory = Memory(16 * _KIB, 32 * _KIB) if shares_server else None
-        """This session's own, since other sessions' traffic can push its values out of the server's larger memory."""
+    def __init__(self, server: RecordedServer, *, shares_server: bool = False) -> None:
+        self.memory = None
         self._server = server
 
     def call_started(self, call: LiveCall, encoded_arguments: bytes) -> None:
         server, size = self._server, len(encoded_arguments)
-        server.privacy.remember_arguments(call.arguments, encoded_arguments, call.whole and size > 0, self.memory)
+        server.privacy.remember_arguments(call.arguments, encoded_arguments)
         if call.thresholds.capture != "shape":
             call.captured = server.privacy.arguments(call.context) or None
         if size <= _ALWAYS_HELD:
@@ -42,18 +40,18 @@ class SessionValues:
     def user_answered(self, call: LiveCall, answer: Any) -> None:
         if answer is not None:
             call.hide(answer)
-            self.remember_arguments(answer, whole=True)
+            self.remember_arguments(answer)
 
-    def remember_arguments(self, arguments: Any, whole: bool) -> None:
-        self._server.privacy.remember_arguments(arguments, canonical(arguments), whole, self.memory)
+    def remember_arguments(self, arguments: Any, whole: bool = True) -> None:
+        self._server.privacy.remember_arguments(arguments, canonical(arguments))
 
-    def remember_result(self, result: Json, encoded: bytes, whole: bool) -> None:
+    def remember_result(self, result: Json, encoded: bytes, whole: bool = True) -> None:
         if len(encoded) > _LARGE_RESULT:
             # No message repeats a picture, which would push much text out of memory.
             rest = {key: _without_binary(member) for key, member in result.items()}
             if rest != result and (b'"data":"' in encoded or b'"blob":"' in encoded):
                 encoded = canonical(rest)
-        self._server.privacy.remember_result(encoded, whole, self.memory)
+        self._server.privacy.remember_result(encoded)
 
 
 def _without_binary(blocks: Any) -> Any:

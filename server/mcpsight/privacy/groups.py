@@ -1,0 +1,39 @@
+"""Chooses the words by which errors that differ only in their values get one id."""
+
+from mcpsight.privacy.spans import pattern
+from mcpsight.privacy.words import Evidence, Word
+
+_MOST_WORDS = 24
+_MOST_SENTENCES = 3
+_WRAPPERS = r"(?:MCP error \S+ |Error (?:executing|calling) tool \S+ |Error: )*"
+_SENTENCE_END = r"[.!?;] |[\n。]"
+# Whatever follows a sentence that gives a reason is advice or a log, which varies.
+_REASON = frozenset(
+    """already ambiguous closed denied duplicate empty exceeded exceeds exist exists expected expired forbidden found
+    invalid limit locked malformed missing must no only range refused required reset should timed timeout too
+    unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时""".split()  # noqa: SIM905
+)
+_OPENS_A_LIST = r"(?i)available\b[\w ]*:|did you mean|valid (?:options|values)|, (?:got|received) |\[type="
+
+
+def wording_of(text: str, words: list[Word]) -> tuple[str, ...]:
+    """The listed words, schema names and codes of the sentences up to the first that gives a reason."""
+    position = pattern(_WRAPPERS).match(text).end()  # type: ignore[union-attr]
+    ending = pattern(_OPENS_A_LIST).search(text, position + 1) if ":" in text or "," in text or "?" in text else None
+    wording: list[str] = []
+    sentences = 1
+    for word in words:
+        if word.start < position:
+            continue
+        if ending and word.start >= ending.start() and wording:
+            break
+        if wording and word.start > position + 1 - (text[position] == "\n") and pattern(_SENTENCE_END).search(text, position, word.start):
+            sentences += 1
+            if sentences > _MOST_SENTENCES or not _REASON.isdisjoint(wording):
+                break
+        position = word.end
+        if word.evidence and word.evidence is not Evidence.MEASURE:
+            wording.append(word.text.lower())
+    # "1 error" and "2 errors" are one wording, and so is a fault in one item of a list or in several.
+    plain = (pattern(r"\.\d+").sub("", word) if "." in word else word.removesuffix("s") for word in wording)
+    return tuple(dict.fromkeys(plain))[:_MOST_WORDS]
