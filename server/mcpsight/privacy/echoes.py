@@ -15,9 +15,8 @@ _LONG_IN_OTHER_CALLS = 6
 _IS_ABSENT = r"(?i)not exist|n't exist|no such|unknown|has no|not found|not defined|invalid"
 
 
-def echoes_of_own_call(text: str, words: list[Word], arguments: bytes) -> Iterator[Word]:
+def echoes_of_own_call(text: str, words: list[Word], spellings: list[bytes], arguments: bytes) -> Iterator[Word]:
     """`arguments` is their `spelled_json`."""
-    spellings = [spelled(word.text) for word in words]
     held = [at for at, spelling in enumerate(spellings) if spelling in arguments]
     for at in held:
         if words[at].evidence and _repeats_own_value(text, words[at], spellings[at], arguments):
@@ -48,30 +47,31 @@ def _repeats_own_value(text: str, word: Word, spelling: bytes, arguments: bytes)
     return is_whole_value or (stands_as_a_value and b" %b " % spelling in arguments and not is_key)
 
 
-def echoes_of_other_calls(text: str, words: list[Word], sources: Sequence[Recent]) -> Iterator[Word]:
+def echoes_of_other_calls(text: str, words: list[Word], spellings: list[bytes], sources: Sequence[Recent]) -> Iterator[Word]:
     """One listed word is no echo, whichever call held it."""
-    spellings = [spelled(word.text) for word in words]
-    for word, spelling in zip(words, spellings, strict=True):
-        if (sought := _telling_spelling(text, word, spelling)) and any(source.holds(sought) for source in sources):
-            yield word
-    # A pair with an id in it is not worth a search of everything, since the id is masked already.
-    is_prose = [not word.is_data and not word.text[-1].isdigit() for word in words]
-    starts = [
-        at
-        for at in range(len(words) - 1)
-        if is_prose[at] and is_prose[at + 1] and not _is_settled(words[at], words[at + 1])
+    telling = [
+        (word, sought)
+        for word, spelling in zip(words, spellings, strict=True)
+        if word.evidence and not (word.evidence is Evidence.LISTED and word.text.islower() and word.text.isalpha())
+        if (sought := _telling_spelling(text, word, spelling))
     ]
+    # A pair with an id in it is not worth a search of everything, since the id is masked already.
+    is_prose = [not (word.is_data or word.text[-1].isdigit() or word.evidence is Evidence.CONSTANT) for word in words]
+    starts = [
+        at for at in range(len(words) - 1) if is_prose[at] and is_prose[at + 1] and (words[at].evidence or words[at + 1].evidence)
+    ]
+    pairs = [b" %b %b " % (spellings[at], spellings[at + 1]) for at in starts]
+    everything = (*pairs, *[sought for _, sought in telling])
     for source in sources:
+        if not source.holds_any(everything):
+            continue
+        yield from (word for word, sought in telling if source.holds(sought))
         for phrase in _phrases(spellings, starts, source.holds, _LONG_IN_OTHER_CALLS):
             found = words[phrase]
             # A reply can hold the status "Not Found", and a page the server's own error.
             is_wording = all(word.evidence for word in found) and COMPLAINT.search(text, found[0].start, found[-1].end)
             if not (is_wording and len(found) < _LONG_IN_OTHER_CALLS):
-                yield from (word for word in found if word.evidence not in (Evidence.NAME, Evidence.CONSTANT))
-
-
-def _is_settled(first: Word, second: Word) -> bool:
-    return first.evidence in (None, Evidence.CONSTANT) and second.evidence in (None, Evidence.CONSTANT)
+                yield from (word for word in found if word.evidence is not Evidence.NAME and word.evidence is not Evidence.CONSTANT)
 
 
 def _telling_spelling(text: str, word: Word, spelling: bytes) -> bytes | None:

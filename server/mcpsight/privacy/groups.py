@@ -27,7 +27,7 @@ def wording_of(text: str, words: list[Word]) -> tuple[str, ...]:
             continue
         if ending and word.start >= ending.start() and wording:
             break
-        if wording and word.start > position + 1 - (text[position] == "\n") and pattern(_SENTENCE_END).search(text, position, word.start):
+        if wording and text[position : word.start] != " " and pattern(_SENTENCE_END).search(text, position, word.start):
             sentences += 1
             if sentences > _MOST_SENTENCES or not _REASON.isdisjoint(wording):
                 break

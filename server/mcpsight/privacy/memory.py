@@ -5,7 +5,7 @@ from collections import deque
 
 _LEAST_COST = 64
 """What a tiny entry counts for, since its bookkeeping takes memory too."""
-_MOST_SEARCHES_KEPT = 1024
+_MOST_SEARCHES_KEPT = 512
 _PLAIN = bytes(ord(chr(byte).lower()) if chr(byte).isalnum() else 32 for byte in range(128)) + bytes(range(128, 256))
 _PLAIN_JSON = _PLAIN[:1] + b":" + _PLAIN[2:34] + b'"' + _PLAIN[35:]
 _ESCAPED_SPACE = re.compile(rb"\\[nrt]")
@@ -35,7 +35,7 @@ class Recent:
         self._text = bytearray()
         self._forgotten = 0
         """How many bytes have left the front of `_text`."""
-        self._resume_at: dict[bytes, int] = {}
+        self._resume_at: dict[object, int] = {}
 
     def add(self, encoded: bytes) -> None:
         if len(encoded) > self._room // 2:
@@ -47,17 +47,30 @@ class Recent:
             if self._text:
                 self._forget(len(self._text))
 
-    def holds(self, spelling: bytes) -> bool:
+    def holds_any(self, spellings: tuple[bytes, ...]) -> bool:
+        """Mostly it holds no pair of a message's words, and one look at what is new tells that."""
         if self._unread:
             self._read()
         if not self._text:
             return False
+        start = max(0, self._resume_at.get(spellings, 0) - self._forgotten)
+        if any(self._text.find(spelling, start) >= 0 for spelling in spellings):
+            return True
+        self._note(spellings, len(self._text))
+        return False
+
+    def holds(self, spelling: bytes) -> bool:
+        if self._unread:
+            self._read()
         # A server repeats its few messages, so each search goes on from where the same one stopped.
         at = self._text.find(spelling, max(0, self._resume_at.get(spelling, 0) - self._forgotten))
+        self._note(spelling, at if at >= 0 else len(self._text) - len(spelling))
+        return at >= 0
+
+    def _note(self, sought: object, resume_at: int) -> None:
         if len(self._resume_at) >= _MOST_SEARCHES_KEPT:
             self._resume_at.clear()
-        self._resume_at[spelling] = self._forgotten + (at if at >= 0 else len(self._text) - len(spelling))
-        return at >= 0
+        self._resume_at[sought] = self._forgotten + resume_at
 
     def _read(self) -> None:
         self._text += spelled_json(b'"'.join(self._unread))

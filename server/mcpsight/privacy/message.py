@@ -7,11 +7,11 @@ from mcpsight.privacy.echoes import echoes_of_other_calls, echoes_of_own_call
 from mcpsight.privacy.groups import wording_of
 from mcpsight.privacy.memory import Recent, spelled
 from mcpsight.privacy.proper_names import proper_names_in
-from mcpsight.privacy.spans import Span, occurrences_in
+from mcpsight.privacy.spans import Span, occurrences_in, pattern
 from mcpsight.privacy.vocabulary import Definitions, is_common, templates_in
 from mcpsight.privacy.words import Evidence, Word, words_of
 
-_JOINERS = ("", "_", "-", ".", ",", ":", "/", "'", "\\", "\\n", "\\t")
+_JOINERS = r"(?:\\+[nt]?|[-_.,:/'])*"
 _SYMBOLS = "!#$%&*+@^~"
 
 
@@ -22,8 +22,9 @@ class JudgedText:
         """`names`, `values` and `arguments` are the call's own. `arguments` is their `spelled_json`."""
         self._text = text
         self._words = words = words_of(text, names)
+        self._spellings = [spelled(word.text) for word in words]
         self._literal = occurrences_in(text, _odd_values(text, values))
-        self._echoes = list(echoes_of_own_call(text, words, arguments))
+        self._echoes = list(echoes_of_own_call(text, words, self._spellings, arguments))
         for start, end in self._literal:
             self._echoes += [word for word in words if word.start < end and start < word.end]
         for word in (*proper_names_in(text, words), *self._echoes):
@@ -33,8 +34,7 @@ class JudgedText:
     def data(self, definitions: Definitions, constants: Iterable[str], recent: Sequence[Recent]) -> list[Span]:
         """What to hide, given all else that is known of the server."""
         text, words = self._text, self._words
-        unproven = [word for word in words if word.evidence is None]
-        if definitions.names:
+        if definitions.names and (unproven := [word for word in words if not word.evidence and not word.text.isdigit()]):
             self._consult(definitions, unproven)
         for word in self._echoes:
             word.evidence = None
@@ -43,7 +43,7 @@ class JudgedText:
                 is_quoted = word.is_data and "/" not in word.text and "@" not in word.text
                 if start <= word.start and word.end <= end and (is_quoted or not word.is_data):
                     word.evidence = Evidence.CONSTANT
-        for word in list(echoes_of_other_calls(text, words, recent)):
+        for word in list(echoes_of_other_calls(text, words, self._spellings, recent)):
             word.evidence = None
         return self._spans() + [span for span in self._literal if not spelled(text[slice(*span)])]
 
@@ -78,7 +78,7 @@ class JudgedText:
                 start -= 1
             while end < len(text) and text[end] in _SYMBOLS:
                 end += 1
-            if spans and text[spans[-1][1] : start] in _JOINERS:
+            if spans and pattern(_JOINERS).fullmatch(text, spans[-1][1], max(start, spans[-1][1])):
                 start = spans.pop()[0]
             spans.append((start, end))
         return spans

@@ -65,7 +65,7 @@ _DATA = [
     ),
 ]
 
-_QUOTES = "'\"`“„”\u201a\u2018«»「『《【"
+_ANY_QUOTE = "['\"`“„”\u201a\u2018«»「『《【]"
 _QUOTED = r"""(?sx)
     (?: (?<![A-Za-z0-9\])\\]) | (?<=\b[bruf]) | (?<=\\[nt]) )
     (?: (?P<escaped>\\+["']) (.*?) (?P=escaped)
@@ -98,12 +98,12 @@ _IN_DATABASE = (
 )
 _SCHEMA_OF_A_DATABASE = [
     (
-        ("column", "relation", "table", "constraint", "view", "sequence", "index", "for key", "object name"),
+        ("column", "relation", "table", "constraint", "view", "sequence", "unique index", "for key", "object name"),
         r"(?i:\b(?:column|relation|table|constraint|view|sequence|unique index|for key|(?:column|object) name)) "
         rf"\\?[\"'`]({_NAME})\\?[\"'`]|\b(?:column|table|Table with name) ({_NAME}) (?:does not exist|already exists)"
         rf"|denied for (?:table|relation|view|sequence|function) ({_NAME})|'({_NAME})' column",
     ),
-    (("key (", "failed"), rf"Key \(([\w, ]+)\)=|constraint failed: ({_NAME}(?:, {_NAME})*)|fields: \(`({_NAME})`"),
+    (("key (", "constraint failed"), rf"Key \(([\w, ]+)\)=|constraint failed: ({_NAME}(?:, {_NAME})*)|fields: \(`({_NAME})`"),
     (("function ",), rf"\bfunction ({_NAME})\([\w, ]*\) does not exist"),
 ]
 _SCHEMA_OF_A_LIBRARY = [
@@ -129,7 +129,7 @@ def quotations_in(text: str, start: int = 0, end: int | None = None) -> Iterator
     """What is quoted, other than a library's nested message or a name from the code, whose words are judged singly."""
     # A slice, since a pattern would look behind `start` and see the outer quote.
     piece = text[start:end]
-    if not any(map(piece.__contains__, _QUOTES)):
+    if not pattern(_ANY_QUOTE).search(piece):
         return
     for match in pattern(_QUOTED).finditer(piece):
         first, last = (start + at for at in match.span(match.lastindex or 0))

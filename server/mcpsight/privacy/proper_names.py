@@ -9,6 +9,7 @@ _ROLES = frozenset(
     organisation organization owner passenger patient person recipient seller sender student supplier tenant user
     username vendor пользователь benutzer usuario utilisateur""".split()  # noqa: SIM905
 )
+_VERBS = frozenset({"ask", "call", "check", "configure", "enable", "expected", "install", "see", "set", "start", "use"})
 # A name that one of these ends or follows is software's: `Pull Request`, `Stripe API`.
 _TECHNICAL = frozenset(
     """api argument body code column command connection constraint credentials database drive endpoint entity file found
@@ -59,7 +60,8 @@ def _name_in(text: str, words: list[Word], start: int, stop: int) -> list[Word]:
         or not _TECHNICAL.isdisjoint([after, *(word.text.lower() for word in run[1:])])
     ):
         return []
-    if _plain(first.text) in _ROLES or (first.text.lower() in GRAMMAR and _plain(first.text) not in ALSO_NAMES):
+    opener = _plain(first.text)
+    if opener in _ROLES or opener in _VERBS or (opener in UNINFLECTED and opener not in ALSO_NAMES and opener != "first"):
         run = run[1:]
         if len(run) == 1 and not has_stranger:
             return run if _plain(run[0].text) in ALSO_NAMES else []

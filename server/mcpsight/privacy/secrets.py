@@ -24,9 +24,10 @@ _NO_WORDING = (
     r"|permission|unauthorized|bad|token|error)(?![^\s.,;:]))"
 )
 
+_KEY_CUES = tuple("k- k_ gh xox xapp- gl _pat_ whsec_ shpat_ aiza ya29. sg. eyj hf_ npm_ xai- pypi- dop_ ntn_ _api_ akia asia -----".split())  # noqa: SIM905
 _SECRET_FORMS = [
     (
-        ("-", "_", "aiza", "ya29.", "sg.", "eyj", "akia", "asia"),
+        _KEY_CUES,
         r"(?<![A-Za-z0-9])(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|glsa_|xox[a-z]-|xapp-|whsec_|shpat_"
         r"|AIza|ya29\.|SG\.|eyJ)[\w.+/=-]{8,}+"
         r"|(?<![A-Za-z0-9])(?:hf_|npm_|gsk_|xai-|pypi-|dop_v1_|ntn_|lin_api_)[A-Za-z0-9]{24}[\w-]*+"
@@ -63,7 +64,7 @@ def _names_a_secret(label: object) -> bool:
 
 
 def secrets_in(text: str) -> list[Span]:
-    return cued_spans(_SECRET_FORMS, text)
+    return [] if text.isdigit() else cued_spans(_SECRET_FORMS, text)
 
 
 def members(container: dict[str, Any] | list[Any]) -> Iterator[tuple[Any, Any, bool]]:

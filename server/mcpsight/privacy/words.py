@@ -1,7 +1,7 @@
 """Splits a message into words, each with the evidence that the text alone gives for it."""
 
 from collections.abc import Container
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import msgspec
 
@@ -12,7 +12,7 @@ from mcpsight.privacy.spans import Span, cued_spans, pattern
 from mcpsight.privacy.vocabulary import is_common
 
 
-class Evidence(Enum):
+class Evidence(IntEnum):
     """What shows a word to be the server's own."""
 
     LISTED = auto()
@@ -51,6 +51,7 @@ _SET_PHRASES = [
         ("positive", "negative"),
         r"(?i)(?:be (?:an? )?|non-?)(?:positive|negative)|(?:positive|negative) (?:int|number|value|amount|index)",
     ),
+    ((" 수 ",), " 수 "),
     (("loss", "panic"), r"(?i)(?:data|packet|precision) loss|loss of (?:data|precision)|\bpanic:"),
     (("max ", "will "), r"Max (?:retries|length|size|depth|number|tokens|attempts|results|redirects)|Will retry"),
 ]
@@ -77,7 +78,7 @@ def words_of(text: str, names: Container[str]) -> list[Word]:
             word.evidence = Evidence.NAME
         elif word.is_data or word.evidence:
             continue
-        elif is_common(word.text) if not word.text.isdigit() else False:
+        elif not word.text.isdigit() and is_common(word.text):
             word.evidence = Evidence.LISTED
         elif not word.text.isalpha():
             word.evidence = _evidence_for_number(text, words, at)
