@@ -276,7 +276,10 @@ def test_the_raising_codes_templates_are_kept_and_its_values_are_not(text, const
             {"details": {"errors": [{"message": "Node 'Jo' not found"}, {"message": "No"}]}, "error": "Cannot apply"},
             "Cannot apply: Node '***' not found",
         ),
-        ({"error": {"code": 403, "message": "Quota exceeded"}, "input": {"message": "see you"}}, "Quota exceeded (code 403)"),
+        (
+            {"error": {"code": 403, "message": "Quota exceeded"}, "input": {"message": "see you"}},
+            "Quota exceeded (code 403)",
+        ),
         ([{"path": ["items", 0, "size"], "message": "Required"}], "Required (field 'size')"),
         ({"error": json.dumps({"message": "Bad gateway"})}, "Bad gateway"),
         ({"error": "Not saved", "record": {"description": "a private note"}}, "Not saved"),

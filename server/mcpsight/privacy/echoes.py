@@ -47,7 +47,9 @@ def _repeats_own_value(text: str, word: Word, spelling: bytes, arguments: bytes)
     return is_whole_value or (stands_as_a_value and b" %b " % spelling in arguments and not is_key)
 
 
-def echoes_of_other_calls(text: str, words: list[Word], spellings: list[bytes], sources: Sequence[Recent]) -> Iterator[Word]:
+def echoes_of_other_calls(
+    text: str, words: list[Word], spellings: list[bytes], sources: Sequence[Recent]
+) -> Iterator[Word]:
     """One listed word is no echo, whichever call held it."""
     telling = [
         (word, sought)
@@ -58,7 +60,9 @@ def echoes_of_other_calls(text: str, words: list[Word], spellings: list[bytes], 
     # A pair with an id in it is not worth a search of everything, since the id is masked already.
     is_prose = [not (word.is_data or word.text[-1].isdigit() or word.evidence is Evidence.CONSTANT) for word in words]
     starts = [
-        at for at in range(len(words) - 1) if is_prose[at] and is_prose[at + 1] and (words[at].evidence or words[at + 1].evidence)
+        at
+        for at in range(len(words) - 1)
+        if is_prose[at] and is_prose[at + 1] and (words[at].evidence or words[at + 1].evidence)
     ]
     pairs = [b" %b %b " % (spellings[at], spellings[at + 1]) for at in starts]
     everything = (*pairs, *[sought for _, sought in telling])
@@ -71,7 +75,11 @@ def echoes_of_other_calls(text: str, words: list[Word], spellings: list[bytes], 
             # A reply can hold the status "Not Found", and a page the server's own error.
             is_wording = all(word.evidence for word in found) and COMPLAINT.search(text, found[0].start, found[-1].end)
             if not (is_wording and len(found) < _LONG_IN_OTHER_CALLS):
-                yield from (word for word in found if word.evidence is not Evidence.NAME and word.evidence is not Evidence.CONSTANT)
+                yield from (
+                    word
+                    for word in found
+                    if word.evidence is not Evidence.NAME and word.evidence is not Evidence.CONSTANT
+                )
 
 
 def _telling_spelling(text: str, word: Word, spelling: bytes) -> bytes | None:

@@ -10,7 +10,10 @@ _LONGEST = 256 * 1024
 _DEEPEST = 8
 _MOST_SENTENCES = 3
 _JSON_START = r'\{\s*"|\[\s*\{\s*"'
-_REASON_KEY = r"(?i)\w*(?:err|error|reason|cause|exception|failure|problem|issue|violation)s?(?:_?(?:message|msg|text|details?|description)s?)?|details?|stderr"
+_REASON_KEY = (
+    r"(?i)\w*(?:err|error|reason|cause|exception|failure|problem|issue|violation)s?"
+    r"(?:_?(?:message|msg|text|details?|description)s?)?|details?|stderr"
+)
 # Records have these keys too, so they count only at the top or under a key of the kind above.
 _MESSAGE_KEY = r"(?i)(?:status_?)?(?:message|msg|text)s?|description|title|summary|info|data|body|response|results?"
 _ECHO_KEY = r"(?i)input|request|arguments|args|params|payload|ctx|value|stack|trace(?:back)?|warnings?"
@@ -59,9 +62,16 @@ def _explanations(value: Any, kind: str, depth: int) -> Iterator[tuple[str, str]
 def _of_member(key: str, member: Any, kind: str, depth: int) -> Iterator[tuple[str, str]]:
     if pattern(_CODE_KEY).fullmatch(key):
         if kind == "error" and type(member) in (str, int) and str(member).lower() not in ("error", "failed", ""):
-            yield ("expected" if key == "expected" else "status" if "status" in key.lower() else "code"), str(member)[:64]
+            yield (
+                ("expected" if key == "expected" else "status" if "status" in key.lower() else "code"),
+                str(member)[:64],
+            )
     elif pattern(_FIELD_KEY).fullmatch(key):
-        name = next((step for step in reversed(member) if isinstance(step, str)), None) if isinstance(member, list) else member
+        name = (
+            next((step for step in reversed(member) if isinstance(step, str)), None)
+            if isinstance(member, list)
+            else member
+        )
         if kind == "error" and isinstance(name, str) and name.isidentifier():
             yield "field", f"'{name}'"
     elif pattern(_REASON_KEY).fullmatch(key):

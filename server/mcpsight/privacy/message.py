@@ -1,4 +1,4 @@
-"""Keeps the sentence and drops the data: a word of a message is stored only if something shows it to be the server's."""
+"""A word of a message is stored only if something shows it to be the server's own."""
 
 from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
@@ -34,7 +34,9 @@ class JudgedText:
     def data(self, definitions: Definitions, constants: Iterable[str], recent: Sequence[Recent]) -> list[Span]:
         """What to hide, given all else that is known of the server."""
         text, words = self._text, self._words
-        if definitions.names and (unproven := [word for word in words if not word.evidence and not word.text.isdigit()]):
+        if definitions.names and (
+            unproven := [word for word in words if not word.evidence and not word.text.isdigit()]
+        ):
             self._consult(definitions, unproven)
         for word in self._echoes:
             word.evidence = None

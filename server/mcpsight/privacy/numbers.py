@@ -12,21 +12,23 @@ _BEFORE_A_STATUS = _words(
     " with 1.1 状态码 错误码"
 )
 _AFTER_A_STATUS = _words(
-    "Bad Unauthorized Payment Forbidden Not Method Request Conflict Gone Precondition Payload Unprocessable Too Internal"
-    " Service Gateway Client Server Moved Found Unsupported Error error status response"
+    "Bad Unauthorized Payment Forbidden Not Method Request Conflict Gone Precondition Payload Unprocessable Too"
+    " Internal Service Gateway Client Server Moved Found Unsupported Error error status response"
 )
 _USUAL_STATUSES = _words("400 401 403 404 405 409 422 429 500 502 503 504")
 _BEFORE_A_CODE = _words("errno winerror signal sqlstate error err exitcode returncode error_code errcode 错误码")
 _KINDS_OF_CODE = _words("exit error with status return response mcp rpc")
 _VENDOR_CODE = r"(?:ORA|PLS|TNS|TS|PGRST|AADSTS|SQL)-?\d{3,6}"
 _DATABASE_CODE = r"\([123]\d{3}, [\"']|(?<=\d{4} )\([A-Z\d]{5}\):"
-_BEFORE_A_POSITION = _words("line col column char character position pos offset base version http index port timeout varying varchar")
+_BEFORE_A_POSITION = _words(
+    "line col column char character position pos offset base version http index port timeout varying varchar"
+)
 _BEFORE_A_BOUND = _words("least most than between and to max maximum min minimum exceed be of is")
 _STATES_A_RULE = r"(?i)\b(?:must|should|expected|max|min)"
 _UNITS = _words(
-    "ms s sec secs second seconds milliseconds minutes 秒 毫秒 tokens character characters chars bytes bits kb mb gb kib"
-    " mib pixels px validation required positional argument arguments element elements item items columns requests"
-    " attempts retries redirects"
+    "ms s sec secs second seconds milliseconds minutes 秒 毫秒 tokens character characters chars bytes bits kb mb"
+    " gb kib mib pixels px validation required positional argument arguments element elements item items columns"
+    " requests attempts retries redirects"
 )
 
 
@@ -40,7 +42,9 @@ def is_code(number: str, earlier: str, before: str, after: str, text: str, start
         return True
     if number in _USUAL_STATUSES and text.endswith((": ", "("), 0, start):
         return True
-    if before in _BEFORE_A_CODE or (before in ("code", "status") and (earlier in _KINDS_OF_CODE or "(" in text[start - 6 : start])):
+    if before in _BEFORE_A_CODE or (
+        before in ("code", "status") and (earlier in _KINDS_OF_CODE or text.endswith("(code ", 0, start))
+    ):
         return pattern(r"\d{1,5}|[A-Z\d]{5}").fullmatch(number) is not None
     if pattern(_DATABASE_CODE).match(text, max(0, start - 1)):
         return True
@@ -60,6 +64,8 @@ def is_measure(number: str, earlier: str, before: str, after: str, text: str) ->
     if after.lower() in _UNITS or before in _BEFORE_A_POSITION:
         return True
     is_bound = before in _BEFORE_A_BOUND and (
-        before not in ("and", "to", "of", "is") or earlier in ("equal", "up", "maximum", "minimum", "length", "size") or earlier.isdigit()
+        before not in ("and", "to", "of", "is")
+        or earlier in ("equal", "up", "maximum", "minimum", "length", "size")
+        or earlier.isdigit()
     )
     return is_bound and pattern(_STATES_A_RULE).search(text) is not None

@@ -42,7 +42,8 @@ _DATA = [
     (("input_value=",), r"(?m)input_value=(.+?)(?:, input_type=|$)"),
     (
         ("[sql", "[parameters"),
-        r"(?s)\[(?:SQL|(?:SQL )?parameters): (.*?)(?:\](?=\s*(?:\[(?:SQL )?param|\(Background|\Z)|\\n)|(?<=[)}])\](?= \w)|\Z)",
+        r"(?s)\[(?:SQL|(?:SQL )?parameters): (.*?)"
+        r"(?:\](?=\s*(?:\[(?:SQL )?param|\(Background|\Z)|\\n)|(?<=[)}])\](?= \w)|\Z)",
     ),
     ((")=(", "row contains", "line ", "query: "), r"\)=\((.*)\)|row contains \((.*)|LINE \d+: (.*)|Failed query: (.*)"),
     (("\n",), r"(?im)^ *(?:params|parameters|args|values|bindings|original line): (.*)"),
@@ -53,7 +54,8 @@ _DATA = [
     ),
     (
         ("command ",),
-        r"(?s:Command '(.*?)' (?:returned|timed out|died)|Command '([\[(].*))|Command failed(?: with exit code \d+)?: (.*)",
+        r"(?s:Command '(.*?)' (?:returned|timed out|died)|Command '([\[(].*))"
+        r"|Command failed(?: with exit code \d+)?: (.*)",
     ),
     # A parser's excerpt of its input: numbered lines, or the line above a caret.
     ((" | ", "^"), r"(?m)^[ >]*\d+ \| (.*)|^ *+(.+)\n *\^+~* *$"),
@@ -76,12 +78,15 @@ _QUOTED = r"""(?sx)
     | \u201a ([^\u2018\u2019]*+) .? | \u2018 (.*?) (?:\u2019(?![a-z])|\Z) | [«»] ([^«»]*+) .?
     | [「『《【] ([^」』》】]*+) .?
     """
-_BEFORE_A_SENTENCE = r"(?i:message|msg|reason|desc|description|details?|errors?)\\*[\"']?(?:=|: ?| = | )\[?\s*\\*[\"']\Z"
+_BEFORE_A_SENTENCE = (
+    r"(?i:message|msg|reason|desc|description|details?|errors?)\\*[\"']?(?:=|: ?| = | )\[?\s*\\*[\"']\Z"
+)
 _BEFORE_A_COMPLAINT = r"(?:\A|(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, b?)?|: ?\[?)\\*[\"']\Z"
 _CODE_NOUN = r"(?:param(?:eter)?|arg(?:ument)?|field|propert(?:y|ie)|attribute|option|method|header|scope|tool)s?"
 _BEFORE_CODE = (
     rf"(?i)(?:\b{_CODE_NOUN}|KeyError|\A|(?:code|type|status)\\*[\"']?|tool \S+:)[:=]? ?\\*.\Z"
-    r"|\b(?:expected|one of|must be|should be|(?:valid|allowed|supported) \w+(?: are)?):? ?[\[(]?(?:\S+(?:,| or|, or| \|) ?)*.\Z"
+    r"|\b(?:expected|one of|must be|should be|(?:valid|allowed|supported) \w+(?: are)?):? ?"
+    r"[\[(]?(?:\S+(?:,| or|, or| \|) ?)*.\Z"
 )
 _AFTER_CODE = rf".(?: {_CODE_NOUN}\b| is required|\s?: ?[\"'\[{{\d]| must be)"
 _TYPE_OR_SIGN = (
@@ -92,9 +97,9 @@ _LOOKBEHIND = 160
 
 _NAME = r"[A-Za-z_$][\w$.]{0,127}(?<!\.)"
 _IN_DATABASE = (
-    r"(?i)does(?: not|n't) exist|constraint|unknown column|not found in|ambiguous|permission denied|already exists|GROUP BY"
+    r"(?i)does(?: not|n't) exist|constraint|unknown column|not found in|ambiguous|permission denied|already exists"
     r"|invalid (?:column|object) name|is of type|cannot be null|default value|duplicate (?:entry|key)|in table|at row"
-    r"|schema cache|of relation"
+    r"|GROUP BY|schema cache|of relation"
 )
 _SCHEMA_OF_A_DATABASE = [
     (
@@ -103,7 +108,10 @@ _SCHEMA_OF_A_DATABASE = [
         rf"\\?[\"'`]({_NAME})\\?[\"'`]|\b(?:column|table|Table with name) ({_NAME}) (?:does not exist|already exists)"
         rf"|denied for (?:table|relation|view|sequence|function) ({_NAME})|'({_NAME})' column",
     ),
-    (("key (", "constraint failed"), rf"Key \(([\w, ]+)\)=|constraint failed: ({_NAME}(?:, {_NAME})*)|fields: \(`({_NAME})`"),
+    (
+        ("key (", "constraint failed"),
+        rf"Key \(([\w, ]+)\)=|constraint failed: ({_NAME}(?:, {_NAME})*)|fields: \(`({_NAME})`",
+    ),
     (("function ",), rf"\bfunction ({_NAME})\([\w, ]*\) does not exist"),
 ]
 _SCHEMA_OF_A_LIBRARY = [
@@ -111,13 +119,16 @@ _SCHEMA_OF_A_LIBRARY = [
     (("has no column",), rf"table ({_NAME}) has no column"),
     (
         ("attribute '", "module ", "argument", "(reading", "import name", "property '", "' object", "not defined"),
-        r"(?:has no attribute|module named|find module|keyword argument|arguments?:|\(reading|import name|required property)"
-        rf" '([A-Za-z_$][\w$.-]{{0,63}})'|'({_NAME})' (?:object|is not defined)",
+        r"(?:has no attribute|module named|find module|keyword argument|arguments?:|\(reading|import name"
+        rf"|required property) '([A-Za-z_$][\w$.-]{{0,63}})'|'({_NAME})' (?:object|is not defined)",
     ),
     (("is a required",), rf"'({_NAME})' is a required"),
     (("is not ", "() "), rf"(?<![\w.])({_NAME})(?: is not (?:a function|defined|iterable)|\(\) (?:got|missing|takes))"),
     (("validation error",), rf"(?m)validation errors? for ({_NAME})|^({_NAME})\n +(?:Field|Missing) required"),
-    (("missing",), r"(?i:missing (?:required )?(?:param(?:eter)?|argument|field|property)s?):? ['\"`]?([a-z]+[_A-Z]\w+)"),
+    (
+        ("missing",),
+        r"(?i:missing (?:required )?(?:param(?:eter)?|argument|field|property)s?):? ['\"`]?([a-z]+[_A-Z]\w+)",
+    ),
 ]
 
 
@@ -144,7 +155,10 @@ def quotations_in(text: str, start: int = 0, end: int | None = None) -> Iterator
 
 def _is_a_message(quoted: str, before: str) -> bool:
     is_complaint = COMPLAINT.search(quoted) or quoted[:3].isdigit() or quoted.startswith("No ")
-    return bool(pattern(_BEFORE_A_SENTENCE).search(before[-24:]) or (is_complaint and pattern(_BEFORE_A_COMPLAINT).search(before)))
+    return bool(
+        pattern(_BEFORE_A_SENTENCE).search(before[-24:])
+        or (is_complaint and pattern(_BEFORE_A_COMPLAINT).search(before))
+    )
 
 
 def _is_code(quoted: str, before: str, after: str) -> bool:

@@ -72,7 +72,10 @@ class Context:
             secrets = {value for value, is_secret in found if is_secret}
             text = "\n".join([value[: MAX_LINE_BYTES + LOOKAHEAD] for value, _ in found])[: 2 * MAX_LINE_BYTES]
             secrets.update([text[start:end] for start, end in secrets_in(text)])
-            self._read = [value for value, _ in found], {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+            self._read = (
+                [value for value, _ in found],
+                {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET},
+            )
         return self._read
 
     def spelled_arguments(self) -> bytes:

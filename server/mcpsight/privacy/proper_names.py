@@ -49,7 +49,9 @@ def _name_in(text: str, words: list[Word], start: int, stop: int) -> list[Word]:
     """Of a run of capitalised words."""
     first, after = words[start], words[stop].text.lower() if stop < len(words) else ""
     gap = text[words[start - 1].end : first.start] if start else ""
-    opens_sentence = gap not in (" ", ", ", " (") and not (gap == ". " and len(words[start - 1].text) < 4 and words[start - 1].text.istitle())
+    opens_sentence = gap not in (" ", ", ", " (") and not (
+        gap == ". " and len(words[start - 1].text) < 4 and words[start - 1].text.istitle()
+    )
     if stop == start + 1:
         return [first] if _is_a_name_alone(first.text, opens_sentence, after, is_last=bool(start) and not after) else []
     run = words[start:stop]
@@ -61,7 +63,11 @@ def _name_in(text: str, words: list[Word], start: int, stop: int) -> list[Word]:
     ):
         return []
     opener = _plain(first.text)
-    if opener in _ROLES or opener in _VERBS or (opener in UNINFLECTED and opener not in ALSO_NAMES and opener != "first"):
+    if (
+        opener in _ROLES
+        or opener in _VERBS
+        or (opener in UNINFLECTED and opener not in ALSO_NAMES and opener != "first")
+    ):
         run = run[1:]
         if len(run) == 1 and not has_stranger:
             return run if _plain(run[0].text) in ALSO_NAMES else []

@@ -24,7 +24,10 @@ _NO_WORDING = (
     r"|permission|unauthorized|bad|token|error)(?![^\s.,;:]))"
 )
 
-_KEY_CUES = tuple("k- k_ gh xox xapp- gl _pat_ whsec_ shpat_ aiza ya29. sg. eyj hf_ npm_ xai- pypi- dop_ ntn_ _api_ akia asia -----".split())  # noqa: SIM905
+_KEY_CUES = (
+    *("k-", "k_", "gh", "gl", "xox", "xapp-", "whsec_", "shpat_", "_pat_", "aiza", "ya29.", "sg.", "eyj", "hf_"),
+    *("npm_", "xai-", "pypi-", "dop_", "ntn_", "_api_", "akia", "asia", "-----"),
+)
 _SECRET_FORMS = [
     (
         _KEY_CUES,

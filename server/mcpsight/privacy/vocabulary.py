@@ -26,7 +26,8 @@ _NAME_IN_CODE = (
 )
 # A description's examples are data, and its subject may be what an error then says about a person.
 _EXAMPLE = (
-    r"(?i:\b(?:e\.g|eg\b|i\.e|such as|like\b|for instance|examples?\b|one of\b|includ))[^\n]*?(?:\. (?=[A-Z])(?<!g\. )|\n|\Z)"
+    r"(?i:\b(?:e\.g|eg\b|i\.e|such as|like\b|for instance|examples?\b|one of\b|includ))"
+    r"[^\n]*?(?:\. (?=[A-Z])(?<!g\. )|\n|\Z)"
     r"""|\([^()]*\)|(?<!\w)'[^'\n]*'|"[^"\n]*"|`[^`\n]*`|\S*[@/]\S*|\w+'s\b|\b(?:Dr|Mrs?|Ms)\.? \w+"""
     r"|(?<=[a-z,:] )[A-Z][a-z]+(?: [A-Z][a-z]+)+|\w+(?:, \w+)+,? (?:or|and) \w+"
 )
