@@ -1,6 +1,6 @@
 import pytest
 
-from conversation import Talk
+from conversation import Talk, tool
 from mcpsight.record.detectors.loop import Loops
 from mcpsight.record.protocol.session import Origin, Session
 from programs import invoke, recorded
@@ -87,12 +87,13 @@ def test_paging_is_no_loop(talk):
     assert loops(talk) == []
 
 
-def test_repeats_spread_over_more_than_the_window_are_no_loop(talk):
+@pytest.mark.parametrize(("pause", "found"), [(2, [("warning", "search")]), (120, [("warning", "search")]), (400, [])])
+def test_a_slow_model_is_as_stuck_as_a_fast_one(talk, pause, found):
     for _ in range(6):
-        talk.call("heartbeat").returns()
-        talk.wait(31)
+        talk.call("search", q="tea").returns("three shops")
+        talk.wait(pause)
 
-    assert loops(talk) == []
+    assert loops(talk) == found
 
 
 def test_a_tool_can_have_its_own_count():
@@ -119,7 +120,7 @@ def test_one_error_with_varying_arguments_is_named_and_then_warned_of(talk):
     for attempt in range(12):
         talk.call("add_customer", email=f"try{attempt}").fails("Invalid parameter(s): email")
 
-    assert rules(talk) == [("info", "same_error", 3), ("warning", "same_error", 6)]
+    assert rules(talk) == [("info", "same_error", 3), ("warning", "same_error", 4)]
     assert set(talk.events.findings().values("cause")) == {"bad_request"}
     assert "email" not in talk.events.findings()[0]["summary"]
 
@@ -129,7 +130,7 @@ def test_one_failure_with_other_calls_between_is_not_called_harmless(talk):
         talk.call("save").returns('{"error": "No document is loaded"}')
         talk.call("look", at=attempt).returns()
 
-    assert rules(talk) == [("info", "same_error", 3)]
+    assert rules(talk) == [("warning", "same_error", 3)]
 
 
 @pytest.mark.parametrize("is_cancelled", [False, True])
@@ -140,7 +141,7 @@ def test_slow_retries_are_a_loop_too(is_cancelled):
         talk.wait(100)
         call.cancel() if is_cancelled else call.fails("Request timed out")
 
-    assert rules(talk) == [("info", "same_error", 3), ("warning", "same_error", 6)]
+    assert rules(talk) == [("warning", "same_call", 3)]
     assert set(talk.events.findings().values("cause")) == {"timeout"}
 
 
@@ -166,7 +167,7 @@ def test_a_run_of_empty_results_is_named_and_then_warned_of(talk):
     for number in range(19):
         talk.call("search_files", pattern=number).returns("No matches found")
 
-    assert rules(talk) == [("info", "empty_results", 3), ("warning", "empty_results", 9)]
+    assert rules(talk) == [("info", "empty_results", 3), ("warning", "empty_results", 6)]
 
 
 def test_probing_and_going_through_empty_things_may_go_on_for_longer(talk):
@@ -214,8 +215,8 @@ def test_a_batch_that_is_sent_one_call_after_another_is_one_attempt(talk, turns,
 
 
 STUCK = {
-    "between other calls": (4, "save", lambda n: {}, "No document is loaded", 1, ["info"]),
-    "slowly": (11, "render", lambda n: {}, "Request timed out", 100, ["info", "warning"]),
+    "between other calls": (4, "save", lambda n: {}, "No document is loaded", 1, ["warning"]),
+    "slowly": (11, "render", lambda n: {}, "Request timed out", 100, ["warning"]),
     "over seven sets": (9, "add", lambda n: {"email": n % 7}, "Invalid parameter(s): email", 1, ["info", "warning"]),
     "finding nothing": (19, "search_files", lambda n: {"pattern": n}, "No matches found", 1, ["info", "warning"]),
 }
@@ -266,7 +267,6 @@ def test_the_calls_of_an_imported_turn_are_one_attempt(talk):
         ("job_status", "step two", 0, 3),
         ("get_video", '{"status": "generating"}', 0, 3),
         ("get_checks", '[{"status": "completed", "log": "%s"}, {"status": "queued"}]' % ("x" * 400), 0, 3),
-        ("get_export", '{"success": false, "message": "The export is not ready yet"}', 0, 3),
         ("read_process_output", "(No output)", 0, 3),
         ("wait_for_change", "no change", 25, 0),
         ("get_updates", "No new messages", 100, 0),
@@ -341,3 +341,61 @@ def test_stateless_clients_that_share_a_token_are_told_apart_by_their_ids(talk, 
         talk.call("whoami", request_id=request_id).returns("the shop")
 
     assert len(talk.events.alarms()) == warnings
+
+
+def test_a_call_that_keeps_failing_is_no_poll(talk):
+    for _ in range(16):
+        talk.call("get_export", job=7).fails("The export is not ready yet")
+        talk.wait(3)
+
+    assert rules(talk) == [("info", "same_call", 3), ("warning", "same_call", 12)]
+
+
+def test_a_model_that_cannot_get_a_call_right_is_stuck_whatever_the_errors(talk):
+    for number, text in enumerate(["Sheet not found", "Invalid range", "The cell is locked", "Too many rows"]):
+        talk.wait(5)
+        talk.call("write", n=number).fails(text)
+
+    assert rules(talk) == [("warning", "keeps_failing", 4)]
+
+
+def test_one_search_again_and_again_warns_though_other_work_comes_between(talk):
+    for number in range(6):
+        talk.call("search", q="tea").returns("three shops")
+        talk.call("open", page=number).returns()
+
+    assert rules(talk) == [("info", "same_call", 3), ("warning", "same_call", 6)]
+
+
+def test_looking_for_many_files_at_once_is_no_loop(talk):
+    for number in range(40):
+        talk.call("read_file", path=f"/src/{number}.py").fails(f"No such file: /src/{number}.py")
+
+    assert talk.events.alarms() == []
+
+
+def test_sub_agents_that_make_the_same_call_are_no_loop(talk):
+    slow = talk.call("build")
+    for _ in range(5):
+        talk.wait(2)
+        call = talk.call("get_docs")
+        talk.wait(0.1)
+        call.returns("the manual")
+    slow.returns()
+
+    assert talk.events.alarms() == []
+
+
+def test_sub_agents_that_their_client_names_are_no_loop(talk):
+    for thread in "abcde":
+        talk.ask("tools/call", {"name": "docs", "_meta": {"x-codex-turn-metadata": {"thread_id": thread}}}).returns()
+
+    assert loops(talk) == []
+
+
+def test_an_apps_panel_may_poll_a_tool_that_no_model_sees(talk):
+    talk.lists(tool("refresh") | {"_meta": {"ui": {"visibility": ["app"]}}})
+    for _ in range(9):
+        talk.call("refresh").returns("four cards")
+
+    assert loops(talk) == []

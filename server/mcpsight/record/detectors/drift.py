@@ -1,16 +1,16 @@
 """`drift`: the tools that a server offers have changed, within a session or since an earlier one."""
 
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
 
-from mcpsight.events import Moment, ToolChange
+from mcpsight.events import MAX_LINE_BYTES, Moment, ToolChange
 from mcpsight.hashing import digest
 from mcpsight.privacy import short_name
 from mcpsight.record.detectors.base import Detector, listed, named
+from mcpsight.record.detectors.long_texts import shortened_pair, size_of, within
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import MAX_TOOLS, Catalog, fingerprint
 from mcpsight.record.protocol.messages import canonical
@@ -18,9 +18,8 @@ from mcpsight.record.protocol.schema import in_fixed_order
 from mcpsight.record.protocol.server import RecordedServer
 from mcpsight.record.protocol.session import Origin
 
-_TEXT_SHOWN = 2000
+_ROOM_FOR_CHANGES = MAX_LINE_BYTES * 3 // 4
 _TEXT_KEPT = 64_000
-_PASSAGE = re.compile(r"[^.,\n。]+[.,\n。]?|[.,\n。]")
 _MAX_CHANGES = 20
 _MAX_VERSIONS = 4
 # Other fields come and go with the protocol revision that a client asks for.
@@ -74,7 +73,7 @@ class Drift(Detector):
         self._history = history
         self._last_tool: str | None = None
 
-    def call_started(self, call: LiveCall) -> None:
+    def call_started(self, call: LiveCall, beside: LiveCall | None) -> None:
         self._last_tool = call.public_name
 
     def tools_listed(self, before: Catalog | None, now: Catalog, announced: bool, at: Moment) -> None:
@@ -86,7 +85,7 @@ class Drift(Detector):
                 f"Since an earlier session, the server has redefined {listed(list(redefined))}. "
                 "That is expected after an upgrade; otherwise read the old and new text in this finding."
             )
-            changes = [change for some in redefined.values() for change in some][:_MAX_CHANGES]
+            changes = _fitted([change for some in redefined.values() for change in some])
             self.report("drift", "info", summary, None, at, changed=list(redefined), changes=changes)
 
     def _within_session(self, before: Catalog, now: Catalog, announced: bool, at: Moment) -> None:
@@ -117,7 +116,7 @@ class Drift(Detector):
             f"The tool list changed during the session{when}: {what}. {advice}",
             None,
             at,
-            changes=changes[:_MAX_CHANGES],
+            changes=_fitted(changes),
             added=_short(added),
             removed=_short(removed),
             changed=_short(changed),
@@ -138,32 +137,22 @@ def _differs_only_in_order(old: Definition, new: Definition) -> bool:
 
 
 def _changes(name: str, old: dict[str, Any], new: dict[str, Any]) -> list[ToolChange]:
-    texts = {key: (_text(old.get(key)), _text(new.get(key))) for key in {**old, **new} if old.get(key) != new.get(key)}
+    fields = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return [
-        ToolChange(short_name(name) or "", short_name(field) or "", *_shown(before, after))
-        for field, (before, after) in texts.items()
+        ToolChange(short_name(name) or "", short_name(key) or "", _text(old.get(key)), _text(new.get(key)))
+        for key in fields
     ]
 
 
 def _text(value: Any) -> str:
     text = value if isinstance(value, str | None) else canonical(value).decode()
-    return short_name(text, _TEXT_KEPT) or ""
+    return short_name(text and within(text, _TEXT_KEPT), _TEXT_KEPT) or ""
 
 
-def _shown(old: str, new: str) -> tuple[str, str]:
-    """Both texts or, if they are long, the passages in which they differ."""
-    if max(len(old), len(new)) <= _TEXT_SHOWN:
-        return old, new
-    same = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-    start = max(0, (min(len(old), len(new)) if same is None else same) - 200)
-    lead_in = "…" if start else ""
-    return lead_in + _apart_from(old[start:], new[start:]), lead_in + _apart_from(new[start:], old[start:])
-
-
-def _apart_from(text: str, other: str) -> str:
-    if len(text) > _TEXT_SHOWN:
-        shared = set(_PASSAGE.findall(other))
-        own = "".join("…" if passage in shared else passage for passage in _PASSAGE.findall(text))
-        # Where passages were only moved or repeated, nothing would be left.
-        text = re.sub("…+", "…", own) if own.strip("…") else text
-    return text if len(text) <= _TEXT_SHOWN else text[:_TEXT_SHOWN] + "…"
+def _fitted(changes: list[ToolChange]) -> list[ToolChange]:
+    """Shortened only as far as the event needs. A small change leaves its room to the larger ones."""
+    changes, room = changes[:_MAX_CHANGES], _ROOM_FOR_CHANGES
+    for number, change in enumerate(sorted(changes, key=lambda change: len(change.old) + len(change.new))):
+        change.old, change.new = shortened_pair(change.old, change.new, room // (len(changes) - number))
+        room -= size_of(change.old) + size_of(change.new)
+    return changes

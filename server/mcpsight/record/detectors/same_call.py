@@ -9,13 +9,19 @@ from mcpsight.record.detectors.attempts import Attempt
 from mcpsight.record.detectors.base import listed, named, seconds
 from mcpsight.record.detectors.polls import is_a_step, is_polling
 from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.protocol.failures.tool_kinds import kind_of
 
 _MAX_REMEMBERED = 2000
 _FAILED = "failed"
+# In loop windows:
+_LONGEST_PAUSE = 5
 _LONGEST_POLL = 15
-"""In loop windows."""
+# In loop counts:
 _MOST_STEPS = 10
-"""In loop counts."""
+_MOST_FAILED_POLLS = 4
+_MOST_AMONG_AGENTS = 3
+_MOST_SEARCHES = 2
+_AMONG_AGENTS = "several agents seem to share the session. That needs nothing unless it goes on."
 _NEW_IN_EACH_REPLY = re.compile(r'(?i)"(?:(?:request|trace|correlation)_?id|took)": ?(?:"[^"]*"|\d+)')
 
 
@@ -47,12 +53,18 @@ class _Repeats:
         self.is_polling = False
 
     def has_lapsed(self, now: float) -> bool:
-        return now - self.attempts[-1].ended > self.window
+        """A slow model may take minutes over each attempt. A fast one that pauses after a warning has stopped."""
+        has_stopped = self.episode and self.episode.warned and self.is_quick
+        return now - self.attempts[-1].ended > (1 if has_stopped else _LONGEST_PAUSE) * self.window
+
+    @property
+    def is_quick(self) -> bool:
+        return self.attempts[-1].started - self.attempts[0].started <= self.window
 
 
 class SameCalls:
     def __init__(self) -> None:
-        self._recent: OrderedDict[tuple[str | None, str], _Repeats] = OrderedDict()
+        self._recent: OrderedDict[tuple[str | None, str, int], _Repeats] = OrderedDict()
         self.last_news = 0
         """The number of the last attempt that was new to the window, or got a new answer."""
 
@@ -60,12 +72,12 @@ class SameCalls:
         if call.args_hash is None:
             self.last_news = attempt.number
             return None
-        key = call.tool_name, call.args_hash
+        key = call.tool_name, call.args_hash, call.conversation
         repeats = self._recent.get(key)
         if repeats and repeats.attempts[-1].was_sent_with(call):
             return None
         self._recent.pop(key, None)
-        if not repeats or repeats.has_lapsed(attempt.started) or repeats.attempts[-1].is_anothers_than(attempt):
+        if not repeats or repeats.has_lapsed(attempt.started) or repeats.attempts[-1].is_other_client(attempt):
             repeats = _Repeats(call)
         answer = _answer_of(call)
         if answer != repeats.answer:
@@ -80,29 +92,34 @@ class SameCalls:
         return found
 
     def has_warned_of(self, call: LiveCall) -> bool:
-        repeats = self._recent.get((call.tool_name, call.args_hash or ""))
+        repeats = self._recent.get((call.tool_name, call.args_hash or "", call.conversation))
         return bool(repeats and repeats.episode and repeats.episode.warned)
 
     def _judge(self, call: LiveCall, repeats: _Repeats) -> Repetition | None:
         if repeats.episode and repeats.episode.warned:
             return None
         first, previous, last = repeats.attempts[0], repeats.attempts[-2], repeats.attempts[-1]
-        is_quick = last.started - first.started <= repeats.window
         is_unchanged = repeats.same_answers >= len(repeats.attempts)
         is_all_it_does = is_unchanged and self.last_news <= previous.number
         failing = repeats.answer == _FAILED
         repeats.is_polling = is_polling(call, last.started - previous.ended)
-        if repeats.episode and not is_all_it_does:
+        rounds = repeats.same_answers // len(repeats.attempts)
+        is_vain_search = rounds >= _MOST_SEARCHES and not failing and kind_of(call.tool_name).searches
+        if repeats.episode and not (is_all_it_does or is_vain_search):
             return None
         between = self._since(previous.number)
-        if repeats.is_polling or (not failing and any(other.is_polling for other in between)):
+        if failing:
+            stuck = is_all_it_does and (rounds >= _MOST_FAILED_POLLS or not repeats.is_polling)
+        elif repeats.is_polling or (any(other.is_polling for other in between)):
             stuck = is_all_it_does and last.ended - repeats.same_since >= _LONGEST_POLL * repeats.window
-        elif not failing and is_a_step(call):
-            stuck = is_all_it_does and repeats.same_answers >= _MOST_STEPS * len(repeats.attempts)
+        elif is_a_step(call):
+            stuck = is_all_it_does and rounds >= _MOST_STEPS
+        elif last.is_among_agents:  # Each sub-agent may need the same answer once.
+            stuck = is_all_it_does and rounds >= _MOST_AMONG_AGENTS
         else:
-            stuck = is_all_it_does and is_quick
+            stuck = is_all_it_does or is_vain_search
         # Failures with other work between them are left to the `same_error` rule.
-        if not stuck and (not is_quick or (failing and is_unchanged and not repeats.is_polling)):
+        if not stuck and (not repeats.is_quick or (failing and is_unchanged and not repeats.is_polling)):
             return None
         joined = repeats.episode or next((other.episode for other in between if other.episode), None)
         repeats.episode = joined or _Episode()
@@ -114,7 +131,8 @@ class SameCalls:
         took = seconds(last.ended - min(repeats.same_since, first.started))
         what = f"{named(call.public_name)} was called {times} times in {took} with the same arguments"
         if not stuck:
-            return Repetition("info", f"{what}, but {_why_harmless(is_unchanged, is_all_it_does, others)}", times, [])
+            why = _AMONG_AGENTS if last.is_among_agents else _why_harmless(is_unchanged, is_all_it_does, others)
+            return Repetition("info", f"{what}, but {why}", times, [])
         if others:
             what += f", in a cycle with {listed(others)}"
         cycle = [name or "" for name in [call.public_name, *others[:20]]] if others else []
@@ -151,7 +169,7 @@ def _why_harmless(is_unchanged: bool, is_all_it_does: bool, others: list[str | N
 def _why_stuck(call: LiveCall, repeats: _Repeats) -> str:
     if call.outcome == "transport_error":
         return "failed every time (transport_error). Check that the server is up, and accepts the client."
-    if repeats.answer == _FAILED and not repeats.is_polling:
+    if repeats.answer == _FAILED:
         how = call.verdict.error_type if call.verdict and call.verdict.error_type else call.outcome
         return f"failed every time ({how}). Make its error say what to change, or that a retry will not help."
     if repeats.is_polling:

@@ -1,4 +1,6 @@
-"""The `same_error` and `empty_results` rules of `loop`: a tool that gets the agent nowhere, whatever it is sent."""
+"""The rules of `loop` about a tool that gets the agent nowhere, whatever it is sent."""
+
+from collections import Counter
 
 from mcpsight.events import Cause, Severity
 from mcpsight.record.detectors.attempts import Attempt
@@ -6,13 +8,18 @@ from mcpsight.record.detectors.base import named, seconds
 from mcpsight.record.detectors.polls import is_told_to_wait
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.failures.results import says_nothing_found
-from mcpsight.record.protocol.failures.tool_kinds import kind_of
+from mcpsight.record.protocol.failures.tool_kinds import kind_of, kind_of_call
 
 _EMPTY = "empty"
 _MOST_TOOLS = 200
-_MOST_ERRORS_OF_A_TOOL = 8
+_MOST_REMEMBERED = 1000
 _LONGEST_PAUSE = 15
 """In loop windows."""
+
+# What an attempt adds to its streak's score, if the agent got nothing new since the last attempt, and if it did.
+_FAILURE = 6, 5
+_TRIAL = 4, 2
+"""Searching, probing for one name after another, and rerunning code between edits are ordinary work, for a while."""
 
 _ADVICE: dict[Cause | None, str] = {
     "not_found": "Make its error say what does exist, or how to look it up.",
@@ -27,82 +34,94 @@ _GENERAL_ADVICE = "Make its error say what to change, or that a retry will not h
 
 
 class Streak:
-    """A tool's attempts that ended alike, since it last gave a result. Other tools' calls do not end it."""
+    """A tool's failed attempts, or its empty ones, since it last gave a result. Other tools' calls do not end it."""
 
     def __init__(self, first: Attempt, is_empty: bool) -> None:
-        self.rule = "empty_results" if is_empty else "same_error"
+        self.is_empty = is_empty
         self.since = first.started
         self.last = first
-        self.times = 1
-        self.times_running = 1
-        """Without any other call that got something new in between."""
         self.args_hash: str | None = None
-        self.text_hash = 0
-        self.texts_differ = False
         self.reported: Severity | None = None
+        self.rule = ""
+        self.times = 0
+        self._endings: Counter[str] = Counter()
+        self._sent: set[str | None] = set()
+        self._score = 0
 
-    def severity(self, call: LiveCall) -> Severity | None:
+    def add(self, call: LiveCall, attempt: Attempt, ending: str, had_progress: bool) -> Severity | None:
+        """Returns what the streak now deserves."""
         count = call.thresholds.loop_count
-        is_empty = self.rule == "empty_results"
-        # To go through many things, each of which turns out to be empty, is ordinary work.
-        if is_empty and not (kind_of(call.tool_name).searches or says_nothing_found(_text_of(call))):
-            return "info" if self.times >= count else None
-        # So are searching, probing for one name after another, and rerunning tests between edits, for a while.
-        is_about_a_name = call.verdict is not None and call.verdict.cause in ("not_found", "conflict")
-        is_probing = is_empty or (self.texts_differ and (is_about_a_name or kind_of(call.tool_name).runs_code))
-        running, in_all = (3 * count, 5 * count) if is_probing else (2 * count, 3 * count - 1)
-        if self.times_running >= running or self.times >= in_all:
+        self._score += self._score_of(call, attempt, ending, had_progress)
+        if len(self._sent) >= _MOST_REMEMBERED:
+            self._endings.clear()
+            self._sent.clear()
+        self._endings[ending] += 1
+        self._sent.add(call.args_hash)
+        is_alike = self._endings[ending] >= count
+        self.rule = "empty_results" if self.is_empty else "same_error" if is_alike else "keeps_failing"
+        self.times = self._endings[ending] if is_alike else self._endings.total()
+        if self._score >= _FAILURE[0] * (count + 1) and self.times >= count:
             return "warning"
-        return "info" if self.times >= count else None
+        return "info" if is_alike else None
+
+    def _score_of(self, call: LiveCall, attempt: Attempt, ending: str, had_progress: bool) -> int:
+        kind, verdict = kind_of_call(call.tool_name, call.arguments), call.verdict
+        if self.is_empty:  # To go through many things, each of which turns out to be empty, is ordinary work.
+            return _TRIAL[had_progress] if kind.searches or (verdict and says_nothing_found(verdict.text)) else 0
+        if kind.runs_code:
+            return _TRIAL[had_progress]
+        if call.args_hash in self._sent:  # The agent sends again what has already failed.
+            return 2 * _FAILURE[had_progress]
+        is_probing = verdict and verdict.repeats_argument and verdict.cause in ("not_found", "conflict")
+        # A program that goes through a list without a pause is not trying to mend a call.
+        if not attempt.follows_a_pause and self._endings and (is_probing or ending not in self._endings):
+            return 0
+        return (_TRIAL if is_probing else _FAILURE)[had_progress]
 
     def summary(self, call: LiveCall, cause: Cause | None) -> str:
-        tool, took = named(call.public_name), seconds(self.last.ended - self.since)
-        if self.rule == "empty_results":
-            advice = "Make an empty answer say what was searched, and what to try instead."
-            return f"{tool} found nothing {self.times} times running, in {took}. {advice}"
-        how = "was cancelled" if call.outcome == "cancelled" else "failed in the same way"
-        why = f" ({cause})" if cause not in (None, "unknown") else ""
-        return f"{tool} {how}{why} {self.times} times running, in {took}. {_ADVICE.get(cause, _GENERAL_ADVICE)}"
+        tool, how_often = (
+            named(call.public_name),
+            f"{self.times} times in a row, in {seconds(self.last.ended - self.since)}",
+        )
+        if self.is_empty:
+            return f"{tool} found nothing {how_often}. Make an empty answer say what to try instead."
+        how = (
+            "failed in different ways"
+            if self.rule == "keeps_failing"
+            else "was cancelled"
+            if call.outcome == "cancelled"
+            else "failed in the same way"
+        )
+        why = f" ({cause.replace('_', ' ')})" if cause and cause != "unknown" and self.rule == "same_error" else ""
+        return f"{tool} {how}{why} {how_often}. {_ADVICE.get(cause, _GENERAL_ADVICE)}"
 
 
 class Streaks:
     def __init__(self) -> None:
-        self._by_tool: dict[str | None, dict[str, Streak]] = {}
+        self._by_tool: dict[str | None, Streak] = {}
         self._last_progress = 0
 
-    def note(self, call: LiveCall, attempt: Attempt, is_news: bool) -> Streak | None:
-        """The streak that this call makes longer, if any."""
-        ending = _fruitless_ending(call)
+    def note(self, call: LiveCall, attempt: Attempt, is_news: bool) -> tuple[Streak, Severity | None] | None:
+        """The streak that this call belongs to, if any, and what the streak now deserves."""
+        streak, ending = self._by_tool.pop(call.tool_name, None), _fruitless_ending(call)
         if ending is None:
-            self._by_tool.pop(call.tool_name, None)
             self._last_progress = attempt.number if is_news else self._last_progress
             return None
-        streaks = self._by_tool[call.tool_name] = self._by_tool.pop(call.tool_name, {})
+        is_new = streak is None or streak.is_empty != (ending == _EMPTY) or _is_over(streak, call, attempt)
+        streak = self._by_tool[call.tool_name] = (
+            Streak(attempt, ending == _EMPTY) if is_new or streak is None else streak
+        )
         if len(self._by_tool) > _MOST_TOOLS:
             del self._by_tool[next(iter(self._by_tool))]
-        if ending == _EMPTY:  # The tool works, so its errors are over.
-            streaks = self._by_tool[call.tool_name] = {_EMPTY: streaks[_EMPTY]} if _EMPTY in streaks else {}
-        text_hash = hash(_text_of(call) or ending)
-        # Masking may hide other words of the same message, and so give it another group.
-        ending = next((known for known, other in streaks.items() if other.text_hash == text_hash), ending)
-        streak = streaks.get(ending)
-        if streak and (streak.last.was_sent_with(call) or _is_of_one_burst(streak, call, attempt)):
+        if not is_new and (streak.last.was_sent_with(call) or _is_of_one_burst(streak, call, attempt)):
             return None
-        if streak is None or _is_over(streak, call, attempt):
-            streak = streaks[ending] = Streak(attempt, ending == _EMPTY)
-            if len(streaks) > _MOST_ERRORS_OF_A_TOOL:
-                del streaks[next(iter(streaks))]
         # To ask the same again until something is there is to poll, which `same_call` judges.
-        elif ending != _EMPTY or call.args_hash != streak.args_hash:
-            streak.times += 1
-            streak.texts_differ |= text_hash != streak.text_hash
-            streak.times_running = streak.times_running + 1 if self._last_progress < streak.last.number else 1
-        streak.last, streak.args_hash, streak.text_hash = attempt, call.args_hash, text_hash
-        return streak
-
-
-def _text_of(call: LiveCall) -> str:
-    return call.verdict.text if call.verdict else ""
+        is_polling = not is_new and streak.is_empty and call.args_hash == streak.args_hash
+        had_progress = self._last_progress > streak.last.number
+        streak.last, streak.args_hash = attempt, call.args_hash
+        return streak, None if is_polling or streak.reported == "warning" else streak.add(
+            call, attempt, ending, had_progress
+        )
 
 
 def _is_of_one_burst(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
@@ -112,15 +131,13 @@ def _is_of_one_burst(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
 
 def _is_over(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
     pause = attempt.started - streak.last.ended
-    return pause > _LONGEST_PAUSE * call.thresholds.loop_window or streak.last.is_anothers_than(attempt)
+    return pause > _LONGEST_PAUSE * call.thresholds.loop_window or streak.last.is_other_client(attempt)
 
 
 def _fruitless_ending(call: LiveCall) -> str | None:
-    """What the call has in common with others of its streak. None if it gave a result."""
+    """The call's error group, or that it was empty. None if it gave a result."""
     if call.outcome != "ok":
-        if is_told_to_wait(call):
-            return None
-        return (call.verdict and call.verdict.error_group) or str(call.outcome)
+        return None if is_told_to_wait(call) else (call.verdict and call.verdict.error_group) or str(call.outcome)
     if not (call.verdict and call.verdict.empty):
         return None
     # A tool that writes may well answer with nothing.

@@ -10,7 +10,7 @@ from mcpsight.record.protocol.chains import Chains, parse_traceparent
 from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.failures.dispatch import tool_called
 from mcpsight.record.protocol.failures.judge import Judge
-from mcpsight.record.protocol.identity import Identity, client_call_id
+from mcpsight.record.protocol.identity import Identity, client_call_id, conversation_key
 from mcpsight.record.protocol.messages import canonical, json_type
 from mcpsight.record.protocol.observer import Observer, Origin
 from mcpsight.record.protocol.pairing import Request
@@ -75,8 +75,10 @@ class CallLog:
             after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
             is_from_app=bool(catalog and name in catalog.app_only),
             parent_span_id=parent,
+            conversation=hash(canonical(conversation_key(request.params))) if meta else 0,
             client_call_id=client_call_id(meta) if meta else None,
         )
+        beside = next(reversed(self.open)) if self.open else None
         self.open[call] = None
         self._last = call
         if called != name:
@@ -84,7 +86,7 @@ class CallLog:
         self.values.call_started(call, encoded)
         call.start_event = self._event(call, "request", at)
         server.record(call.start_event)
-        self._observer.call_started(call)
+        self._observer.call_started(call, beside)
         return call
 
     def end(self, call: LiveCall, ending: Ending, at: Moment, finished: Moment | None = None) -> None:

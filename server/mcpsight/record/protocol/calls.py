@@ -90,6 +90,8 @@ class LiveCall(msgspec.Struct, eq=False):
     """The previous step's public name, and its outcome when this call started (None if it was still open)."""
     is_from_app: bool = False
     """An MCP App's panel sent it, and no model reads the answer."""
+    conversation: int = 0
+    """A hash of the chat or sub-agent that the client says it belongs to."""
     parent_span_id: str | None = None
     client_call_id: str | None = None
     captured: Any = None

@@ -47,8 +47,8 @@ class Observer:
     def client_may_be_new(self) -> None:
         pass
 
-    def call_started(self, call: LiveCall) -> None:
-        pass
+    def call_started(self, call: LiveCall, beside: LiveCall | None) -> None:
+        """`beside` is the latest other call that is still open."""
 
     def call_ended(self, call: LiveCall, at: Moment) -> None:
         pass
