@@ -298,8 +298,8 @@ def test_other_words_statuses_rules_and_tools_make_other_groups(talk):
     for text in ("Sheet 'a' not found", "Workbook 'a' not found", "HTTP 502", "HTTP 503", '{"error": "disk on fire"}'):
         failure(talk, text)
     failure(talk, '{"error": "out of paper"}')
-    failure(talk, "no", q=1)
-    failure(talk, "no", order="old")
+    failure(talk, "q must be a string", q=1)
+    failure(talk, "order must be one of the allowed values", order="old")
     talk.call("other").fails("HTTP 502")
 
     assert len(set(talk.events.ends().values("error_group"))) == 9

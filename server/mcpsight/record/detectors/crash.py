@@ -37,13 +37,13 @@ def exception_in(stderr: str) -> tuple[str, str] | tuple[None, None]:
     return found
 
 
-def last_words(stderr: str) -> tuple[str, bool]:
-    """The last lines that complain, and True. Failing that, the last line, which may be anything."""
+def last_words(stderr: str) -> str:
+    """The last lines that complain, or else the last line."""
     from mcpsight.privacy.vocabulary import COMPLAINT
 
     lines = [line.strip()[:2000] for line in stderr.split("\n") if line.strip()][-_LAST_LINES:]
     complaints = [line for line in lines if COMPLAINT.search(line)]
-    return (" ".join(complaints[-2:]), True) if complaints else ("".join(lines[-1:]), False)
+    return " ".join(complaints[-2:] or lines[-1:])
 
 
 class Crashes(Detector):
@@ -55,8 +55,7 @@ class Crashes(Detector):
         stderr = "" if killer in ("SIGKILL", "SIGTERM") else how.stderr
         exception, line = exception_in(stderr)
         exception = short_name(masked_name(exception), 64)
-        line, is_message = (line, True) if line else last_words(stderr)
-        message = self.server.privacy.message(line, context_of(lost), trusted=is_message)
+        message = self.server.privacy.message(line or last_words(stderr), context_of(lost))
         self.report(
             "crash",
             "critical",

@@ -70,7 +70,6 @@ class CallLog:
             args_hash=server.privacy.digest(encoded) if encoded and request.whole else None,
             args_shape=self._shape(arguments),
             whole=request.whole,
-            memory=self.values.memory,
             is_listed=server.labels.is_listed(called),
             after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
             is_from_app=bool(catalog and name in catalog.app_only),
@@ -108,7 +107,7 @@ class CallLog:
         if verdict.outcome == "ok":
             encoded = canonical(result)
             call.answer = hash(encoded) if ending.whole else None
-            self.values.remember_result(result, encoded, ending.whole or ending.result is None)
+            self.values.remember_result(result, encoded)
         elif failed and call.tool_name:
             is_unknown = verdict.error_type == "unknown_tool"
             call.ids.tool_label = self._server.labels.after_failure(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import msgspec
 
 from mcpsight.events import OTHER_TOOL, AboutCall, CallEvent, FindingEvent, Moment, Outcome, RpcEvent
-from mcpsight.privacy import Context, Memory
+from mcpsight.privacy import Context
 from mcpsight.record.protocol.failures.verdict import Verdict
 from mcpsight.settings import Capture, ToolSettings
 
@@ -82,8 +82,6 @@ class LiveCall(msgspec.Struct, eq=False):
     args_shape: dict[str, str] | None
     whole: bool
     """False where `arguments` are only an outline of what was sent."""
-    memory: Memory | None
-    """Its session's recent arguments and results, where several sessions share the server."""
     is_listed: bool
     """Whether any tool list of the server's has named its tool."""
     after: tuple[str | None, Outcome | None] | None
@@ -134,9 +132,7 @@ class LiveCall(msgspec.Struct, eq=False):
         if self._context is None:
             names = {self.tool_name or "", *(self.args_shape or ())}
             capture = self.thresholds.capture
-            self._context = Context(
-                self.arguments, self.never_kept, capture=capture, names=names, whole=self.whole, session=self.memory
-            )
+            self._context = Context(self.arguments, self.never_kept, capture=capture, names=names, whole=self.whole)
         return self._context
 
     def join_trace(self, trace_id: str) -> None:
@@ -176,5 +172,4 @@ def context_of(calls: Sequence[LiveCall]) -> Context:
         capture=min((call.thresholds.capture for call in calls), key=get_args(Capture).index),
         names={call.tool_name or "" for call in calls},
         whole=all(call.whole for call in calls),
-        session=calls[0].memory,
     )

@@ -51,7 +51,7 @@ class RequestLog:
         if request.method in BEFORE_ANY_TOOL:
             self.awaited[request] = None
         elif request.method in _CARRY_VALUES:
-            self._values.remember_arguments(request.params.get("arguments") or _asked(request), request.whole)
+            self._values.remember_arguments(request.params.get("arguments") or _asked(request))
 
     def time_passed(self, at: Moment) -> None:
         for request in self.awaited:
@@ -68,7 +68,7 @@ class RequestLog:
         if request.method == "server/discover" and ending.outcome == "abandoned" and not was_awaited:
             return
         if request.method in _CARRY_VALUES and ending.result and ending.outcome == "ok":
-            self._values.remember_result(ending.result, canonical(ending.result), ending.whole)
+            self._values.remember_result(ending.result, canonical(ending.result))
         asked = _asked(request)
         verdict = self._judge.of_request(request.method, asked, ending, self._context(request))
         silence = _silence(request, finished or at)
@@ -108,7 +108,7 @@ class RequestLog:
             masked_name(name, is_suspect=True) or "" for name in (asked.get("name"), *object_at(asked, "arguments"))
         }
         values = asked.get("arguments", asked)
-        return Context(values, names=names, whole=request.whole, session=self._values.memory, capture="shape")
+        return Context(values, names=names, whole=request.whole, capture="shape")
 
 
 def _silence(request: Request, at: Moment) -> float:

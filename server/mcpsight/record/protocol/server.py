@@ -16,7 +16,7 @@ class RecordedServer:
         self.name = name
         self.settings = settings
         self.privacy = privacy
-        self.callers = Callers(settings.for_server(name).tags, privacy._key)
+        self.callers = Callers(settings.for_server(name).tags, privacy.key)
         self.catalog: Catalog | None = None
         """The list that any session saw last."""
         self.version: str | None = None

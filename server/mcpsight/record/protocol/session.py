@@ -58,7 +58,7 @@ class Session:
         self._lists = ToolLists()
         self._requests = OpenRequests()
         self._waiting = Waiting(self._requests)
-        self._values = SessionValues(server, shares_server=origin.transport != "stdio")
+        self._values = SessionValues(server)
         judge = Judge(server, self._lists, sees_the_wire=origin.tap != "import")
         self._call_log = CallLog(server, origin, self._identity, self._lists, self._values, judge, observer)
         self._request_log = RequestLog(server, origin, self._values, judge, observer)
@@ -176,7 +176,6 @@ class Session:
 
     def missed_messages(self) -> None:
         self._missed_some = True
-        self._server.privacy.missed_some_values()
         self._request_log.awaited.clear()
         for call in self.open_calls:
             self._call_log.lose_sight_of(call)

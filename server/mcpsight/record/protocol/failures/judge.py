@@ -3,6 +3,7 @@
 import re
 
 from mcpsight.events import ERROR_OUTCOMES
+from mcpsight.hashing import digest
 from mcpsight.privacy import Context, masked_name
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
@@ -10,7 +11,6 @@ from mcpsight.record.protocol.errors import METHOD_NOT_FOUND, URL_ELICITATION_RE
 from mcpsight.record.protocol.failures.blame import ToolHistory, blame_for, repeated_values
 from mcpsight.record.protocol.failures.causes import UNKNOWN, Reason, logged_exception, reason_for
 from mcpsight.record.protocol.failures.error_types import explained_by_list
-from mcpsight.record.protocol.failures.groups import group_id, rules_in, wording_of
 from mcpsight.record.protocol.failures.invalid_results import flaw_in_introduction, flaw_in_result
 from mcpsight.record.protocol.failures.results import is_empty, tokens_in
 from mcpsight.record.protocol.failures.retries import Retries
@@ -69,12 +69,11 @@ class Judge:
             return _invalid(method, flaw)
         if ending.outcome not in ERROR_OUTCOMES or ending.code == URL_ELICITATION_REQUIRED:
             return Verdict("refused" if ending.code else ending.outcome)
-        values, message = values_in(params), self._server.privacy.message(ending.text, context)
-        cause, blame, status = reason = _reason(ending, ending.text, values)
+        masked = self._server.privacy.error(ending.text, context)
+        cause, blame, _ = reason = _reason(ending, ending.text, values_in(params))
         if method in BEFORE_ANY_TOOL:
             blame = "caller" if _is_the_clients_own(method, ending, reason) else "server"
-        group = group_id(method, cause, status, wording_of(message or "", values))
-        return Verdict(ending.outcome, ending.outcome, message, cause, blame, group)
+        return Verdict(ending.outcome, ending.outcome, masked.message, cause, blame, masked.group(method))
 
     def _of_result(self, call: LiveCall, ending: Ending, tool: Json | None) -> Verdict:
         result, size = ending.result, ending.size or 0
@@ -125,21 +124,13 @@ class Judge:
             reason = Reason("bad_request", "caller")
         is_settled = ending.outcome == "transport_error" or ending.blame is not None
         verdict = None if is_settled else explained_by_list(call, ending, reason, self._lists.current, self._server)
-        privacy = self._server.privacy
-        if verdict is None:
-            verdict = Verdict(
-                ending.outcome,
-                exception or ending.outcome,
-                privacy.message(text, call.context),
-                reason.cause,
-                reason.blame,
-            )
-        else:
-            is_settled, verdict.error_message = True, privacy.message(ending.text, call.context)
-        verdict.text = text[:_TEXT_KEPT]
-        wording = rules_in(verdict.invalid_fields or {}) or wording_of(verdict.error_message or "", values)
-        status = None if verdict.invalid_fields else reason.status
-        group = verdict.error_group = group_id(call.tool_name, verdict.error_type, verdict.cause, status, wording)
+        is_settled |= verdict is not None
+        verdict = verdict or Verdict(ending.outcome, exception or ending.outcome, None, reason.cause, reason.blame)
+        masked = self._server.privacy.error(text, call.context, raised.constants if raised else ())
+        # Where the reply does not say what was raised, only the exception's class tells two errors apart.
+        withheld = raised.name if raised and (text is not ending.text or not raised.message) else None
+        verdict.error_message, verdict.text = masked.message, text[:_TEXT_KEPT]
+        group = verdict.error_group = masked.group(call.tool_name, withheld)
         repeated = repeated_values(text, values)
         verdict.repeats_argument = bool(repeated)
         if not is_settled:
@@ -151,7 +142,7 @@ class Judge:
 
 def _invalid(name: str | None, flaw: str) -> Verdict:
     """`flaw` is in our own words, with names from the tool's schema."""
-    group = group_id(name, flaw)
+    group = digest(ascii([name, re.sub(r"\d+|, got \w+$", "", flaw)]), 6)
     return Verdict("invalid_result", "invalid_result", flaw, "bug", "server", group, text=flaw)
 
 

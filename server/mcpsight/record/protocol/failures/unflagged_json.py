@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+import msgspec
+
+from mcpsight.privacy.json_errors import flattened
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind
 from mcpsight.record.protocol.failures.unflagged_text import reading_of
 from mcpsight.record.protocol.failures.values import values_in
@@ -15,7 +18,6 @@ _STATUSES = ("status", "statuscode", "httpstatus", "result", "object", "state")
 _CODES = ("code", "errorcode", "type", "errortype")
 _ERRORS = ("error", "errors", "errormessage", "errormessages", "errmsg")
 _SENTENCES = (*_ERRORS, "message", "msg", "reason", "detail", "summary", "statustext")
-_REASONS = ("details", "cause", "data", "body")
 _PAYLOADS = ("data", "result", "response")
 _GOOD_STATES = {"ok", "success", "partial", "partial_success", "completed", "running", "pending", "200"}
 _NO_ERROR = re.compile(r"(?i)|none|null|ok|success|no error|false|n/a|[-+.\de]+")
@@ -73,7 +75,9 @@ def _error_of(answer: Json, arguments: object, kind: ToolKind, depth: int = 0) -
         return _error_of(payload, arguments, kind, depth + 1) if is_refusal else None
     if fields.keys() & _OF_A_RECORD or (states & {"failed", "failure"} and fields.keys() & _OF_A_JOB):
         return None
-    sentence, status = _sentence_in(fields), _http_status(fields)
+    status = _http_status(fields)
+    is_explained = any(fields.get(key) for key in (*_SENTENCES, "details", "body"))
+    sentence = _sentence_in(answer) if is_explained else ""
     has_error = any(_is_error(fields.get(key)) for key in _ERRORS)
     if fields.keys() & {"valid", "isvalid"}:  # A check's verdict lists `errors`. With one `error`, the check failed.
         has_error = _is_error(fields.get("error"))
@@ -85,9 +89,9 @@ def _error_of(answer: Json, arguments: object, kind: ToolKind, depth: int = 0) -
         if _has_a_result(fields, arguments, is_certain=bool(status and sentence) or (has_error and "error" in states)):
             return None
         # With no sentence, a bad status among other facts describes something else, such as a page or a delivery.
-        if not (sentence or is_declared) and fields.keys() - {*_STATUSES, *_REASONS, *_ERRORS}:
+        if not (sentence or is_declared) and fields.keys() - {*_STATUSES, "details", "data", "body", *_ERRORS}:
             return None
-        return ": ".join(filter(None, [status and f"status {status}", sentence])) or "The result says that it failed."
+        return sentence or (f"status {status}" if status else "The result says that it failed.")
     said = next((text for key in (*_SENTENCES, "result") if isinstance(text := fields.get(key), str) and text), "")
     is_all_it_says = said and not _has_facts(fields, said, arguments)
     return said if is_all_it_says and reading_of(said, kind) == "error" else None
@@ -140,27 +144,6 @@ def _holds_data(value: Any) -> bool:
     return any(_holds_data(member) if isinstance(member, dict | list) else member for member in members)
 
 
-def _sentence_in(fields: Json, depth: int = 0) -> str:
-    """The error's code and sentences, followed by the first reason that is nested in it."""
-    parts = [fields[key] for key in _CODES if isinstance(fields.get(key), str)][:1]
-    if depth and type(code := fields.get("code", fields.get("status"))) is int:
-        parts.append(f"code {code}")
-    said = [text for key in _SENTENCES if (text := _text_in(fields.get(key), depth))]
-    reasons = (
-        _text_in(value, depth)
-        for key in _REASONS
-        if (value := fields.get(key)) and (key != "data" or not isinstance(value, str | list))
-    )
-    reason = next(filter(None, reasons), "")
-    return (
-        ": ".join(dict.fromkeys(filter(None, [*parts, *said, reason])))
-        if said or reason or (parts and not depth)
-        else ""
-    )
-
-
-def _text_in(value: Any, depth: int) -> str:
-    value = value[0] if isinstance(value, list) and value else value
-    if isinstance(value, dict) and depth < _DEEPEST:
-        return _sentence_in(_fields_of(value), depth + 1)
-    return value if isinstance(value, str) else ""
+def _sentence_in(answer: Json) -> str:
+    text = msgspec.json.encode(answer).decode()
+    return "" if (sentence := flattened(text)) is text else sentence
