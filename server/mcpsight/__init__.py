@@ -4,8 +4,9 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mcpsight.record.instrumentation import instrument
+    from mcpsight.record.json_formatter import JsonFormatter
 
-__all__ = ["instrument"]
+__all__ = ["JsonFormatter", "instrument"]
 
 
 def __getattr__(name: str) -> object:
@@ -13,4 +14,8 @@ def __getattr__(name: str) -> object:
         from mcpsight.record.instrumentation import instrument
 
         return instrument
+    if name == "JsonFormatter":
+        from mcpsight.record.json_formatter import JsonFormatter
+
+        return JsonFormatter
     raise AttributeError(f"module 'mcpsight' has no attribute {name!r}")

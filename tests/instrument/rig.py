@@ -7,16 +7,29 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
+import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from programs import SERVERS, free_port, is_listening, until
+from programs import ROOT, SERVERS, free_port, is_listening, until
 
 SCRIPT = SERVERS / "deployed.py"
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tester", "version": "1"}}
 GOOD = {"Authorization": "Bearer good"}
 _ids = count(1)
+FOLDERS = [Path(sys.prefix), *sorted(ROOT.glob(".venv-*")), *map(Path, os.environ.get("SDK_ENVIRONMENTS", "").split())]
+
+
+def environments_with(*sdks):
+    return [
+        pytest.param(folder / "bin" / "python", sdk, id=f"{folder.name}-{package.name.removesuffix('.dist-info')}")
+        for folder in FOLDERS
+        for sdk in sdks
+        for package in folder.glob(f"lib/*/site-packages/{sdk}-*.dist-info")
+        if sdk == "fastmcp" or folder == FOLDERS[0] or not any(package.parent.glob("fastmcp-*"))
+    ]
 
 
 class Client:
@@ -26,8 +39,11 @@ class Client:
         self.ask("tools/list", {})
         return self
 
+    def request(self, method, params):
+        return {"jsonrpc": "2.0", "id": next(_ids), "method": method, "params": params}
+
     def ask(self, method, params):
-        return self.send({"jsonrpc": "2.0", "id": next(_ids), "method": method, "params": params})
+        return self.send(self.request(method, params))
 
     def call(self, tool, **arguments):
         return self.ask("tools/call", {"name": tool, "arguments": arguments})["result"]["content"][0]["text"]
@@ -80,23 +96,28 @@ def _running(command, words, **streams):
 
 
 @contextmanager
-def over_stdio(words="", python=sys.executable, **streams):
+def over_stdio(words="", python=sys.executable, script=SCRIPT, **streams):
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    with _running([python, SCRIPT], words, **streams) as process:
+    with _running([python, script], words, **streams) as process:
         yield process, StdioClient(process).greet()
 
 
 @contextmanager
 def over_http(words="", command=(sys.executable, SCRIPT, "{}"), **streams):
     port = free_port()
-    with _running([str(word).format(port) for word in command], words, stdin=subprocess.DEVNULL, **streams) as process:
+    with _running(
+        [port if word == "{}" else str(word).replace(":{}", f":{port}") for word in command],
+        words,
+        stdin=subprocess.DEVNULL,
+        **streams,
+    ) as process:
         until(lambda: is_listening(port) or process.poll() is not None)
         yield process, f"http://127.0.0.1:{port}"
 
 
-def after(setup):
+def after(setup, script=SCRIPT):
     """The HTTP server's command, with `setup` run first."""
-    return sys.executable, "-c", f"{setup}\nimport runpy; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')", "{}"
+    return sys.executable, "-c", f"{setup}\nimport runpy; runpy.run_path({str(script)!r}, run_name='__main__')", "{}"
 
 
 def uvicorn(*flags, python=sys.executable):

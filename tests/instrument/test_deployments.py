@@ -1,15 +1,13 @@
 """instrument() in servers as they are really deployed and stopped."""
 
-import fcntl
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import anyio
 import pytest
@@ -33,7 +31,8 @@ from wrapping import wrappers
 
 GUNICORN = sys.executable, "-m", "gunicorn", "--bind", "127.0.0.1:{}", "--log-level", "critical", "deployed:make_app()"
 GRANIAN = sys.executable, "-m", "granian", "--interface", "asgi", "--port", "{}", "--no-log", "--factory"
-BOTH_WAYS = pytest.mark.parametrize("words", ["", "unaided"])
+
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
 
 def test_a_metrics_route_that_is_added_to_the_finished_app_wins():
@@ -54,7 +53,10 @@ def test_in_fastapi_its_routes_stay_its_own_and_its_refusals_are_recorded(home):
 
         assert requests.get(f"{url}/metrics", timeout=60).json() == "mine"
         assert scraped(f"{url}/tools", "mcp_tool_calls_total") == 1
-    assert recorded(home).where(error_type="auth_rejected").values("method") == ["tools/call", "unknown"]
+    assert recorded(home).where(error_type="auth_rejected").values("method", "anonymous") == [
+        ("tools/call", True),
+        ("unknown", True),
+    ]
     assert recorded(home).outcomes() == [("double", "ok")]
 
 
@@ -151,79 +153,16 @@ for n in range(200):
     assert len(set(recorded(home).ends().values("chain_id"))) == 1
 
 
-@BOTH_WAYS
-def test_term_ends_a_server_at_once_that_is_in_a_long_query(words, home):
-    with over_stdio(words) as (server, client):
-        client.call("double", n=1)
-        client.write({"jsonrpc": "2.0", "id": "q", "method": "tools/call", "params": {"name": "query"}})
-        until(lambda: "querying" in server.stderr.readline())
-        server.terminate()
-
-        assert server.wait(60) == -signal.SIGTERM
-    assert recorded(home).outcomes() == [("double", "ok"), ("query", "abandoned")]
-
-
-@BOTH_WAYS
-def test_term_in_the_middle_of_traffic_loses_no_call_that_was_answered(words, home):
-    answered = 0
-    with over_stdio(words) as (server, client), suppress(BrokenPipeError, json.JSONDecodeError):
-        threading.Timer(0.5, server.terminate).start()
-        while client.call("double", n=answered):
-            answered += 1
-
-    assert server.returncode == -signal.SIGTERM
-    assert len(recorded(home).ends().where(outcome="ok")) in (answered, answered + 1)
-
-
-def test_a_handler_of_the_servers_own_still_decides_how_it_ends(home):
-    with over_stdio("saves") as (server, client):
-        client.call("double", n=1)
-        server.terminate()
-
-        assert server.wait(60) == 5
-    assert recorded(home).outcomes() == [("double", "ok")]
-
-
-@BOTH_WAYS
-def test_a_server_that_gevent_has_patched_answers_and_is_recorded(words, home):
-    with over_http(words, after("from gevent import monkey; monkey.patch_all()")) as (server, url):
+def test_a_server_that_gevent_has_patched_answers_and_is_recorded(home):
+    with over_http("", after("from gevent import monkey; monkey.patch_all()")) as (server, url):
         assert HttpClient(f"{url}/mcp").greet().call("double", n=1) == "2"
 
     assert (server.returncode, recorded(home).outcomes()) == (-signal.SIGTERM, [("double", "ok")])
 
 
-def test_a_signal_to_a_forked_child_does_not_end_the_server():
-    with over_stdio() as (_, client):
-        assert client.call("end_a_child") == "7"
-        assert client.call("double", n=1) == "2"
-
-
-@BOTH_WAYS
-def test_a_backlog_behind_a_stuck_lock_is_written(words, home):
-    with over_stdio(words) as (server, client), open(until(lambda: list(home.glob("logs/*")))[0]) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        for n in range(20):
-            client.call("double", n=n)
-        server.terminate()
-        server.wait()
-
-    assert len(recorded(home).ends()) == 20
-
-
-def test_a_backlog_that_cannot_be_written_in_time_is_owned_up_to(home):
-    stuck = "import time; from mcpsight.record.recorder import Recorder; Recorder.receive = lambda *_: time.sleep(600)"
-    with over_http("stateless unaided", after(stuck), stderr=subprocess.PIPE) as (server, url):
-        for n in range(10):
-            HttpClient(f"{url}/mcp").call("double", n=n)
-        server.terminate()
-
-        assert "its last 20 messages are missing" in server.stderr.read()
-    assert recorded(home).where(event="gap").values("dropped") == [20]
-
-
 def test_a_killed_server_leaves_heartbeats_and_no_stop(home):
     hasty = "from mcpsight.record.taps import heartbeat; heartbeat.INTERVAL = 0.05"
-    with over_http("unaided", after(hasty)) as (server, _):
+    with over_http("", after(hasty)) as (server, _):
         until(lambda: len(recorded(home)) >= 3)
         server.kill()
 

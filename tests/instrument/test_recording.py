@@ -20,7 +20,7 @@ import mcpsight
 from programs import SERVERS, everything_in, free_port, python_with_mcp_1, recorded, serving, until
 from sdk_client import connect, outcome_of, wrapped
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 ERAS = [
     *((kind, mode) for kind in ("mcp2", "mcp2-low", "fastmcp") for mode in ("legacy", "auto")),
@@ -210,8 +210,19 @@ logging.getLogger("httpx").warning("GET /private")
 async def test_a_wrong_argument_is_explained():
     with pytest.raises(TypeError, match="needs an MCPServer"):
         mcpsight.instrument(logging.getLogger())
-    with pytest.raises(TypeError, match="no option 'hung_afer'"):
-        mcpsight.instrument(MCPServer("a", log_level=None), hung_afer=3)
+
+
+async def test_an_unknown_argument_costs_one_warning_and_the_server_is_recorded(home, capfd):
+    for _ in range(2):
+        app = mcpsight.instrument(MCPServer("a", log_level=None), helper=False, hung_afer=3)
+    app.add_tool(lambda: "hello", name="greet")
+    async with connect(app) as client:
+        await client.call_tool("greet")
+
+    assert until(lambda: recorded(home).outcomes()) == [("greet", "ok")]
+    assert capfd.readouterr().err == (
+        "mcpsight: instrument() ignores helper, hung_afer: there is no such argument. See help(mcpsight.instrument).\n"
+    )
 
 
 async def test_a_call_that_logs_each_of_its_many_rows_is_recorded_whole(home):

@@ -1,27 +1,23 @@
 """instrument() in every `.venv-*` environment, and in those that SDK_ENVIRONMENTS names, whichever SDKs each has."""
 
-import os
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from instrument.rig import SCRIPT, HttpClient, line_that_raises, over_http, over_stdio, scraped, uvicorn
-from programs import ROOT, recorded
+from instrument.rig import (
+    SCRIPT,
+    HttpClient,
+    environments_with,
+    line_that_raises,
+    over_http,
+    over_stdio,
+    scraped,
+    uvicorn,
+)
+from programs import recorded
 
-FOLDERS = [Path(sys.prefix), *sorted(ROOT.glob(".venv-*")), *map(Path, os.environ.get("SDK_ENVIRONMENTS", "").split())]
-
-
-def environments_with(*sdks):
-    return [
-        pytest.param(folder / "bin" / "python", sdk, id=f"{folder.name}-{package.name.removesuffix('.dist-info')}")
-        for folder in FOLDERS
-        for sdk in sdks
-        for package in folder.glob(f"lib/*/site-packages/{sdk}-*.dist-info")
-        if sdk == "fastmcp" or folder == FOLDERS[0] or not any(package.parent.glob("fastmcp-*"))
-    ]
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
 
 def exercise(client, prefix=""):
@@ -29,13 +25,15 @@ def exercise(client, prefix=""):
     client.call(f"{prefix}crash")
 
 
-def check(home, tools=5):
+def check(home, tools=4):
     events = recorded(home)
     assert events.ends().values("server", "tool_name", "outcome", "error_type", "raised_at") == [
         ("app", "double", "ok", None, None),
         ("app", "crash", "tool_error", "JSONDecodeError", f"deployed:parse:{line_that_raises()}"),
     ]
-    assert events.where(phase="end").values("client") == ["tester"]
+    assert events.ends().values("client") == ["tester"] * 2
+    assert [place.rpartition(":")[0] for place in events.ends()[1]["stack"]] == ["deployed:crash", "deployed:parse"]
+    assert "Expecting value" in events.ends()[1]["error_message"]
     assert events.where(event="tools").values("tool_count") == [tools]
     assert events.findings() == events.where(event="gap") == []
 
@@ -63,7 +61,9 @@ def test_over_http_calls_refusals_and_an_orderly_stop_are_recorded(python, sdk, 
         assert scraped(url, "mcp_tool_failures_total", tool_name="crash", blame="server") == 1
     assert server.returncode == -signal.SIGTERM
     check(home)
-    assert recorded(home).where(error_type="auth_rejected").values("event", "cause") == [("rpc", "denied")]
+    assert recorded(home).where(error_type="auth_rejected").values("cause", "blame", "anonymous") == [
+        ("denied", "caller", None)
+    ]
     assert recorded(home).where(event="heartbeat").values("phase") == ["alive", "stopped"]
 
 
@@ -73,7 +73,7 @@ def test_a_server_mounted_in_a_plain_parent_is_recorded_and_the_parent_is_not(py
         client.call("own")
         exercise(client, "kid_")
 
-    check(home, tools=6)
+    check(home, tools=5)
 
 
 @pytest.mark.parametrize(("python", "sdk"), environments_with("mcp")[:2])

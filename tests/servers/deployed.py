@@ -2,8 +2,9 @@
 
 import ctypes
 import json
-import multiprocessing
+import logging
 import os
+import re
 import signal
 import sqlite3
 import sys
@@ -38,7 +39,7 @@ async def pid() -> str:
 
 async def query() -> str:
     """Keeps the main thread in C for good."""
-    print("querying", file=sys.stderr, flush=True)
+    print("stuck", file=sys.stderr, flush=True)
     sqlite3.connect(":memory:").execute(
         "WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT * FROM n) SELECT count() FROM n"
     )
@@ -56,35 +57,49 @@ async def segfault() -> str:
     return ctypes.string_at(0)
 
 
-def _sleep_with_a_handler(ready):
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(7))
-    ready.set()
-    while True:
-        time.sleep(0.01)
+async def backtrack() -> str:
+    """Holds the interpreter's lock for good."""
+    print("stuck", file=sys.stderr, flush=True)
+    return str(re.search(r"^(\w+\s?)+$", "a" * 60 + "!"))
 
 
-async def end_a_child() -> str:
-    context = multiprocessing.get_context("fork")
-    child = context.Process(target=_sleep_with_a_handler, args=[ready := context.Event()])
-    child.start()
-    ready.wait()
-    child.terminate()
-    child.join()
-    for _ in range(5):  # These have no time to do anything first.
-        if (hasty := os.fork()) == 0:
-            time.sleep(60)
-            os._exit(0)
-        os.kill(hasty, signal.SIGTERM)
-        assert os.waitstatus_to_exitcode(os.waitpid(hasty, 0)[1]) == -signal.SIGTERM
-    await anyio.sleep(0.1)
-    return str(child.exitcode)
+async def waits() -> str:
+    await anyio.sleep_forever()
+
+
+async def logs(n: int) -> str:
+    logging.getLogger("app").info("working")
+    return str(n)
+
+
+async def logs_in_thread(n: int) -> str:
+    await anyio.to_thread.run_sync(logging.getLogger("app").info, "working")
+    return str(n)
+
+
+printing = threading.Lock()
+
+
+def prints(n: int) -> str:
+    with printing:
+        print("x" * 10_000, end=" ")
+        time.sleep(0.002)
+        print("done")
+    return str(n)
+
+
+MORE_TOOLS = {"more": [echo, segfault, backtrack, waits], "json": [logs, logs_in_thread], "prints": [prints]}
+CLAIMS = {"sub": "canary-ada", "org": "acme"}
 
 
 class OneToken:
     async def verify_token(self, token):
         from mcp.server.auth.provider import AccessToken
 
-        return AccessToken(token=token, client_id="agent", scopes=[]) if token == "good" else None
+        class WithClaims(AccessToken):  # Early versions have none.
+            claims: dict
+
+        return WithClaims(token=token, client_id="agent", scopes=[], claims=CLAIMS) if token == "good" else None
 
 
 def new_server(name):
@@ -96,7 +111,9 @@ def new_server(name):
             return FastMCP(name), STATELESS
         from fastmcp.server.auth.providers.jwt import StaticTokenVerifier
 
-        return FastMCP(name, auth=StaticTokenVerifier({"good": {"client_id": "agent", "scopes": []}})), STATELESS
+        return FastMCP(
+            name, auth=StaticTokenVerifier({"good": {"client_id": "agent", "scopes": [], **CLAIMS}})
+        ), STATELESS
     import mcp.server
     from mcp.server.auth.settings import AuthSettings
 
@@ -109,12 +126,21 @@ def new_server(name):
     return mcp.server.FastMCP(name, **options, **STATELESS), {}
 
 
+def tenant_of(caller):
+    return {"tenant": caller.claims["org"]}
+
+
 def build():
     server, app_options = new_server("app")
-    for tool in (double, crash, pid, query, end_a_child, *([echo, segfault] if "more" in WORDS else [])):
+    for tool in (double, crash, pid, query, *(tool for word in WORDS for tool in MORE_TOOLS.get(word, ()))):
         server.tool()(tool)
     if "plain" not in WORDS:
-        mcpsight.instrument(server, logs="logs" in WORDS, helper="unaided" not in WORDS)
+        mcpsight.instrument(server, logs="logs" in WORDS, identify=tenant_of if "identify" in WORDS else None)
+    if "json" in WORDS:
+        log, handler = logging.getLogger("app"), logging.StreamHandler()
+        handler.setFormatter(mcpsight.JsonFormatter())
+        log.handlers, log.propagate = [handler], False
+        log.setLevel(logging.INFO)
     if "mounted" in WORDS:
         from fastmcp import Context
 

@@ -147,14 +147,20 @@ def test_install_records_a_server_and_uninstall_gives_back_the_same_bytes(run, h
     assert file.read_bytes() == original
 
 
-def test_an_instrumented_servers_notes_are_recorded_on_a_thread(run, home):
+def test_an_instrumented_servers_call_is_written_before_its_reply_leaves(run, home):
     """With no SDK, since pydantic does not load in this Wine."""
     script = """
+import os
 from mcpsight import settings
-from mcpsight.record.taps.inprocess.tap import Connection, tap_for
-tap, connection = tap_for("app", settings.load({})), Connection("memory")
-tap.copy(connection, "client", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "greet"}})
-tap.copy(connection, "server", {"jsonrpc": "2.0", "id": 1, "result": {"content": []}})
+from mcpsight.record.taps import worker
+from mcpsight.record.taps.inprocess.running import Connection, Running
+from mcpsight.record.taps.inprocess.tap import tap_for
+worker._SLOW_WRITE = worker._LONGEST_WAIT = 30  # Wine is slow.
+tap = tap_for("app", settings.load({}))
+running = Running(tap, Connection("memory"), "tools/call", {"name": "greet"})
+tap.copy_request(running, {"id": 1, "method": "tools/call", "params": running.params}, tap.source_of(None))
+tap.copy_reply(running, {"id": 1, "result": {"content": []}})
+os._exit(0)
 """
     run(PYTHON, "-c", script)
 

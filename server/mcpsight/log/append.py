@@ -5,7 +5,7 @@ import select
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from io import FileIO
 from itertools import groupby
 from pathlib import Path
@@ -19,7 +19,11 @@ _LOCK_RETRY_SECONDS = 0.005
 # A pipe never mixes another process's bytes into a write of up to this size.
 _ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)
 
+STREAM_GUARDS: dict[int, Callable[[], AbstractContextManager[bytes]]] = {}
+"""By descriptor: what keeps a server's own output away while events are written, and yields what must precede them."""
+
 _leaving = threading.Event()
+is_leaving = _leaving.is_set
 
 
 def stop_waiting_for_locks() -> None:
@@ -109,19 +113,26 @@ class _StreamAppender(Appender):
         lines = b"".join(map(to_line, events))
         descriptor, written = STREAMS[self._stream], 0
         try:
-            with _alone_on(descriptor):
+            with _alone_on(descriptor), STREAM_GUARDS.get(descriptor, nullcontext)() as line_end:
+                if line_end:
+                    _write_when_ready(descriptor, line_end)
                 while written < len(lines):
                     # Whole lines, so that the server's own output can only come between two of them.
                     end = lines.rfind(b"\n", written, written + _ATOMIC_BYTES) + 1 or lines.index(b"\n", written) + 1
-                    try:
-                        written += os.write(descriptor, lines[written:end])
-                    except BlockingIOError:
-                        select.select([], [descriptor], [])
+                    written += _write_when_ready(descriptor, lines[written:end])
         except OSError as error:
             self._reason = f"cannot write: {error.strerror}"
             self._warn(f"cannot write to {self._stream}: {error.strerror}. Traffic still flows, but is not recorded.")
             return len(events) - lines.count(b"\n", 0, written)
         return 0
+
+
+def _write_when_ready(descriptor: int, data: bytes) -> int:
+    while True:
+        try:
+            return os.write(descriptor, data)
+        except BlockingIOError:
+            select.select([], [descriptor], [])
 
 
 def _ends_in_a_torn_line(file: FileIO) -> bool:
@@ -158,8 +169,8 @@ def _alone_on(descriptor: int) -> Iterator[None]:
             import fcntl
 
             with suppress(OSError):  # Not every kind of stream has locks.
-                fcntl.lockf(descriptor, fcntl.LOCK_EX)
-                stack.callback(fcntl.lockf, descriptor, fcntl.LOCK_UN)
+                fcntl.lockf(descriptor, fcntl.LOCK_EX, 1)
+                stack.callback(fcntl.lockf, descriptor, fcntl.LOCK_UN, 1)
         yield
 
 

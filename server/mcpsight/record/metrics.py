@@ -3,13 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import accumulate
-from typing import get_args
-
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
+from typing import TYPE_CHECKING, get_args
 
 from mcpsight.events import (
     AUTH_REJECTED,
@@ -24,6 +20,10 @@ from mcpsight.events import (
     SessionEvent,
 )
 
+# Imported for the first scrape, which many servers never get.
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry, Metric
+
 # The bounds that OpenTelemetry's conventions for MCP advise.
 _BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, float("inf"))
 _TOOL_LABEL = re.compile(r"[A-Za-z0-9_./-]{1,128}")
@@ -37,30 +37,37 @@ _FAILURES, _REJECTED = "mcp_tool_failures", "mcp_auth_rejections"
 GAUGES = (IN_FLIGHT, _SESSIONS)
 _DURATION = "mcp_server_operation_duration_seconds"
 _PLAIN = {
-    _CALLS: (CounterMetricFamily, "Tool calls that ended.", ["server", "tool_name", "outcome"]),
-    _FAILURES: (CounterMetricFamily, "Tool calls that failed.", ["server", "tool_name", "cause", "blame"]),
-    _REJECTED: (CounterMetricFamily, "Requests that the server's authentication turned away.", ["server"]),
-    IN_FLIGHT: (GaugeMetricFamily, "Tool calls still open.", ["server", "tool_name"]),
-    _SESSIONS: (GaugeMetricFamily, "Sessions still open.", ["server"]),
-    _FINDINGS: (CounterMetricFamily, "Findings.", ["server", "anomaly", "severity"]),
-    _DROPPED: (CounterMetricFamily, "Messages not recorded.", ["server"]),
+    _CALLS: ("Tool calls that ended.", ["server", "tool_name", "outcome"]),
+    _FAILURES: ("Tool calls that failed.", ["server", "tool_name", "cause", "blame"]),
+    _REJECTED: ("Requests that the server's authentication turned away.", ["server"]),
+    IN_FLIGHT: ("Tool calls still open.", ["server", "tool_name"]),
+    _SESSIONS: ("Sessions still open.", ["server"]),
+    _FINDINGS: ("Findings.", ["server", "anomaly", "severity"]),
+    _DROPPED: ("Messages not recorded.", ["server"]),
 }
 
 Series = tuple[tuple[str, ...], list[float]]
 """A metric's name and labels, and its value. A histogram has one for each bucket, and then its sum."""
 
 
-class Metrics(Collector):
+class Metrics:
     """The values are plain data, so that `watch` can save them with its position."""
 
     def __init__(self, saved: Iterable[Series] = (), of_this_process: bool = True) -> None:
         self.series = dict(saved)
         self._seen: dict[str, set[str]] = {kind: set() for kind in _MOST_VALUES}
-        # Not the default registry: the server may use that, and these names, itself.
-        self.registry = CollectorRegistry()
-        self.registry.register(self)
-        if of_this_process:
-            ProcessCollector(registry=self.registry)
+        self._of_this_process = of_this_process
+
+    @cached_property
+    def registry(self) -> "CollectorRegistry":
+        """Not the default registry: the server may use that, and these names, itself."""
+        from prometheus_client import CollectorRegistry, ProcessCollector
+
+        registry = CollectorRegistry()
+        registry.register(self)
+        if self._of_this_process:
+            ProcessCollector(registry=registry)
+        return registry
 
     def observe(self, event: Event) -> None:
         """For a tap, which sees every session end."""
@@ -105,9 +112,8 @@ class Metrics(Collector):
         self.add((_CALLS, server, tool, str(end.outcome)), 1)
         self._time(end, server, "tools/call", tool)
         if end.is_error:
-            usual_blame = "caller" if end.error_type in ("invalid_arguments", "unknown_tool") else "server"
             cause, blame = str(end.cause), str(end.blame)
-            why = cause if cause in _CAUSES else "unknown", blame if blame in _BLAMES else usual_blame
+            why = cause if cause in _CAUSES else "unknown", blame if blame in _BLAMES else "server"
             self.add((_FAILURES, server, tool, *why), 1)
         return labels
 
@@ -128,8 +134,14 @@ class Metrics(Collector):
             seen.add(value)
         return value if value in seen else OTHER_TOOL
 
-    def collect(self) -> Iterator[Metric]:
-        families = {name: kind(name, about, labels=labels) for name, (kind, about, labels) in _PLAIN.items()}
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+        from prometheus_client.utils import floatToGoString
+
+        families = {
+            name: (GaugeMetricFamily if name in GAUGES else CounterMetricFamily)(name, about, labels=labels)
+            for name, (about, labels) in _PLAIN.items()
+        }
         durations = HistogramMetricFamily(
             _DURATION,
             "Time from a client's request to its end.",

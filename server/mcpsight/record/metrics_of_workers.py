@@ -9,17 +9,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import psutil
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
-from prometheus_client.registry import Collector
 
 from mcpsight.hashing import digest
 from mcpsight.log.home import locked, replace
 from mcpsight.record.metrics import GAUGES, Metrics, Series
 from mcpsight.record.stderr import warn
 from mcpsight.settings import Settings
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry, Metric
 
 _FORGOTTEN_AFTER = 30 * 86400
 
@@ -70,7 +72,7 @@ class WorkerMetrics:
             replace(home, name, msgspec.json.encode(_Totals(list(counters.items()), totals.gauges)))
         self._shared = now
 
-    def registry(self, port: int | None) -> CollectorRegistry:
+    def registry(self, port: int | None) -> "CollectorRegistry":
         """Of the workers on that port, or with None on any."""
         with self._alone() as (home, prefix):
             groups = [_read(path) for path in (home / "workers").glob(f"{prefix}{port or '*'}.json")]
@@ -95,13 +97,15 @@ class WorkerMetrics:
             yield home, digest(f"{socket.gethostname()} {self._supervisor} {started:.0f}") + "-"
 
 
-class _Processes(Collector):
+class _Processes:
     """The `process_` metrics of each worker, under its own label."""
 
     def __init__(self, pids: list[int]) -> None:
         self._pids = pids
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client import ProcessCollector
+
         families: dict[str, Metric] = {}
         for pid in set(self._pids):
             for family in ProcessCollector(pid=pid.__int__, registry=None).collect():

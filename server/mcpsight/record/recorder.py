@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from mcpsight.events import Event, GapEvent, LogEvent, Moment, Sender
+from mcpsight.events import AboutCall, Event, GapEvent, LogEvent, Moment, Sender, SessionEvent
 from mcpsight.log.append import appender_for
 from mcpsight.log.home import hash_key
 from mcpsight.privacy import Privacy, recorded_name
@@ -15,6 +15,7 @@ from mcpsight.privacy.secrets import is_secret_name
 from mcpsight.record.detectors.drift import History
 from mcpsight.record.detectors.registry import AllDetectors
 from mcpsight.record.known_tools import known_tools
+from mcpsight.record.process import process_id
 from mcpsight.record.protocol.calls import Caller, LiveCall
 from mcpsight.record.protocol.framing import Frame
 from mcpsight.record.protocol.observer import Exit
@@ -27,6 +28,7 @@ _TICK = 0.1
 _ASLEEP_AFTER = 1.0
 _RETRY_WRITING = 2.0
 _SHORTEST_KNOWN_SECRET = 6
+_RECENT_EVENTS = 16
 
 
 class Recorder:
@@ -61,8 +63,6 @@ class Recorder:
     def poll_interval(self) -> float | None:
         """How long to wait for traffic before calling `advance` and `flush`. None when idle."""
         return _TICK if self._busy else _RETRY_WRITING if self._appender.has_unreported_loss else None
-
-    patience = poll_interval
 
     @property
     def open_calls(self) -> list[LiveCall]:
@@ -101,6 +101,13 @@ class Recorder:
             self._busy.pop(session, None)
         return call
 
+    def join_trace(self, call: LiveCall, trace_id: str) -> None:
+        """The server's own tracer has a span for the call. Its unwritten events get that trace id too."""
+        call.join_trace(trace_id)
+        for event in self._events[-_RECENT_EVENTS:]:
+            if isinstance(event, AboutCall) and event.span_id == call.ids.span_id:
+                event.trace_id = trace_id
+
     def advance(self, at: Moment) -> None:
         """Detectors use each message's timestamp, not the clock, so a recorder that lags sees no false hang."""
         if at.mono < self._next_tick:
@@ -111,10 +118,10 @@ class Recorder:
         self._busy = {session: None for session in self._busy if session.is_busy}
 
     def woke(self, waited: float) -> None:
-        """After a wait for traffic. One far beyond `poll_interval` means that the machine slept, and the server with it."""
+        """A wait for traffic far beyond `poll_interval` means that the machine slept, and the server with it."""
         if self._busy and waited > _ASLEEP_AFTER:
-            for call in self.open_calls:
-                call.last_heard += waited
+            for session in self._busy:
+                session.machine_slept(waited)
 
     def close(self, session: Session, how: Exit, at: Moment) -> None:
         self.advance(at)
@@ -144,8 +151,13 @@ class Recorder:
         self.gap(1, "a fault in the recorder", Moment.now())
 
     def flush(self) -> None:
+        if not (self._events or self._appender.has_unreported_loss):
+            return
         events = self._events.copy()
         self._events.clear()
+        for event in events:
+            if type(event) is SessionEvent:
+                event.process = process_id()
         self.attempt(
             self._appender.append, [e for e in events if isinstance(e, LogEvent)] if self._logs_only else events
         )

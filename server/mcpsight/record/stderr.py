@@ -1,30 +1,19 @@
 """The only way in which a tap speaks: a server's stdout belongs to the protocol."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+
+_warned: set[str] = set()
 
 
-def say(line: bytes) -> None:
-    with suppress(OSError):
-        os.write(2, line)
-
-
-_speak: Callable[[bytes], object] = say
-
-
-def send_warnings_to(listener: Callable[[bytes], object]) -> None:
-    """For a helper process, whose warnings belong on its server's stderr."""
-    global _speak
-    _speak = listener
-
-
-@cache
-def warn(message: str) -> None:
-    """One line on stderr, once."""
+def warn(message: str, once_for: str | None = None) -> None:
+    """One line on stderr, once for each message, or once for all the messages that have this `once_for`."""
+    if (once_for or message) in _warned:
+        return
+    _warned.add(once_for or message)
     line = "".join(char if char.isprintable() else " " for char in message)
-    _speak(f"mcpsight: {line}\n".encode())
+    with suppress(OSError):
+        os.write(2, f"mcpsight: {line}\n".encode())
 
 
 def warn_and_use_default(problem: str) -> None:

@@ -11,6 +11,7 @@ from mcpsight.events import AUTH_REJECTED, GapEvent, Moment, RpcEvent
 from mcpsight.hashing import digest
 from mcpsight.log.append import appender_for
 from mcpsight.record.metrics import Metrics
+from mcpsight.record.protocol.calls import Caller
 from mcpsight.record.protocol.identity import client_info, conversation_key
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
@@ -23,7 +24,6 @@ from mcpsight.record.taps.worker import WORKER, Job
 AUTH_STATUSES = (401, 403)
 _IDLE_SECONDS = 1800
 _SWEEP_SECONDS = 60
-# A rejected request may be anybody's, so a method that it made up is not kept.
 _STANDARD_METHOD = re.compile(
     r"initialize|ping|server/discover|notifications/(?:initialized|cancelled)|completion/complete|logging/setLevel"
     r"|(?:tools|prompts|resources|resources/templates|tasks|subscriptions)/(?:list|call|get|read|result|cancel|listen)"
@@ -53,6 +53,29 @@ def caller_key(params: Json, authorization: str | bytes | None, address: str | N
     return digest(
         ascii((conversation_key(params) or client_info(params).get("name"), authorization, address, user)), 16
     )
+
+
+def standard_method(method: str) -> str:
+    """A request that the server never read may be anybody's, so a method that it made up is not kept."""
+    return method if _STANDARD_METHOD.fullmatch(method) else "unknown"
+
+
+def _failed_request(recorder: Recorder, method: str, text: str, at: Moment, caller: Caller | None) -> RpcEvent:
+    event = RpcEvent(
+        *recorder.server.stamp(at, None),
+        method=standard_method(method),
+        sender="client",
+        request_id=os.urandom(8).hex(),  # Readers drop a line that repeats another.
+        outcome="transport_error",
+        is_error=True,
+        error_type="transport_error",
+        error_message=text,
+        cause="unknown",
+        blame="server",
+        error_group=digest(text, 6),
+    )
+    recorder.server.callers.attribution(caller, None).put_on(event)
+    return event
 
 
 class ThreadedTap:
@@ -110,10 +133,6 @@ class ThreadedTap:
 
     @property
     def poll_interval(self) -> float | None:
-        return self.patience
-
-    @property
-    def patience(self) -> float | None:
         intervals = [recorder.poll_interval for recorder in self._recorders.values()]
         intervals += self._heartbeat.poll_interval, _SWEEP_SECONDS if self._links else None
         return min(filter(None, intervals), default=None)
@@ -143,22 +162,26 @@ class ThreadedTap:
         if not (link.open_exchanges or (link.session and link.session.is_busy)):
             self.end(link, None, Moment.now())
 
-    def turned_away(self, recorder: Recorder, method: str, status: int, at: Moment) -> None:
-        """A request that the server's authentication refused. No tool ran, so it is no call."""
-        event = RpcEvent(
-            *recorder.server.stamp(at, None),
-            method=method if _STANDARD_METHOD.fullmatch(method) else "unknown",
-            sender="client",
-            request_id=os.urandom(8).hex(),  # Readers drop a line that repeats another.
-            outcome="transport_error",
-            is_error=True,
-            error_type=AUTH_REJECTED,
-            error_message=f"HTTP {status} {responses[status]}",
-            cause="denied",
-            blame="server",
-            error_group=digest(f"{AUTH_REJECTED} {status}", 4),
-        )
+    def turned_away(
+        self,
+        recorder: Recorder,
+        method: str,
+        status: int,
+        at: Moment,
+        *,
+        anonymous: bool = False,
+        caller: Caller | None = None,
+    ) -> None:
+        """Records a request that the server's authentication refused. No tool ran, so it is no call."""
+        event = _failed_request(recorder, method, f"HTTP {status} {responses[status]}", at, caller)
+        event.error_type, event.cause, event.blame, event.anonymous = AUTH_REJECTED, "denied", "caller", anonymous
         recorder.server.record(event)
+
+    def record_unanswered(
+        self, recorder: Recorder, method: str, text: str, at: Moment, caller: Caller | None = None
+    ) -> None:
+        """A request that failed before the server read it. `text` must be our own words."""
+        recorder.server.record(_failed_request(recorder, method, text, at, caller))
 
     def attempt(self, job: Job) -> None:
         self.recorder.attempt(job)
@@ -192,9 +215,6 @@ class ThreadedTap:
         self._in_flight = in_flight
 
     def shut_down(self) -> None:
-        self.wind_up()
-
-    def wind_up(self) -> None:
         """The process is ending, and with it every call that is still open."""
         for link in list(self._links):
             self.end(link, None, Moment.now())

@@ -25,7 +25,7 @@ _TIME_FOR_A_LOCK = TIME_FOR_A_GAP = 0.3
 # A burst is traffic that runs this many messages ahead of this rate.
 _BURST_MESSAGES, _BURST_RATE = 128, 120.0
 _BURST_ENDS_AFTER = 0.1
-_SLOW_WRITE = 0.005
+_SLOW_WRITE, _STALLED_WRITE = 0.005, 0.25
 # Work other than writing needs the interpreter's lock, so the server would have waited for it anyway.
 _LONGEST_WAIT = 0.25
 
@@ -99,21 +99,29 @@ class Worker:
         if self._slow_writes > 1:
             self._hurry.put(None)
         else:
-            self.wait_briefly(until_written=True)
+            self._wait(_SLOW_WRITE, until_written=True)
 
-    def wait_briefly(self, *, until_written: bool) -> None:
-        """Blocks until every job so far has run, unless the thread is held up."""
-        if self._overdue and self._overdue.locked():
+    def wait_until_read(self) -> None:
+        """Blocks until every job so far has run, in a burst too. A stalled disk costs one wait."""
+        self._wait(_STALLED_WRITE, until_written=False)
+
+    def _wait(self, longest_write: float, *, until_written: bool) -> None:
+        """Gives up once a write has taken that long, or the thread has for `_LONGEST_WAIT` not got to the write."""
+        if self._has_written_for(longest_write) or (self._overdue and self._overdue.locked()):
+            self._hurry.put(None)
             return
         done = threading.Lock()
         done.acquire()
         self._run_now(done.release, until_written)
-        deadline = time.monotonic() + _LONGEST_WAIT
-        while not done.acquire(timeout=_SLOW_WRITE):
-            now, writing_since = time.monotonic(), self._writing_since
-            if now > deadline or (writing_since and now - writing_since > _SLOW_WRITE):
+        deadline = time.monotonic() + (_LONGEST_WAIT if until_written else _TIME_TO_CATCH_UP)
+        while not done.acquire(timeout=_SLOW_WRITE) and not self._has_written_for(longest_write):
+            if time.monotonic() > deadline:
                 self._overdue = done
                 return
+
+    def _has_written_for(self, seconds: float) -> bool:
+        since = self._writing_since
+        return since is not None and time.monotonic() - since > seconds
 
     def drain(self) -> threading.Event:
         """Returns an event that is set once every job so far is written."""

@@ -1,9 +1,9 @@
 """Records a Python server from inside. `hooks` attaches the rest.
 
 `streams` copies what passes through the SDK's `Server.run`. mcp 2.x serves Streamable HTTP and in-memory clients
-without it, so there `middleware` copies; and `mounted` does for a fastmcp server that a parent calls. `apps` sees what
-happens in HTTP around the server, and `stopping` the end of its process.
+without it, so there `middleware` copies; and `mounted` does for a fastmcp server that a parent calls. `apps` sees an
+HTTP app start and stop, and `arrivals` the requests that never reach the server.
 
-All tell a `tap.Tap`, which makes `notes` of it. The `courier` carries them to a `desk`, as a rule in the `helper`
-process, where `recording` feeds them to the core.
+All of these call a `tap.Tap` on the event loop. It queues jobs for a `recording.RecordingTap`, which feeds the core on
+the worker's thread. On that thread too, `watchdog` checks the event loop and samples the stacks of slow calls.
 """

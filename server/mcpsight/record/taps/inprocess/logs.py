@@ -4,8 +4,8 @@ import logging
 import re
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
-from types import CodeType, FrameType
+from functools import partial
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,9 +14,10 @@ import msgspec
 from mcpsight.events import Moment
 from mcpsight.privacy import MASK
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.exceptions import raised_by
-from mcpsight.record.taps.inprocess.notes import Logged, valid
-from mcpsight.record.taps.inprocess.streams import running_request
+from mcpsight.record.taps.inprocess.exceptions import constants_of, raised_by
+from mcpsight.record.taps.inprocess.frames import valid
+from mcpsight.record.taps.inprocess.log_events import LogRecordCopy, record_log
+from mcpsight.record.taps.inprocess.running import running_request
 from mcpsight.record.taps.inprocess.tap import Tap
 
 # Below ERROR these repeat whole messages, URLs and headers, and none of it is the server's own word.
@@ -67,36 +68,34 @@ def _submit(record: logging.LogRecord) -> None:
     running = running_request()
     tap = running.tap if running else next(iter(_taps), None)
     if tap is not None and tap in _taps:
-        tap.send(_copy(record, tap.number, running.number if running else None), may_be_dropped=True)
+        copy = _copy(record)
+        tap.recording.submit(partial(record_log, tap.recording, copy, running), 1 + len(copy.text) + len(copy.extra))
 
 
-def _copy(record: logging.LogRecord, tap: int, request: int | None) -> Logged:
+def _copy(record: logging.LogRecord) -> LogRecordCopy:
     extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
-    wording = None
+    constants = []
     if isinstance(record.msg, Mapping) or record.msg == "":
         # Structured logging: the names of the fields are all that can be said.
         extra |= record.msg if isinstance(record.msg, Mapping) else {}
         text = template = ", ".join(map(str, extra))
-        wording = frozenset[str]()
     else:
         text = record.getMessage()
         template = str(record.msg) if isinstance(record.msg, str | BaseException) else MASK
         if record.args:
             template = _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else MASK, template)
         if isinstance(record.msg, str):
-            wording = _wording_of(record)
+            constants = _constants_behind(record)
     # Only the exception itself: a traceback holds source lines and values.
     passed = record.args if isinstance(record.args, tuple) else ()
     errors = (record.exc_info[1] if record.exc_info else None, *passed)
     error = next((error for error in errors if isinstance(error, BaseException)), None)
-    return Logged(
-        tap,
-        request,
+    return LogRecordCopy(
         record.levelname.lower(),
         _valid(record.name),
         _valid(text),
         _valid(template),
-        wording,
+        constants,
         _encoded(extra),
         raised_by(error) if error else None,
         Moment.now(),
@@ -114,22 +113,13 @@ def _encoded(extra: dict[str, Any]) -> bytes:
         return _encode({_valid(str(name)): _valid(str(value)) for name, value in extra.items()})
 
 
-def _wording_of(record: logging.LogRecord) -> frozenset[str] | None:
+def _constants_behind(record: logging.LogRecord) -> list[str]:
     frame: FrameType | None = sys._getframe(3)
     for _ in range(_MOST_FRAMES):
         if frame is None:
             break
         if frame.f_code.co_filename == record.pathname:
             is_literal = any(record.msg is constant for constant in frame.f_code.co_consts)
-            return None if is_literal else _words_of_fragments(frame.f_code)
+            return [_valid(record.msg)] if is_literal else constants_of(frame.f_code)
         frame = frame.f_back
-    return frozenset()
-
-
-@lru_cache(maxsize=256)
-def _words_of_fragments(code: CodeType) -> frozenset[str]:
-    """A constant that is made to be joined with something, such as "found " or "{} rows", is wording."""
-    fragments = (
-        text for text in code.co_consts if isinstance(text, str) and re.search(r"^[ :,.]|[ :=(]$|\{\w*\}|%[sdr]", text)
-    )
-    return frozenset(word for text in fragments for word in re.findall(r"[^\W\d_]+", text))
+    return []

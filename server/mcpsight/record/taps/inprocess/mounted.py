@@ -9,23 +9,25 @@ from itertools import count
 from typing import Any
 
 import anyio
+import msgspec
 
 from mcpsight.events import Moment
+from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.identity import revision_of
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.taps.harmless import harmless
-from mcpsight.record.taps.inprocess.notes import CallChange, CallChanged, Connection, new_number
-from mcpsight.record.taps.inprocess.running import RUNNING, Running
-from mcpsight.record.taps.inprocess.streams import running_request
-from mcpsight.record.taps.inprocess.tap import Tap, encode, headers_of, written
+from mcpsight.record.taps.inprocess import tracing
+from mcpsight.record.taps.inprocess.running import RUNNING, Connection, Running, running_request
+from mcpsight.record.taps.inprocess.tap import Source, Tap, encode, written
+from mcpsight.record.taps.worker import WORKER
 
 Next = Callable[[Any], Awaitable[Any]]
 
 
 class _MountedCall(Running):
-    def note(self, change: CallChange, answer: object = None) -> None:
-        with harmless:
-            self.tap.send(CallChanged(self.tap.number, self.number, change, encode(answer), Moment.now()))
+    def change(self, step: Callable[..., None], *arguments: object) -> None:
+        """Runs a method of its `LiveCall` on the worker's thread."""
+        self.tap.recording.submit(lambda: step(self.call, *arguments) if self.call else None)
 
 
 @cache
@@ -42,7 +44,7 @@ def _watch_context() -> None:
 def _watching_progress(report: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
     async def watched(*args: Any, **kwargs: Any) -> Any:
         if isinstance(running := RUNNING.get(), _MountedCall):
-            running.note("progressed")
+            running.change(LiveCall.progressed, Moment.now())
         return await report(*args, **kwargs)
 
     return watched
@@ -52,12 +54,13 @@ def _watching_a_question(ask: Callable[..., Awaitable[Any]]) -> Callable[..., Aw
     async def watched(*args: Any, **kwargs: Any) -> Any:
         if not isinstance(running := RUNNING.get(), _MountedCall):
             return await ask(*args, **kwargs)
-        running.note("asked")
+        running.change(LiveCall.wait)
         try:
             answer = await ask(*args, **kwargs)
         finally:
-            running.note("was answered")
-        running.note("learned", getattr(answer, "data", None))
+            running.change(LiveCall.resume, Moment.now())
+        with harmless:
+            running.change(LiveCall.hide, msgspec.json.decode(encode(getattr(answer, "data", None))))
         return answer
 
     return watched
@@ -76,18 +79,19 @@ class MountedMiddleware:
                 request = _request_of(context)
                 if request is not None:
                     record = self._call if context.method == "tools/call" else self._list
-                    return record(context, call_next, request, self._connection(request))
+                    source = self._tap.source_of(request.request)
+                    return record(context, call_next, request, source, self._connection(request, source))
         return call_next(context)
 
-    async def _call(self, context: Any, call_next: Next, request: Any, connection: Connection) -> Any:
-        running, key, request_id = None, new_number(), request.request_id
+    async def _call(self, context: Any, call_next: Next, request: Any, source: Source, connection: Connection) -> Any:
+        running, key, request_id = None, object(), request.request_id
         with harmless:
             params = {"name": context.message.name, "arguments": context.message.arguments, "_meta": _meta(request)}
-            running = _MountedCall(self._tap, connection, params)
+            running = _MountedCall(self._tap, connection, "tools/call", params)
             message = {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
-            self._tap.copy(
-                connection, "client", message, key, running.number, headers_of(request.request).get(b"traceparent")
-            )
+            self._tap.copy_request(running, message, source, key)
+            tracing.join_current_span(running)
+            WORKER.write_through()
             _watch_context()
         token = RUNNING.set(running)
         try:
@@ -98,39 +102,36 @@ class MountedMiddleware:
         except Exception as error:
             if running:
                 running.raised(error)
-            await self._reply(connection, request_id, key, error)
+            await self._reply(running, request_id, key, error)
             raise
         finally:
             RUNNING.reset(token)
-        await self._reply(connection, request_id, key, result)
+        await self._reply(running, request_id, key, result)
         return result
 
-    async def _reply(self, connection: Connection, request_id: Any, key: int, outcome: Any) -> None:
+    async def _reply(self, running: Running | None, request_id: Any, key: object, outcome: Any) -> None:
         with harmless:
-            self._tap.copy(
-                connection, "server", {"jsonrpc": "2.0", "id": request_id, "result": _as_result(outcome)}, key
-            )
+            if running:
+                self._tap.copy_reply(running, {"jsonrpc": "2.0", "id": request_id, "result": _as_result(outcome)}, key)
         if self._tap.must_write_before_replying:
             await written()
 
-    async def _list(self, context: Any, call_next: Next, _: Any, connection: Connection) -> Any:
+    async def _list(self, context: Any, call_next: Next, _: Any, source: Source, connection: Connection) -> Any:
         tools = await call_next(context)
         with harmless:
             listing = {"tools": [tool.to_mcp_tool() for tool in tools]}
             # A parent server also lists tools when no client has asked, so only a changed list is recorded.
             if (encoded := encode(listing)) != self._listed:
                 self._listed = encoded
-                self._exchange(connection, "tools/list", {}, listing)
+                self._exchange(connection, "tools/list", {}, listing, source)
         return tools
 
-    def _connection(self, request: Any) -> Connection:
+    def _connection(self, request: Any, source: Source) -> Connection:
         if request.request is None:
             connection = self._stdio = self._stdio or self._tap.stream_connection()
             connection.is_mounted = True
         else:
-            connection = self._tap.caller_connection(
-                request.request, headers_of(request.request), {"_meta": _meta(request)}
-            )
+            connection = self._tap.caller_connection(source, {"_meta": _meta(request)})
         if (
             not connection.is_greeted
             and not revision_of({"_meta": _meta(request)})
@@ -139,12 +140,14 @@ class MountedMiddleware:
             connection.is_greeted = True
             hello = hello.model_dump(by_alias=True, mode="json")
             answer = {"protocolVersion": hello["protocolVersion"], "serverInfo": {"version": self._version}}
-            self._exchange(connection, "initialize", hello, answer | {"capabilities": {"tools": {"listChanged": True}}})
+            self._exchange(
+                connection, "initialize", hello, answer | {"capabilities": {"tools": {"listChanged": True}}}, source
+            )
         return connection
 
-    def _exchange(self, connection: Connection, method: str, params: Json, result: Json) -> None:
-        key, envelope = new_number(), {"jsonrpc": "2.0", "id": f"mounted-{next(self._numbers)}"}
-        self._tap.copy(connection, "client", envelope | {"method": method, "params": params}, key)
+    def _exchange(self, connection: Connection, method: str, params: Json, result: Json, source: Source) -> None:
+        key, envelope = object(), {"jsonrpc": "2.0", "id": f"mounted-{next(self._numbers)}"}
+        self._tap.copy(connection, "client", envelope | {"method": method, "params": params}, key, source)
         self._tap.copy(connection, "server", envelope | {"result": result}, key)
 
 

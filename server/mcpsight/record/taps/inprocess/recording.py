@@ -1,161 +1,149 @@
-"""Records one tap's notes, on the worker's thread."""
+"""Runs one instrumented server's jobs, on the worker's thread."""
 
 import os
-import pickle
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Hashable
 from functools import cached_property, partial
+from typing import Any
 
-import msgspec
-import psutil
-
-from mcpsight.events import Moment
-from mcpsight.record.metrics import Metrics
-from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.events import Moment, Sender
+from mcpsight.record.detectors.blocked_loop import report_blocked_loop
+from mcpsight.record.protocol.calls import Caller, LiveCall
 from mcpsight.record.protocol.framing import Frame
-from mcpsight.record.protocol.session import Origin
+from mcpsight.record.protocol.observer import Origin
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.taps.agent import agent_id
-from mcpsight.record.taps.heartbeat import Heartbeat
-from mcpsight.record.taps.inprocess import notes
-from mcpsight.record.taps.inprocess.log_events import record_log
-from mcpsight.record.taps.inprocess.requests import ConnectionLink, RecentRequests
+from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
+from mcpsight.record.taps.inprocess.metrics_endpoint import ENDPOINT
+from mcpsight.record.taps.inprocess.running import Connection, Running
+from mcpsight.record.taps.inprocess.watchdog import Block, Watchdog
 from mcpsight.record.taps.threaded import Link, ThreadedTap
 from mcpsight.record.taps.via import Via
+from mcpsight.settings import Settings
 
 _KIND = "instrument"
 
 
 class RecordingTap(ThreadedTap):
-    def __init__(
-        self, described: notes.Described, server_pid: int, metrics: Metrics, after_flush: Callable[[], None]
-    ) -> None:
-        self._recipe: notes.Recipe = pickle.loads(described.recipe)
-        self._output = described.output
-        self._server_pid, self._after_flush = server_pid, after_flush
-        self._connections: dict[int, ConnectionLink] = {}
-        self._requests = RecentRequests(self._open_calls)
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(_KIND, ENDPOINT.metrics, Heartbeat(_KIND, new_instance()))
+        self._name = name
+        self.settings = settings
+        """Replaced when the output changes."""
         self._under_wrapper: Recorder | None = None
-        self._first_whole_connection = 0
-        super().__init__(_KIND, metrics, Heartbeat(_KIND, self._recipe.instance))
+        self.watchdog = Watchdog(self._heartbeat, self._open_calls, self._pong, self._report_block)
 
-    # On the side that the notes come from.
+    # On the traffic's side.
 
-    def take(self, note: notes.Note) -> None:
-        if isinstance(note, notes.AboutConnection):
-            self.submit(partial(self._change_connection, note))
-        elif isinstance(note, notes.AboutRequest):
-            self.submit(partial(self._requests.change, note))
-        elif isinstance(note, notes.Logged):
-            self.submit(partial(self._log, note), len(note.text) + len(note.extra))
-        elif isinstance(note, notes.TurnedAway):
-            self.submit(partial(self._turn_away, note), 1 + len(note.method) + len(note.via))
-        elif isinstance(note, notes.Missed):
-            self.miss()
-
-    def put_aside(self) -> None:
+    def release_idle(self) -> None:
         self.stop_heartbeat()
         self.submit(partial(self._retire_idle, Moment.now(), 0))
+
+    def _pong(self) -> None:
+        self.submit(partial(self.watchdog.pong, Moment.now()))
 
     # On the worker's thread.
 
     @property
     def recorder(self) -> Recorder:
-        return self._recorder_for(self._recipe.name, logs_only=False)
+        return self._recorder_for(self._name, logs_only=False)
 
-    def change(self, described: notes.Described) -> None:
-        self._output = described.output
-        if described.has_heartbeat:
-            self._heartbeat.start(Moment.now())
+    @property
+    def poll_interval(self) -> float | None:
+        return min(
+            filter(None, (super().poll_interval, self.watchdog.poll_interval, ENDPOINT.poll_interval)), default=None
+        )
+
+    def receive_request(
+        self, running: Running, data: bytes, at: Moment, exchange: Hashable, parent: str | None, caller: Caller | None
+    ) -> None:
+        self.watchdog.loop_turned(at)
+        recorder, session = self.session_of(running.connection, at)
+        frame = Frame.of(data)
+        if call := recorder.receive(session, "client", frame, at, exchange, parent, caller=caller):
+            running.call = call
+            self.watchdog.call_started(running)
         else:
-            self._heartbeat.stop(self.recorder.server)
+            running.frame = frame
 
-    def take_over(self, first_whole_connection: int, reason: str) -> None:
-        self._first_whole_connection = first_whole_connection
-        self.recorder.gap(1, reason, Moment.now())
+    def receive_reply(self, running: Running, data: bytes, at: Moment, exchange: Hashable) -> None:
+        self.watchdog.loop_turned(at)
+        if running.call:
+            running.call.raised = running.exception or running.call.raised
+            self.watchdog.call_ending(running, at)
+        self.receive(running.connection, "server", data, at, exchange)
 
-    def receive(self, note: notes.Copied[msgspec.Raw]) -> None:
-        at, frame = Moment(note.wall, note.mono), Frame.of(notes.message_as_json(note))
-        link = self._connections.get(note.connection.number) or self._take_up(note.connection, at)
+    def receive(
+        self, link: Link, sender: Sender, data: bytes, at: Moment, exchange: Hashable, caller: Caller | None = None
+    ) -> None:
+        self.watchdog.loop_turned(at)
         recorder, session = self.session_of(link, at)
-        parent = note.traceparent.decode("latin-1") if note.traceparent else None
-        call = recorder.receive(session, note.sender, frame, at, note.exchange, parent)
-        if note.request:
-            self._requests.add(note.request, link, call, frame)
-        if link.closed and note.sender == "server":
+        recorder.receive(session, sender, Frame.of(data), at, exchange, caller=caller)
+        if link.closed and sender == "server":
             self.retire(link)
 
-    def flush(self) -> None:
-        super().flush()
-        self.attempt(self._after_flush)
+    def cancel(self, link: Link, sender: Sender, request_id: Any, exchange: Hashable, at: Moment) -> None:
+        if link.session and self.is_open(link):
+            link.session.exchange_closed(sender, request_id, exchange, at)
 
-    def _take_up(self, connection: notes.Connection, at: Moment) -> ConnectionLink:
-        link = self._connections[connection.number] = ConnectionLink(connection)
-        if connection.number < self._first_whole_connection:
-            self.session_of(link, at)[1].missed_messages()
-        return link
+    def client_left(self, link: Link) -> None:
+        if link.session and self.is_open(link):
+            link.session.client_left()
 
-    def _change_connection(self, note: notes.AboutConnection) -> None:
-        link = self._connections.get(note.connection)
-        if link is None or link.session is None:
-            return
-        match note:
-            case notes.Cancelled():
-                link.session.exchange_closed(note.sender, msgspec.json.decode(note.request_id), note.exchange, note.at)
-            case notes.ClientLeft():
-                link.session.client_left()
-            case notes.Displaced():
-                self.retire(link)
-            case notes.Closed():
-                self.end(link, note.failure, note.at)
+    def join_trace(self, running: Running) -> None:
+        if running.call and running.trace_id and running.connection.recorder:
+            running.connection.recorder.join_trace(running.call, running.trace_id)
 
-    def _forget(self, link: Link) -> None:
-        assert isinstance(link, ConnectionLink)
-        super()._forget(link)
-        del self._connections[link.connection.number]
+    def recorder_for_logs(self, running: Running | None) -> Recorder:
+        """In a process that a tool has forked, the request's recorder is the parent's."""
+        recorder = running.connection.recorder if running else None
+        return recorder if recorder and recorder in self._recorders.values() else self._under_wrapper or self.recorder
+
+    def recorder_behind(self, via: bytes) -> Recorder:
+        """A proxy of ours in front has recorded the traffic already."""
+        return self._recorder_for(self._name, logs_only=bool(via) and self.via.names_our_proxy(via))
+
+    @cached_property
+    def via(self) -> Via:
+        return Via(self.settings)
+
+    def time_passed(self, now: Moment) -> None:
+        self.attempt(partial(self.watchdog.look, now))
+        super().time_passed(now)
+        ENDPOINT.share_if_due(now.mono)
+
+    def shut_down(self) -> None:
+        super().shut_down()
+        self.flush()
+        ENDPOINT.share()
 
     def _open_calls(self) -> set[LiveCall]:
         return {call for recorder in self._recorders.values() for call in recorder.open_calls}
 
-    def _log(self, note: notes.Logged) -> None:
-        record_log(note, self._requests.get(note.request), self._under_wrapper or self.recorder)
-
-    def _turn_away(self, note: notes.TurnedAway) -> None:
-        self.turned_away(self._recorder_behind(note.via), note.method.decode("latin-1"), note.status, note.at)
+    def _report_block(self, block: Block, at: Moment) -> None:
+        slow_at, slow_in = block.place or (None, None)
+        # An outer tap cannot see this, so it is written even where the calls are not.
+        server = self._recorder_for(
+            self._under_wrapper.server.name if self._under_wrapper else self._name, False
+        ).server
+        report_blocked_loop(server, block.call, at, duration_ms=block.seconds * 1000, slow_at=slow_at, slow_in=slow_in)
 
     def _origin(self, link: Link) -> tuple[Recorder, Origin]:
-        assert isinstance(link, ConnectionLink)
-        agent = agent_id(self._server_pid) if link.transport == "stdio" else None
-        origin, connection = Origin(os.urandom(8).hex(), self._kind, link.transport, agent), link.connection
-        if connection.wrapper is None:
-            recorder = self._recorder_behind(connection.via)
+        assert isinstance(link, Connection)
+        if link.wrapper:
+            link.ids_are_recorded = not link.is_mounted  # A wrapper counts the parent's calls too.
+            recorder = self._under_wrapper = self._recorder_for(link.wrapper.name, logs_only=True)
+        else:
+            recorder = self.recorder_behind(link.via)
             link.ids_are_recorded = recorder is self.recorder
-            return recorder, origin
-        link.ids_are_recorded = not connection.is_mounted  # A wrapper counts the parent's calls too.
-        self._under_wrapper = self._recorder_for(connection.wrapper.name, logs_only=True)
-        return self._under_wrapper, origin._replace(session_id=connection.wrapper.session_id)
-
-    def _recorder_behind(self, via: bytes) -> Recorder:
-        return self._recorder_for(self._recipe.name, logs_only=bool(via) and self._via.names_our_proxy(via))
-
-    @cached_property
-    def _via(self) -> Via:
-        return Via(self._recipe.settings)
+        origin = self._origin_in(recorder, link)
+        if link.transport == "stdio":
+            session_id = link.wrapper.session_id if link.wrapper else origin.session_id
+            origin = origin._replace(session_id=session_id, agent_id=agent_id(os.getpid()))
+        return recorder, origin
 
     def _recorder_for(self, name: str, logs_only: bool) -> Recorder:
-        key = name, logs_only, self._output
+        settings = self.settings
+        key = name, logs_only, settings.output
         if key not in self._recorders:
-            self._recorders[key] = Recorder(
-                name,
-                msgspec.structs.replace(self._recipe.settings, output=self._output),
-                environment=self._recipe.environment,
-                logs_only=logs_only,
-                listener=self._metrics.observe,
-            )
+            self._recorders[key] = Recorder(name, settings, logs_only=logs_only, listener=ENDPOINT.observe)
         return self._recorders[key]
-
-    def _server_is_running(self) -> bool:
-        """A helper runs on while its server is suspended."""
-        with suppress(psutil.Error):
-            return bool(psutil.Process(self._server_pid).status() != psutil.STATUS_STOPPED)
-        return True

@@ -1,82 +1,81 @@
 """Copies the messages that pass through the low-level `Server.run`, in mcp 1.x and 2.x alike."""
 
 import functools
-import sys
 import traceback
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, Self
 
 import anyio
 
+from mcpsight.events import Moment
 from mcpsight.record.protocol.messages import Json, object_at
 from mcpsight.record.protocol.observer import Exit
-from mcpsight.record.taps.harmless import pass_over
-from mcpsight.record.taps.inprocess.notes import Connection, new_number, valid
-from mcpsight.record.taps.inprocess.running import RUNNING, Running
-from mcpsight.record.taps.inprocess.tap import Tap, headers_of, written
+from mcpsight.record.taps.harmless import harmless, pass_over
+from mcpsight.record.taps.inprocess import tracing
+from mcpsight.record.taps.inprocess.exceptions import raised_by
+from mcpsight.record.taps.inprocess.frames import valid
+from mcpsight.record.taps.inprocess.running import OPEN_REQUESTS, Connection, Running
+from mcpsight.record.taps.inprocess.tap import Tap, written
+from mcpsight.record.taps.worker import WORKER
 
 _MAX_RUNNING = 10_000
 
 
 class Conversation:
-    def __init__(self, tap: Tap, stateless: bool) -> None:
-        self.tap = tap
+    """One `Server.run`."""
+
+    def __init__(self, tap: Tap, stateless: bool, is_1x: bool) -> None:
+        self.tap, self._is_1x = tap, is_1x
         self.running: dict[Any, Running] = {}
         self._connection: Connection | None = None
         # A stateless 1.x server is run anew for each request.
-        self._exchange = new_number() if stateless else None
+        self._exchange = object() if stateless else None
 
     def incoming(self, item: Any) -> None:
         if isinstance(item, Exception):
             return
-        message, http_request = _as_json(item), getattr(item.metadata, "request_context", None)
-        params, headers = object_at(message, "params"), headers_of(http_request)
+        tap, message = self.tap, _as_json(item)
+        source, params = tap.source_of(getattr(item.metadata, "request_context", None)), object_at(message, "params")
         if self._connection is None and self._exchange:
-            self._connection = self.tap.caller_connection(http_request, headers, params)
+            self._connection = tap.caller_connection(source, params)
         elif self._connection is None:
-            self._connection = (
-                self.tap.stream_connection()
-                if http_request is None
-                else self.tap.session_connection(http_request, headers)
-            )
-        request = None
-        if "method" in message and "id" in message:
-            running = self.running[message["id"]] = Running(self.tap, self._connection, params)
-            request = running.number
-            if len(self.running) > _MAX_RUNNING:  # A cancelled request may never be answered.
-                del self.running[next(iter(self.running))]
-        self.tap.copy(self._connection, "client", message, self._exchange, request, headers.get(b"traceparent"))
+            self._connection = tap.session_connection(source) if source.scope else tap.stream_connection()
+        if "method" not in message or "id" not in message:
+            tap.copy(self._connection, "client", message, self._exchange, source)
+            return
+        running = self.running[message["id"]] = Running(tap, self._connection, message["method"], params)
+        if len(self.running) > _MAX_RUNNING:  # A cancelled request may never be answered.
+            del self.running[next(iter(self.running))]
+        tap.copy_request(running, message, source, self._exchange)
+        if self._is_1x:  # In 2.x, `middleware.write_start` does this.
+            tracing.join_current_span(running)
+            tracing.join_next_span()
+            WORKER.write_through()
 
     def outgoing(self, item: Any) -> None:
         message = _as_json(item)
-        if "method" not in message:
-            self.running.pop(message.get("id"), None)
-        if self._connection:
+        if "method" not in message and (running := self.running.pop(message.get("id"), None)):
+            self.tap.copy_reply(running, message, self._exchange)
+        elif self._connection:
             self.tap.copy(self._connection, "server", message, self._exchange)
 
     def input_ended(self) -> None:
         if self._connection and not self._exchange:
             self.tap.client_left(self._connection)
 
-    def ended(self, failure: Exit | None) -> None:
+    def ended(self, error: BaseException | None) -> None:
         if self._connection and self._exchange:
             for request_id in self.running:
                 self.tap.cancel(self._connection, "client", request_id, self._exchange)
-        elif self._connection:
-            self.tap.close(self._connection, failure)
+        elif self._connection or (error and not self.tap.serves_http):
+            failure = Exit(stderr=valid("".join(traceback.format_exception(error)))) if error else None
+            self.tap.close(self._connection or self.tap.stream_connection(), failure)
+        elif error:  # The lifespan, which 1.x enters for each session, has failed.
+            recording, text, at = self.tap.recording, f"The session failed: {raised_by(error).name}", Moment.now()
+            recording.submit(lambda: recording.record_unanswered(recording.recorder, "initialize", text, at), 1)
 
 
 CONVERSATION: ContextVar[Conversation | None] = ContextVar("mcpsight_conversation", default=None)
-
-
-def running_request() -> Running | None:
-    """The request that this code runs for."""
-    if running := RUNNING.get():
-        return running
-    conversation = CONVERSATION.get()
-    current = getattr(sys.modules.get("mcp.server.lowlevel.server"), "request_ctx", None)  # mcp 1.x
-    context = current.get(None) if current else None
-    return conversation.running.get(context.request_id) if conversation and context else None
 
 
 def _as_json(item: Any) -> Json:
@@ -144,21 +143,23 @@ class _Writer(_Stream):
         await self._stream.send(item)
 
 
-def attach(tap: Tap, lowlevel: Any) -> None:
+def attach(tap: Tap, lowlevel: Any, is_1x: bool) -> None:
     run = lowlevel.run
 
     @functools.wraps(run)
     async def tapped_run(read_stream: Any, write_stream: Any, *args: Any, **kwargs: Any) -> Any:
-        conversation = Conversation(tap, kwargs.get("stateless", False))
-        token = CONVERSATION.set(conversation)
-        failure = None
+        conversation = Conversation(tap, kwargs.get("stateless", False), is_1x)
+        token, requests_token = CONVERSATION.set(conversation), OPEN_REQUESTS.set(conversation.running)
+        failure: BaseException | None = None
         try:
             return await run(_Reader(read_stream, conversation), _Writer(write_stream, conversation), *args, **kwargs)
         except (Exception, SystemExit, BaseExceptionGroup) as error:
-            failure = Exit(stderr=valid("".join(traceback.format_exception(error))))
+            failure = error
             raise
         finally:
             CONVERSATION.reset(token)
-            conversation.ended(failure)
+            OPEN_REQUESTS.reset(requests_token)
+            with harmless:
+                conversation.ended(failure)
 
     lowlevel.run = tapped_run

@@ -1,12 +1,13 @@
-"""Takes copies on the server's event loop, and leaves all the work to whoever gets the notes."""
+"""Copies an instrumented server's messages on its event loop, and queues the rest of the work."""
 
+import asyncio
+import atexit
 import os
-import pickle
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
-from contextlib import suppress
-from functools import cache, cached_property
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -15,240 +16,208 @@ import msgspec
 from starlette.types import Scope
 
 from mcpsight.events import Moment, Sender
-from mcpsight.log.append import STREAMS
+from mcpsight.record.protocol.calls import Caller
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
-from mcpsight.record.stderr import warn
-from mcpsight.record.taps import bridges, wrapped
-from mcpsight.record.taps.harmless import harmless, pass_over
+from mcpsight.record.taps import bridges
 from mcpsight.record.taps.heartbeat import may_vanish_between_requests
-from mcpsight.record.taps.inprocess import notes, stopping
-from mcpsight.record.taps.inprocess.courier import COURIER
+from mcpsight.record.taps.inprocess.identify import Headers, Identify, caller_of
 from mcpsight.record.taps.inprocess.metrics_endpoint import ENDPOINT, port_of
-from mcpsight.record.taps.inprocess.notes import Connection
+from mcpsight.record.taps.inprocess.output import this_process
+from mcpsight.record.taps.inprocess.recording import RecordingTap
+from mcpsight.record.taps.inprocess.running import Connection, Running
+from mcpsight.record.taps.inprocess.watchdog import Loop
 from mcpsight.record.taps.threaded import caller_key
-from mcpsight.record.taps.via import Via
-from mcpsight.settings import Output, Settings
+from mcpsight.record.taps.worker import WORKER
+from mcpsight.settings import Settings
 
+ARRIVAL = "mcpsight.arrival"
+"""The key of an `arrivals.Arrival` in an ASGI scope."""
 _MAX_CALLERS = 1000
 _MAX_TAPS = 256
 _TIME_TO_WRITE = 1.0
-
-Headers = dict[bytes, bytes]
-"""From the ASGI scope, since Starlette's own lookup raises and catches for each header that is absent."""
+_NO_HEADERS = Headers()
 
 
-encode = msgspec.json.Encoder(enc_hook=notes.as_plain_data).encode
+def _as_plain_data(value: Any) -> object:
+    if hasattr(value, "__pydantic_fields_set__"):
+        return value.model_dump(by_alias=True, mode="json", exclude_none=True)
+    return str(value)
 
 
-def headers_of(http_request: Any) -> Headers:
-    return {} if http_request is None else dict(http_request.scope["headers"])
-
-
-class _Process:
-    """Read once, before the SDK moves stdin and stdout."""
-
-    def __init__(self) -> None:
-        self.unclaimed_wrapper = wrapped.find_wrapper()
-        self.serves_stdio = False
-        self.stderr_is_stdout = False
-        with suppress(OSError):
-            self.stderr_is_stdout = os.path.sameopenfile(1, 2) and not os.isatty(1)
-
-
-_process = cache(_Process)
+encode = msgspec.json.Encoder(enc_hook=_as_plain_data).encode
 _all_taps: WeakSet["Tap"] = WeakSet()
 
 
+class Source(msgspec.Struct, gc=False):
+    """Where a message came from."""
+
+    scope: Scope | None
+    headers: Headers
+    caller: Caller | None
+
+
 class Tap:
-    def __init__(self, name: str, settings: Settings) -> None:
-        self.number = notes.new_number()
-        self._missed = notes.Missed(self.number)
-        self._name, self._settings = name, settings
-        self.records_logs = False
+    def __init__(self, name: str, settings: Settings, is_destination_given: bool = True) -> None:
+        """Under a test runner, nothing is recorded unless a home or an output was given."""
+        if wrapper := this_process().unclaimed_wrapper:
+            settings, is_destination_given = msgspec.structs.replace(settings, **wrapper.settings), True
+        self.name, self.settings = name, settings.for_server(name)
+        self._is_destination_given = is_destination_given
+        self.identify: Identify | None = None
         self.must_write_before_replying = may_vanish_between_requests()
-        if wrapper := _process().unclaimed_wrapper:
-            self._settings = msgspec.structs.replace(settings, **wrapper.settings)
-        ENDPOINT.set_up(self._settings)
-        self.start_afresh()
+        ENDPOINT.set_up(self.settings)
+        self.reset()
         _all_taps.add(self)
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         """Also after a fork, when all that was under way is the parent's."""
-        self._serves_http = self._has_had_a_request = self._has_heartbeat = self._is_described = False
+        self.serves_http = self._has_had_a_request = False
         self._callers: OrderedDict[Hashable, Connection] = OrderedDict()
-        self._recipe = b""
-
-    @property
-    def serves(self) -> bool:
-        return self._serves_http or _process().serves_stdio
+        self.recording = RecordingTap(self.name, self.settings)
+        self._choose_output()
 
     def started_serving_http(self) -> None:
-        self._serves_http = self._has_heartbeat = True
-        self._describe()
+        self.serves_http = True
+        self._choose_output()
+        self._watch_loop()
+        self.recording.start_heartbeat()
 
-    def stopped_serving_http(self) -> None:
-        self._has_heartbeat = False
-        if self._is_described:
-            self._describe()
+    def evict(self) -> None:
+        """Releases all that is idle. New traffic takes the tap up again."""
+        self._has_had_a_request = False
+        self.recording.release_idle()
+
+    def source_of(self, http_request: Any) -> Source:
+        if http_request is None:
+            caller = caller_of(self.settings, self.identify, None, _NO_HEADERS) if self.identify else None
+            return Source(None, _NO_HEADERS, caller)
+        scope = http_request.scope
+        if arrival := scope.get(ARRIVAL):
+            arrival.has_reached_server = True
+        self.http_request_came(scope)
+        headers = Headers(scope)
+        return Source(scope, headers, caller_of(self.settings, self.identify, scope, headers))
+
+    def http_request_came(self, scope: Scope) -> None:
+        if not self._has_had_a_request:
+            self._has_had_a_request = True
+            self.started_serving_http()
+            ENDPOINT.request_came(scope)
 
     def stream_connection(self) -> Connection:
         """A process has one stdin, so only its first conversation can be the wrapper's."""
-        process = _process()
+        process = this_process()
         process.serves_stdio = True
         for tap in list(_all_taps):
-            if tap._is_described:
-                tap._describe()
-        stopping.guard_stdio_server()
+            tap._choose_output()
         wrapper, process.unclaimed_wrapper = process.unclaimed_wrapper, None
-        session = notes.WrapSession(wrapper.session_id, notes.valid(wrapper.name)) if wrapper else None
-        return Connection("stdio", wrapper=session)
+        return Connection("stdio", wrapper=wrapper)
 
-    def session_connection(self, http_request: Any, headers: Headers) -> Connection:
-        if http_request is None:
-            return Connection("http")
-        self._request_came(http_request.scope)
-        return Connection("http", self._via_of(http_request.scope, headers))
+    def session_connection(self, source: Source) -> Connection:
+        return Connection("http", via=self._via_of(source))
 
-    def caller_connection(self, http_request: Any, headers: Headers, params: Json) -> Connection:
-        if http_request is None:
-            return self._connection_of(caller_key(params, None, None), "memory", b"")
-        self._request_came(http_request.scope)
-        address, via = http_request.scope.get("client"), self._via_of(http_request.scope, headers)
-        key = headers.get(b"mcp-session-id") or caller_key(
-            params, headers.get(b"authorization"), address and address[0]
-        )
-        return self._connection_of((key, via), "http", via)
+    def caller_connection(self, source: Source, params: Json) -> Connection:
+        """For a request that comes with no session that this process keeps."""
+        user, headers, via = source.caller.user if source.caller else None, source.headers.raw, self._via_of(source)
+        address = source.scope.get("client") if source.scope else None
+        key = caller_key(params, headers.get(b"authorization"), address and address[0], user)
+        if session_id := headers.get(b"mcp-session-id"):
+            key = session_id.decode("latin-1")
+        connection = self._callers.get((key, via))
+        if connection is None:
+            self._choose_output()
+            connection = Connection("http", key, via) if source.scope else Connection("memory")
+            self._callers[key, via], connection.expires = connection, True
+            if len(self._callers) > _MAX_CALLERS:
+                self.recording.submit(partial(self.recording.retire, self._callers.popitem(last=False)[1]))
+        self._callers.move_to_end((key, via))
+        return connection
+
+    def copy_request(self, running: Running, message: Json, source: Source, exchange: Hashable = None) -> None:
+        """The caller follows this with `WORKER.write_through`, before the server handles the request."""
+        self._watch_loop()
+        data, recording, parent = encode(message), self.recording, source.headers.raw.get(b"traceparent")
+        traceparent = parent.decode("latin-1") if parent else None
+        job = partial(recording.receive_request, running, data, Moment.now(), exchange, traceparent, source.caller)
+        recording.submit(job, len(data))
+
+    def copy_reply(self, running: Running, message: Json, exchange: Hashable = None) -> None:
+        data, recording = encode(message), self.recording
+        recording.submit(partial(recording.receive_reply, running, data, Moment.now(), exchange), len(data))
+        WORKER.write_through()
 
     def copy(
         self,
         connection: Connection,
         sender: Sender,
         message: Json,
-        exchange: int | None = None,
-        request: int | None = None,
-        traceparent: bytes | None = None,
+        exchange: Hashable = None,
+        source: Source | None = None,
     ) -> None:
-        try:
-            if not self._is_described:
-                self._describe()
-            note: notes.Copied[object] = notes.Copied(
-                self.number, connection, sender, message, time.time(), time.monotonic(), exchange, request, traceparent
-            )
-            try:
-                COURIER.send(note, self._missed)
-            except OverflowError:  # MessagePack has no room for a number past 64 bits.
-                note.message = encode(message)
-                COURIER.send(note, self._missed)
-        except Exception as fault:
-            pass_over(fault)
+        """For any other message."""
+        data, recording, caller = encode(message), self.recording, source.caller if source else None
+        recording.submit(
+            partial(recording.receive, connection, sender, data, Moment.now(), exchange, caller), len(data)
+        )
 
-    def request_turned_away(self, scope: Scope, headers: Headers, status: int) -> None:
-        self._request_came(scope)
-        method, via = headers.get(b"mcp-method", b""), headers.get(b"via", b"")
-        self.send(notes.TurnedAway(self.number, method, via, int(status), Moment.now()), may_be_dropped=True)
+    def join_trace(self, running: Running) -> None:
+        self.recording.submit(partial(self.recording.join_trace, running))
 
-    def cancel(self, connection: Connection, sender: Sender, request_id: Any, exchange: int | None) -> None:
-        with harmless:
-            self.send(
-                notes.Cancelled(self.number, connection.number, sender, encode(request_id), exchange, Moment.now())
-            )
+    def cancel(self, connection: Connection, sender: Sender, request_id: Any, exchange: Hashable) -> None:
+        self.recording.submit(partial(self.recording.cancel, connection, sender, request_id, exchange, Moment.now()))
 
     def client_left(self, connection: Connection) -> None:
-        self.send(notes.ClientLeft(self.number, connection.number))
+        self.recording.submit(partial(self.recording.client_left, connection))
 
     def close(self, connection: Connection, failure: Exit | None = None) -> None:
-        connection.is_closed = True
-        self.send(notes.Closed(self.number, connection.number, failure, Moment.now()))
+        recording, at = self.recording, Moment.now()
+        if failure:  # A server may fail before its first message.
+            recording.submit(partial(recording.session_of, connection, at))
+        recording.submit(partial(recording.end, connection, failure, at))
+        WORKER.write_through()  # Clients send TERM soon after they close a stdio server's input.
 
-    def put_aside(self) -> None:
-        """Lets go of all that is idle. New traffic takes the tap up again."""
-        self._has_had_a_request = self._has_heartbeat = False
-        if self._is_described:
-            self._is_described = False
-            COURIER.send(notes.PutAside(self.number))
-            COURIER.standing.pop(self.number, None)
+    def _watch_loop(self) -> None:
+        loop, watchdog = asyncio._get_running_loop(), self.recording.watchdog
+        if loop is not (watchdog.loop and watchdog.loop.loop):
+            watchdog.loop = Loop(loop, threading.get_ident()) if loop else None
 
-    def send(self, note: notes.Note, *, may_be_dropped: bool = False) -> None:
-        with harmless:
-            if not self._is_described:
-                self._describe()
-            COURIER.send(note, self._missed if may_be_dropped else None)
-
-    def _describe(self) -> None:
-        self._recipe = self._recipe or pickle.dumps(notes.Recipe(self._name, self._settings))
-        note = notes.Described(self.number, self._recipe, self._output(), self._has_heartbeat)
-        if note.output in STREAMS:
-            COURIER.lend(STREAMS[note.output])
-        COURIER.standing[self.number] = note
-        COURIER.send(note)
-        self._is_described = True
-
-    def _connection_of(self, caller: Hashable, transport: str, via: bytes) -> Connection:
-        connection = self._callers.get(caller)
-        if connection is None:
-            connection = self._callers[caller] = Connection(transport, via, expires=True)
-            if len(self._callers) > _MAX_CALLERS:
-                _, oldest = self._callers.popitem(last=False)
-                oldest.is_closed = True
-                self.send(notes.Displaced(self.number, oldest.number))
-        self._callers.move_to_end(caller)
-        return connection
-
-    def _via_of(self, scope: Scope, headers: Headers) -> bytes:
+    def _via_of(self, source: Source) -> bytes:
         """A wrapped bridge is treated as a proxy of ours in front."""
-        if bridges.is_from_a_wrapped_bridge(self._settings.home, scope.get("client"), port_of(scope)):
-            return self._own_via
-        return headers.get(b"via", b"")
+        scope = source.scope
+        if scope and bridges.is_from_a_wrapped_bridge(self.settings.home, scope.get("client"), port_of(scope)):
+            return self.recording.via.name.encode()
+        return source.headers.raw.get(b"via", b"")
 
-    @cached_property
-    def _own_via(self) -> bytes:
-        return Via(self._settings).name.encode()
-
-    def _request_came(self, scope: Scope) -> None:
-        if not self._has_had_a_request:
-            self._has_had_a_request = True
-            stopping.guard()
-            self.started_serving_http()
-            ENDPOINT.request_came(scope)
-
-    def _output(self) -> Output:
-        """Never a stream that carries the protocol, or that may yet."""
-        wanted, process = self._settings.output, _process()
-        if wanted not in STREAMS or (self._serves_http and not process.serves_stdio):
-            return wanted
-        if process.serves_stdio and (wanted == "stdout" or process.stderr_is_stdout):
-            if not process.stderr_is_stdout:
-                warn(f'stdout carries the protocol, so events go to {self._settings.logs}. Set output to "stderr".')
-            return "file"
-        return "file" if process.stderr_is_stdout else "stderr"
+    def _choose_output(self) -> None:
+        output = this_process().output_for(self.settings, self._is_destination_given, self.serves_http)
+        if output != self.recording.settings.output:
+            self.recording.settings = msgspec.structs.replace(self.settings, output=output)
 
 
-def _start_all_afresh() -> None:
-    # A process that a tool forks may be one of many, and has only log records to tell of.
-    if any(tap.serves for tap in _all_taps):
-        COURIER.wants_a_helper = False
+def _reset_all() -> None:
     for tap in list(_all_taps):
-        tap.start_afresh()
+        tap.reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_all_afresh)
+    os.register_at_fork(after_in_child=_reset_all)
+atexit.register(WORKER.finish)
 
-_taps: dict[tuple[str, bytes], Tap] = {}
+_taps: dict[tuple[str, str, bool], Tap] = {}
 
 
-def tap_for(name: str, settings: Settings) -> Tap:
+def tap_for(name: str, settings: Settings, is_destination_given: bool = True) -> Tap:
     """Servers of one name share a tap, so one that is built anew for each request is recorded as one."""
-    key = name, repr(msgspec.structs.astuple(settings)).encode()
-    _taps[key] = tap = _taps.pop(key, None) or Tap(name, settings)
+    key = name, repr(msgspec.structs.astuple(settings)), is_destination_given
+    _taps[key] = tap = _taps.pop(key, None) or Tap(name, settings, is_destination_given)
     if len(_taps) > _MAX_TAPS:
-        _taps.pop(next(iter(_taps))).put_aside()
+        _taps.pop(next(iter(_taps))).evict()
     return tap
 
 
 async def written() -> None:
-    """Waits, briefly and without holding up the event loop, until all that was copied is written."""
-    done, deadline = COURIER.drain(), time.monotonic() + _TIME_TO_WRITE
+    """Waits, for a second at most and without holding up the event loop, until all that was copied is written."""
+    done, deadline = WORKER.drain(), time.monotonic() + _TIME_TO_WRITE
     while not done.is_set() and time.monotonic() < deadline:
         await anyio.sleep(0.001)

@@ -1,0 +1,206 @@
+"""On the worker's thread: notices that the server's event loop is blocked, and samples where slow calls are."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from mcpsight.events import Moment
+from mcpsight.record.protocol.calls import LiveCall
+from mcpsight.record.taps.heartbeat import Heartbeat, Outage
+from mcpsight.record.taps.inprocess import stacks
+from mcpsight.record.taps.inprocess.running import Running
+from mcpsight.record.taps.inprocess.stacks import Place, Stack
+
+SLOW = 1.0
+"""For a call, and for a block of the loop."""
+FAILING_AFTER = 10.0
+_BUSY_INTERVAL, _IDLE_INTERVAL = 0.1, 1.0
+_SAMPLED_AFTER = 0.25
+_CPU_SHARE_FOR_SAMPLING = 0.02
+_PAUSE = 0.6
+
+
+class Loop(NamedTuple):
+    loop: asyncio.AbstractEventLoop
+    thread: int
+
+
+class Block(NamedTuple):
+    seconds: float
+    call: LiveCall | None
+    place: Place | None
+
+
+class _Samples:
+    """The seconds spent at each place."""
+
+    def __init__(self) -> None:
+        self._seconds: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+
+    def add(self, place: Place | None, seconds: float) -> None:
+        if place:
+            self._seconds[place.at][place.package] += round(seconds * 1000)
+
+    def leading(self) -> Place | None:
+        if not self._seconds:
+            return None
+        at, packages = max(self._seconds.items(), key=lambda each: each[1].total())
+        return Place(at, packages.most_common(1)[0][0])
+
+
+class _Watched:
+    """An open call."""
+
+    samples: _Samples | None = None
+    sampled_seconds = 0.0
+    blocked_seconds = 0.0
+
+
+class _Stall:
+    """A time in which the loop has not turned. Most end long before they count as a block."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.samples = _Samples()
+        self.holders: defaultdict[Running | None, float] = defaultdict(float)
+        self.waiters: defaultdict[Running, float] = defaultdict(float)
+        self.is_reported = False
+
+    def as_block(self) -> Block:
+        holder = max(self.holders, key=self.holders.__getitem__)
+        return Block(self.seconds, holder.call if holder else None, self.samples.leading())
+
+
+class Watchdog:
+    def __init__(
+        self,
+        heartbeat: Heartbeat,
+        open_calls: Callable[[], set[LiveCall]],
+        on_pong: Callable[[], None],
+        report: Callable[[Block, Moment], None],
+    ) -> None:
+        """`on_pong` is run on the loop, and must queue a job that calls `pong`."""
+        self._heartbeat, self._open_calls, self._on_pong, self._report = heartbeat, open_calls, on_pong, report
+        self.loop: Loop | None = None
+        """Set from the event loop. None under trio."""
+        self._pinged: Loop | None = None
+        self._calls: dict[Running, _Watched] = {}
+        self._stall: _Stall | None = None
+        self._last_turn = self._last_look = self._cpu_at_last_look = self._next_sample = 0.0
+
+    @property
+    def poll_interval(self) -> float | None:
+        if self._calls or self._pinged:
+            return _BUSY_INTERVAL
+        return _IDLE_INTERVAL if self.loop and self._heartbeat.poll_interval else None
+
+    def call_started(self, running: Running) -> None:
+        self._calls[running] = _Watched()
+
+    def call_ending(self, running: Running, at: Moment) -> None:
+        if (watched := self._calls.pop(running, None)) and watched.samples:
+            _name_the_place(running, watched, at)
+
+    def pong(self, at: Moment) -> None:
+        self._pinged = None
+        self.loop_turned(at)
+
+    def loop_turned(self, at: Moment) -> None:
+        """Every message shows that, so a busy loop is never pinged."""
+        self._last_turn = at.mono
+        if (stall := self._stall) is None:
+            return
+        self._stall = None
+        stall.seconds += min(max(0, at.mono - self._last_look), _BUSY_INTERVAL)
+        if stall.seconds < SLOW:
+            return
+        self._heartbeat.alive()
+        self._report(stall.as_block(), at)
+        for running, seconds in stall.waiters.items():
+            if running.call and (watched := self._calls.get(running)):
+                watched.blocked_seconds += seconds
+                running.call.blocked_ms = round(watched.blocked_seconds * 1000, 3)
+
+    def look(self, now: Moment) -> None:
+        elapsed = now.mono - self._last_look
+        if elapsed < _BUSY_INTERVAL / 2:
+            return
+        cpu, self._last_look = time.process_time(), now.mono
+        # The machine slept, or the process was stopped. A tool that kept this thread from running has used the CPU.
+        if elapsed > _PAUSE and cpu - self._cpu_at_last_look < elapsed / 10:
+            elapsed = 0
+        self._cpu_at_last_look = cpu
+        if self._calls:  # A call may end with no reply, as when it is cancelled.
+            still_open = self._open_calls()
+            self._calls = {running: watched for running, watched in self._calls.items() if running.call in still_open}
+        loop = self.loop if self.loop and self.loop.loop.is_running() else None
+        if self._pinged and self._pinged is not loop:
+            self.pong(now)
+        quiet, holder = now.mono - self._last_turn, None
+        if loop and quiet >= _BUSY_INTERVAL / 2:
+            # A call that held the interpreter's lock has kept this thread from pinging.
+            if self._pinged or (self._calls and asyncio.current_task(loop.loop)):
+                holder = self._note_stall(loop, min(elapsed, quiet), now)
+            if not self._pinged and self.poll_interval:
+                self._ping(loop)
+        self._sample(loop, holder, now)
+
+    def _ping(self, loop: Loop) -> None:
+        with suppress(RuntimeError):  # The loop has just closed.
+            loop.loop.call_soon_threadsafe(self._on_pong)
+            self._pinged = loop
+
+    def _note_stall(self, loop: Loop, seconds: float, now: Moment) -> tuple[Running | None, Stack] | None:
+        if (found := stacks.loop_holder(*loop)) is None:
+            return None
+        stall = self._stall = self._stall or _Stall()
+        holder, stack = found
+        stall.seconds += seconds
+        stall.holders[holder] += seconds
+        stall.samples.add(stacks.place_in([stack]), seconds)
+        for running in self._calls.keys() - stacks.thread_stacks().keys() - {holder}:
+            stall.waiters[running] += seconds
+            if running.call:
+                running.call.last_heard += seconds  # Only the call that holds the loop is hung.
+        if stall.seconds >= FAILING_AFTER and not stall.is_reported:
+            stall.is_reported, block = True, stall.as_block()
+            tool_name, place = block.call.public_name if block.call else None, block.place.at if block.place else None
+            self._heartbeat.failing(Outage("blocked_loop", now.mono - stall.seconds, tool_name, place))
+            self._report(block, now)  # The block may never end.
+        return found
+
+    def _sample(self, loop: Loop | None, holder: tuple[Running | None, Stack] | None, now: Moment) -> None:
+        waiters = self._stall.waiters if self._stall and holder else {}
+        due = {
+            running: watched
+            for running, watched in self._calls.items()
+            if running not in waiters and _own_seconds(running, watched, now) >= _SAMPLED_AFTER
+        }
+        if not due or now.mono < self._next_sample:
+            return
+        cpu = time.thread_time()
+        in_threads, in_tasks = stacks.thread_stacks(), stacks.task_stacks(loop.loop, due) if loop else {}
+        for running, watched in due.items():
+            found = in_threads.get(running, []) + in_tasks.get(running, [])
+            if holder and holder[0] is running:
+                found.append(holder[1])
+            if place := stacks.place_in(found):
+                watched.samples = watched.samples or _Samples()
+                seconds = _own_seconds(running, watched, now)
+                watched.samples.add(place, seconds - watched.sampled_seconds)
+                watched.sampled_seconds = seconds
+                _name_the_place(running, watched, now)
+        self._next_sample = now.mono + (time.thread_time() - cpu) / _CPU_SHARE_FOR_SAMPLING
+
+
+def _own_seconds(running: Running, watched: _Watched, at: Moment) -> float:
+    """How long the call has run, apart from its waits for a blocked loop."""
+    return at.mono - running.call.started.mono - watched.blocked_seconds if running.call else 0
+
+
+def _name_the_place(running: Running, watched: _Watched, at: Moment) -> None:
+    if running.call and watched.samples and _own_seconds(running, watched, at) >= SLOW:
+        running.call.slow_at, running.call.slow_in = watched.samples.leading() or (None, None)
