@@ -1,6 +1,6 @@
 """Tells an agent's next attempt from a call that was sent alongside the last one, or by somebody else."""
 
-from typing import NamedTuple
+import msgspec
 
 from mcpsight.record.protocol.calls import LiveCall
 
@@ -9,7 +9,7 @@ _AT_ONCE = 0.15
 _LARGEST_BATCH = 25
 
 
-class Attempt(NamedTuple):
+class Attempt(msgspec.Struct, gc=False):
     number: int
     """Its place among the session's ended calls."""
     started: float

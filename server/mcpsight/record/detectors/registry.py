@@ -1,6 +1,7 @@
 """Runs all detectors of a session, so that a bug in one costs only its own findings."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -23,17 +24,16 @@ for module in iter_modules(package.__path__):
 
 class AllDetectors(Observer):
     def __init__(self, server: RecordedServer, origin: Origin, history: History, on_fault: OnFault) -> None:
-        detectors = [
-            Drift(server, origin, history) if kind is Drift else kind(server, origin)
-            for kind in sorted(Detector.__subclasses__(), key=lambda kind: kind.__name__)
-        ]
-        for hook in _HOOKS:
-            interested = [
-                getattr(detector, hook)
-                for detector in detectors
-                if getattr(type(detector), hook) is not getattr(Observer, hook)
-            ]
-            setattr(self, hook, _calling_each(interested, on_fault))
+        kinds = tuple(Detector.__subclasses__())
+        detectors = {kind: Drift(server, origin, history) if kind is Drift else kind(server, origin) for kind in kinds}
+        for hook, interested in _users_of_each_hook(kinds).items():  # type: ignore[arg-type]
+            setattr(self, hook, _calling_each([getattr(detectors[kind], hook) for kind in interested], on_fault))
+
+
+@cache
+def _users_of_each_hook(kinds: tuple[type[Detector], ...]) -> dict[str, list[type[Detector]]]:
+    in_order = sorted(kinds, key=lambda kind: kind.__name__)
+    return {hook: [kind for kind in in_order if getattr(kind, hook) is not getattr(Observer, hook)] for hook in _HOOKS}
 
 
 def _calling_each(hooks: list[Callable[..., None]], on_fault: OnFault) -> Callable[..., None]:

@@ -1,8 +1,10 @@
 """The `same_call` rule of `loop`: one call, with the same arguments, again and again."""
 
 import re
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from typing import NamedTuple
+
+import msgspec
 
 from mcpsight.events import Severity
 from mcpsight.record.detectors.attempts import Attempt
@@ -11,7 +13,7 @@ from mcpsight.record.detectors.polls import is_a_step, is_polling
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.failures.tool_kinds import kind_of
 
-_MAX_REMEMBERED = 2000
+_MAX_REMEMBERED = 500
 _FAILED = "failed"
 # In loop windows:
 _LONGEST_PAUSE = 5
@@ -39,18 +41,17 @@ class _Episode:
         self.warned = False
 
 
-class _Repeats:
+class _Repeats(msgspec.Struct):
     """The latest attempts of one tool with one set of arguments."""
 
-    def __init__(self, call: LiveCall) -> None:
-        self.public_name = call.public_name
-        self.attempts: deque[Attempt] = deque(maxlen=call.thresholds.loop_count)
-        self.window = call.thresholds.loop_window
-        self.episode: _Episode | None = None
-        self.answer: object = None
-        self.same_answers = 0
-        self.same_since = 0.0
-        self.is_polling = False
+    public_name: str | None
+    window: float
+    attempts: list[Attempt] = []
+    episode: _Episode | None = None
+    answer: object = None
+    same_answers: int = 0
+    same_since: float = 0
+    is_polling: bool = False
 
     def has_lapsed(self, now: float) -> bool:
         """A slow model may take minutes over each attempt. A fast one that pauses after a warning has stopped."""
@@ -78,14 +79,15 @@ class SameCalls:
             return None
         self._recent.pop(key, None)
         if not repeats or repeats.has_lapsed(attempt.started) or repeats.attempts[-1].is_other_client(attempt):
-            repeats = _Repeats(call)
+            repeats = _Repeats(call.public_name, call.thresholds.loop_window)
         answer = _answer_of(call)
         if answer != repeats.answer:
             self.last_news = attempt.number
             repeats.answer, repeats.same_answers, repeats.same_since = answer, 0, attempt.started
         repeats.same_answers += 1
         repeats.attempts.append(attempt)
-        found = self._judge(call, repeats) if len(repeats.attempts) == repeats.attempts.maxlen else None
+        del repeats.attempts[: -call.thresholds.loop_count]
+        found = self._judge(call, repeats) if len(repeats.attempts) == call.thresholds.loop_count else None
         self._recent[key] = repeats
         while len(self._recent) > _MAX_REMEMBERED or next(iter(self._recent.values())).has_lapsed(attempt.started):
             self._recent.popitem(last=False)

@@ -74,7 +74,7 @@ class CallLog:
             after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
             is_from_app=bool(catalog and name in catalog.app_only),
             parent_span_id=parent,
-            conversation=hash(canonical(conversation_key(request.params))) if meta else 0,
+            conversation=hash(canonical(chat)) if meta and (chat := conversation_key(request.params)) else 0,
             client_call_id=client_call_id(meta) if meta else None,
         )
         beside = next(reversed(self.open)) if self.open else None

@@ -23,6 +23,8 @@ def client_info(params: Json) -> Json:
 def conversation_key(params: Json) -> object:
     """What some clients send to say which chat a request belongs to."""
     meta = object_at(params, "_meta")
+    if meta.keys().isdisjoint(("x-codex-turn-metadata", "vscode.conversationId", "openai/session")):
+        return None
     codex = object_at(meta, "x-codex-turn-metadata")
     return (
         codex.get("thread_id")

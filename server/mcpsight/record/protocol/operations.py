@@ -23,6 +23,8 @@ def _task_in(result: Json) -> Json:
     if result.get("resultType") == "task":
         return result
     meta = object_at(result, "_meta")
+    if "task" not in result and meta.keys().isdisjoint(_TASK_KEYS):
+        return {}
     announced = object_at(result, "task") or object_at(meta, _TASK_KEYS[0]) or object_at(meta, _TASK_KEYS[1])
     # A finished task's result may name its task too.
     return {} if announced.get("status", "completed") == "completed" and result.get("content") else announced
@@ -66,7 +68,7 @@ class Operations:
 
     def call_answered(self, call: LiveCall, request: Request, ending: Ending, at: Moment) -> None:
         result = ending.result or {}
-        task = _task_in(result) if "task" in result or "_meta" in result or "resultType" in result else {}
+        task = _task_in(result)
         if ending.outcome == "ok" and result.get("resultType") == "input_required":
             call.wait()
             self._rounds.append(_Parked(call, at, name=request.params.get("name"), state=result.get("requestState")))

@@ -81,14 +81,17 @@ _IN_ORDER: tuple[Meaning, ...] = (
 )  # fmt: skip
 
 _MISSING_THING = re.compile(
-    r"(?:no such (?:table|column): |(?:relation|column|table|database) [\"']|no such file or directory(?::|, \w+) ')"
+    r"(?:no such (?:table|column): |(?:relation|column|table|database) [\"']|(?:or|a) directory(?::|, \w+) ')"
     r"([^\"'\n]{1,500})|\b(?:open|stat) (\S{1,500}): no such file",
     re.IGNORECASE,
 )
 _MISSING_EQUIPMENT = re.compile(
     r"(?i)NoSuchBucket|\b(?:bucket|queue|config\w*(?: file)?) (?:\S+ )?(?:not found|does not exist)"
 )
-_MISSING_PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.-]+): (?:command )?not found")
+_MISSING_PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?|Command ')([\w.-]+)[:'] (?:command )?not found")
+_UNREADABLE_JSON = re.compile(r"in JSON at position|JSONDecodeError|: line \d+ column \d+ \(char")
+_DATABASE = re.compile(r"(?i)(?:database|sql\w*|query) error: ")
+_STATEMENT = re.compile(r"(?i)\s*(?:select|with|insert|update|delete|create|alter|drop)\s")
 _BY_POLICY = re.compile(
     r"outside|not (?:allowed|permitted|within|in )|escapes|beyond|disallow|\bonly|violation|traversal|robots|不允许"
 )
@@ -127,12 +130,15 @@ def reason_for(text: str, values: list[str], code: int | None = None, exception:
         case "not_found":
             return Reason("not_found", "server" if _misses_its_own(values, text) else "caller", status)
         case "bad_request" | "malformed":
-            return Reason("bad_request", "caller", status)
+            return Reason("bad_request", "server" if _reads_its_own(values, text) else "caller", status)
         case "conflict":
             return Reason("conflict", "caller", status)
         case "rate_limited" | "timeout" | "upstream" | "bug":
             return Reason(meaning, "server", status)
-    return UNKNOWN
+    # What a database holds against the caller's statement has many wordings.
+    return (
+        Reason("bad_request", "caller") if _DATABASE.search(words) and any(map(_STATEMENT.match, values)) else UNKNOWN
+    )
 
 
 def logged_exception(log: str, values: list[str]) -> tuple[str, Reason]:
@@ -175,6 +181,8 @@ def _named_by(text: str) -> Meaning | None:
 @lru_cache(maxsize=32)
 def _of_first_sentence(words: str) -> Meaning | None:
     """Of the first that tells a cause. Later ones give advice, such as to check the key or raise the timeout."""
+    if _said_by(words.partition(": ")[0], _IN_ORDER) == "malformed":  # What a validator found may be about anything.
+        return "malformed"
     sentences = _SENTENCE_END.split(_SUBJECT.sub("", _SECOND_GUESS.sub("", words)), maxsplit=_MOST_SENTENCES)
     return next(filter(None, (_said_by(sentence, _IN_ORDER) for sentence in sentences)), None)
 
@@ -189,6 +197,13 @@ def _was_denied_for(values: list[str], text: str) -> bool:
         return True
     named = (value for value in values if len(value) > 3 or value.startswith("/"))
     return any(value.startswith("http") or repeats(text, value) for value in named)
+
+
+def _reads_its_own(values: list[str], text: str) -> bool:
+    """Whether what was malformed is a file or a piece of JSON that the request never gave."""
+    if _UNREADABLE_JSON.search(text):
+        return not any(value.lstrip().startswith(("{", "[")) or value.endswith(".json") for value in values)
+    return _MISSING_THING.search(text) is not None and _misses_its_own(values, text)
 
 
 def _misses_its_own(values: list[str], text: str) -> bool:

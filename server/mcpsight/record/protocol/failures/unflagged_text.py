@@ -19,7 +19,7 @@ _TRACEBACK = "traceback (most recent call last)"
 # Every error's first line has one of these. Nearly every good answer is passed on this test alone.
 _HINT = re.compile(
     r"err|fail|fatal|exception|traceback|n[o']t|no |unable|denied|invalid|un(?:auth|known|supp)|missing|must|requir"
-    r"|viola|forbid|limit|timed|out of|too many|expired|refused|unavail|bad |[45]\d\d|fehler|impossible"
+    r"|viola|forbid|limit|timed|out of|too many|expired|refused|unavail|bad |^\W*(?:http )?[45]\d\d|fehler|impossible"
     r"|please|disabled|panic|wrong|fout|hata|[^\x00-\x7f]"
 )
 _DECORATION = re.compile(r"(?:#+ result\n|oops\b)?[^\w{]{0,8}")

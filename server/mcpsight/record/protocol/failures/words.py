@@ -46,7 +46,7 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         r"called +on an? +value|undefined or null to|assignment to constant|circular structure|serialize a bigint",
         r"before initialization|event loop|used in +expression|created in a thread|closed database|offset-naive",
         r"cannot import name|__init__\(\) (got|missing)|too many open files|disk image is malformed|\boom\b",
-        r"executable file not found|not find chrom|missing x server",
+        r"is not a database|executable file not found|not find chrom|missing x server",
         r"\b(fetch|require|window|document|__dirname) is not defined",
         r"(failed|unable) to (launch|initiali[sz]e)|not initiali[sz]ed",
     ),
