@@ -96,9 +96,10 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("change", ({ target }) => {
   if (!target.matches(".filters select")) return;
-  const { since, until } = target.form.elements;
+  const { since, until, tool, view } = target.form.elements;
   const chosen = target.selectedOptions[0].dataset;
   if ("from" in chosen) [since.value, until.value] = [chosen.from, chosen.to];
+  if (target.name === "server" && view?.value !== "tool") tool.value = ""; // Another server has other tools.
   target.classList.add("changed");
   if (!isUsingKeyboard) target.form.requestSubmit();
 });
