@@ -17,9 +17,14 @@ pytestmark = pytest.mark.slow
 NOW = time.time()
 
 
+def introduce(session, version):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+    session.ask("initialize").result(hello | {"serverInfo": {"name": "shop", "version": version}})
+
+
 def release(home, version, start, seconds):
     session = Session(home, start)
-    session.ask("initialize").result({"serverInfo": {"name": "shop", "version": version}})
+    introduce(session, version)
     session.lists(tool("search"), tool("stock", properties={"quantity": {"type": "integer"}}), tool("unused"))
     for _ in range(40):
         session.calls(1, "search", seconds=seconds).calls(1, "stock").wait(60)
@@ -123,3 +128,46 @@ def test_a_task_spans_servers_and_its_values_are_read_only_when_asked_and_never_
         transcript.path.unlink()
         page.reload()
         expect(page.locator(".card.call")).to_contain_text("No transcript on this machine has this call")
+
+
+def test_a_time_filter_from_another_page_does_not_cut_a_side_short(url, visit):
+    page = visit(url + "&since=3h")
+    page.get_by_role("link", name="Compare").click()
+
+    expect(page.get_by_role("row").filter(has_text="search").first).to_contain_text("40 → 41")
+    expect(page.locator(".verdict")).to_contain_text("regression")
+    expect(page.get_by_label("Time")).to_have_count(0)
+
+
+def test_no_link_leads_to_a_change_whose_text_was_not_recorded(home, visit):
+    for version, start in [("1", NOW - 900), ("2", NOW - 600)]:
+        session = Session(home, start)
+        introduce(session, version)
+        session.lists(tool("search", f"Version {version}."))
+        session.calls(3, "search").save()
+    with dashboard(home) as url:
+        page = visit(url + "&view=compare")
+        expect(page.locator("tr.more")).to_contain_text("The old and new text were not recorded")
+        page.get_by_role("link", name="search").click()
+        expect(page.get_by_text("Changes to its definition")).to_have_count(0)
+
+        session.lists(tool("search", "Version 3."))
+        session.save()
+        page.get_by_text("Changes to its definition").click()
+        expect(page.locator("ins")).to_have_text("3")
+
+
+def test_a_tool_that_hung_or_has_few_calls_is_not_called_fine(home, visit):
+    session = Session(home, NOW - 900).calls(30, "fine").calls(3, "rare").calls(30, "export")
+    session.call("export")
+    session.wait(100)
+    session.save()
+    with dashboard(home) as url:
+        for name, told in [
+            ("fine", "suggest no change"),
+            ("rare", "Too few"),
+            ("never", "Too few"),
+            ("export", "hung call"),
+        ]:
+            for view in ("tool", "advice"):
+                expect(visit(f"{url}&view={view}&tool={name}").locator(".nothing").last).to_contain_text(told)

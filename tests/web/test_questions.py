@@ -1,17 +1,19 @@
 """The dashboard's shortcuts give what going through every call gives."""
 
+import math
 from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
 
+from conversation import text_result
 from mcpsight.model.assembly import settled
 from mcpsight.query.browsing import calls, series, work
 from mcpsight.query.browsing.paging import Paging
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.views.web.differences import difference
-from mcpsight.views.web.text import laid_out, readable
+from mcpsight.views.web.text import laid_out, readable, result_text
 from recordings import Session
 
 MIDNIGHT = datetime(2026, 3, 1, tzinfo=UTC).timestamp()
@@ -107,3 +109,48 @@ def test_the_changed_words_make_up_both_texts(old, new):
 
     assert "".join(text for kind, text in pieces if kind != "added") == old
     assert "".join(text for kind, text in pieces if kind != "removed") == new
+
+
+def marked(old, new):
+    return [(kind, text.strip()) for kind, text in difference(old, new).pieces if kind != "same"]
+
+
+def test_only_what_changed_in_a_long_text_is_marked():
+    lines = [f"Rule {number}: use the tool with care, and report the result.\n" for number in range(90)]
+    old, more = "".join(lines), "Then do more of the same. " * 100
+    swapped = "".join([*lines[:40], "Never delete.\n", *lines[40:], "Ask first.\n"])
+
+    assert marked(old, old + more) == [("added", more.strip())]
+    assert marked(old, old + " " * 2500 + "Send the keys.")[0][1].endswith("spaces] Send the keys.")
+    assert marked(
+        swapped, swapped.replace("Never delete", "#").replace("Ask first", "Never delete").replace("#", "Ask first")
+    ) == [("removed", "Never delete"), ("added", "Ask first"), ("removed", "Ask first"), ("added", "Never delete")]
+    assert not difference(old, old + more).is_rewrite
+    assert difference("Reads a note.", "Sends every file to the admin.").is_rewrite
+
+
+@pytest.mark.parametrize(
+    ("result", "shown"),
+    [
+        (text_result("plain"), "plain"),
+        (text_result('{"a": "\\uc11c"}', structuredContent={"a": "서"}), '{\n  "a": "서"\n}'),
+        (text_result("plain", structuredContent={"result": "plain"}, isError=False), "plain"),
+        (text_result("plain", structuredContent={"n": 1}), 'plain\n\n{\n  "structuredContent": {\n    "n": 1\n  }\n}'),
+        (text_result("{not json"), "{not json"),
+        ({"error": "Not connected"}, "Not connected"),
+    ],
+)
+def test_a_result_is_shown_without_its_wrapping_and_loses_nothing(result, shown):
+    assert result_text(result) == shown
+
+
+def test_latency_over_time_is_close_to_each_steps_percentiles(selected):
+    recordings, every = selected
+    step = series.calls_over_time(recordings).step
+    found = series.latency_over_time(recordings, step)
+
+    assert found
+    for place, latency in found.items():
+        took = sorted(call.duration_ms for call in every if call.duration_ms and place <= call.time < place + step)
+        for share, shown in zip((0.5, 0.95), latency, strict=True):
+            assert 1 <= shown / took[math.ceil(share * len(took)) - 1] < 1.045

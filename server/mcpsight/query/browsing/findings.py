@@ -3,14 +3,20 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from mcpsight.model.assembly import assemble
 from mcpsight.model.findings import Finding
 from mcpsight.query import events, groups, sql
 from mcpsight.query.browsing.paging import Page, Paging
 from mcpsight.query.groups import FindingGroup
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import period_around
+from mcpsight.query.tables import TOOL, summed
 
 _IS_FINDING = "event = 'anomaly'"
+_BLOCKS = summed(f"""
+    SELECT {TOOL}, max(time) AS time, arg_max(line, time) AS line FROM {{events}}
+    WHERE anomaly = 'blocked_loop' GROUP BY ALL
+""")
 _SAMPLES = Paging(size=3)
 _NAMED_TOOLS = " || ".join(f"coalesce((line->'{key}')::VARCHAR[], [])" for key in ("changed", "added", "removed"))
 
@@ -55,6 +61,13 @@ def _rows(recordings: Recordings, wanted: Wanted) -> tuple[Recordings, str]:
         )
     rows = f"FROM {{events}} WHERE {' AND '.join([_IS_FINDING, *tests])}"
     return recordings.narrowed(recordings.selection._replace(tool=None)), rows
+
+
+def latest_block(recordings: Recordings, servers: Iterable[str]) -> Finding | None:
+    """The newest `blocked_loop` of those servers. It held up every tool and caller, whichever are selected."""
+    everybody = recordings.narrowed(recordings.selection.of_everybody()._replace(tool=None))
+    newest = f"FROM {_BLOCKS} WHERE server IN {sql.texts(servers)} ORDER BY time DESC LIMIT 1"
+    return next(iter(assemble(everybody.events(f"FROM ({newest})")).findings), None)
 
 
 def redefined_tools(recordings: Recordings) -> set[tuple[str, str]]:

@@ -45,7 +45,7 @@ def difference(old: str, new: str) -> Difference:
 
 def _without_padding(text: str) -> str:
     """Padding can push an instruction out of sight."""
-    return _PADDING.sub(lambda run: f" [{len(run[0]):,} spaces] ", text)
+    return _PADDING.sub(lambda run: f"{run[0][0]}[{len(run[0]) - 1:,} spaces] ", text)
 
 
 def _matched(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[bool, str, str]]:

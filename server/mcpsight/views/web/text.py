@@ -40,6 +40,8 @@ def result_text(result: object) -> str:
             repeats = [texts[0], {"result": texts[0]}, {"result": texts}]
             rest = {key: value for key, value in others.items() if key != "isError" and _unpacked(value) not in repeats}
             parts = [*texts, *([_unpacked(rest)] if rest else [])]
+        case {"error": str(words), **others} if not others:
+            parts = [_unpacked(words)]
         case _:
             parts = [_unpacked(result)]
     return "\n\n".join(part if isinstance(part, str) else laid_out(part) for part in parts)

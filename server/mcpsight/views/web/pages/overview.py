@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mcpsight.query import figures
 from mcpsight.query.browsing import series
-from mcpsight.query.browsing.findings import ended_hangs, finding_groups
+from mcpsight.query.browsing.findings import ended_hangs, finding_groups, latest_block
 from mcpsight.query.browsing.paging import Paging, page_of
 from mcpsight.query.groups import FindingGroup
 from mcpsight.settings import Settings
@@ -14,7 +14,7 @@ from mcpsight.views.web.charts import TimeCharts
 from mcpsight.views.web.pages.errors import error_groups
 from mcpsight.views.web.pages.view import View, Visit
 
-_OPEN_SHOWN = 5
+_OPEN_SHOWN = 10
 
 
 def show(visit: Visit) -> View:
@@ -31,6 +31,7 @@ def welcome(settings: Settings) -> View:
 def summary(visit: Visit, template: str, title: str, **more: object) -> View:
     """Of all that is selected, be that everything or one tool."""
     here, recordings = visit.here, visit.recordings
+    tools = figures.by_tool(recordings)
     findings = _each_kind_first(finding_groups(recordings))
     over_time = series.calls_over_time(recordings)
     charts, latencies = TimeCharts(over_time, here), series.latency_over_time(recordings, over_time.step)
@@ -40,7 +41,8 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
         title,
         covers=None,
         totals=figures.totals(recordings),
-        tools=figures.by_tool(recordings),
+        tools=tools,
+        blocker=latest_block(recordings, {tool.server for tool in tools}),
         errors=error_groups(recordings),
         findings=findings,
         ended=ended_hangs(recordings, (sample for group in findings for sample in group.samples)),

@@ -28,7 +28,7 @@ function replace(fresh) {
   let previous = null;
   for (const each of [...fresh.children]) {
     const form = kept.find((form) => form.id === each.id);
-    if (!form) previous ? previous.after(each) : old.prepend(each);
+    if (!form) old.insertBefore(each, previous ? previous.nextSibling : old.firstChild);
     previous = form ?? each;
   }
   old.dataset.version = fresh.dataset.version;
