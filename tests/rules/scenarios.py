@@ -146,7 +146,7 @@ def auth_breaks_on_a_busy_server(world):
     world.behind_proxy([200] * 60 + [401] * 40)
 
 
-@scenario("mcp-server-silent", says="no stop")
+@scenario("mcp-server-down", says="no stop")
 def a_server_is_killed(world):
     world.heartbeats(-HOUR, 60)
     world.checked_at = 60 + 3 * MINUTE
@@ -255,7 +255,7 @@ def agents_loop_now_and_then_on_a_busy_server(world):
         _loops(world, at)
 
 
-@scenario("mcp-loop", "mcp-finding-spread", check=["mcp-loop"], says="agents had a loop finding")
+@scenario("mcp-loop", "mcp-finding-spread", says="agents had a loop finding")
 def a_loop_spreads(world):
     _loops(world, 1)
     for n in range(12):

@@ -5,15 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mcpsight.log.follow import Follower
-from mcpsight.model.assembly import assemble
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
-from mcpsight.rules import RULES
 from mcpsight.rules.check import check
+from mcpsight.rules.window import Window
 from mcpsight.settings import Settings, ToolSettings
 from mcpsight.watch.alerts.incidents import Incidents
-from mcpsight.watch.alerts.window import Window
 from mcpsight.watch.base import Reader
 from recordings import Session
 from services import catch_up
@@ -65,7 +62,8 @@ def test_an_incident_is_announced_once_and_once_more_when_it_ends(watch, shop):
         FAILING,
         "In 5m, 5 of 20 calls failed (25.0%); the limit is 10%. Leading cause: unknown (5 of 5).\n"
         "At 2027-01-15 08:00:01 UTC on laptop.\n"
-        f"Look with: mcpsight chains {shop.chain_id[:8]}",
+        "Look with: mcpsight report --server shop --tool query_db --since 1h\n"
+        f"An example: mcpsight chains {shop.chain_id[:8]}",
     )
     shop.wait(100)
     shop.calls(20, failures=20).save()
@@ -92,27 +90,26 @@ def test_a_slow_tool(watch, shop):
     ]
 
 
-def test_repeated_findings_are_one_incident_and_info_is_none(watch, shop):
+def test_repeated_findings_are_one_message_with_no_resolved_and_info_is_none(watch, shop):
     for status in "abc":
         shop.call("poll").returns(status)
     shop.loops().calls(1).wait(100)
     shop.loops().save()
 
     assert watch.at(200) == ["Warning: Agent is looping (query_db on shop)"]
-    assert [notice.text for notice in watch.notices(500)] == ["It happened 2 times, and not again for 5m."]
+    assert watch.at(5000) == []
 
 
-def test_a_hang_resolves_when_its_call_ends_and_no_sooner(watch, shop):
+def test_a_hang_is_told_once_however_late_its_call_fails(watch, shop):
     call = shop.call("export")
     shop.wait(61)
     shop.save()
     assert watch.at(3000) == ["Warning: Call hung (export on shop)"]
     shop.wait(3000)
-    call.returns()
+    call.fails()
     shop.save()
 
-    (notice,) = watch.notices(3100)
-    assert (notice.resolved, "succeeded after" in notice.text) == (True, True)
+    assert watch.at(3100) == []
 
 
 def test_a_first_start_passes_over_history(home):
@@ -153,28 +150,25 @@ def test_a_clock_that_is_set_back_silences_nothing(watch, shop):
     assert watch.at(5) == [FAILING]
 
 
-def test_the_window_judges_as_check_does(home):
+def test_the_events_of_a_window_and_the_sums_of_a_period_give_one_verdict(home):
     chance, session = random.Random(1), Session(home, START + 0.5, chain_gap=1e9, defaults=ToolSettings(hung_after=1e9))
     for n in range(60):
         total = chance.choice([9, 10, 20, 21, 40, 41, 60])
         slow = chance.randrange(5)
+        session.by(f"user-{n % 7}", f"tenant-{n % 2}")
         session.calls(total - slow, f"t{n % 45}", failures=chance.randrange(7), seconds=chance.choice([1, 4.9]))
         session.calls(slow, f"t{n % 45}", seconds=chance.choice([5.2, 30]))
     session.save()
-    settings, end = Settings(home, alert_window=900), START + int(session.now) + 2
-    window = Window(settings, end)
-    for call in assemble(entry for batch in iter(Follower(home / "logs", {}).read, None) for entry in batch).calls:
-        window.add_call(call, call.time)
+    settings, end = Settings(home, alert_window=3600), START + int(session.now) + 2
 
-    figures = window.figures("shop")
-    held = {
-        (each.subject, rule.name, each.summary) for rule in RULES if rule.test for each in rule.test(figures, settings)
-    }
+    with Recordings([], Selection(*(datetime.fromtimestamp(at, UTC) for at in (end - 3600, end))), home) as recordings:
+        by_events, by_sums = (
+            {(each.rule, each.tool_name, each.summary.removeprefix("In 1h, ")) for each in verdict.alerts}
+            for verdict in (check(recordings, settings, end), check(recordings, settings))
+        )
 
-    with Recordings([], Selection(*(datetime.fromtimestamp(at, UTC) for at in (end - 900, end))), home) as recordings:
-        alerts = check(recordings, settings).alerts
-    assert held == {(alert.tool_name, alert.rule, alert.summary) for alert in alerts}
-    assert {rule for _, rule, _ in held} >= {"error_rate", "latency_p95"}
+    assert by_events == by_sums
+    assert {rule for rule, _, _ in by_sums} >= {"error_rate", "latency_p95"}
 
 
 def test_calls_that_are_read_late_are_judged_with_those_that_came_before_them(watch, home):

@@ -1,229 +1,223 @@
 """The rules about tool calls that fail."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import attrgetter
 
-from mcpsight.rules.figures import RUN_WITHIN, ServerFigures, Tally
-from mcpsight.rules.judging import as_of_last_call, runs, usual_series
-from mcpsight.rules.logql import (
-    BY_TOOL,
-    ENDED,
-    FAILED,
-    SERVER_FAILED,
-    all_of,
-    count,
-    first_of,
-    number,
-    unless,
-)
+from mcpsight.model.calls import Call
+from mcpsight.rules.figures import MINUTE, Counts, Figures, ServerFigures, added, agent_of
+from mcpsight.rules.limits import Limit, limit_for
 from mcpsight.rules.rates import (
-    DOUBT,
-    LINK,
-    NEARLY_ALL,
-    SHARE,
-    THE_LIMIT,
-    Traffic,
     breaks,
-    cause_detail,
-    nearly_all_fail,
-    nearly_all_from,
-    say_mistakes,
-    say_over_limit,
+    is_more_than_usual,
+    is_nearly_all,
+    is_over,
+    leading_cause,
+    mostly_mistakes,
+    over_limit,
+    say_recovered,
+    say_too_few,
     say_usual,
-    usual_detail,
+    servers_failures,
 )
-from mcpsight.rules.rule import Breach, Rule
-from mcpsight.rules.scopes import Limit, Scope, limit_for
+from mcpsight.rules.rule import BY_SERVER, BY_TOOL, Breach, Rule
 from mcpsight.settings import Settings, ToolSettings
-from mcpsight.wording import period
+from mcpsight.wording import period, share
 
 _SHORTEST_RUN = 5
 _RUN_LASTS = 60
 """Failures closer together than this may be one batch, or one brief fault."""
 _RUN_BY_CHANCE = 0.001
 _FEWEST_SPREAD, _FEWEST_TOOLS = 3, 2
+_MOST = 0.5
+_FEWEST_ARGUMENTS = _FEWEST_AGENTS = 3
+_AGAINST_THE_TOOL_LIST = ("invalid_arguments", "unknown_tool")
 
 
-def _run_length(limit: Limit) -> int | None:
-    """A tool that the user allows to fail often has longer runs by chance."""
-    if limit.above >= 1:
-        return None
-    by_chance = math.ceil(math.log(_RUN_BY_CHANCE, limit.above)) if limit.above else 0
-    return max(_SHORTEST_RUN, by_chance, limit.min_calls if limit.min_calls > ToolSettings().alert_min_calls else 0)
+def users_of(*tools: Figures) -> int:
+    return len({user for tool in tools for user in tool.recent.users()})
 
 
 def _failing_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
     for tool, figures in server.tools.items():
-        recent, usual, run = figures.recent, figures.usual, figures.run
-        if not (recent.server_failed or run.length):
-            continue
-        limit = limit_for(settings, "alert_error_rate", server.name, tool)
-        if breaks(recent, usual, limit):
-            yield Breach(tool, say_over_limit(recent, usual, limit), recent.failed_chain)
-        elif run.seconds >= _RUN_LASTS and run.length >= (_run_length(limit) or math.inf):
-            summary = f"{run.length:,} calls in a row failed, over {period(round(run.seconds / 60) * 60)}."
-            summary += f" Leading cause: {run.cause}.{say_usual(usual.server_failed, usual.calls)}"
-            yield Breach(tool, summary, run.chain_id, is_of_window=False)
+        if figures.recent.counts.failed or figures.run:
+            limit = limit_for(settings, "alert_error_rate", server.name, tool)
+            if breach := _over_limit(tool, figures, limit) or _one_error(tool, figures, limit):
+                yield breach._replace(users_seen=partial(users_of, figures))
+            elif breach := _run(tool, figures, limit):
+                yield breach
+
+
+def _over_limit(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+    recent = figures.recent.counts
+    if not is_over(recent.server_failed, recent.calls, limit):
+        return None
+    failures, usual = servers_failures(figures.recent), figures.past.usual()
+    is_broken = breaks(len(failures), recent.calls, usual, limit)
+    return over_limit(tool, failures, recent, usual, limit) if is_broken else None
+
+
+def _one_error(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+    """One error that hits most calls, whoever is blamed. Blame is a guess from words, and must not hide an outage."""
+    recent, limit = figures.recent.counts, limit._replace(above=max(limit.above, _MOST))
+    if not is_over(recent.failed, recent.calls, limit):
+        return None
+    alike = defaultdict(list)
+    for call in figures.recent.failures():
+        if call.error_group and not call.repeats_argument:
+            alike[call.error_group].append(call)
+    same: list[Call] = max(alike.values(), key=len, default=[])
+    if not is_over(len(same), recent.calls, limit):
+        return None
+    is_plain_mistake = same[-1].error_type in _AGAINST_THE_TOOL_LIST or same[-1].cause == "not_found"
+    if is_plain_mistake and _is_misused(figures, limit):
+        return None
+    usual = figures.past.usual()
+    arguments = len({call.args_hash for call in same})
+    is_new = is_more_than_usual(len(same), recent.calls, usual.failed, usual.calls)
+    is_shown = arguments >= _FEWEST_ARGUMENTS or usual.calls >= limit.min_calls
+    is_one_users = same[0].user and all(call.user == same[0].user for call in same) and users_of(figures) > 1
+    if is_one_users or not (is_shown and (is_new or is_nearly_all(len(same), recent.calls, limit))):
+        return None
+    cause, about_cause = leading_cause(same)
+    summary = f"{len(same):,} of {recent.calls:,} calls failed ({share(len(same), recent.calls)}) with the same error"
+    summary += f", for {arguments:,} different arguments." if arguments > 1 else "."
+    summary += about_cause + say_usual(usual.failed, usual.calls)
+    usual_rate = usual.failed / usual.calls if usual.calls else None
+    return Breach(tool, summary, len(same) / recent.calls, limit.above, usual_rate, cause, same)
+
+
+def _run_length(limit: Limit) -> float:
+    """A tool that the user allows to fail often has longer runs by chance."""
+    if limit.above >= 1:
+        return math.inf
+    by_chance = math.ceil(math.log(_RUN_BY_CHANCE, limit.above)) if limit.above else 0
+    return max(_SHORTEST_RUN, by_chance, limit.min_calls if limit.min_calls > ToolSettings().alert_min_calls else 0)
+
+
+def _run(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+    run = figures.run
+    if len(run) < _run_length(limit) or (seconds := run[-1].time - run[0].time) < _RUN_LASTS:
+        return None
+    (cause, about_cause), usual = leading_cause(run), figures.past.usual()
+    summary = f"{len(run):,} calls in a row failed, over {period(round(seconds / MINUTE) * MINUTE)}."
+    summary += about_cause + say_usual(usual.server_failed, usual.calls)
+    usual_rate = usual.server_failed / usual.calls if usual.calls else None
+    return Breach(tool, summary, 1, limit.above, usual_rate, cause, run, is_of_window=False)
+
+
+def _is_misused(figures: Figures, limit: Limit) -> bool:
+    recent = figures.recent.counts
+    if not is_nearly_all(recent.failed, recent.calls, limit):
+        return False
+    failures = figures.recent.failures()
+    # An agent that looks for files that do not exist is at work, and its errors repeat what it asked for.
+    guesses = [
+        call
+        for call in failures
+        if call.repeats_argument and call.blame != "server" and call.error_type not in _AGAINST_THE_TOOL_LIST
+    ]
+    return len(guesses) <= len(failures) / 2 or _is_new_for_everybody(guesses, figures.past.usual(), limit)
+
+
+def _is_new_for_everybody(failures: Sequence[Call], usual: Counts, limit: Limit) -> bool:
+    used_to_work = usual.calls >= limit.min_calls and usual.failed / usual.calls < _MOST
+    return used_to_work and len({call.user or agent_of(call) for call in failures}) >= _FEWEST_AGENTS
 
 
 def _misused_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
     for tool, figures in server.tools.items():
-        if (recent := figures.recent).failed > recent.server_failed:
+        if figures.recent.counts.failed:
             limit = limit_for(settings, "alert_error_rate", server.name, tool)
-            if nearly_all_fail(recent, limit) and recent.server_failed / recent.calls <= limit.above:
-                yield Breach(tool, say_mistakes(figures), recent.failed_chain)
+            if _is_misused(figures, limit) and not any(
+                test(tool, figures, limit) for test in (_over_limit, _one_error, _run)
+            ):
+                yield mostly_mistakes(tool, figures)._replace(users_seen=partial(users_of, figures))
 
 
 def _failing_across_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
-    fewest = settings.for_tool(server.name, None).alert_min_calls
-    failures = (each.recent.server_failed for each in server.tools.values() if each.recent.calls < fewest)
-    if sum(failures) < _FEWEST_SPREAD:
-        return
     limit = limit_for(settings, "alert_error_rate", server.name, None)
-    alike = [
-        figures
-        for tool, figures in server.tools.items()
-        if not settings.overrides or limit_for(settings, "alert_error_rate", server.name, tool) == limit
-    ]
-    rare = [figures.recent for figures in alike if figures.recent.calls < fewest]
-    recent, usual = _together(rare), _together([figures.usual for figures in alike])
-    failing = sum(bool(each.server_failed) for each in rare)
-    if recent.server_failed >= _FEWEST_SPREAD and failing >= _FEWEST_TOOLS and breaks(recent, usual, limit):
-        yield Breach(
-            None, say_over_limit(recent, usual, limit) + f" It concerns {failing:,} tools.", recent.failed_chain
-        )
+    seldom = {tool: each for tool, each in server.tools.items() if each.recent.counts.calls < limit.min_calls}
+    if sum(each.recent.counts.server_failed for each in seldom.values()) < _FEWEST_SPREAD:
+        return
+    alike = [tool for tool in server.tools if limit_for(settings, "alert_error_rate", server.name, tool) == limit]
+    rare = [seldom[tool] for tool in alike if tool in seldom]
+    by_tool = [found for each in rare if each.recent.counts.failed and (found := servers_failures(each.recent))]
+    failures = sorted((call for found in by_tool for call in found), key=attrgetter("time"))
+    if len(failures) < _FEWEST_SPREAD or len(by_tool) < _FEWEST_TOOLS:
+        return
+    recent = added([each.recent.counts for each in rare])
+    usual = added([server.tools[tool].past.usual() for tool in alike])
+    if breaks(len(failures), recent.calls, usual, limit):
+        breach = over_limit(None, failures, recent, usual, limit)
+        summary = f"{breach.summary} It concerns {len(by_tool):,} tools."
+        yield breach._replace(summary=summary, users_seen=partial(users_of, *rare))
 
 
-def _together(tallies: Sequence[Tally]) -> Tally:
-    whole = Tally()
-    for each in tallies:
-        whole.calls += each.calls
-        whole.failed += each.failed
-        whole.server_failed += each.server_failed
-        whole.failed_chain = each.failed_chain if each.server_failed else whole.failed_chain
-        for why, times in each.causes.items():
-            whole.causes[why] = whole.causes.get(why, 0) + times
-    return whole
+def _recent(server: ServerFigures, tool: str | None) -> Counts:
+    return added([each.recent.counts for name, each in server.tools.items() if tool in (None, name)])
 
 
-def _calls(scope: Scope, by: str = BY_TOOL) -> Traffic:
-    return Traffic(scope.lines(ENDED), scope.lines(FAILED), scope.lines(SERVER_FAILED), by)
+def _tool_recovered(server: ServerFigures, tool: str | None, settings: Settings) -> str:
+    recent, limit = _recent(server, tool), limit_for(settings, "alert_error_rate", server.name, tool)
+    return say_recovered(recent.server_failed, recent.calls, limit, settings.alert_window)
 
 
-def _breaking(scope: Scope, traffic: Traffic, counts: Callable[[str], tuple[str, str]]) -> str:
-    """As `breaks`. `counts` gives the server's failures and all calls in a window."""
-
-    def over(window: str) -> str:
-        return f"{' / '.join(counts(window))} > {number(scope.limit.above)}"
-
-    failed, calls = counts(scope.recent)
-    steady = as_of_last_call(over, traffic.ended, scope.window, traffic.by)
-    found = all_of(over(scope.recent), f"{calls} >= {scope.limit.min_calls}", steady)
-    if scope.limit.is_chosen:
-        return found
-    usual = usual_series(failed, f"{traffic.usual_rate(DOUBT)} * {calls}")
-    return unless(found, all_of(usual, f"{failed} / {calls} < {NEARLY_ALL}"))
+def _server_recovered(server: ServerFigures, _: str | None, settings: Settings) -> str:
+    recent, fewest = _recent(server, None), settings.for_tool(server.name, None).alert_min_calls
+    return say_too_few(recent.calls, fewest, settings.alert_window) or (
+        f"In the last {period(settings.alert_window)}, {recent.server_failed:,} of the server's {recent.calls:,} "
+        "calls failed. A tool that is still failing has its own alert."
+    )
 
 
-def _each_breaking(scope: Scope, traffic: Traffic) -> str:
-    ended, _, failed, by = traffic
-    return _breaking(scope, traffic, lambda window: (count(failed, window, by), count(ended, window, by)))
-
-
-def _nearly_all_failing(scope: Scope, traffic: Traffic) -> str:
-    ended, failed, _, by = traffic
-
-    def over(window: str) -> str:
-        return f"{count(failed, window, by)} / {count(ended, window, by)} >= {number(nearly_all_from(scope.limit))}"
-
-    enough = f"{count(ended, scope.recent, by)} >= {scope.limit.min_calls}"
-    return all_of(over(scope.recent), enough, as_of_last_call(over, ended, scope.window, by))
-
-
-def _failing_tools_query(scope: Scope) -> str:
-    calls = _calls(scope)
-    if (length := _run_length(scope.limit)) is None:
-        return _each_breaking(scope, calls)
-    within = (RUN_WITHIN / 12, RUN_WITHIN / 3, RUN_WITHIN)
-    running = runs(calls.server_failed, scope.lines('direction="response"'), length, _RUN_LASTS, within, BY_TOOL)
-    return first_of(_each_breaking(scope, calls), f"{running} > bool 0")
-
-
-def _misused_tools_query(scope: Scope) -> str:
-    calls = _calls(scope)
-    return unless(_nearly_all_failing(scope, calls), f"{calls.rate(scope.recent)} > {number(scope.limit.above)}")
-
-
-def _failing_across_tools_query(scope: Scope) -> str:
-    calls = _calls(scope, "server")
-
-    def of_rare(lines: str, window: str, how: str = "sum") -> str:
-        common = f"{count(calls.ended, scope.recent, BY_TOOL)} >= {scope.limit.min_calls}"
-        return f"{how} by (server) {unless(count(lines, window, BY_TOOL), common)}"
-
-    return all_of(
-        _breaking(scope, calls, lambda window: (of_rare(calls.server_failed, window), of_rare(calls.ended, window))),
-        f"{of_rare(calls.server_failed, scope.recent)} >= {_FEWEST_SPREAD}",
-        f"{of_rare(calls.server_failed, scope.recent, 'count')} >= {_FEWEST_TOOLS}",
+def _fewer_mistakes(server: ServerFigures, tool: str | None, settings: Settings) -> str:
+    recent, fewest = _recent(server, tool), settings.for_tool(server.name, tool).alert_min_calls
+    return say_too_few(recent.calls, fewest, settings.alert_window) or (
+        f"In the last {period(settings.alert_window)}, {recent.failed - recent.server_failed:,} of {recent.calls:,} "
+        "calls were mistakes."
     )
 
 
 ERROR_RATE = Rule(
     id="mcp-error-rate",
     title="Tool is failing",
-    by=BY_TOOL,
-    when="for the server's reasons, more of a tool's calls failed than `alert_error_rate` allows and than is usual "
-    "for it, or its last five calls did.",
+    labels=BY_TOOL,
+    when="more of a tool's calls fail by the server's fault than `alert_error_rate` allows, or five in a row do, or "
+    "one error hits most.",
     steps=(
-        "Open the message's link. A failed call's chain shows its error, and the steps before it.",
-        "Go by the leading cause. `upstream`, `timeout` or `rate_limited`: look at what the tool depends on. `denied`: "
-        "the server's own key may have expired. `bug`: read the exception, and see whether a new version began it.",
+        "Open the example's chain, and the line that the message names.",
+        "For `upstream`, `timeout` or `rate_limited`, check what the tool depends on. For `denied`, check the "
+        "server's own key. For `bug`, see whether a new version began it.",
         "If it fails by nature, give it its own `alert_error_rate`.",
     ),
-    summary=f"{SHARE} of its latest calls failed for the server's reasons. {THE_LIMIT}",
-    expression=_failing_tools_query,
+    unit="share",
     test=_failing_tools,
-    link=LINK,
-    setting="alert_error_rate",
-    details=(cause_detail(lambda scope: _calls(scope).server_failed, BY_TOOL, RUN_WITHIN), usual_detail(_calls)),
+    ending=_tool_recovered,
 )
 SERVER_ERROR_RATE = Rule(
     id="mcp-server-error-rate",
     title="Calls are failing across tools",
-    by="server",
+    labels=BY_SERVER,
     when="the tools with too few calls to be judged alone are, together, over `alert_error_rate`.",
-    steps=(
-        "Open the message's link, and see which tools fail and with what cause.",
-        "Look for what they share: a database, a key, the network, or a new version.",
-    ),
-    summary=f"{SHARE} of the calls to its less used tools failed in WINDOW. {THE_LIMIT}",
-    expression=_failing_across_tools_query,
+    steps=("Look for what the failing tools share: a database, a key, the network, or a new version.",),
+    unit="share",
     test=_failing_across_tools,
-    ending="Its less used tools are within the limit over WINDOW, or have enough calls to be judged alone.",
-    can_wait=True,
-    link=LINK,
-    setting="alert_error_rate",
-    details=(
-        cause_detail(lambda scope: _calls(scope).server_failed, "server"),
-        usual_detail(lambda scope: _calls(scope, "server")),
-    ),
+    ending=_server_recovered,
 )
 CALLER_ERRORS = Rule(
     id="mcp-caller-errors",
     title="Nearly every call is a mistake",
-    by=BY_TOOL,
-    when="nine in ten of a tool's calls failed, though other arguments would have worked.",
+    labels=BY_TOOL,
+    when="nine in ten of a tool's calls fail by the caller's mistake.",
     steps=(
-        "Open the message's link, and see which argument is wrong, or what is not found.",
-        "If the tool's schema has changed, restart the clients, so that they read it again. Otherwise make its "
-        "description clearer.",
-        "Under the name `_other` are tools that do not exist: a client has an old list, or the model invents names.",
+        "If the tool's schema has changed, restart the clients. Otherwise make its description clearer.",
+        "`_other` stands for tools that do not exist: a client has an old list, or the model invents names.",
         "If it fails by nature, set its `alert_error_rate` to 1.",
     ),
-    summary=f"{SHARE} of calls failed in WINDOW, by the callers' mistakes.",
-    expression=_misused_tools_query,
+    unit="share",
     test=_misused_tools,
-    setting="alert_error_rate",
-    link={"error_limit": str(NEARLY_ALL)},
-    details=(cause_detail(lambda scope: _calls(scope).failed, BY_TOOL),),
+    ending=_fewer_mistakes,
 )

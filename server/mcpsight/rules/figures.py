@@ -1,71 +1,81 @@
-"""What the rules judge. `watch` keeps these up to date from the events, and `check` asks the index for them."""
+"""What the rules judge: one server's window, and the baseline that it is compared with."""
 
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from mcpsight.rules.logql import span
+from mcpsight.model.calls import Call
 
-HISTORY = 24 * 3600
-"""How much of a tool's past makes what is usual for it."""
-HISTORY_ENDS = 30 * 60
-"""The history ends this long ago, so that an incident is not compared with itself."""
-DAY_BEFORE = {"window": span(HISTORY), "ago": span(HISTORY_ENDS)}
-RUN_WITHIN = 2 * 3600
-POLLED_WITHIN = 3600
+MINUTE, HOUR, DAY = 60, 3600, 86400
+RUN_WITHIN = 2 * HOUR
+LONGEST_RUN = 500
+POLLED_WITHIN = HOUR
 NOTICEABLE_MS = 1000
 
 
-@dataclass(slots=True)
-class Tally:
-    """Calls that ended within some time. Those that waited for the client are not timed."""
+def took_ms(call: Call) -> float | None:
+    """The call's own time: less what it waited for a blocked event loop. None if it waited for the client."""
+    if call.waited or call.duration_ms is None:
+        return None
+    return max(0.0, call.duration_ms - call.blocked_ms) if call.blocked_ms else call.duration_ms
 
+
+class Counts(NamedTuple):
     calls: int = 0
     failed: int = 0
     server_failed: int = 0
-    timed: int = 0
-    noticeable: int = 0
-    """Timed calls that took longer than NOTICEABLE_MS."""
-    p95_ms: float | None = None
-    """It may be left out, with the two counts above, where no call is slow enough for a rule to need it."""
-    causes: dict[tuple[str, str], int] = field(default_factory=dict)
-    """Failures by blame and cause."""
-    failed_chain: str | None = None
-    slow_chain: str | None = None
 
 
-@dataclass(slots=True)
-class Run:
-    """The server's failures since the last call that did not fail, within RUN_WITHIN."""
+class Calls(Protocol):
+    """One tool's calls in the window. A rule asks for single calls only once the counts have passed its limit."""
 
-    length: int = 0
-    seconds: float = 0
-    cause: str | None = None
-    chain_id: str | None = None
+    counts: Counts
+    timed: int
+    p95_ms: float | None
+    """With `timed`, it may be left out where too few calls are slow for a rule to need it."""
+
+    def failures(self) -> Sequence[Call]:
+        """Oldest first."""
+
+    def slower_than(self, milliseconds: float) -> Sequence[Call]: ...
+
+    def corrected_chains(self) -> Collection[str | None]:
+        """Those in which a retry with changed arguments succeeded."""
+
+    def users(self) -> Collection[str]: ...
 
 
-@dataclass(slots=True)
-class Figures:
+class Past(Protocol):
+    def usual(self) -> Counts: ...
+
+    def usual_p95(self) -> tuple[int, float | None]:
+        """How many calls were timed, and their 95th percentile in ms."""
+
+    def latest(self, seconds: float) -> Counts:
+        """The calls of about so many seconds until now."""
+
+
+class Figures(NamedTuple):
     """Of one tool, or of one method such as resources/read."""
 
-    recent: Tally = field(default_factory=Tally)
-    usual: Tally = field(default_factory=Tally)
-    run: Run = field(default_factory=Run)
-    is_polled: bool = False
-    """An agent began to poll it within POLLED_WITHIN."""
+    recent: Calls
+    past: Past
+    run: Sequence[Call] = ()
+    """The server's failures since the last call that did not fail, within RUN_WITHIN and LONGEST_RUN."""
+    pollers: Collection[str] = ()
+    """The agents that began to poll it within POLLED_WITHIN."""
 
 
-@dataclass(slots=True)
-class Admissions:
+class Admissions(NamedTuple):
     """Requests of any kind in the window, by what the server's authentication made of them."""
 
-    accepted: int = 0
-    rejected: int = 0
-    rejected_running: int = 0
-    """Since the last that was accepted."""
+    rejected: Sequence[Call] = ()
+    last_accepted: float = 0
+    accepted: Callable[[], int] = int
 
 
 class Reach(NamedTuple):
-    """How many agents had one kind of finding on one tool."""
+    """How many agents had one kind of finding on one tool in the window."""
 
     agents: int
     earlier_in_hour: int
@@ -81,7 +91,15 @@ class ServerFigures:
     methods: dict[str, Figures] = field(default_factory=dict)
     admissions: Admissions = field(default_factory=Admissions)
     dropped: int = 0
-    silent_for: float | None = None
-    """Seconds since its last heartbeat, unless that told of an orderly stop."""
+    unrecorded_for: float = 0
+    """For how many seconds its recorder has been silent while the server passed its probe."""
     reach: dict[tuple[str, str | None], Reach] = field(default_factory=dict)
     """By kind of finding and tool."""
+
+
+def added(counts: Collection[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*counts, strict=True)))
+
+
+def agent_of(call: Call) -> str:
+    return call.agent_id or call.session_id or ""

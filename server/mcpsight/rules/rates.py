@@ -1,100 +1,108 @@
-"""What the rules about a share of failures have in common: the test, its words and its queries."""
+"""What the rules about a share of failures have in common: the test, and its words."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
 
-from mcpsight.rules.figures import DAY_BEFORE, Figures, Tally
-from mcpsight.rules.judging import is_unusual
-from mcpsight.rules.logql import (
-    WITH_CAUSE,
-    count,
-    span,
-)
-from mcpsight.rules.rule import Detail
-from mcpsight.rules.scopes import Limit, Scope
-from mcpsight.wording import share
+from mcpsight.model.calls import Call
+from mcpsight.rules.figures import Calls, Counts, Figures
+from mcpsight.rules.limits import Limit
+from mcpsight.rules.rule import Breach
+from mcpsight.wording import counted, period, share
 
 NEARLY_ALL = 0.9
-DOUBT = 20
-"""A history is taken to have had this many more good calls, so that a short one excuses little."""
+_DOUBT = 20
+"""A baseline is taken to have had this many more good calls, so that a short one excuses little."""
+# The square root of a Poisson count has a standard deviation of about 0.5. This is 2.5 such deviations.
+_CHANCE = 1.25
+# On a busy tool even a slight rise is beyond chance, and still no news.
+_SLIGHT_RISE = 1.2
+_RECURS = 3
+"""An error that comes this often is no slip, even if a retry then works."""
 
 
-SHARE = "{{ humanizePercentage .Value }}"
-THE_LIMIT = "The limit is {{ $labels.limit }}."
-LINK = {"error_limit": "{{ $labels.above }}"}
+def is_unusual(found: float, expected: float) -> bool:
+    """Whether a count is too far above what the baseline leads one to expect. With none expected, any is."""
+    return bool(not expected or (found / _SLIGHT_RISE) ** 0.5 - _CHANCE > expected**0.5)
 
 
-def breaks(recent: Tally, usual: Tally, limit: Limit) -> bool:
-    if recent.calls < limit.min_calls or (rate := recent.server_failed / recent.calls) <= limit.above:
-        return False
-    expected = usual.server_failed / (usual.calls + DOUBT) * recent.calls
-    return limit.is_chosen or rate >= NEARLY_ALL or is_unusual(recent.server_failed, expected)
+def is_more_than_usual(failed: int, calls: int, usual_failed: int, usual_calls: int) -> bool:
+    return is_unusual(failed, usual_failed / (usual_calls + _DOUBT) * calls)
 
 
-def nearly_all_fail(recent: Tally, limit: Limit) -> bool:
-    return recent.calls >= limit.min_calls and recent.failed / recent.calls >= nearly_all_from(limit)
+def is_over(failed: int, calls: int, limit: Limit) -> bool:
+    return calls >= limit.min_calls and failed / calls > limit.above
 
 
-def nearly_all_from(limit: Limit) -> float:
-    """Just above a limit that is higher still, so that a limit of 100% is never passed."""
-    return max(NEARLY_ALL, limit.above + 1e-6)
+def breaks(failed: int, calls: int, usual: Counts, limit: Limit) -> bool:
+    return is_over(failed, calls, limit) and (
+        limit.is_chosen
+        or failed / calls >= NEARLY_ALL
+        or is_more_than_usual(failed, calls, usual.server_failed, usual.calls)
+    )
 
 
-def _leading_cause(recent: Tally, blame: str) -> str:
-    causes = {cause: times for (whose, cause), times in sorted(recent.causes.items()) if whose == blame}
-    cause = max(causes, key=causes.__getitem__, default=None)
-    return f" Leading cause: {cause} ({causes[cause]:,} of {sum(causes.values()):,})." if cause else ""
+def is_nearly_all(failed: int, calls: int, limit: Limit) -> bool:
+    return is_over(failed, calls, limit) and failed / calls >= NEARLY_ALL
+
+
+def servers_failures(recent: Calls) -> list[Call]:
+    """An event's blame rests on earlier calls. Where it was only a guess, later calls may clear the server."""
+    failures = recent.failures()
+    blamed = [call for call in failures if call.blame == "server"]
+    if not any(call.cause == "unknown" and call.error_group for call in blamed):
+        return blamed
+    last_blame = {call.error_group: call.blame for call in failures}
+    times, corrected = Counter(call.error_group for call in failures), recent.corrected_chains()
+
+    def was_the_callers(call: Call) -> bool:
+        is_slip = times[call.error_group] < _RECURS and call.chain_id in corrected
+        return is_slip or last_blame[call.error_group] == "caller"
+
+    return [call for call in blamed if not (call.cause == "unknown" and call.error_group and was_the_callers(call))]
+
+
+def leading_cause(failures: Sequence[Call]) -> tuple[str, str]:
+    """The cause, and a sentence about it."""
+    cause, times = min(Counter(str(call.cause) for call in failures).items(), key=lambda each: (-each[1], each[0]))
+    return cause, f" Leading cause: {cause} ({times:,} of {len(failures):,})."
 
 
 def say_usual(failed: int, calls: int) -> str:
     return f" In the day before, {share(failed, calls)} of {calls:,} failed." if calls else ""
 
 
-def say_over_limit(recent: Tally, usual: Tally, limit: Limit, what: str = "calls") -> str:
-    callers = recent.failed - recent.server_failed
-    return (
-        f"{recent.server_failed:,} of {recent.calls:,} {what} failed ({share(recent.server_failed, recent.calls)}); "
-        f"the limit is {limit.above * 100:g}%.{_leading_cause(recent, 'server')}"
-        f"{say_usual(usual.server_failed, usual.calls)}"
-        + f" Not counted: {callers:,} of the callers' own."
-        * bool(callers)
-    )
+def over_limit(
+    subject: str | None, failures: Sequence[Call], recent: Counts, usual: Counts, limit: Limit, what: str = "calls"
+) -> Breach:
+    (cause, about_cause), failed = leading_cause(failures), len(failures)
+    summary = f"{failed:,} of {recent.calls:,} {what} failed ({share(failed, recent.calls)}); "
+    summary += f"the limit is {limit.above * 100:g}%.{about_cause}{say_usual(usual.server_failed, usual.calls)}"
+    if mistakes := recent.failed - failed:
+        summary += f" Not counted: {counted(mistakes, 'mistake')} by callers."
+    usual_rate = usual.server_failed / usual.calls if usual.calls else None
+    return Breach(subject, summary, failed / recent.calls, limit.above, usual_rate, cause, failures)
 
 
-def say_mistakes(figures: Figures, what: str = "calls") -> str:
-    recent, usual = figures.recent, figures.usual
-    return (
-        f"{recent.failed:,} of {recent.calls:,} {what} failed, {recent.failed - recent.server_failed:,} by the "
-        f"caller's mistake.{_leading_cause(recent, 'caller')}{say_usual(usual.failed, usual.calls)}"
-    )
+def mostly_mistakes(subject: str, figures: Figures, what: str = "calls") -> Breach:
+    recent, usual, failures = figures.recent.counts, figures.past.usual(), figures.recent.failures()
+    mistakes = [call for call in failures if call.blame != "server"] or failures
+    cause, about_cause = leading_cause(mistakes)
+    summary = f"{recent.failed:,} of {recent.calls:,} {what} failed, {len(mistakes):,} by the caller's mistake."
+    summary += about_cause + say_usual(usual.failed, usual.calls)
+    usual_rate = usual.failed / usual.calls if usual.calls else None
+    return Breach(subject, summary, recent.failed / recent.calls, NEARLY_ALL, usual_rate, cause, mistakes)
 
 
-class Traffic(NamedTuple):
-    """The lines of tool calls, or of reads, for the queries that both have."""
-
-    ended: str
-    failed: str
-    server_failed: str
-    by: str
-
-    def rate(self, window: str) -> str:
-        return f"{count(self.server_failed, window, self.by)} / {count(self.ended, window, self.by)}"
-
-    def usual_rate(self, doubt: int = 0) -> str:
-        failed, calls = (count(lines, by=self.by, **DAY_BEFORE) for lines in (self.server_failed, self.ended))
-        return f"{failed} / ({calls} + {doubt})"
+def say_too_few(calls: int, fewest: int, window: float, what: str = "call") -> str | None:
+    """For an alert that ends because its window has run empty, which does not show that anything was mended."""
+    if calls >= fewest:
+        return None
+    had = f"only {counted(calls, what)}" if calls else f"no {what}s"
+    return f"It had {had} in the last {period(window)}, too few to judge. The fault may still be there."
 
 
-def cause_detail(failures: Callable[[Scope], str], by: str, or_within: float = 0) -> Detail:
-    def leading(scope: Scope) -> str:
-        def within(seconds: float) -> str:
-            return f"topk by ({by}) (1, {count(failures(scope) + WITH_CAUSE, span(seconds), f'{by}, cause')})"
-
-        return f"({within(scope.window)} or on ({by}) {within(or_within)})" if or_within else within(scope.window)
-
-    return Detail("cause", leading, "{{ with .Labels.cause }} Leading cause: {{ . }}.{{ end }}")
-
-
-def usual_detail(traffic: Callable[[Scope], Traffic]) -> Detail:
-    sentence = " In the day before, {{ humanizePercentage .Value }} failed."
-    return Detail("usual", lambda scope: traffic(scope).usual_rate(), sentence)
+def say_recovered(failed: int, calls: int, limit: Limit, window: float, what: str = "call") -> str:
+    if too_few := say_too_few(calls, limit.min_calls, window, what):
+        return too_few
+    standard = "which is usual for it" if failed / calls > limit.above else "which is within the limit"
+    return f"In the last {period(window)}, {failed:,} of {counted(calls, what)} failed, {standard}."

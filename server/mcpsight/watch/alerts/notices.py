@@ -1,14 +1,15 @@
 """What a person is told, as plain text. It holds names and figures, never an error's message."""
 
 from collections import Counter
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from mcpsight.events import Severity
 from mcpsight.privacy import printable
+from mcpsight.rules.alert import Alert
+from mcpsight.rules.describing import utc
 
 _MOST_IN_DIGEST = 15
 
@@ -27,6 +28,13 @@ class Notice(msgspec.Struct):
     text: str
     chain_id: str | None = None
     resolved: bool = False
+    rule: str = ""
+    key: str = ""
+    """The notices of one alert's beginning and end share it."""
+    command: str = ""
+    trace_link: str | None = None
+    host: str | None = None
+    """In place of a server."""
 
     @property
     def status(self) -> str:
@@ -35,19 +43,45 @@ class Notice(msgspec.Struct):
     @property
     def headline(self) -> str:
         tool = f"{self.tool[:128]} on " if self.tool else ""
-        return printable(f"{self.status.capitalize()}: {self.title} ({tool}{self.server[:128]})")
+        return printable(f"{self.status.capitalize()}: {self.title} ({tool}{(self.host or self.server)[:128]})")
 
     @property
     def when(self) -> str:
-        return f"{datetime.fromtimestamp(self.time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        return utc(self.time)
 
     def message(self, host: str) -> Message:
         lines = [printable(self.text[:700]), f"At {self.when} on {host}."]
         if not self.resolved:
-            # Only an id that is safe to paste into a shell.
-            look = f"chains {self.chain_id[:8]}" if self.chain_id and self.chain_id.isalnum() else "report --since 1h"
-            lines.append(f"Look with: mcpsight {look}")
+            lines += self._where_to_look()
         return Message(self.headline, "\n".join(lines))
+
+    def _where_to_look(self) -> Iterator[str]:
+        if not self.host:
+            yield f"Look with: {self.command or 'mcpsight report --since 1h'}"
+        # Only an id that is safe to paste into a shell.
+        if self.chain_id and self.chain_id.isalnum():
+            yield f"An example: mcpsight chains {self.chain_id[:8]}"
+        if self.trace_link:
+            yield f"Its trace: {printable(self.trace_link[:700])}"
+
+
+def notice_of(time: float, alert: Alert, ending: str | None = None) -> Notice:
+    """With `ending`, the notice that the alert is resolved."""
+    return Notice(
+        time,
+        alert.title,
+        alert.severity,
+        alert.server,
+        alert.tool_name,
+        alert.summary if ending is None else ending,
+        alert.chain_id,
+        resolved=ending is not None,
+        rule=alert.rule,
+        key=alert.key,
+        command=alert.command,
+        trace_link=alert.trace_link,
+        host=alert.labels.get("host"),
+    )
 
 
 def digest(notices: Sequence[Notice], uncounted: int, host: str) -> Message:

@@ -1,0 +1,114 @@
+"""What is usual for one tool: its calls of the day before, in periods of a few minutes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from mcpsight.model.calls import Call
+from mcpsight.rules.figures import DAY, MINUTE, Counts
+
+PERIOD = 10 * MINUTE
+ENDS_AGO = 30 * MINUTE
+"""The baseline ends this long ago, so that an incident is not compared with itself."""
+REACH = DAY + ENDS_AGO + PERIOD
+"""No older call plays a part in any verdict."""
+
+
+def rounded_ms(milliseconds: float) -> int:
+    """To two digits, so that a period holds few different durations."""
+    whole, step = int(milliseconds + 0.5), 1
+    while whole >= 100 * step:
+        step *= 10
+    return (whole + step // 2) // step * step
+
+
+def usual_periods(clock: float) -> range:
+    until = round((clock - ENDS_AGO) / PERIOD)
+    return range(until - DAY // PERIOD, until)
+
+
+class Period(msgspec.Struct, array_like=True, gc=False):
+    calls: int = 0
+    failed: int = 0
+    server_failed: int = 0
+    durations: dict[int, int] = {}
+    """How many calls took each rounded number of milliseconds."""
+
+
+class Baseline:
+    def __init__(self, periods: dict[int, Period]) -> None:
+        """`periods` are by number, counted from 1970."""
+        self.periods = periods
+        self._summed = range(0)
+        self._usual = Counts()
+        self._usual_p95: tuple[int, float | None] | None = None
+
+    def add(self, call: Call, time: float, took: float | None) -> None:
+        if (period := self.periods.get(number := int(time // PERIOD))) is None:
+            period = self.periods[number] = Period()
+        period.calls += 1
+        if call.is_error:
+            period.failed += 1
+            period.server_failed += call.blame == "server"
+        if took is not None:
+            rounded = rounded_ms(took)
+            period.durations[rounded] = period.durations.get(rounded, 0) + 1
+        if number < self._summed.stop:
+            self._summed = range(0)
+
+    def usual(self, clock: float) -> Counts:
+        if (wanted := usual_periods(clock)) != self._summed:
+            self._summed, self._usual, self._usual_p95 = wanted, self.total(wanted), None
+        return self._usual
+
+    def usual_p95(self, clock: float) -> tuple[int, float | None]:
+        self.usual(clock)
+        if self._usual_p95 is None:
+            durations: Counter[int] = Counter()
+            for period in filter(None, map(self.periods.get, self._summed)):
+                durations.update(period.durations)
+            self._usual_p95 = durations.total(), _p95_of_counted(durations)
+        return self._usual_p95
+
+    def total(self, numbers: Sequence[int]) -> Counts:
+        calls = failed = server_failed = 0
+        for period in filter(None, map(self.periods.get, numbers)):
+            calls += period.calls
+            failed += period.failed
+            server_failed += period.server_failed
+        return Counts(calls, failed, server_failed)
+
+    def forget_old(self, clock: float) -> None:
+        for number in [number for number in self.periods if number < usual_periods(clock).start]:
+            del self.periods[number]
+
+
+class BaselineAt(NamedTuple):
+    """A baseline as the rules see it at one time."""
+
+    baseline: Baseline
+    clock: float
+    interrupted: Sequence[tuple[float, float]] = ()
+    """When the server was down. That has an alert of its own, and must not set off another afterwards."""
+
+    def usual(self) -> Counts:
+        return self.baseline.usual(self.clock)
+
+    def usual_p95(self) -> tuple[int, float | None]:
+        return self.baseline.usual_p95(self.clock)
+
+    def latest(self, seconds: float) -> Counts:
+        numbers: Sequence[int] = range(round((self.clock - seconds) / PERIOD), int(self.clock // PERIOD) + 1)
+        for since, until in self.interrupted:
+            numbers = [number for number in numbers if not since // PERIOD <= number <= until // PERIOD]
+        return self.baseline.total(numbers)
+
+
+def _p95_of_counted(durations: Counter[int]) -> float | None:
+    left = 0.95 * durations.total()
+    for milliseconds in sorted(durations):
+        if (left := left - durations[milliseconds]) <= 0:
+            return milliseconds
+    return None

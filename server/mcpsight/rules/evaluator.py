@@ -1,0 +1,373 @@
+"""The one evaluator. It takes events and the time, does no I/O, and says which alerts hold.
+
+Time is the events' own, so events that are read long afterwards are judged as they would have been then.
+"""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+
+from mcpsight.events import Event, GapEvent, HeartbeatEvent, RpcEvent, SessionEvent
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
+from mcpsight.rules import BY_NAME, describing
+from mcpsight.rules.alert import Alert, key_of
+from mcpsight.rules.availability import is_named_as_expected
+from mcpsight.rules.baseline import REACH
+from mcpsight.rules.figures import DAY, HOUR, ServerFigures
+from mcpsight.rules.finding_memory import WEEK, Told, is_news, told_key
+from mcpsight.rules.findings import SPREADING, rule_of
+from mcpsight.rules.hosts import Hosts
+from mcpsight.rules.liveness import LATE_BY, SHIPPER, Instance, Trouble
+from mcpsight.rules.recorders import HOST_SILENT, SERVER_DOWN
+from mcpsight.rules.window import ServerMemory, Window
+from mcpsight.settings import Settings
+
+# A rule must stay clear for this share of the window, or a rate near its limit would come and go.
+_CLEAR_FOR = 0.2
+_BACK_FOR = 30
+# Live, the rules are applied every second. Over old events they are applied this many times in a window.
+_JUDGEMENTS_A_WINDOW = 10
+_FINDING_HOLDS = HOUR
+_ASLEEP_FOR = 45
+_TIME_FOR_A_HEARTBEAT = 35
+_MOST_WAITING = 1000
+
+
+class Incident(msgspec.Struct):
+    alert: Alert
+    """As it was told. Only its value is kept up to date."""
+    ends: float | None = None
+
+
+class Change(NamedTuple):
+    time: float
+    alert: Alert
+    ending: str | None = None
+    """Why it is resolved. None where it begins."""
+
+
+class State(msgspec.Struct):
+    """What has been told. It is small, and is saved before any message is sent."""
+
+    began: float
+    clock: int
+    reads_backlog: bool = True
+    """What was there at the first start is old history. A line that comes later is news, whatever its time."""
+    incidents: dict[str, Incident] = {}
+    told: dict[str, Told] = {}
+    waiting: list[Finding] = []
+    """Findings that have yet to be judged, or that an outage may turn out to explain."""
+
+
+class Memory(msgspec.Struct):
+    """What has been learned from the events up to `until`. It is large, and is saved now and then."""
+
+    until: float = 0
+    servers: dict[str, ServerMemory] = {}
+    shippers: dict[str, Instance] = {}
+
+
+class Evaluator:
+    def __init__(self, settings: Settings, state: State, memory: Memory | None = None) -> None:
+        """After a restart, give it the events since `recalls_from` again."""
+        self.state, self.memory = state, memory or Memory()
+        self._settings = settings
+        self._remembered_until = self.memory.until
+        self._hosts = Hosts(self.memory.shippers)
+        self._windows: dict[str, Window] = {}
+        self._changes: list[Change] = []
+        self._active: set[str] = set()
+        """The servers with a new event that may begin an alert."""
+        self._last_active: dict[str, float] = {}
+        self._last_awake = self._awake_since = 0.0
+        self._swept = state.clock
+        for name in self.memory.servers:
+            self.window(name)
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stride = max(1, settings.alert_window // _JUDGEMENTS_A_WINDOW)
+        for name in settings.by_server:
+            if is_named_as_expected(name, settings):
+                self.window(name)
+        for window in self._windows.values():
+            window.configure(settings)
+        self._active.update(self._windows)
+
+    @property
+    def recalls_from(self) -> float:
+        known_until = max(self._remembered_until, self.state.clock - REACH)
+        return min(known_until, self.state.clock - 2 * self._settings.alert_window)
+
+    @property
+    def servers(self) -> list[str]:
+        return list(self._windows)
+
+    def window(self, server: str) -> Window:
+        if (found := self._windows.get(server)) is None:
+            memory = self.memory.servers.setdefault(server, ServerMemory())
+            found = self._windows[server] = Window(server, memory, self._settings, self.state.began)
+        return found
+
+    def see(self, time: float, seen: Call | Finding | Event, now: float, is_new: bool = True) -> None:
+        """Takes what the model made of one line. A line that is not new was judged before a restart."""
+        if seen.history:
+            return
+        time, clock = min(time, now), self.state.clock
+        if is_new and time >= clock + self._stride:
+            self._advance(time, is_live=False)
+        is_recent = time > clock - 2 * self._settings.alert_window
+        is_remembered = time <= self._remembered_until
+        if type(seen) is Call:
+            if is_recent or time > clock - REACH:
+                call = seen if seen.time == time else msgspec.structs.replace(seen, time=time)
+                if self.window(server := call.server).add_call(call, is_recent, is_remembered):
+                    self._last_active[server] = max(time, self._last_active.get(server, 0))
+                # A good call can make enough calls for earlier failures to count.
+                if self._last_active.get(server, 0) > clock - self._settings.alert_window:
+                    self._active.add(server)
+        elif isinstance(seen, Finding):
+            finding = msgspec.structs.replace(seen, time=time)
+            self._see_finding(finding, is_new and self._is_timely(time, now), is_remembered)
+        elif isinstance(seen, GapEvent):
+            is_late = is_new and time <= clock - self._settings.alert_window and self._is_timely(time, now)
+            self.window(seen.server).add_gap(seen, clock if is_late else time)
+            self._active.add(seen.server)
+        elif isinstance(seen, Event) and seen.source != "replay":
+            self._see_other(time, seen, is_recent, is_remembered)
+
+    def _see_other(self, time: float, event: Event, is_recent: bool, is_remembered: bool) -> None:
+        if isinstance(event, RpcEvent) and event.sender == "client":
+            self.window(event.server).add_request(event, time, is_recent, is_remembered)
+        elif isinstance(event, SessionEvent) and not is_remembered:
+            window = self.window(event.server)
+            window.memory.findings.audience.see_session(event)
+            window.availability.see_session(event, time)
+        elif isinstance(event, HeartbeatEvent) and not is_remembered:
+            self.hear(event, time, time)
+
+    def hear(self, beat: HeartbeatEvent, time: float, until: float) -> None:
+        """`until` is the time of the last heartbeat like it that follows with no break."""
+        if beat.tap == SHIPPER:
+            self._hosts.hear(beat, time, until)
+        else:
+            self.window(beat.server).availability.hear(beat, time, until)
+
+    def _see_finding(self, finding: Finding, may_be_told: bool, is_remembered: bool) -> None:
+        window = self.window(finding.server)
+        if not is_remembered:
+            window.availability.see_finding(finding)
+        if finding.is_above_info:
+            self._active.add(finding.server)
+        if window.add_finding(finding) and may_be_told:
+            # It waits for the events beside it, which may show that its server is going down.
+            self.state.waiting.append(msgspec.structs.replace(finding, error_message=None, changes=[]))
+            if len(self.state.waiting) > _MOST_WAITING:
+                self._judge_findings()
+
+    def _is_timely(self, time: float, now: float) -> bool:
+        return time >= self.state.began or (not self.state.reads_backlog and time > now - DAY)
+
+    def advance(self, now: float) -> None:
+        """Call it only when every event up to `now` has been seen. Not calling it resolves nothing."""
+        if math.floor(now) != self.state.clock or self._active:
+            if not 0 <= now - self._last_awake < _ASLEEP_FOR:
+                self._awake_since = now
+            self._last_awake = now
+            # Just after a start, a sleep or a blind spell, every heartbeat may be old.
+            self._advance(now, is_live=now - self._awake_since >= _TIME_FOR_A_HEARTBEAT)
+        self.state.reads_backlog, self._remembered_until = False, 0
+        self.memory.until = now
+
+    def advance_blind(self, now: float) -> None:
+        """While events cannot be read. Only a probe can begin or end an outage, and nothing else changes."""
+        self._last_awake = 0
+        for window in self._windows.values():
+            incident = self.state.incidents.get(_key_of_outage(window.name))
+            if not incident or incident.alert.cause == "probe":
+                self._judge_availability(window, now, trusts_silence=False)
+
+    def changes(self) -> list[Change]:
+        """The alerts that began or ended since it was last asked."""
+        changes, self._changes = self._changes, []
+        return changes
+
+    def firing(self) -> list[Alert]:
+        """Those that have been told, and have not ended."""
+        return [incident.alert for incident in self.state.incidents.values()]
+
+    def holding(self, now: float) -> list[Alert]:
+        """The verdict of one look, with no regard to what has been told. Outages come first. Findings are left out."""
+        outages, others = [], []
+        for name, window in sorted(self._windows.items()):
+            availability = window.availability
+            if trouble := availability.outage(now):
+                outages.append(describing.of_outage(name, trouble, availability.uptime.lockout, now))
+            if not self._is_held(window, trouble):
+                others += self._confirmed(window, self._alerts(window.figures(now), now), now)
+        return outages + others
+
+    def notifying(self, findings: list[Finding]) -> list[Finding]:
+        """Of findings that it has seen, those that would notify a person who had been told nothing yet."""
+        windows = ((finding, self.window(finding.server)) for finding in findings)
+        return [finding for finding, window in windows if window.add_finding(finding) and not window.explains(finding)]
+
+    def doubts(self, now: float) -> list[str]:
+        """A sentence for each server that cannot answer, but may only be restarting."""
+        return [
+            describing.doubt(name, trouble, now)
+            for name, window in sorted(self._windows.items())
+            if not window.availability.outage(now) and (trouble := window.availability.trouble(now))
+            if trouble.due < math.inf
+        ]
+
+    def _advance(self, until: float, is_live: bool) -> None:
+        """New events are judged first. Then time passes, in steps while an alert may end."""
+        state, end = self.state, math.floor(until)
+        state.clock = min(state.clock + 1, end)
+        active, self._active = self._active, set()
+        while True:
+            self._judge(active, trusts_silence=is_live and state.clock == end)
+            if state.clock >= end:
+                break
+            may_end = any(not BY_NAME[each.alert.rule].tells_of_event for each in state.incidents.values())
+            state.clock = min(int(state.clock + self._stride), end) if may_end else end
+            active = set()
+        if abs(end - self._swept) > self._settings.alert_window:
+            self._forget_old()
+
+    def _judge(self, active: set[str], trusts_silence: bool) -> None:
+        state, clock = self.state, self.state.clock
+        for key in [key for key, each in state.incidents.items() if BY_NAME[each.alert.rule].tells_of_event]:
+            if (state.incidents[key].ends or 0) <= clock:
+                del state.incidents[key]
+        if trusts_silence:
+            self._judge_hosts()
+        alerted = {each.alert.server for each in state.incidents.values() if BY_NAME[each.alert.rule].test}
+        for name in alerted - self._windows.keys():
+            self.window(name)
+        for name, window in sorted(self._windows.items()):
+            is_blind = self._hosts.hides(window.memory.uptime.liveness, clock)
+            trouble = self._judge_availability(window, clock, trusts_silence and not is_blind)
+            if trusts_silence and not is_blind and window.availability.unrecorded_for(clock):
+                active.add(name)
+            if self._is_held(window, trouble):
+                self._active.update(active & {name})
+            elif name in active or name in alerted:
+                self._judge_figures(window, may_begin=name in active, may_end=not is_blind)
+        self._judge_findings()
+
+    def _is_held(self, window: Window, trouble: Trouble | None) -> bool:
+        """One outage is one message. So a server's other rules wait while it may be down."""
+        return trouble is not None and window.availability.explains_all(trouble)
+
+    def _judge_availability(self, window: Window, now: float, trusts_silence: bool) -> Trouble | None:
+        availability, key = window.availability, _key_of_outage(window.name)
+        trouble, incident = availability.observe(now), self.state.incidents.get(key)
+        if incident is None:
+            shown = trouble if trusts_silence or not trouble else availability.trouble(now, trusts_silence=False)
+            if shown and now >= shown.due:
+                self._begin(describing.of_outage(window.name, shown, availability.uptime.lockout, now), now)
+        elif trouble:
+            incident.alert.value, incident.ends = max(1, now - incident.alert.since), None
+        elif incident.ends is None:
+            incident.ends = now + _BACK_FOR
+        elif incident.ends <= now:
+            outages = [each for each in availability.interruptions_after(incident.alert.since) if each.is_outage]
+            lasted = ((outages[-1].until if outages else None) or now - _BACK_FOR) - incident.alert.since
+            # A server that is taken for retired is not said to be resolved.
+            self._end(
+                key, now, f"It is back, after {describing.length(lasted)}." if availability.is_back(now) else None
+            )
+        return trouble
+
+    def _judge_hosts(self) -> None:
+        clock, incidents = self.state.clock, self.state.incidents
+        silent = [describing.of_silent_host(host, since, clock) for host, since in self._hosts.silent(clock)]
+        for alert in silent:
+            if alert.key in incidents:
+                incidents[alert.key].alert.value = alert.value
+            else:
+                self._begin(alert, clock)
+        for key, incident in list(incidents.items()):
+            if incident.alert.rule == HOST_SILENT.name and key not in {alert.key for alert in silent}:
+                is_back = self._hosts.is_shipping(incident.alert.labels["host"], clock)
+                self._end(key, clock, "It is shipping again." if is_back else None)
+
+    def _alerts(self, figures: ServerFigures, clock: float) -> dict[str, Alert]:
+        found = describing.alerts_on(figures, self._settings, clock, self._settings.alert_window)
+        return {alert.key: alert for alert in found if not self._repeats_a_finding(alert)}
+
+    def _repeats_a_finding(self, alert: Alert) -> bool:
+        """A finding whose first message is new is not told again as spreading."""
+        if alert.rule != SPREADING.name:
+            return False
+        rule = rule_of(str(alert.cause), "warning")
+        told = self.state.told.get(told_key(rule, alert.server, alert.tool_name))
+        is_waiting = any((each.server, each.anomaly) == (alert.server, alert.cause) for each in self.state.waiting)
+        return told.time > alert.since - self._settings.alert_window if told else is_waiting
+
+    def _confirmed(self, window: Window, alerts: dict[str, Alert], clock: float) -> list[Alert]:
+        """No alert begins only because a tool's older, good calls have left the window."""
+        held = self._alerts(window.figures(clock, as_of_last_calls=True), clock) if alerts else {}
+        return [alert for key, alert in alerts.items() if key in held]
+
+    def _judge_figures(self, window: Window, may_begin: bool, may_end: bool) -> None:
+        clock, incidents = self.state.clock, self.state.incidents
+        alerts = self._alerts(figures := window.figures(clock), clock)
+        new = {key: alert for key, alert in alerts.items() if may_begin and key not in incidents}
+        for alert in self._confirmed(window, new, clock):
+            self._begin(alert, clock)
+        for key, incident in list(incidents.items()):
+            alert, rule = incident.alert, BY_NAME[incident.alert.rule]
+            if alert.server != window.name or not rule.test:
+                continue
+            if key in alerts:
+                alert.value, incident.ends = alerts[key].value, None
+            elif incident.ends is None or not may_end:
+                incident.ends = clock + _CLEAR_FOR * self._settings.alert_window
+            elif incident.ends <= clock:
+                self._end(key, clock, rule.ending(figures, alert.tool_name, self._settings))
+
+    def _judge_findings(self) -> None:
+        state, clock = self.state, self.state.clock
+        findings, state.waiting = state.waiting, []
+        for finding in findings:
+            window, rule = self.window(finding.server), rule_of(finding.anomaly, finding.severity)
+            if window.explains(finding):
+                continue
+            trouble = window.availability.trouble(clock)
+            if trouble and finding.time > trouble.since - LATE_BY and self._is_held(window, trouble):
+                if _key_of_outage(finding.server) not in state.incidents and len(state.waiting) < _MOST_WAITING // 2:
+                    state.waiting.append(finding)
+            elif is_news(state.told, rule, finding, window.is_busy, self._settings.alert_window):
+                alike = window.memory.findings.like(finding)
+                alert = describing.of_finding(rule, finding, alike, self._settings, clock)
+                self._begin(alert, finding.time, ends=max(finding.time, clock) + _FINDING_HOLDS)
+
+    def _begin(self, alert: Alert, time: float, ends: float | None = None) -> None:
+        self.state.incidents[alert.key] = Incident(alert, ends)
+        self._changes.append(Change(time, alert))
+
+    def _end(self, key: str, time: float, ending: str | None) -> None:
+        alert = self.state.incidents.pop(key).alert
+        if ending is not None:
+            self._changes.append(Change(time, alert, ending))
+
+    def _forget_old(self) -> None:
+        self._swept = clock = self.state.clock
+        alerted = {each.alert.server for each in self.state.incidents.values()}
+        for name in [
+            name for name, window in self._windows.items() if window.forget_old(clock) and name not in alerted
+        ]:
+            del self._windows[name], self.memory.servers[name]
+            self._last_active.pop(name, None)
+        self._hosts.forget_old(clock)
+        self.state.told = {key: told for key, told in self.state.told.items() if told.time > clock - WEEK}
+
+
+def _key_of_outage(server: str) -> str:
+    return key_of(SERVER_DOWN.name, {"server": server})

@@ -1,0 +1,91 @@
+"""The verdict at one moment. The evaluator gets the events of its window one by one, and the rest as sums."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from operator import itemgetter
+from typing import NamedTuple
+
+from mcpsight.events import Event
+from mcpsight.log.files import ReadError
+from mcpsight.log.lines import TimedEvent
+from mcpsight.model.assembly import assemble
+from mcpsight.model.calls import Call
+from mcpsight.model.findings import Finding
+from mcpsight.query.recordings import Recordings
+from mcpsight.rules.alert import Alert
+from mcpsight.rules.availability import REMEMBERED
+from mcpsight.rules.baseline import PERIOD, usual_periods
+from mcpsight.rules.evaluator import Evaluator
+from mcpsight.rules.figures import DAY, NOTICEABLE_MS, RUN_WITHIN, took_ms
+from mcpsight.rules.recorded import reading
+from mcpsight.rules.recorded.reading import between
+from mcpsight.rules.recorded.uptime import load_uptime, new_evaluator
+from mcpsight.settings import Settings
+
+
+class Look(NamedTuple):
+    alerts: list[Alert]
+    """Outages first."""
+    findings: list[Finding]
+    """Those that would notify a person."""
+    doubts: list[str]
+    """A sentence for each server that cannot answer, but may only be restarting."""
+
+
+def firing(recordings: Recordings, settings: Settings, now: float) -> list[Alert]:
+    """The alerts that hold at `now`, outages first. The selection's times play no part."""
+    return look(recordings, settings, now).alerts
+
+
+def look(recordings: Recordings, settings: Settings, now: float) -> Look:
+    start = now - 2 * settings.alert_window
+    evaluator = new_evaluator(recordings, settings, now - REMEMBERED, now)
+    recent = between(recordings, start, now)
+    calls = reading.calls_in(recent, "(FROM ({calls} UNION ALL BY NAME {requests}) WHERE NOT history)")
+    others = assemble(recent.events("FROM {events} WHERE event IN ('anomaly', 'gap', 'heartbeat', 'rpc', 'session')"))
+    findings = [each for each in others.findings if each.is_above_info and each.time > now - settings.alert_window]
+
+    load_uptime(evaluator, recordings, settings, start, start)
+    _load_past(evaluator, recordings, settings, calls, start, now)
+    reading.load_context(evaluator, recordings, findings, start, now)
+    with suppress(ReadError):
+        if findings or any(map(_is_noticeable, calls)):
+            earlier = between(recordings, start - DAY, start)
+            for finding in reading.findings_in(earlier, "severity <> 'info' OR anomaly = 'loop'"):
+                evaluator.window(finding.server).add_finding(finding)
+    for time, seen in sorted(_timed(calls, others.findings, others.others), key=itemgetter(0)):
+        evaluator.see(time, seen, now, is_new=False)
+    if recordings.selection.tool or recordings.selection.names_callers:
+        # The events that such a selection leaves out are those that show whether a server is up.
+        whole = new_evaluator(recordings, settings, now - REMEMBERED, now)
+        load_uptime(whole, recordings, settings, start, now)
+        for name in whole.servers:
+            evaluator.window(name).availability = whole.window(name).availability
+    return Look(evaluator.holding(now), evaluator.notifying(findings), evaluator.doubts(now))
+
+
+def _timed(
+    calls: list[Call], findings: list[Finding], events: list[TimedEvent]
+) -> Iterator[tuple[float, Call | Finding | Event]]:
+    yield from ((each.time, each) for each in calls)
+    yield from ((each.time, each) for each in findings)
+    yield from events
+
+
+def _is_noticeable(call: Call) -> bool:
+    return (took_ms(call) or 0) > NOTICEABLE_MS
+
+
+def _load_past(
+    evaluator: Evaluator, recordings: Recordings, settings: Settings, calls: list[Call], start: float, now: float
+) -> None:
+    """Baselines only where the window holds something to compare with them."""
+    reading.load_runs(evaluator, between(recordings, now - RUN_WITHIN, start))
+    slow = {(call.server, call.label, False) for call in calls if _is_noticeable(call)}
+    servers = {call.server for call in calls if call.is_error} | {server for server, _, _ in slow}
+    servers |= {
+        name for name in evaluator.servers if any(tool.run for tool in evaluator.window(name).memory.tools.values())
+    }
+    if settings.defaults.slo or any("slo" in table for table in settings.overrides.values()):
+        servers |= {call.server for call in calls}
+    reading.load_baselines(evaluator, between(recordings, usual_periods(now).start * PERIOD, start), servers, slow)

@@ -1,0 +1,163 @@
+"""The verdict on a whole period as one window. The index counts, and fetches single calls only when a rule asks."""
+
+import math
+import time
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from mcpsight.events import GapEvent
+from mcpsight.model.calls import Call
+from mcpsight.query import events, sql
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.tables import TOOL, summed
+from mcpsight.rules import describing
+from mcpsight.rules.baseline import ENDS_AGO, BaselineAt
+from mcpsight.rules.evaluator import Evaluator
+from mcpsight.rules.figures import DAY, NOTICEABLE_MS, Admissions, Counts, Figures, ServerFigures
+from mcpsight.rules.recorded import reading
+from mcpsight.rules.recorded.moment import Look
+from mcpsight.rules.recorded.reading import IS_REJECTED, SUBJECT, TOOK, TRACKED, Subject, between
+from mcpsight.rules.recorded.uptime import load_uptime, new_evaluator, outages_of
+from mcpsight.rules.requests import is_invitation_to_sign_in
+from mcpsight.settings import Settings
+
+_SUMS = summed(f"""
+    SELECT {TOOL}, method, count(*) AS calls, count(*) FILTER (is_error) AS failed,
+        count(*) FILTER (is_error AND blame = 'server') AS by_server, count({TOOK}) AS timed,
+        count(*) FILTER ({TOOK} > {NOTICEABLE_MS}) AS noticeable, max(time) AS last,
+        max(time) FILTER (NOT is_error) AS last_success
+    FROM {TRACKED} GROUP BY ALL
+""")
+
+
+class _IndexedCalls:
+    def __init__(self, recordings: Recordings, subject: Subject, counts: Counts, timed: int) -> None:
+        server, label, is_method = subject
+        self._recordings = recordings.narrowed(recordings.selection._replace(server=server))
+        self._is_own = f"{reading.LABEL} = {sql.text(label)} AND (method IS NOT NULL) = {is_method}"
+        self.counts, self.timed = counts, timed
+        self.p95_ms: float | None = None
+
+    @cached_property
+    def _failures(self) -> list[Call]:
+        own = f"(FROM {{failures}} WHERE {self._is_own} AND NOT history AND NOT ({IS_REJECTED}))"
+        return reading.calls_in(self._recordings, own) if self.counts.failed else []
+
+    def failures(self) -> Sequence[Call]:
+        return self._failures
+
+    def slower_than(self, milliseconds: float) -> Sequence[Call]:
+        slow = f"(FROM {TRACKED} WHERE {self._is_own} AND {TOOK} > {sql.number(milliseconds)})"
+        return reading.calls_in(self._recordings, slow)
+
+    def corrected_chains(self) -> Collection[str | None]:
+        return self._distinct("chain_id", "outcome = 'ok' AND len(changed_arguments) > 0")
+
+    def users(self) -> Collection[str]:
+        return self._distinct('"user"', '"user" IS NOT NULL')
+
+    def _distinct(self, column: str, condition: str) -> set[str]:
+        query = f"SELECT DISTINCT {column} FROM {TRACKED} WHERE {self._is_own} AND {condition}"
+        return {value for (value,) in self._recordings.tuples(query)}
+
+
+class _Before(NamedTuple):
+    """The day before the period. Every stretch of the latest calls is the whole period."""
+
+    baseline: BaselineAt
+    counts: Counts
+
+    def usual(self) -> Counts:
+        return self.baseline.usual()
+
+    def usual_p95(self) -> tuple[int, float | None]:
+        return self.baseline.usual_p95()
+
+    def latest(self, seconds: float) -> Counts:
+        return self.counts
+
+
+def look_over(recordings: Recordings, settings: Settings) -> Look:
+    since, until = recordings.selection.span
+    stretches = recordings.stretches()
+    first, last = min((first for first, _ in stretches), default=0), max((last for _, last in stretches), default=0)
+    # Files may be of any age, so with no period given, nothing is made of the silence after their last event.
+    end = min(until, time.time()) if math.isfinite(since) or math.isfinite(until) else last + 0.001
+    evaluator = new_evaluator(recordings, settings, max(since, first), end)
+    load_uptime(evaluator, recordings, settings, since, end)
+    outages = describing.of_past_outages(list(outages_of(evaluator, since, end)), end)
+
+    found = reading.findings_in(recordings, "severity <> 'info'")
+    reading.load_context(evaluator, recordings, found, max(since, first), math.inf)
+    for finding in found:
+        evaluator.window(finding.server).add_finding(finding)
+    servers = _figures(evaluator, recordings, settings, end)
+    alerts = [alert for _, each in sorted(servers.items()) for alert in describing.alerts_on(each, settings, end, None)]
+    return Look(outages + alerts, evaluator.notifying(found), [])
+
+
+def _figures(evaluator: Evaluator, recordings: Recordings, settings: Settings, end: float) -> dict[str, ServerFigures]:
+    tools: dict[Subject, _IndexedCalls] = {}
+    slow: list[Subject] = []
+    failing: dict[Subject, tuple[float, float | None]] = {}
+    for *key, calls, failed, by_server, timed, noticeable, last, last_success in recordings.tuples(f"""
+        SELECT {SUBJECT}, sum(calls), sum(failed), sum(by_server), sum(timed), sum(noticeable), max(last),
+            max(last_success)
+        FROM {_SUMS} GROUP BY ALL ORDER BY ALL
+    """):
+        server, label, is_method = subject = tuple(key)
+        tools[subject] = _IndexedCalls(recordings, subject, Counts(calls, failed, by_server), timed)
+        has_low_limit = settings.for_tool(server, label).alert_p95 * 1000 < NOTICEABLE_MS
+        if not is_method and (has_low_limit or noticeable >= max(1, (timed - 1) // 20)):
+            slow.append(subject)
+        if by_server and last > (last_success or 0):
+            failing[subject] = last, last_success
+    if slow:
+        p95s = (
+            f"SELECT {SUBJECT}, quantile_cont({TOOK}, 0.95) FROM {TRACKED} WHERE {reading.is_among(slow)} GROUP BY ALL"
+        )
+        for *key, p95_ms in recordings.tuples(p95s):
+            tools[tuple(key)].p95_ms = p95_ms
+        for finding in reading.findings_in(recordings, "anomaly = 'loop' AND severity = 'info'"):
+            evaluator.window(finding.server).add_finding(finding)
+    if failing:
+        reading.load_runs_after(evaluator, recordings, failing)
+    baseline_ends = min(recordings.selection.span[0], end - ENDS_AGO)
+    if math.isfinite(baseline_ends):
+        troubled = {subject[0] for subject, calls in tools.items() if calls.counts.failed or calls.p95_ms}
+        reading.load_baselines(evaluator, between(recordings, baseline_ends - DAY, baseline_ends), troubled, slow)
+
+    servers: dict[str, ServerFigures] = {}
+    for (server, label, is_method), calls in tools.items():
+        track = evaluator.window(server).track(label, is_method)
+        before = _Before(BaselineAt(track.baseline, max(0, baseline_ends) + ENDS_AGO), calls.counts)
+        figures = servers.setdefault(server, ServerFigures(server))
+        (figures.methods if is_method else figures.tools)[label] = Figures(
+            calls, before, track.memory.run, track.memory.pollers
+        )
+    _add_admissions(servers, recordings)
+    for _, gap in events.of_kind(recordings, GapEvent):
+        if isinstance(gap, GapEvent) and not gap.history:
+            servers.setdefault(gap.server, ServerFigures(gap.server)).dropped += gap.dropped
+    return servers
+
+
+def _add_admissions(servers: dict[str, ServerFigures], recordings: Recordings) -> None:
+    rejected: dict[str, list[Call]] = {}
+    for call in reading.calls_in(recordings, f"(FROM {{requests}} WHERE {IS_REJECTED} AND NOT history)"):
+        if not is_invitation_to_sign_in(call):
+            rejected.setdefault(call.server, []).append(call)
+    if not rejected:
+        return
+    rows = recordings.tuples(f"""
+        SELECT server, count(*), max(time) FROM (
+            SELECT server, time FROM ({{calls}} UNION ALL BY NAME {{requests}}) WHERE NOT (history OR {IS_REJECTED})
+            UNION ALL SELECT server, time FROM {{events}} WHERE event = 'rpc' AND (line ->> 'sender') = 'client'
+            AND (line ->> 'history') IS DISTINCT FROM 'true' AND (line ->> 'source') IS DISTINCT FROM 'replay'
+        ) GROUP BY server
+    """)
+    accepted = {server: (count, last) for server, count, last in rows}
+    for server, calls in rejected.items():
+        count, last = accepted.get(server, (0, 0))
+        servers.setdefault(server, ServerFigures(server)).admissions = Admissions(calls, last, partial(int, count))
