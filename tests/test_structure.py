@@ -50,8 +50,8 @@ def test_the_core_has_no_io_and_no_clock():
     assert used & {"os", "sys", "io", "pathlib", "socket", "time", "datetime", "threading", "logging"} == set()
 
 
-def test_the_public_api_is_one_name():
-    assert mcpsight.__all__ == ["instrument"]
+def test_the_public_api_is_two_names():
+    assert sorted(mcpsight.__all__) == ["JsonFormatter", "instrument"]
 
 
 def test_the_recorder_alone_is_the_same_package_and_imports_only_what_it_installs():
@@ -62,7 +62,7 @@ def test_the_recorder_alone_is_the_same_package_and_imports_only_what_it_install
     of_the_proxy = PACKAGE / "record/taps/http"
     used = {name[0] for file in recorder if file.parent != of_the_proxy for name in imports_of(file)}
     installed, in_all = (
-        {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in project["dependencies"]}
+        {re.match(r"[\w-]+", each)[0].replace("-", "_").replace("python_json_", "pythonjson") for each in project["dependencies"]}
         for project in (alone, whole)
     )
     with_mcp = {"anyio", "fastmcp", "mcp", "pydantic", "referencing", "starlette", "uvicorn"}

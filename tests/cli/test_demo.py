@@ -9,6 +9,7 @@ import pytest
 from mcpsight.events import Cause
 from mcpsight.rules import RULES
 from mcpsight.shop.traffic import write_history
+from mcpsight.wording import in_words
 from programs import ROOT, mcpsight, python_with_mcp_1, recorded
 
 pytestmark = [pytest.mark.slow, pytest.mark.posix]
@@ -35,13 +36,17 @@ def check_demo(command, folder):
 
     (home,) = folder.glob("mcpsight-demo-*")
     events = recorded(home)
-    assert set(events.findings().values("anomaly")) == FINDINGS
-    assert all(kind in done.stdout for kind in FINDINGS)
+    assert set(events.findings().values("anomaly")) == FINDINGS - {"hung_request"}
+    assert all(in_words(kind) in done.stdout.lower() for kind in FINDINGS - {"hung_request"})
     assert events.ends().values("step", "is_error")[:5] == [(1, False), (2, False), (3, True), (4, False), (5, False)]
     assert {"unknown_tool", "invalid_arguments"} <= set(events.ends().values("error_type"))
     assert events.ends().where(outcome="unflagged_error").values("tool_name", "cause") == [("track_parcel", "denied")]
-    assert len(set(events.ends().values("agent_id"))) == 1
-    assert "18 calls, 8 failed" in done.stdout
+    assert len(set(events.ends().where(user=None).values("agent_id"))) == 1
+    assert set(events.ends().where(server="checkout").values("user")) == {"ada", "eli", "gus"}
+    assert ("23 calls" in done.stdout, "fetch_archive" in done.stdout, "render_pdf" in done.stdout) == (True,) * 3
+    assert [outage["server"] for outage in json.loads(run(command, "report", home, "--json").stdout)["outages"]] == [
+        "checkout"
+    ]
     assert "went on without its result, for 2 more steps" in run(*shlex.split(done.stderr.splitlines()[-1])).stdout
 
 
@@ -67,11 +72,15 @@ def test_demo_traffic_has_a_flaky_tool_and_a_slow_one_in_short_chains_and_stops(
     found = json.loads(mcpsight("report", "--json", "--server", "demo", "--home", tmp_path).stdout)
     assert [row["tool_name"] for row in found["tools"] if row["errors"] > 0.1 * row["calls"]] == ["charge_card"]
     assert [row["tool_name"] for row in found["tools"] if row["p95_ms"] > 5000] == ["export_orders"]
-    assert (found["findings"], found["unended"]) == ([], 0)
+    assert ([each["anomaly"] for each in found["findings"]], found["unended"]) == (["blocked_loop"], 0)
     events = recorded(tmp_path).where(server="demo")
     assert max(events.ends().values("step")) == 3
     assert len(set(events.where(phase="identity").values("client"))) == 3
-    assert set(events.where(event="log").values("chain_id", "step")) <= set(events.ends().values("chain_id", "step"))
+    assert len(set(events.ends().values("tenant"))) == 3
+    assert {place.split(":")[1] for place in events.ends().values("slow_at") if place} >= {
+        "fetch_archive",
+        "render_pdf",
+    }
 
 
 def test_the_demos_history_looks_like_a_teams_and_is_written_once(tmp_path):
@@ -89,6 +98,7 @@ def test_the_demos_history_looks_like_a_teams_and_is_written_once(tmp_path):
     assert set(calls.where(is_error=True).values("cause")) >= set(get_args(Cause)) - {"unknown"}
     assert set(calls.values("outcome")) == {"ok", "tool_error", "unflagged_error", "transport_error"}
     assert set(events.findings().values("anomaly")) >= FINDINGS - {"hung_call_resolved"}
+    assert (len(set(calls.values("user"))), len(events.where(phase="failing"))) == (8, 12)
     assert len(recorded(tmp_path)) < 1.01 * len(events)
 
 

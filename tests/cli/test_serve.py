@@ -85,3 +85,16 @@ async def test_only_known_hosts_and_origins_reach_mcp(home):
 
     assert (taken.returncode, taken.stderr.count("\n")) == (2, 1)
     assert "Choose another" in taken.stderr
+
+
+async def test_over_http_each_log_line_is_one_json_object_that_leads_to_its_call(home, capfd):
+    port = free_port()
+    with serving([MCPSIGHT, "serve", "--demo", "--http", f"127.0.0.1:{port}"], port) as url:
+        async with connect(f"{url}/mcp", "legacy") as client:
+            await client.call_tool("lookup_order", {"order_id": "A-1001"})
+            await client.call_tool("charge_card", {"order_id": "A-1001"})
+
+    lines = [json.loads(line) for line in capfd.readouterr().err.splitlines()]
+    (looked_up,) = [line for line in lines if line["message"].startswith("Looking up")]
+    assert recorded(home).ends().where(span_id=looked_up["span_id"]).only["tool_name"] == "lookup_order"
+    assert any("ConnectionError" in line.get("exc_info", "") for line in lines)

@@ -27,11 +27,13 @@ def demo(no_ui: bool, home: str | None) -> None:
     from mcpsight.query.chain_list import chain_list
     from mcpsight.query.report import report
     from mcpsight.shop.agent import play_story
+    from mcpsight.shop.traffic import write_outage
     from mcpsight.views.terminal.report import show_report
 
     folder = _writable_home(home or tempfile.mkdtemp(prefix="mcpsight-demo-"))
     say = partial(click.echo, err=True)
-    started = datetime.now(UTC)
+    say("A few minutes ago the checkout server was down. That is made up; all that follows really happens.")
+    started = datetime.fromtimestamp(write_outage(folder, "checkout", 4 * 60), UTC)
     anyio.run(play_story, folder, say)
     say("\nThis is what mcpsight saw.\n")
     with reading.opened([folder], Selection(since=started)) as database:

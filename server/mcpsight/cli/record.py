@@ -25,21 +25,24 @@ def wrap(command: tuple[str, ...], name: str | None, **flags: str | None) -> Non
 @click.command()
 @click.option("--http", "address", metavar="HOST:PORT", help="Serve /mcp, /metrics and /healthz. Default: stdio.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A Host or Origin to accept besides loopback.")
-@click.option("--demo", is_flag=True, help="Add a slow tool and a flaky one.")
-@setting_options(*RECORDING)
-def serve(address: str | None, allow_host: tuple[str, ...], demo: bool, **flags: str | None) -> None:
+@click.option("--name", help="Its name in the recordings. Default: shop.")
+@setting_options("user_header", "tenant_header", *RECORDING)
+@click.option("--demo", is_flag=True, help="Add tools that fail, wait and block.")
+def serve(address: str | None, allow_host: tuple[str, ...], name: str | None, demo: bool, **flags: str | None) -> None:
     """Run the reference server, a small shop."""
     require_mcp_2("serve")
     load_settings(flags, complain=lambda _: None)
     listener = listen("--http", address) if address else None
     from mcpsight.shop import demo_tools, http, server
 
-    shop = server.create(**flags)
+    if listener:
+        http.log_as_json()
+    shop = server.create(name=name, **flags)
     if demo:
         demo_tools.add_to(shop)
     with suppress(KeyboardInterrupt):
         if listener:
-            click.echo(f"The shop is at http://{address}/mcp, and its metrics at /metrics.", err=True)
+            server.log.info("The shop is at http://%s/mcp, and its metrics at /metrics.", address)
             http.serve(shop, listener, allow_host)
         else:
             shop.run()

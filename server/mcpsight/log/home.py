@@ -13,11 +13,16 @@ _KEY_BYTES = 32
 
 def _open(home: Path, name: str, mode: str) -> FileIO:
     """Creates the file, and its folders, for this user only."""
-    path = home / name
-    if not path.parent.is_dir():
+    try:
+        return FileIO(f"{home}{os.sep}{name}", mode, opener=_private)  # Every sparse call comes here: pathlib is slow.
+    except FileNotFoundError:
         home.mkdir(0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(0o700, exist_ok=True)
-    return FileIO(path, mode, opener=lambda where, flags: os.open(where, flags, 0o600))
+        (home / name).parent.mkdir(0o700, exist_ok=True)
+        return FileIO(home / name, mode, opener=_private)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def replace(home: Path, name: str, content: bytes) -> None:

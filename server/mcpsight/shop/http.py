@@ -1,5 +1,6 @@
 """Serves the shop over Streamable HTTP."""
 
+import logging
 import socket
 from collections.abc import Iterable
 
@@ -8,7 +9,17 @@ from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
 
+import mcpsight
+
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+
+
+def log_as_json() -> None:
+    """One object a line on stderr, with the running call's ids. Call it first, or the SDK sets up its own format."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(mcpsight.JsonFormatter("%(levelname)s %(name)s %(message)s", timestamp=True))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)
 
 
 def serve(shop: MCPServer, listener: socket.socket, allowed_hosts: Iterable[str]) -> None:
@@ -18,4 +29,4 @@ def serve(shop: MCPServer, listener: socket.socket, allowed_hosts: Iterable[str]
     security = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
     app = shop.streamable_http_app(transport_security=security)
     app.add_route("/healthz", lambda _: PlainTextResponse("ok"))
-    uvicorn.Server(uvicorn.Config(app, access_log=False, timeout_graceful_shutdown=3)).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)).run([listener])

@@ -29,6 +29,14 @@ def write_history(home: Path, seconds: float) -> None:
         ended.touch()
 
 
+def write_outage(home: Path, server: str, seconds: float) -> float:
+    """Makes up an outage that has just ended, and returns when its recording begins."""
+    now = time.time()
+    began = now - seconds - 60
+    Appender(home, server, warn).append(simulation.heartbeats(server, began - 60, now, [(began, began + seconds)]))
+    return began - 61
+
+
 async def make_traffic(home: Path, seconds: float) -> None:
     now = time.time()
     async with anyio.create_task_group() as everyone:

@@ -14,6 +14,7 @@ from mcpsight.record.protocol.messages import Json, decode, object_at
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE
 from mcpsight.record.protocol.session import Session
 from mcpsight.record.protocol.sse import EventFramer, StreamEvent
+from mcpsight.record.taps.callers import has_credentials
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.decompress import Decompressor, UnreadableError
 from mcpsight.record.taps.http.resumable import CLIENT_LEFT, Post
@@ -223,7 +224,13 @@ class Exchange:
         # A request that was refused only after the longest hold is on record as a call, and ends as a failed one.
         is_probe = self._caller and self._caller.is_probe
         if self._status in AUTH_STATUSES and not (self._post or is_probe) and (self._method or opens_a_stream):
-            self._tap.turned_away(self._tap.recorder, self._method or "unknown", self._status, at)
+            has_login = self._tap.has_own_login or has_credentials(
+                self._head.path.partition("?")[2], self._head.headers
+            )
+            method = self._method or "unknown"
+            self._tap.turned_away(
+                self._tap.recorder, method, self._status, at, anonymous=not has_login, caller=self._caller
+            )
         if link := self._held_in:
             self._tap.held_requests.drop(link, self)
             if self._status not in AUTH_STATUSES:

@@ -11,7 +11,7 @@ from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.pairing import ANY_EXCHANGE
 from mcpsight.record.recorder import Recorder
-from mcpsight.record.taps.callers import caller_from_headers
+from mcpsight.record.taps.callers import caller_from_headers, has_credentials
 from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.held_requests import HeldRequests
@@ -39,6 +39,7 @@ class HttpTap(ThreadedTap):
             name or target.address, settings, command=known_as, known_by_name=bool(name), listener=metrics.observe
         )
         self.home = settings.home
+        self.has_own_login = bool(target.authorization) or has_credentials(target.url.raw_query_string, ())
         self.caller_of = lru_cache(maxsize=128)(partial(_caller_of, settings.for_server(name or target.address)))
         self.via = Via(settings)
         self.held_requests = HeldRequests(settings)

@@ -22,10 +22,10 @@ from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn, warn_and_use_default
 from mcpsight.record.taps import bridges
 from mcpsight.record.taps.agent import agent_id
-from mcpsight.record.taps.scheduling import give_way_to_calls
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.inbox import Inbox
 from mcpsight.record.taps.stdio.naming import server_name
+from mcpsight.record.taps.stdio.scheduling import give_way_to_calls
 from mcpsight.record.taps.stdio.streams import STDOUT, write_all
 from mcpsight.record.taps.wrapped import is_recorded_further_out, session_id_of
 

@@ -2,7 +2,8 @@
 
 A terminal's Ctrl-C, a signal to the process group and one to the whole tree all reach the server by themselves.
 Passing those on would deliver them twice, and a second signal makes many servers quit without saving. The system does
-not say whom a signal was sent to, so a sleeping shell, the sentinel, runs beside the server: whatever reaches both kills it.
+not say whom a signal was sent to, so a sleeping shell, the sentinel, runs beside the server: whatever reaches both
+kills it.
 
 If the forwarder is killed, that shell kills the server.
 """
