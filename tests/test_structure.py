@@ -62,7 +62,10 @@ def test_the_recorder_alone_is_the_same_package_and_imports_only_what_it_install
     of_the_proxy = PACKAGE / "record/taps/http"
     used = {name[0] for file in recorder if file.parent != of_the_proxy for name in imports_of(file)}
     installed, in_all = (
-        {re.match(r"[\w-]+", each)[0].replace("-", "_").replace("python_json_", "pythonjson") for each in project["dependencies"]}
+        {
+            re.match(r"[\w-]+", each)[0].replace("-", "_").replace("python_json_", "pythonjson")
+            for each in project["dependencies"]
+        }
         for project in (alone, whole)
     )
     with_mcp = {"anyio", "fastmcp", "mcp", "pydantic", "referencing", "starlette", "uvicorn"}
