@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 def import_(paths: tuple[Path, ...], since: str | None, as_json: bool, **flags: Any) -> None:
     """Add the MCP calls in your clients' own transcripts and logs.
 
-    It reads those of Claude Code, Codex, Gemini CLI and Claude Desktop, and finds them unless you name files or
-    folders. It adds only calls that are not recorded yet, and by default none of their values.
+    It reads those of Claude Code, Codex, Gemini CLI, Claude Desktop and Cowork, and finds them unless you name
+    files or folders. It adds only calls that are not recorded yet, and by default none of their values.
     """
     from mcpsight.importers.formats import logs_in
     from mcpsight.importers.log_file import changed_at
@@ -49,7 +49,7 @@ def import_(paths: tuple[Path, ...], since: str | None, as_json: bool, **flags: 
     else:
         _show(summary)
     _warn(summary, paths, start is not None)
-    if any(tally.calls for tally in summary.read.values()) and not as_json:
+    if any(counts.calls for counts in summary.read.values()) and not as_json:
         reading.suggest("See what failed", "report", *(["--home", settings.home] if flags["home"] else []))
     if summary.problems or (paths and not summary.read and (files or not start)):
         raise SystemExit(2)
@@ -71,25 +71,27 @@ def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None]]:
 
 def _document(summary: "Summary") -> dict[str, object]:
     clients = [
-        {"client": client, "files": tally.files, "calls": tally.calls, "failed": tally.failed}
-        | {"already_recorded": tally.already_recorded, "not_understood": dict(summary.not_understood[client])}
-        for client, tally in summary.read.items()
+        {"client": client, "files": counts.files, "calls": counts.calls, "failed": counts.failed}
+        | {"already_recorded": counts.already_recorded, "not_understood": dict(summary.not_understood[client])}
+        for client, counts in summary.read.items()
     ]
     return {"clients": clients, "other_files": len(summary.other_files), "problems": summary.problems}
 
 
 def _show(summary: "Summary") -> None:
-    for client, tally in summary.read.items():
-        failed = f", of which {tally.failed:,} failed" if tally.failed else ""
-        known = f" {tally.already_recorded:,} had been recorded already." if tally.already_recorded else ""
+    for client, counts in summary.read.items():
+        failed = f", of which {counts.failed:,} failed" if counts.failed else ""
+        known = f" {counts.already_recorded:,} had been recorded already." if counts.already_recorded else ""
         click.echo(
-            f"{client}: added {counted(tally.calls, 'call')} from {counted(tally.files, 'file')}{failed}.{known}"
+            f"{client}: added {counted(counts.calls, 'call')} from {counted(counts.files, 'file')}{failed}.{known}"
         )
 
 
 def _warn(summary: "Summary", named: tuple[Path, ...], is_limited: bool) -> None:
     for remark in summary.remarks():
         click.echo(remark, err=True)
+    if not any(path.is_file() for path in named) and (notice := summary.unreadable_notice()):
+        click.echo(notice, err=True)
     for problem in summary.problems:
         click.echo(
             printable(f"Error: {problem} What comes before that point, and the other files, were read."), err=True

@@ -7,10 +7,12 @@ from typing import Any
 
 import msgspec
 
+from mcpsight.importers.claude_code_background import notice_in, notifications_in
 from mcpsight.importers.claude_code_results import ending_of_read, ending_of_result, seconds_until_timeout
 from mcpsight.importers.claude_code_times import CallTimes
-from mcpsight.importers.happenings import LONGEST_CALL, REFUSED, LoggedCall, server_version_in
+from mcpsight.importers.happenings import CANCELLED, LONGEST_CALL, REFUSED, LoggedCall, server_version_in
 from mcpsight.importers.log_file import LogFile
+from mcpsight.record.protocol.errors import Ending
 from mcpsight.record.protocol.messages import object_at
 
 SIGNATURE = re.compile(
@@ -72,6 +74,7 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     data: msgspec.Raw = msgspec.Raw(b"{}")
     mcp_meta: msgspec.Raw = msgspec.Raw(b"")
     permission_decision: Any = None
+    tool_denial_kind: Any = None
     tool_use_id: str | None = msgspec.field(default=None, name="toolUseID")
     stream_id: str | None = msgspec.field(default=None, name="session_id")
     """Only in `stream-json`, where the model's records may have no time."""
@@ -99,6 +102,8 @@ class _Transcript:
     def __init__(self, file: LogFile) -> None:
         self._file = file
         self._open: dict[str, LoggedCall] = {}
+        self._background: dict[str, tuple[LoggedCall, float | None]] = {}
+        """By task id: an open call, and when it was sent, where the client tells."""
         self._ended: list[LoggedCall] = []
         self._seen: set[int] = set()
         self._latest: deque[_Record] = deque(maxlen=_RECORDS_HELD)
@@ -111,6 +116,8 @@ class _Transcript:
         for line in self._file.lines():
             if record := self._file.decoded(line, _RECORD):
                 self._take(record, len(line))
+                if self._background and b"task-notification" in line:
+                    self._take_notifications(record, line)
                 if self._ended:
                     yield from self._ended
                     self._ended.clear()
@@ -125,6 +132,9 @@ class _Transcript:
             for block in record.blocks:
                 if block.name.startswith(("mcp__", _READS_A_RESOURCE)) and block.type == "tool_use":
                     self._take_request(record, block)
+                elif block.name == "TaskStop" and self._background:
+                    task_id = object_at(self._file.decoded(block.input, _ANY)).get("task_id")
+                    self._end_in_background(str(task_id), CANCELLED, None, record)
         elif record.type in ("user", "progress"):
             if record.type == "user":
                 self._note_task(record)
@@ -164,6 +174,8 @@ class _Transcript:
         identity = hash((block.id, block.name, turn))
         name, arguments = _TOOL_NAME.fullmatch(block.name), self._file.decoded(block.input, _ANY)
         server = name[1] if name else object_at(arguments).get("server") if block.name == _READS_A_RESOURCE else None
+        if "__unparsedToolInput" in object_at(arguments):  # The client's wrapping of what was not JSON.
+            arguments = None
         if identity in self._seen or not isinstance(server, str):
             return
         asked = 0 if record.stream_id and not record.timestamp else self._file.time_of(record.timestamp)
@@ -173,7 +185,7 @@ class _Transcript:
         call = LoggedCall(
             conversation=record.session_id or record.stream_id or self._file.path.stem,
             call_id=block.id,
-            server=server,
+            server=self._file.server_name(server) if name else server,
             tool=name[2] if name else "",
             arguments=arguments if name else {"uri": object_at(arguments).get("uri")},
             reads_resource=not name,
@@ -216,13 +228,41 @@ class _Transcript:
         if call.not_before is not None:
             call.asked, call.not_before = ended, call.not_before or ended - LONGEST_CALL
         content = self._file.decoded(block.content, _ANY)
-        refused = object_at(record.permission_decision).get("decision") == "reject"
         call.ended = max(ended, call.asked)
+        if not block.is_error and (notice := notice_in(content)):
+            sent = None if notice.seconds_so_far is None else max(call.asked, ended - notice.seconds_so_far)
+            self._open[call.call_id], self._background[notice.task_id] = call, (call, sent)
+            return
         ending_of = ending_of_read if call.reads_resource else ending_of_result
-        call.ending = REFUSED if refused else ending_of(content, bool(block.is_error))
+        call.ending = _stopped_by_the_client(record) or ending_of(content, bool(block.is_error))
+        call.logged_result = content
         if record.mcp_meta and (told := self._file.decoded(record.mcp_meta, _MCP_META)):
             call.server_version = server_version_in(told.meta)
         self._times.add_to(call)
         if call.duration is None and block.is_error:
             call.duration = seconds_until_timeout(content)
         self._ended.append(call)
+
+    def _take_notifications(self, record: _Record, line: bytes) -> None:
+        for task_id, ending, text in (
+            notifications_in(self._file.decoded(line, _ANY)) if record.type != "assistant" else ()
+        ):
+            self._end_in_background(task_id, ending, text, record)
+
+    def _end_in_background(self, task_id: str, ending: Ending, text: str | None, record: _Record) -> None:
+        call, sent = self._background.pop(task_id, (None, None))
+        if call is None or self._open.get(call.call_id) is not call:
+            return
+        del self._open[call.call_id]
+        call.ended = max(call.ended, self._file.time_of(record.timestamp) or 0)
+        call.ending, call.logged_result = ending, text
+        call.duration = None if sent is None else call.ended - sent
+        self._times.add_to(call)
+        self._ended.append(call)
+
+
+def _stopped_by_the_client(record: _Record) -> Ending | None:
+    if record.tool_denial_kind in ("cancelled", "interrupted"):
+        return CANCELLED
+    is_denied = record.tool_denial_kind or object_at(record.permission_decision).get("decision") == "reject"
+    return REFUSED if is_denied else None

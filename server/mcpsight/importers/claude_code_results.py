@@ -13,9 +13,11 @@ from mcpsight.importers.happenings import (
     MALFORMED_REPLY,
     NO_SUCH_TOOL,
     REFUSED,
+    UNREADABLE_ARGUMENTS,
     answered,
     answered_with_text,
     raised_by_the_sdk,
+    rejected_by_the_client,
     too_large,
 )
 from mcpsight.record.protocol.errors import Ending
@@ -32,15 +34,18 @@ _NEVER_ALLOWED = re.compile(
     r"The user doesn't want to (?:proceed|take)|Claude requested permissions to|User rejected tool use"
     r"|Permission (?:to use (?:mcp__|ReadMcpResourceTool)|for this (?:tool use|action) (?:was|has been))"
     r"|PreToolUse:\S+ hook|Hook PreToolUse:\S+ denied|Execution stopped by PreToolUse|Blocked by hook"
+    r"|.{1,200}, so auto mode cannot determine the safety of|Auto mode (?:could not|cannot|denied|blocked)"
 )
 _INTERRUPTED = re.compile(
     r"Sibling tool call errored|Cancelled: parallel tool|\[(?:Request interrupted|Tool call |Tool result missing)"
     r"|(?:Error: )?Streaming fallback - |Interrupted by user|MCP error -32001: (?:AbortError|user-cancel|interrupt)"
+    r'|MCP (?:tool|server) ".*?" started a task, but it was not moved to the background'
 )
 _CLIENTS_OWN_ERRORS = [
     (_NEVER_ALLOWED, REFUSED),
     (_INTERRUPTED, CANCELLED),
     (_TIMED_OUT, CANCELLED),
+    (re.compile(r"InputValidationError: \S+ was called with input that could not be parsed"), UNREADABLE_ARGUMENTS),
     (re.compile(r"(?:Error: )?No such tool available"), NO_SUCH_TOOL),
     (re.compile(r'(?:MCP s|S)erver ".*?" (?:is not connected|session expired|transport dropped)'), CONNECTION_LOST),
     (re.compile(r'MCP server ".*?" requires re-authorization'), Ending("transport_error", "Unauthorized")),
@@ -58,7 +63,7 @@ _CLIENTS_ADVICE = re.compile(
 
 
 def ending_of_result(content: Any, is_error: bool) -> Ending:
-    text = _text_of(content[0] if content else None) if isinstance(content, list) else str(content or "")
+    text = first_text(content)
     if size := _TOO_LARGE.match(text):
         return too_large(_characters(size))
     if is_error:
@@ -82,6 +87,10 @@ def ending_of_read(content: Any, is_error: bool) -> Ending:
 def seconds_until_timeout(content: Any) -> float | None:
     told = _TIMED_OUT.match(content) if isinstance(content, str) else None
     return int(told[1]) if told else None
+
+
+def first_text(content: Any) -> str:
+    return _text_of(content[0] if content else None) if isinstance(content, list) else str(content or "")
 
 
 def _text_of(part: Any) -> str:
@@ -108,7 +117,9 @@ def _error(text: str) -> Ending:
         return ending
     if not _SERVER_SDKS_RESULT.match(text) and (ending := raised_by_the_sdk(text)):
         return ending
-    return answered_with_text(text.replace("InputValidationError:", "Input validation error:", 1), is_error=True)
+    if text.startswith("InputValidationError:"):
+        return rejected_by_the_client(text.replace("InputValidationError:", "Input validation error:", 1))
+    return answered_with_text(text, is_error=True)
 
 
 def _as_the_server_wrote(text: str) -> str:

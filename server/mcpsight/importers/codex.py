@@ -12,9 +12,9 @@ from mcpsight.importers.happenings import (
     MALFORMED_REPLY,
     NO_SUCH_TOOL,
     REFUSED,
+    UNREADABLE_ARGUMENTS,
     LoggedCall,
     answered,
-    answered_with_text,
     server_version_in,
     too_large,
 )
@@ -38,7 +38,10 @@ _CUT = re.compile(r"…(\d{1,12}) chars truncated…")
 _REFUSAL = re.compile(
     r"user (?:rejected|cancelled) MCP tool call|MCP tool call (?:cancelled|blocked|requires approval)"
     r"|This action was rejected|Tool call (?:was cancelled because|blocked by)"
+    r"|(?:The )?[Aa]utomatic (?:permission )?approval review"
 )
+# The JSON parser's complaint, which the client passes on bare.
+_NOT_JSON = re.compile(r"failed to parse|[^\n:]{1,100} at line \d+ column \d+\Z")
 _RPC_ERROR = re.compile(r"Mcp error: (-?\d{1,9}): (.*)", re.DOTALL)
 _CLIENTS_PREFACE = re.compile(r"\Atool call error: (?:tool call failed for `.*?`(?:\s+Caused by)?:\s+(?:0: )?)?")
 
@@ -119,7 +122,7 @@ class _Rollout:
                     yield call
             elif record.type not in _WITHOUT_CALLS:
                 self._file.skip("record of unknown type", record.type)
-        yield from self._open.values()
+        yield from map(self._with_real_server_name, self._open.values())
 
     def _take_head(self, record: _Record) -> None:
         if self._has_head and self._session.forked_from_id and record.payload.id == self._session.forked_from_id:
@@ -206,6 +209,7 @@ class _Rollout:
         error = result.get("Err") or object_at(details.error).get("message")
         result = object_at(result, "Ok") or result
         call.ending = _error(error) if isinstance(error, str) else _result(result)
+        call.logged_result = error if isinstance(error, str) else result
         call.server_version = server_version_in(result.get("_meta"))
         return call
 
@@ -225,7 +229,12 @@ class _Rollout:
         else:
             self._file.skip("call whose outcome is not told")
             return None
-        call.ended = max(time, call.asked)
+        call.ended, call.logged_result = max(time, call.asked), text
+        return self._with_real_server_name(call)
+
+    def _with_real_server_name(self, call: LoggedCall) -> LoggedCall:
+        """Only an end event has that name. The model's request has the one that the model saw."""
+        call.server = self._file.server_name(call.server)
         return call
 
 
@@ -249,8 +258,8 @@ def _error(text: str) -> Ending:
         return REFUSED
     if text.startswith("aborted") or "timed out awaiting" in text:  # Either way, the client stopped waiting.
         return CANCELLED
-    if text.startswith("failed to parse"):
-        return answered_with_text("Invalid arguments: they are not JSON", is_error=True)
+    if _NOT_JSON.match(text):
+        return UNREADABLE_ARGUMENTS
     if error := _RPC_ERROR.search(text):
         return Ending("protocol_error", error[2], int(error[1]))
     reason = _CLIENTS_PREFACE.sub("", text)

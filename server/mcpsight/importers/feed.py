@@ -24,7 +24,7 @@ _MOST_TASKS = 16
 _RULES_OF_PAIRING = frozenset({"id_in_use", "id_reused", "reply_to_nothing", "client_reply_to_nothing"})
 
 
-class _Peer:
+class _LoggedServer:
     """One server, as this file tells of it."""
 
     def __init__(self, server: RecordedServer) -> None:
@@ -38,12 +38,12 @@ class _Peer:
 class Feed:
     def __init__(self, client: str, settings: Settings, key: bytes) -> None:
         self._client, self._settings, self._key = client, settings, key
-        self._peers: dict[str, _Peer] = {}
+        self._peers: dict[str, _LoggedServer] = {}
         self._events: list[Event] = []
 
     def events_of(self, happening: Happening) -> list[Event]:
         self._events.clear()
-        peer = self._peers.get(happening.server) or self._meet(happening.server)
+        peer = self._peers.get(happening.server) or self._add_server(happening.server)
         if isinstance(happening, LoggedCall):
             self._call(peer, happening)
         else:
@@ -51,23 +51,25 @@ class Feed:
             self._events[:] = [event for event in self._events if not _needs_the_whole_wire(event)]
         for event in self._events:
             event.source = self._client
+            if isinstance(event, CallEvent | RpcEvent | FindingEvent):
+                event.client = event.client or self._client
         return self._events
 
-    def _meet(self, name: str) -> _Peer:
+    def _add_server(self, name: str) -> _LoggedServer:
         if len(self._peers) >= _MOST_SERVERS:
             del self._peers[next(iter(self._peers))]
         shown = recorded_name(name)
         privacy = Privacy(self._settings.for_tool(shown, None).capture, self._key)
-        self._peers[name] = _Peer(RecordedServer(shown, self._settings, privacy, self._events.append))
+        self._peers[name] = _LoggedServer(RecordedServer(shown, self._settings, privacy, self._events.append))
         return self._peers[name]
 
-    def _open(self, peer: _Peer, name: str, agent: str | None, at: Moment) -> Session:
+    def _open(self, peer: _LoggedServer, name: str, agent: str | None, at: Moment) -> Session:
         """Ids come from the log, so that a second import arrives at the same ones."""
         session_id = digest(ascii([self._client, peer.server.name, name]))
         origin = Origin(session_id, "import", "unknown" if agent else "stdio", agent and digest(agent, 6))
         return Session(peer.server, origin, AllDetectors(peer.server, origin, peer.history, _warn_of_bug), at)
 
-    def _wire(self, peer: _Peer, happening: LoggedMessage | LoggedStart | LoggedStop) -> None:
+    def _wire(self, peer: _LoggedServer, happening: LoggedMessage | LoggedStart | LoggedStop) -> None:
         at = _moment(happening.time)
         if peer.session:
             peer.session.time_passed(at)
@@ -81,7 +83,7 @@ class Feed:
             peer.session.close(Exit(stderr=happening.stderr), at)
             peer.session = None
 
-    def _call(self, peer: _Peer, logged: LoggedCall) -> None:
+    def _call(self, peer: _LoggedServer, logged: LoggedCall) -> None:
         ended = _moment(logged.finished or logged.ended)
         began = logged.asked if logged.duration is None else ended.wall - logged.duration
         started = Moment(max(began, logged.earliest), began)
@@ -105,7 +107,7 @@ class Feed:
             session.exchange_ended(logged.call_id, logged.ending, ended)
         self._add_what_the_client_knows(logged)
 
-    def _session_for(self, peer: _Peer, logged: LoggedCall, at: Moment) -> Session:
+    def _session_for(self, peer: _LoggedServer, logged: LoggedCall, at: Moment) -> Session:
         """Each task starts afresh: its first call begins a chain, and doing again what the user asks is no loop."""
         task = logged.conversation, logged.subagent, logged.task
         if task in peer.tasks:

@@ -42,7 +42,7 @@ class KeepImporting:
                 for client, kinds in summary.not_understood.items()
                 for what in kinds
             )
-            for remark in (*summary.problems, *unknown):
+            for remark in (*summary.problems, *unknown, *filter(None, [summary.unreadable_notice()])):
                 self._complain(remark)
             with suppress(OSError):
                 replace(self._settings.home, _LAST_ROUND, str(now).encode())

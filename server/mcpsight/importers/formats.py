@@ -14,7 +14,7 @@ from mcpsight.log.files import ReadError
 
 _LINES_TO_TELL_BY = 200
 _ENDS_OF_A_LINE = 2000
-_LOG_NAME = re.compile(r"(?!\._).*\.(?:jsonl?|log)(?:\.gz)?")
+_LOG_NAME = re.compile(r"(?!\._).*\.(?:jsonl?|log)(?:\.gz|\.zst)?")
 _RECORDING = re.compile(rb'\s*\{.{0,200}"v": ?\d+[,}]')
 
 
@@ -46,14 +46,23 @@ def format_of(path: Path) -> Format | None:
     return None
 
 
+def is_unreadable_transcript(path: Path) -> bool:
+    """Of a file in no known format. Clients also keep empty transcripts, and JSON of other kinds."""
+    try:
+        start = next(LogFile(path).lines(), b"").strip()
+    except ReadError:
+        return True
+    return bool(start) and path.suffix != ".log" and (path.name.startswith("rollout-") or start[:1] not in b"{[")
+
+
 def logs_in(paths: Sequence[Path]) -> list[Path]:
     """The files named, and any that may be a log in or below the folders named. With none, the clients' own."""
     found = _named(paths) if paths else (file for folder, pattern in usual_places() for file in folder.glob(pattern))
     files = dict.fromkeys(file.resolve() for file in found if file.is_file())
-    return sorted(files, key=_place_in_line)
+    return sorted(files, key=_reading_order)
 
 
-def _place_in_line(file: Path) -> tuple[bool, float, bool, Path]:
+def _reading_order(file: Path) -> tuple[bool, float, bool, Path]:
     """Day by day, so that each day's recordings are read once. Of two files that tell of a call, the fuller is first.
 
     Claude Desktop's mcp.log repeats each server's own log, without its stderr. A Claude Code transcript repeats

@@ -16,6 +16,7 @@ from mcpsight.importers.happenings import (
     answered,
     answered_with_text,
     raised_by_the_sdk,
+    rejected_by_the_client,
     too_large,
 )
 from mcpsight.importers.log_file import LONGEST_LINE, LogFile
@@ -29,7 +30,9 @@ _WITHOUT_CALLS = frozenset({"", "info", "warning", "error"})
 _ENDED = frozenset({"success", "error", "cancelled"})
 _DISPLAY_NAME = re.compile(r"(.+) \((.+) MCP Server\)", re.DOTALL)
 _FRAMING = re.compile(r"\n?<untrusted_context>\n|\n</untrusted_context>")
-_REFUSAL = re.compile(r"User (?:denied|did not allow)|denied by policy|requires user confirmation|execution blocked: ")
+_REFUSAL = re.compile(
+    r"User (?:denied|did not allow)|denied by policy|requires user confirmation|execution (?:blocked|denied|stopped)"
+)
 _OMITTED = re.compile(r"\n\.\.\. \[([\d,.\s]{1,15}) characters omitted\]")
 _ONE_BATCH_WITHIN = 0.02
 
@@ -68,7 +71,6 @@ class _Chat:
         self._file = file
         self._conversation = file.path.stem
         self._task: str | None = None
-        self._servers: set[str] = set()
         self._open: dict[str, LoggedCall] = {}
         self._ended: set[str] = set()
         self._message: _Record | None = None
@@ -136,7 +138,7 @@ class _Chat:
         arguments = self._file.decoded(entry.args, _ANY)
         if isinstance(arguments, dict):
             arguments.pop("wait_for_previous", None)  # The client's own, which it does not send on.
-        return LoggedCall(
+        call = LoggedCall(
             conversation=self._conversation,
             call_id=entry.id,
             server=names[0],
@@ -145,42 +147,46 @@ class _Chat:
             asked=asked,
             not_before=self._file.time_of(self._time_before) if self._time_before else None,
             ended=max(asked, self._file.time_of(entry.timestamp or message.timestamp) or asked),
-            ending=self._ending(entry) if entry.status in _ENDED else None,
             turn=message.id,
             task=self._task,
         )
+        if entry.status in _ENDED:
+            decoded = self._file.decoded(entry.result, _ANY)
+            parts = decoded if isinstance(decoded, list) else []
+            # A chat that was compressed holds, for each call, the responses of its whole batch.
+            responses = [found for part in parts if (found := object_at(part, "functionResponse"))]
+            own = next((each for each in responses if each.get("id") == entry.id), responses[0] if responses else None)
+            response = object_at(own, "response")
+            call.logged_result = text = str(response.get("error") or response.get("output") or "")
+            call.ending = _ending(entry.status, text, [*parts, *_parts_of(own)])
+        return call
 
     def _server_and_tool(self, entry: _ToolCall) -> tuple[str, str] | None:
         if shown := _DISPLAY_NAME.fullmatch(entry.display_name or ""):
-            self._servers.add(shown[2])
             return shown[2], shown[1]
         # A made-up tool has only its name, mcp_SERVER_TOOL, in which both parts may hold underscores.
         if (name := entry.name.removeprefix("mcp_")) == entry.name:
             return None
-        known = [server for server in self._servers if name.startswith(server + "_")]
-        server = max(known, key=len, default=name.partition("_")[0])
-        return server, name[len(server) + 1 :]
+        for cut in reversed([at for at, char in enumerate(name[:128]) if char == "_"]):
+            if server := self._file.known_server(name[:cut]):
+                return server, name[cut + 1 :]
+        server, _, tool = name.partition("_")
+        return server, tool
 
-    def _ending(self, entry: _ToolCall) -> Ending:
-        decoded = self._file.decoded(entry.result, _ANY)
-        parts = decoded if isinstance(decoded, list) else []
-        # A chat that was compressed holds, for each call, the responses of its whole batch.
-        responses = [found for part in parts if (found := object_at(part, "functionResponse"))]
-        own = next((each for each in responses if each.get("id") == entry.id), responses[0] if responses else None)
-        response = object_at(own, "response")
-        text = str(response.get("error") or response.get("output") or "")
-        if text.startswith("<tool_output_masked>"):  # The client has since dropped the reply to save room.
-            return Ending("ok" if entry.status == "success" else "tool_error", whole=False)
-        if entry.status != "success" and _REFUSAL.search(text[:200]) and not text.startswith("MCP tool"):
-            return REFUSED
-        if entry.status != "success":
-            return CANCELLED if entry.status == "cancelled" else _error(text)
-        if text.startswith("Output too large."):
-            omitted = _OMITTED.search(text)
-            return too_large(len(text) + int(re.sub(r"\D", "", omitted[1]) or 0) if omitted else len(text))
-        media = [object_at(part, "inlineData") for part in (*parts, *_parts_of(own))]
-        content = [{"type": "text", "text": each} for each in _FRAMING.split(text) if each]
-        return answered({"content": content + [{"type": "image"} | each for each in media if each]})
+
+def _ending(status: str, text: str, parts: list[Any]) -> Ending:
+    if text.startswith("<tool_output_masked>"):  # The client has since dropped the reply to save room.
+        return Ending("ok" if status == "success" else "tool_error", whole=False)
+    if status != "success" and _REFUSAL.search(text[:200]) and not text.startswith("MCP tool"):
+        return REFUSED
+    if status != "success":
+        return CANCELLED if status == "cancelled" else _error(text)
+    if text.startswith("Output too large."):
+        omitted = _OMITTED.search(text)
+        return too_large(len(text) + int(re.sub(r"\D", "", omitted[1]) or 0) if omitted else len(text))
+    media = [object_at(part, "inlineData") for part in parts]
+    content = [{"type": "text", "text": each} for each in _FRAMING.split(text) if each]
+    return answered({"content": content + [{"type": "image"} | each for each in media if each]})
 
 
 def _parts_of(response: Json | None) -> list[Any]:
@@ -192,9 +198,9 @@ def _error(text: str) -> Ending:
     if re.match(r'Tool ".*?" not found', text):
         return NO_SUCH_TOOL
     if text.startswith("params"):
-        return answered_with_text(f"Invalid arguments: {text}", is_error=True)
+        return rejected_by_the_client(f"Invalid arguments: {text}")
     if not text.startswith("MCP tool"):
-        return answered_with_text(text, is_error=True)
+        return raised_by_the_sdk(text) or answered_with_text(text, is_error=True)
     # The server's reason comes after a copy of all the arguments.
     try:
         (part, *_) = parse_leniently(("[{" + text.rpartition("} with response: [{")[2]).encode())

@@ -34,6 +34,8 @@ class LoggedCall(msgspec.Struct, kw_only=True):
     """It is no tool call, and `arguments` are the parameters of a `resources/read`."""
     ending: Ending | None = None
     """None if the transcript stops before the result."""
+    logged_result: Any = None
+    """The result or error as the transcript words it. `ending` may hold our own wording instead."""
     duration: float | None = None
     turn: str | None = None
     task: str | None = None
@@ -41,6 +43,10 @@ class LoggedCall(msgspec.Struct, kw_only=True):
     exception: str | None = None
     client_version: str | None = None
     server_version: str | None = None
+
+    @property
+    def was_never_sent(self) -> bool:
+        return self.ending is not None and (self.ending is REFUSED or self.ending.blame == "caller")
 
     @property
     def earliest(self) -> float:
@@ -53,7 +59,7 @@ class Span(msgspec.Struct, gc=False):
     earliest: float
     latest: float
     is_unended: bool = False
-    was_refused: bool = False
+    was_never_sent: bool = False
     dispatcher: str | None = None
     """The tool through which it was called, if any."""
 
@@ -84,6 +90,7 @@ Happening = LoggedCall | LoggedMessage | LoggedStart | LoggedStop
 REFUSED = Ending("refused")
 CANCELLED = Ending("cancelled")
 NO_SUCH_TOOL = Ending("tool_error", "Unknown tool")
+UNREADABLE_ARGUMENTS = Ending("tool_error", "Invalid arguments: they are not JSON", cause="bad_request", blame="caller")
 CONNECTION_LOST = Ending("transport_error")
 MALFORMED_REPLY = Ending("protocol_error", "The reply breaks the protocol", -32603)
 
@@ -103,6 +110,11 @@ def answered(result: Json) -> Ending:
 
 def answered_with_text(text: str, is_error: bool = False) -> Ending:
     return answered({"content": [{"type": "text", "text": text}], "isError": is_error})
+
+
+def rejected_by_the_client(text: str) -> Ending:
+    """The client found the model's arguments wrong, and never sent the call."""
+    return answered_with_text(text, is_error=True)._replace(cause="bad_request", blame="caller")
 
 
 def raised_by_the_sdk(text: str) -> Ending | None:

@@ -1,14 +1,16 @@
 """One client's file, read line by line. What cannot be understood is counted by name, and the rest is read."""
 
 import gzip
+import sys
 import zlib
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
+from io import BufferedIOBase
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -16,9 +18,18 @@ from mcpsight.log.files import ReadError
 from mcpsight.privacy import printable
 from mcpsight.record.protocol.messages import parse_leniently
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 LONGEST_LINE = 256 * 2**20
 _BUFFER_BYTES = 2**20
 _MOST_NAMED = 50
+_UNPACKERS: dict[str, Callable[[BinaryIO], BufferedIOBase]] = {
+    ".gz": lambda stored: gzip.GzipFile(fileobj=stored),
+    ".zst": zstd.ZstdFile,
+}
 
 Record = TypeVar("Record")
 
@@ -38,10 +49,20 @@ def size_of(file: Path) -> int:
 
 
 class LogFile:
-    def __init__(self, path: Path, progress: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        progress: Callable[[int], None] = lambda _: None,
+        find_server: Callable[[str, Path], str | None] = lambda *_: None,
+    ) -> None:
         self.path = path
         self.not_understood: Counter[str] = Counter()
         self._progress = progress
+        self.known_server = lru_cache(maxsize=1024)(lambda spelled: find_server(spelled, path))
+        """The real name of the server that the client spells so for its model, if there is one."""
+
+    def server_name(self, spelled: str) -> str:
+        return (self.known_server(spelled) if "_" in spelled else None) or spelled
 
     def skip(self, what: str, name: object = "") -> None:
         described = f"{what} {printable(str(name)[:40])}".strip()
@@ -51,7 +72,7 @@ class LogFile:
     def lines(self) -> Iterator[bytes]:
         try:
             with self.path.open("rb", _BUFFER_BYTES) as stored:
-                stream = gzip.GzipFile(fileobj=stored) if self.path.suffix == ".gz" else stored
+                stream = _UNPACKERS[self.path.suffix](stored) if self.path.suffix in _UNPACKERS else stored
                 reported = unreported = 0
                 for line in iter(partial(stream.readline, LONGEST_LINE), b""):
                     if (unreported := unreported + len(line)) > _BUFFER_BYTES:
@@ -61,7 +82,7 @@ class LogFile:
                         reported, unreported = stored.tell(), 0
                     yield line.removeprefix(BOM_UTF8)
                 self._progress(stored.tell() - reported)
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
             raise ReadError(f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from None
 
     def decoded(self, data: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Record]) -> Record | None:

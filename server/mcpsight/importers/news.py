@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 
 import msgspec
 
 from mcpsight.events import AboutCall, CallEvent, Event, FindingEvent, RpcEvent, SessionEvent, ToolsEvent
 from mcpsight.importers.happenings import LONGEST_CALL, Span
 from mcpsight.importers.playing import Step
-from mcpsight.importers.recorded import Recorded, Sighting
+from mcpsight.importers.recorded import Recorded, Sighting, time_of
 
 _REQUESTS_KEPT = frozenset({"resources/read", "prompts/get"})
+_KEPT_UNLESS_OK = frozenset({"initialize", "tools/list"})
 
 
-class Tally(msgspec.Struct):
+class ImportCounts(msgspec.Struct):
     files: int = 0
     calls: int = 0
     failed: int = 0
@@ -22,10 +22,10 @@ class Tally(msgspec.Struct):
 
 
 class News:
-    def __init__(self, recorded: Recorded, tally: Tally, now: float) -> None:
+    def __init__(self, recorded: Recorded, counts: ImportCounts, now: float) -> None:
         self.has_left_some = False
         """Whether a later import may add more, even if the file stays as it is."""
-        self._recorded, self._tally, self._now = recorded, tally, now
+        self._recorded, self._counts, self._now = recorded, counts, now
         self._new_calls: dict[str | None, Sighting] = {}
         """By span, while they are open."""
         self._just_ended: dict[str | None, Sighting] = {}
@@ -53,7 +53,9 @@ class News:
             if sighting:
                 _join(event, sighting.start)
             return sighting is not None
-        if isinstance(event, RpcEvent) and event.method in _REQUESTS_KEPT:
+        if isinstance(event, RpcEvent) and (
+            event.method in _REQUESTS_KEPT or (event.method in _KEPT_UNLESS_OK and event.outcome != "ok")
+        ):
             return self._is_first_sighting(self._beside_live(event), step.span)
         return isinstance(event, FindingEvent) and self._is_first_sighting(self._beside_live(event))
 
@@ -66,7 +68,7 @@ class News:
             span = msgspec.structs.replace(span, latest=span.latest + LONGEST_CALL)
         sighting = self._recorded.claim_call(start, span, self)
         if sighting is None:
-            self._new_calls[start.span_id] = sighting = self._recorded.add(_time_of(start), start, self)
+            self._new_calls[start.span_id] = sighting = self._recorded.add(time_of(start), start, self)
             sighting.start = start
             return True
         if sighting.source is None:
@@ -74,7 +76,7 @@ class News:
         if sighting.start:
             self._new_calls[start.span_id] = sighting
         else:
-            self._tally.already_recorded += 1
+            self._counts.already_recorded += 1
         return False
 
     def _ends_anew(self, end: CallEvent) -> bool:
@@ -84,12 +86,12 @@ class News:
         self._just_ended[end.span_id] = msgspec.structs.replace(sighting)
         _join(end, sighting.start)
         sighting.start = None
-        self._tally.calls += 1
-        self._tally.failed += bool(end.is_error)
+        self._counts.calls += 1
+        self._counts.failed += bool(end.is_error)
         return True
 
     def _is_first_sighting(self, event: Event, span: Span | None = None) -> bool:
-        time = _time_of(event)
+        time = time_of(event)
         if self._recorded.claim(event, span or Span(time, time), self):
             return False
         self._recorded.add(time, event, self)
@@ -109,7 +111,3 @@ def _join(event: AboutCall, start: CallEvent | None) -> None:
     if start:
         event.trace_id, event.span_id = start.trace_id, start.span_id
         event.chain_id, event.step = start.chain_id, start.step
-
-
-def _time_of(event: Event) -> float:
-    return datetime.fromisoformat(event.timestamp).timestamp()

@@ -23,21 +23,36 @@ def claude_code_caches(projects: Path) -> list[Path]:
     return list(dict.fromkeys(_caches(user) / "claude-cli-nodejs" / part for user in homes for part in ("", "Cache")))
 
 
+def client_configs() -> list[Path]:
+    user = Path.home()
+    return [
+        _folder("CLAUDE_CONFIG_DIR", user) / ".claude.json",
+        _folder("CODEX_HOME", user / ".codex") / "config.toml",
+        _folder("GEMINI_CLI_HOME", user) / ".gemini/settings.json",
+    ]
+
+
 def usual_places() -> list[tuple[Path, str]]:
-    """Each folder, with the pattern of the files in it."""
+    """Each folder, with the pattern of the files in it. Any ending matches, so that a new way of packing is noticed."""
     user = Path.home()
     codex = _folder("CODEX_HOME", user / ".codex")
+    desktop_data = [
+        user / "Library/Application Support/Claude",
+        _folder("APPDATA", user / "AppData/Roaming") / "Claude",
+        _folder("XDG_CONFIG_HOME", user / ".config") / "Claude",
+        *(_caches(user) / "Packages").glob("Claude_*/LocalCache/Roaming/Claude"),
+    ]
     desktop_logs = [
         user / "Library/Logs/Claude",
-        _folder("APPDATA", user / "AppData/Roaming") / "Claude/logs",
         _caches(user) / "Claude/Logs",
-        _folder("XDG_CONFIG_HOME", user / ".config") / "Claude/logs",
+        *(data / "logs" for data in desktop_data),
     ]
     return [
-        (_folder("CLAUDE_CONFIG_DIR", user / ".claude") / "projects", "**/*.jsonl"),
-        (codex / "sessions", "**/rollout-*.jsonl"),
-        (codex / "archived_sessions", "**/rollout-*.jsonl"),
+        (_folder("CLAUDE_CONFIG_DIR", user / ".claude") / "projects", "**/*.jsonl*"),
+        (codex / "sessions", "**/rollout-*.jsonl*"),
+        (codex / "archived_sessions", "**/rollout-*.jsonl*"),
         (_folder("GEMINI_CLI_HOME", user) / ".gemini/tmp", "*/chats/**/*.json*"),
-        (_caches(user) / "Packages", "Claude_*/LocalCache/Roaming/Claude/logs/mcp*.log"),
         *((folder, "mcp*.log") for folder in desktop_logs),
+        # Cowork runs Claude Code, with a home folder for each session.
+        *((data / "local-agent-mode-sessions", "**/.claude/projects/**/*.jsonl*") for data in desktop_data),
     ]

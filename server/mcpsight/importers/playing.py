@@ -1,40 +1,44 @@
 """Turns files into events, on every core where there is enough to do."""
 
-import ctypes
-import gc
-import multiprocessing
 import os
 import pickle
 import shutil
-import signal
-import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import chain, islice
-from multiprocessing.context import BaseContext
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from mcpsight.events import Event
 from mcpsight.importers.feed import Feed
 from mcpsight.importers.formats import Format, format_of
-from mcpsight.importers.happenings import REFUSED, LoggedCall, Span
+from mcpsight.importers.happenings import LoggedCall, Span
 from mcpsight.importers.log_file import LogFile, size_of
+from mcpsight.importers.server_names import ServerNames
 from mcpsight.log.files import ReadError
+from mcpsight.process_pool import map_in_processes
 from mcpsight.record.protocol.failures.dispatch import is_dispatcher
 from mcpsight.settings import Settings
 
 _WORTH_PROCESSES_BYTES = 50 * 2**20
 _STEPS_HELD = 1000
 """By a worker. Further ones wait on disk, so that a file of any size takes little memory."""
-_WAITING_ROOM = "import.tmp"
-_PROGRESS_EVERY = 0.2
+_SPOOL = "import.tmp"
 _MOST_WORKERS = 6
 
 Progress = Callable[[int], None]
+
+
+class Setup(NamedTuple):
+    """What is the same for every file."""
+
+    settings: Settings
+    key: bytes
+    server_names: ServerNames
 
 
 class Step(msgspec.Struct, gc=False):
@@ -55,95 +59,37 @@ class Played(msgspec.Struct):
     problem: str | None = None
 
 
-class _Shared(ctypes.Structure):
-    """By all processes. It has no lock, which a killed worker could take with it; a race only skews the bar."""
-
-    _fields_ = (("bytes_read", ctypes.c_int64), ("should_stop", ctypes.c_bool))
-
-
-def play(files: Sequence[Path], settings: Settings, key: bytes, progress: Progress) -> Generator[Played, None, None]:
+def play(files: Sequence[Path], setup: Setup, progress: Progress) -> Generator[Played, None, None]:
     """In the order of `files`. Go through the steps of each before asking for the next."""
     workers = min(_MOST_WORKERS, os.cpu_count() or 1, len(files))
     if workers < 2 or sum(map(size_of, files)) < _WORTH_PROCESSES_BYTES:
-        yield from (_streamed(file, settings, key, progress) for file in files)
+        yield from (_streamed(file, setup, progress) for file in files)
         return
-    # Forking is not safe beside threads, which `watch` and the progress bar have.
-    context = multiprocessing.get_context("spawn")
-    shared, reported = context.RawValue(_Shared), 0
-    ahead: deque[tuple[Path, Path, Future[Played] | None]] = deque()
-
-    def oldest() -> Played:
-        nonlocal reported
-        file, overflow, future = ahead.popleft()
-        while future:
-            is_done, read = wait([future], _PROGRESS_EVERY).done, shared.bytes_read
-            progress(read - reported)
-            reported = read
-            if is_done:
-                with suppress(BrokenExecutor, OSError):
-                    played = future.result()
+    with _spool(setup.settings.home) as spool:
+        jobs = [(file, spool / str(number)) for number, file in enumerate(files)]
+        with closing(map_in_processes(partial(_whole, setup), jobs, workers)) as results:
+            for (file, overflow), played in zip(jobs, results, strict=True):
+                if played:
+                    progress(size_of(file))
                     played.steps = chain(_stored_in(overflow), played.steps)
-                    return played
-                break
-        return _streamed(file, settings, key, progress)
-
-    with _waiting_room(settings.home) as room, _pool(workers, context, shared) as pool:
-        for number, file in enumerate(files):
-            future, overflow = None, room / str(number)
-            with suppress(BrokenExecutor):
-                future = pool.submit(_whole, file, settings, key, overflow)
-            ahead.append((file, overflow, future))
-            if len(ahead) > 4 * workers:
-                yield oldest()
-        while ahead:
-            yield oldest()
+                yield played or _streamed(file, setup, progress)
 
 
 @contextmanager
-def _waiting_room(home: Path) -> Iterator[Path]:
-    """One import runs in a home at a time, so whatever is there was left by one that was killed."""
-    room = home / _WAITING_ROOM
-    shutil.rmtree(room, ignore_errors=True)
-    room.mkdir(0o700)
+def _spool(home: Path) -> Iterator[Path]:
+    """One import runs in a home at a time, so whatever is in this folder was left by an import that was killed."""
+    folder = home / _SPOOL
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(0o700)
     try:
-        yield room
+        yield folder
     finally:
-        shutil.rmtree(room, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-@contextmanager
-def _pool(workers: int, context: BaseContext, shared: _Shared) -> Iterator[ProcessPoolExecutor]:
-    with ProcessPoolExecutor(workers, context, _begin_work, (shared,)) as pool:
-        try:
-            yield pool
-        finally:  # After Ctrl-C or a full disk, nobody wants the rest.
-            shared.should_stop = True
-
-
-class _Worker:
-    shared: _Shared
-
-
-def _begin_work(shared: _Shared) -> None:
-    def end_with_the_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    _Worker.shared = shared
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_the_parent, daemon=True).start()
-    gc.freeze()
-
-
-def _count_as_read(size: int) -> None:
-    _Worker.shared.bytes_read += size
-    if _Worker.shared.should_stop:
-        raise CancelledError
-
-
-def _whole(path: Path, settings: Settings, key: bytes, overflow: Path) -> Played:
-    played = _streamed(path, settings, key, _count_as_read)
+def _whole(setup: Setup, job: tuple[Path, Path]) -> Played:
+    path, overflow = job
+    played = _streamed(path, setup, lambda _: None)
     steps = iter(played.steps)
     while len(held := list(islice(steps, _STEPS_HELD))) == _STEPS_HELD:
         with overflow.open("ab") as stored:
@@ -159,7 +105,7 @@ def _stored_in(overflow: Path) -> Iterator[Step]:
     overflow.unlink(missing_ok=True)
 
 
-def _streamed(path: Path, settings: Settings, key: bytes, progress: Progress) -> Played:
+def _streamed(path: Path, setup: Setup, progress: Progress) -> Played:
     try:
         found = format_of(path)
     except ReadError as problem:
@@ -167,9 +113,9 @@ def _streamed(path: Path, settings: Settings, key: bytes, progress: Progress) ->
     if found is None:
         progress(size_of(path))
         return Played(path)
-    file = LogFile(path, progress)
+    file = LogFile(path, progress, setup.server_names.real_name)
     played = Played(path, found.title, not_understood=file.not_understood)
-    played.steps = _steps(file, found, Feed(found.client, settings, key), played)
+    played.steps = _steps(file, found, Feed(found.client, setup.settings, setup.key), played)
     return played
 
 
@@ -179,7 +125,7 @@ def _steps(file: LogFile, found: Format, feed: Feed, played: Played) -> Iterator
             events = feed.events_of(each).copy()
             if isinstance(each, LoggedCall):
                 dispatcher = each.tool if is_dispatcher(each.tool) else None
-                yield Step(events, Span(each.earliest, each.ended, not each.ending, each.ending is REFUSED, dispatcher))
+                yield Step(events, Span(each.earliest, each.ended, not each.ending, each.was_never_sent, dispatcher))
             elif events:
                 yield Step(events, Span(each.time, each.time))
     except ReadError as problem:

@@ -4,6 +4,7 @@ import zlib
 from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
 
@@ -34,6 +35,9 @@ class Sighting(msgspec.Struct, eq=False, gc=False):
     source: str | None
     tool: str = ""
     args_hash: str | None = None
+    args_shape: int = 0
+    may_have_other_key: bool = False
+    """Whether `args_hash` may have been made with another key than this import's."""
     client_call_id: str | None = None
     """For a tap's call that came without one: that of the first call which it was taken for."""
     agent_id: str | None = None
@@ -51,16 +55,24 @@ def recordings_by_day(logs: Path) -> dict[int, list[Path]]:
     return found
 
 
+def time_of(event: Event) -> float:
+    return datetime.fromisoformat(event.timestamp).timestamp()
+
+
 def _id_of(call: CallEvent) -> str | None:
     """Different ids may be equal once they are masked."""
     return None if MASK in (call.client_call_id or MASK) else call.client_call_id
+
+
+def _shape_of(call: CallEvent) -> int:
+    return hash(frozenset((call.args_shape or {}).items()))
 
 
 def _key_of(event: Event) -> Key:
     if isinstance(event, CallEvent):
         return ("id", call_id) if (call_id := _id_of(event)) else ("call", comparable(event.tool_name))
     if isinstance(event, FindingEvent):
-        return "finding", event.server, event.anomaly
+        return "finding", comparable(event.server), event.anomaly
     if isinstance(event, RpcEvent):
         return "rpc", event.method
     if isinstance(event, ToolsEvent):
@@ -72,15 +84,20 @@ _time = attrgetter("time")
 
 
 class Recorded:
-    def __init__(self, logs: Path, before_reading: Callable[[], None]) -> None:
-        self._logs = logs
+    def __init__(
+        self, logs: Path, others: Sequence[Path], key_since: float, before_reading: Callable[[], None]
+    ) -> None:
+        """`others` are recordings from elsewhere. The home's hash key has been the same from `key_since` on."""
+        self._logs, self._others, self._key_since = logs, others, key_since
         self._before_reading = before_reading
         self._days: OrderedDict[int, defaultdict[Key, list[Sighting]]] = OrderedDict()
 
     def claim(self, event: Event, span: Span, file: object) -> Sighting | None:
         """The sighting of the same thing, if there is one that `file` has not yet claimed."""
         for sighting in self._between(_key_of(event), span):
-            if sighting.claimed_by is not file and (sighting.source is None or sighting.server == event.server):
+            if sighting.claimed_by is not file and (
+                sighting.source is None or comparable(sighting.server) == comparable(event.server)
+            ):
                 sighting.claimed_by = file
                 return sighting
         return None
@@ -91,7 +108,8 @@ class Recorded:
         if span.dispatcher:
             keys.append(("call", comparable(span.dispatcher)))
         for key in keys:
-            for sighting in self._between(key, span):
+            nearby = self._between(key, span)
+            for sighting in sorted(nearby, key=lambda each: each.args_hash != start.args_hash):
                 if sighting.claimed_by is not file and _is_the_same(sighting, start, span, key[0] == "id"):
                     sighting.claimed_by, sighting.client_call_id = file, sighting.client_call_id or call_id
                     return sighting
@@ -113,6 +131,7 @@ class Recorded:
         if isinstance(event, CallEvent):
             sighting.tool, sighting.args_hash = comparable(event.tool_name), event.args_hash
             sighting.client_call_id, sighting.agent_id = _id_of(event), event.agent_id
+            sighting.args_shape = _shape_of(event)
         insort(day[_key_of(event)], sighting, key=_time)
         return sighting
 
@@ -128,24 +147,30 @@ class Recorded:
     def _read(self, number: int) -> defaultdict[Key, list[Sighting]]:
         day: defaultdict[Key, list[Sighting]] = defaultdict(list)
         unended: dict[str | None, Sighting] = {}
-        for time, event in self._events_of(number):
+        for time, event, is_from_elsewhere in self._events_of(number):
             if not isinstance(event, CallEvent) or event.direction == "request":
                 sighting = self._add(day, time, event, None)
+                sighting.may_have_other_key = is_from_elsewhere or time < self._key_since
                 if isinstance(event, CallEvent) and event.source:
                     sighting.start, unended[event.span_id] = event, sighting
             elif ended := unended.pop(event.span_id, None):
                 ended.start = None
-        for _, event in self._events_of(number + 1) if unended else ():
+        for _, event, _ in self._events_of(number + 1) if unended else ():
             if isinstance(event, CallEvent) and (ended := unended.pop(event.span_id, None)):
                 ended.start = None
         return day
 
-    def _events_of(self, number: int) -> Iterator[tuple[float, Event]]:
-        for file in recordings_by_day(self._logs).get(number, ()):
+    def _events_of(self, number: int) -> Iterator[tuple[float, Event, bool]]:
+        others = [file for file in self._others if (day := day_of(file)) is None or day.timestamp() // DAY == number]
+        for file in (*recordings_by_day(self._logs).get(number, ()), *others):
+            is_other = file in others
             try:
                 with open_recording(file) as stream:
                     while lines := stream.readlines(_BATCH_BYTES):
-                        yield from read_lines(lines)
+                        found = read_lines(lines)
+                        yield from (
+                            (time, event, is_other) for time, event in found if not is_other or time // DAY == number
+                        )
             except (OSError, EOFError, zlib.error) as fault:
                 raise ReadError(cannot_read(file, fault)) from None
 
@@ -154,16 +179,21 @@ def _is_the_same(sighting: Sighting, start: CallEvent, span: Span, has_its_id: b
     is_same_tool = sighting.tool == comparable(start.tool_name)
     # Arguments that were too long for a log have no hash.
     has_its_arguments = sighting.args_hash == start.args_hash or None in (sighting.args_hash, start.args_hash)
+    if sighting.may_have_other_key and not has_its_arguments:
+        # Two imports of one log agree on the time, which tells more than the names and types of the arguments.
+        is_same_moment = not sighting.source or abs(sighting.time - time_of(start)) <= _SLACK_BETWEEN_COPIES
+        is_same_agent = not (sighting.source and has_its_id) or sighting.agent_id == start.agent_id
+        has_its_arguments = is_same_moment and is_same_agent and sighting.args_shape == _shape_of(start)
     if sighting.source:
         slack = _SLACK_BETWEEN_COPIES if has_its_id else _SLACK_BETWEEN_LOGS
         if sighting.source != start.source or not span.earliest - slack <= sighting.time <= span.latest + slack:
             return False
         if has_its_id:
             return is_same_tool and (has_its_arguments or sighting.agent_id == start.agent_id)
-        return is_same_tool and has_its_arguments and sighting.server == start.server
+        return is_same_tool and has_its_arguments and comparable(sighting.server) == comparable(start.server)
     # A tap may know the server by another name. A client may shorten a tool's name, and a hook change the arguments.
     if has_its_id:
         return is_same_tool or has_its_arguments
     is_anothers = sighting.client_call_id and _id_of(start) not in (None, sighting.client_call_id)
     # Earlier recordings have a dispatched call under the dispatcher's name, with the hash of its arguments.
-    return not (span.was_refused or is_anothers) and (has_its_arguments or not is_same_tool)
+    return not (span.was_never_sent or is_anothers) and (has_its_arguments or not is_same_tool)

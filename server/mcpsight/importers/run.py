@@ -1,5 +1,6 @@
 """One import: from the clients' files to the home's."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -11,14 +12,18 @@ import msgspec
 
 from mcpsight.events import Event, Moment
 from mcpsight.importers.finished import Finished, FinishedFiles
+from mcpsight.importers.formats import is_unreadable_transcript
 from mcpsight.importers.log_file import changed_at, size_of
-from mcpsight.importers.news import News, Tally
-from mcpsight.importers.playing import Played, play
+from mcpsight.importers.news import ImportCounts, News
+from mcpsight.importers.playing import Played, Setup, play
 from mcpsight.importers.recorded import DAY, Recorded
+from mcpsight.importers.server_names import ServerNames
 from mcpsight.log.append import Appender
-from mcpsight.log.files import ReadError
+from mcpsight.log.files import ReadError, recordings_so_far
 from mcpsight.log.home import hash_key, locked
+from mcpsight.privacy import printable
 from mcpsight.settings import Settings
+from mcpsight.wording import counted
 
 _BATCH_EVENTS = 2000
 _TAPS_CATCH_UP_WITHIN = 1.0
@@ -31,7 +36,7 @@ class CannotImportError(Exception):
 class Summary(msgspec.Struct):
     """By the client's title."""
 
-    read: defaultdict[str, Tally] = msgspec.field(default_factory=lambda: defaultdict(Tally))
+    read: defaultdict[str, ImportCounts] = msgspec.field(default_factory=lambda: defaultdict(ImportCounts))
     not_understood: defaultdict[str, Counter[str]] = msgspec.field(default_factory=lambda: defaultdict(Counter))
     other_files: list[Path] = []
     problems: list[str] = []
@@ -40,34 +45,54 @@ class Summary(msgspec.Struct):
         kinds = ((client, *kind) for client, counts in self.not_understood.items() for kind in counts.most_common())
         return [f"{client}, not understood: {what} ({count:,})" for client, what, count in kinds]
 
+    def unreadable_notice(self) -> str | None:
+        files = list(filter(is_unreadable_transcript, self.other_files))
+        if not files:
+            return None
+        more = f" and {counted(len(files) - 1, 'other file')}" if files[1:] else ""
+        return printable(f"Not imported, since the format is unknown: {files[0]}{more}. A newer mcpsight may read it.")
+
 
 def import_files(
     files: Sequence[Path],
     settings: Settings,
     since: float = 0,
     progress: Callable[[int], None] = lambda _: None,
+    other_recordings: Sequence[Path] = (),
 ) -> Summary:
-    """Adds the calls that ended after `since`. `progress` is told of bytes as they are read."""
+    """Adds the calls that ended after `since`, and that are neither in the home nor in `other_recordings`.
+
+    `progress` is told of bytes as they are read.
+    """
     try:
         with locked(settings.home, "import.lock"):
-            return _Import(settings, since, progress).of(files)
+            return _Import(settings, since, progress, other_recordings).of(files)
     except ReadError as error:
         raise CannotImportError(f"{error} Without it, calls might be added twice. {_NEXT_STEP}") from None
     except OSError as error:
         raise CannotImportError(f"cannot write to {settings.home}: {error.strerror}. {_NEXT_STEP}") from None
 
 
-_NEXT_STEP = "Mend that and import again, which adds only what is missing; or name another folder with --home."
+_NEXT_STEP = "Fix that and import again, which adds only what is missing; or name another folder with --home."
+
+
+def _key_since(settings: Settings) -> float:
+    """A key that was lost is made anew. Where a setting has replaced the home's file, nothing tells when."""
+    made = changed_at(settings.home / "hash.key")
+    return math.inf if settings.hash_key and made else made
 
 
 class _Import:
-    def __init__(self, settings: Settings, since: float, progress: Callable[[int], None]) -> None:
-        self._settings, self._progress = settings, progress
+    def __init__(
+        self, settings: Settings, since: float, progress: Callable[[int], None], other_recordings: Sequence[Path]
+    ) -> None:
+        self._settings, self._progress, self._other_recordings = settings, progress, other_recordings
+        self._key = hash_key(settings.home, settings.hash_key)
         self._now = time.time()
         self._since = max(since, self._now - settings.keep if settings.keep else 0)
         self._history_ends = Moment(self._now - settings.alert_window, 0).timestamp
         self._appender = Appender(settings.home, "mcpsight", self._cannot_write)
-        self._recorded = Recorded(settings.logs, self._write)
+        self._recorded = Recorded(settings.logs, other_recordings, _key_since(settings), self._write)
         self._unwritten: list[Event] = []
         self._summary = Summary()
 
@@ -75,14 +100,14 @@ class _Import:
         finished_files, to_read = FinishedFiles(self._settings.home), []
         for file in files:
             if finished := finished_files.unchanged(file, self._since):
-                self._count(file, finished, Tally(already_recorded=finished.calls))
+                self._count(file, finished, ImportCounts(already_recorded=finished.calls))
                 self._progress(size_of(file))
             else:
                 to_read.append(file)
         self._wait_for_the_taps(to_read)
-        with closing(
-            play(to_read, self._settings, hash_key(self._settings.home, self._settings.hash_key), self._progress)
-        ) as all_played:
+        recordings = [*recordings_so_far(self._settings.logs), *self._other_recordings] if to_read else []
+        setup = Setup(self._settings, self._key, ServerNames.of(recordings, files))
+        with closing(play(to_read, setup, self._progress)) as all_played:
             for played in all_played:
                 if finished := self._take(played):
                     finished_files.add(played.path, finished)
@@ -92,8 +117,11 @@ class _Import:
 
     def _take(self, played: Played) -> Finished | None:
         """None if a later import must read the file again."""
-        tally = Tally()
-        news, finished = News(self._recorded, tally, self._now), Finished(played.title, 0, {}, set(), self._since, None)
+        counts = ImportCounts()
+        news, finished = (
+            News(self._recorded, counts, self._now),
+            Finished(played.title, 0, {}, set(), self._since, None),
+        )
         for step in played.steps:
             earliest, latest = step.span.earliest, step.span.latest
             # A call that ended during this import is left to the next, which will see whether a tap recorded it.
@@ -106,22 +134,22 @@ class _Import:
                 finished.first = min(finished.first or latest, latest)
             if len(self._unwritten) >= _BATCH_EVENTS:
                 self._write()
-        finished.calls, finished.not_understood = tally.calls + tally.already_recorded, dict(played.not_understood)
+        finished.calls, finished.not_understood = counts.calls + counts.already_recorded, dict(played.not_understood)
         if played.title or not played.problem:
-            self._count(played.path, finished, tally)
+            self._count(played.path, finished, counts)
         if played.problem:
             self._summary.problems.append(played.problem)
         return None if played.problem or news.has_left_some else finished
 
-    def _count(self, file: Path, finished: Finished, tally: Tally) -> None:
+    def _count(self, file: Path, finished: Finished, counts: ImportCounts) -> None:
         if finished.title is None:
             self._summary.other_files.append(file)
             return
         total = self._summary.read[finished.title]
         total.files += 1
-        total.calls += tally.calls
-        total.failed += tally.failed
-        total.already_recorded += tally.already_recorded
+        total.calls += counts.calls
+        total.failed += counts.failed
+        total.already_recorded += counts.already_recorded
         self._summary.not_understood[finished.title].update(finished.not_understood)
 
     def _wait_for_the_taps(self, files: Sequence[Path]) -> None:

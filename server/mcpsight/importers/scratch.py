@@ -11,13 +11,16 @@ import msgspec
 
 from mcpsight.importers.formats import HAND_WRITTEN, format_of, logs_in
 from mcpsight.importers.run import CannotImportError, Summary, import_files
-from mcpsight.log.files import ReadError
+from mcpsight.log.files import ReadError, recordings_in
 from mcpsight.settings import Settings
 
 
 @contextmanager
 def as_recordings(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[list[Path], Summary]]:
-    """The same paths, but with the transcripts among them imported into a home that is deleted afterwards."""
+    """The same paths, but with the transcripts among them imported into a home that is deleted afterwards.
+
+    A call that the named recordings hold already is left out of that home.
+    """
     recordings: list[Path] = []
     transcripts: list[Path] = []
     for path in paths:
@@ -37,7 +40,9 @@ def as_recordings(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[l
         # None of it is history, since `check` is asked about these very files.
         as_they_are = msgspec.structs.replace(settings, home=home, keep=None, alert_window=time.time() - 86400)
         try:
-            summary = import_files(transcripts, as_they_are)
+            summary = import_files(
+                transcripts, as_they_are, other_recordings=recordings_in(recordings) if recordings else ()
+            )
         except CannotImportError:
             raise ReadError(f"cannot write to {home.parent}. Free some disk, or set TMPDIR.") from None
         if summary.problems:
