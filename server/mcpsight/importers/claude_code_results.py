@@ -14,10 +14,10 @@ from mcpsight.importers.happenings import (
     NO_SUCH_TOOL,
     REFUSED,
     UNREADABLE_ARGUMENTS,
+    NeverSent,
     answered,
     answered_with_text,
     raised_by_the_sdk,
-    rejected_by_the_client,
     too_large,
 )
 from mcpsight.record.protocol.errors import Ending
@@ -118,7 +118,7 @@ def _error(text: str) -> Ending:
     if not _SERVER_SDKS_RESULT.match(text) and (ending := raised_by_the_sdk(text)):
         return ending
     if text.startswith("InputValidationError:"):
-        return rejected_by_the_client(text.replace("InputValidationError:", "Input validation error:", 1))
+        return NeverSent("tool_error", text.replace("InputValidationError:", "Input validation error:", 1))
     return answered_with_text(text, is_error=True)
 
 

@@ -13,10 +13,10 @@ from mcpsight.importers.happenings import (
     NO_SUCH_TOOL,
     REFUSED,
     LoggedCall,
+    NeverSent,
     answered,
     answered_with_text,
     raised_by_the_sdk,
-    rejected_by_the_client,
     too_large,
 )
 from mcpsight.importers.log_file import LONGEST_LINE, LogFile
@@ -198,7 +198,7 @@ def _error(text: str) -> Ending:
     if re.match(r'Tool ".*?" not found', text):
         return NO_SUCH_TOOL
     if text.startswith("params"):
-        return rejected_by_the_client(f"Invalid arguments: {text}")
+        return NeverSent("tool_error", f"Invalid arguments: {text}")
     if not text.startswith("MCP tool"):
         return raised_by_the_sdk(text) or answered_with_text(text, is_error=True)
     # The server's reason comes after a copy of all the arguments.

@@ -45,10 +45,6 @@ class LoggedCall(msgspec.Struct, kw_only=True):
     server_version: str | None = None
 
     @property
-    def was_never_sent(self) -> bool:
-        return self.ending is not None and (self.ending is REFUSED or self.ending.blame == "caller")
-
-    @property
     def earliest(self) -> float:
         return max(min(self.not_before or self.asked, self.asked), self.asked - LONGEST_CALL)
 
@@ -87,10 +83,15 @@ class LoggedStop(msgspec.Struct):
 
 Happening = LoggedCall | LoggedMessage | LoggedStart | LoggedStop
 
-REFUSED = Ending("refused")
+
+class NeverSent(Ending):
+    """The end of a call that the client kept from the server."""
+
+
+REFUSED = NeverSent("refused")
 CANCELLED = Ending("cancelled")
-NO_SUCH_TOOL = Ending("tool_error", "Unknown tool")
-UNREADABLE_ARGUMENTS = Ending("tool_error", "Invalid arguments: they are not JSON", cause="bad_request", blame="caller")
+NO_SUCH_TOOL = NeverSent("tool_error", "Unknown tool")
+UNREADABLE_ARGUMENTS = NeverSent("tool_error", "Invalid arguments: they are not JSON")
 CONNECTION_LOST = Ending("transport_error")
 MALFORMED_REPLY = Ending("protocol_error", "The reply breaks the protocol", -32603)
 
@@ -110,11 +111,6 @@ def answered(result: Json) -> Ending:
 
 def answered_with_text(text: str, is_error: bool = False) -> Ending:
     return answered({"content": [{"type": "text", "text": text}], "isError": is_error})
-
-
-def rejected_by_the_client(text: str) -> Ending:
-    """The client found the model's arguments wrong, and never sent the call."""
-    return answered_with_text(text, is_error=True)._replace(cause="bad_request", blame="caller")
 
 
 def raised_by_the_sdk(text: str) -> Ending | None:

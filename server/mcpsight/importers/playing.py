@@ -16,7 +16,7 @@ import msgspec
 from mcpsight.events import Event
 from mcpsight.importers.feed import Feed
 from mcpsight.importers.formats import Format, format_of
-from mcpsight.importers.happenings import LoggedCall, Span
+from mcpsight.importers.happenings import LoggedCall, NeverSent, Span
 from mcpsight.importers.log_file import LogFile, size_of
 from mcpsight.importers.server_names import ServerNames
 from mcpsight.log.files import ReadError
@@ -125,7 +125,8 @@ def _steps(file: LogFile, found: Format, feed: Feed, played: Played) -> Iterator
             events = feed.events_of(each).copy()
             if isinstance(each, LoggedCall):
                 dispatcher = each.tool if is_dispatcher(each.tool) else None
-                yield Step(events, Span(each.earliest, each.ended, not each.ending, each.was_never_sent, dispatcher))
+                was_never_sent = isinstance(each.ending, NeverSent)
+                yield Step(events, Span(each.earliest, each.ended, not each.ending, was_never_sent, dispatcher))
             elif events:
                 yield Step(events, Span(each.time, each.time))
     except ReadError as problem:

@@ -5,7 +5,6 @@ server's own, and it is none of the `echoes` of a call's values.
 The modules that only a message needs load with the first one.
 """
 
-from mcpsight.privacy.memory import Memory
 from mcpsight.privacy.names import masked_id, masked_name, masked_product, printable, recorded_name, short_name
 from mcpsight.privacy.policy import MESSAGE_LIMIT, Context, Privacy
 from mcpsight.privacy.spans import MASK
@@ -14,7 +13,6 @@ __all__ = [
     "MASK",
     "MESSAGE_LIMIT",
     "Context",
-    "Memory",
     "Privacy",
     "masked_id",
     "masked_name",

@@ -15,19 +15,22 @@ _LONG_IN_OTHER_CALLS = 6
 _IS_ABSENT = r"(?i)not exist|n't exist|no such|unknown|has no|not found|not defined|invalid"
 
 
-def echoes_of_own_call(text: str, words: list[Word], spellings: list[bytes], arguments: bytes) -> Iterator[Word]:
+def echoes_of_own_call(text: str, words: list[Word], arguments: bytes) -> Iterator[Word]:
     """`arguments` is their `spelled_json`."""
-    held = [at for at, spelling in enumerate(spellings) if spelling in arguments]
+    held = [at for at, word in enumerate(words) if arguments.find(word.spelling) >= 0]
+    if not held:
+        return
     for at in held:
-        if words[at].evidence and _repeats_own_value(text, words[at], spellings[at], arguments):
+        if words[at].evidence and _repeats_own_value(text, words[at], arguments):
             yield words[at]
     starts = [at for at, following in zip(held, held[1:], strict=False) if following == at + 1]  # noqa: RUF007
-    for phrase in _phrases(spellings, starts, arguments.__contains__, _LONG_IN_OWN_ARGUMENTS):
+    for phrase in _phrases(words, starts, arguments.__contains__, _LONG_IN_OWN_ARGUMENTS):
         if any(word.evidence is not Evidence.NAME for word in words[phrase]):
             yield from words[phrase]
 
 
-def _repeats_own_value(text: str, word: Word, spelling: bytes, arguments: bytes) -> bool:
+def _repeats_own_value(text: str, word: Word, arguments: bytes) -> bool:
+    spelling = word.spelling
     if word.evidence is Evidence.NAME or word.text.lower() in ("true", "false", "null", "0", "1"):
         return False
     is_whole_value = b'" %b "' % spelling in arguments
@@ -47,15 +50,13 @@ def _repeats_own_value(text: str, word: Word, spelling: bytes, arguments: bytes)
     return is_whole_value or (stands_as_a_value and b" %b " % spelling in arguments and not is_key)
 
 
-def echoes_of_other_calls(
-    text: str, words: list[Word], spellings: list[bytes], sources: Sequence[Recent]
-) -> Iterator[Word]:
+def echoes_of_other_calls(text: str, words: list[Word], sources: Sequence[Recent]) -> Iterator[Word]:
     """One listed word is no echo, whichever call held it."""
     telling = [
         (word, sought)
-        for word, spelling in zip(words, spellings, strict=True)
+        for word in words
         if word.evidence and not (word.evidence is Evidence.LISTED and word.text.islower() and word.text.isalpha())
-        if (sought := _telling_spelling(text, word, spelling))
+        if (sought := _telling_spelling(text, word))
     ]
     # A pair with an id in it is not worth a search of everything, since the id is masked already.
     is_prose = [not (word.is_data or word.text[-1].isdigit() or word.evidence is Evidence.CONSTANT) for word in words]
@@ -64,13 +65,13 @@ def echoes_of_other_calls(
         for at in range(len(words) - 1)
         if is_prose[at] and is_prose[at + 1] and (words[at].evidence or words[at + 1].evidence)
     ]
-    pairs = [b" %b %b " % (spellings[at], spellings[at + 1]) for at in starts]
+    pairs = [b" %b %b " % (words[at].spelling, words[at + 1].spelling) for at in starts]
     everything = (*pairs, *[sought for _, sought in telling])
     for source in sources:
         if not source.holds_any(everything):
             continue
         yield from (word for word, sought in telling if source.holds(sought))
-        for phrase in _phrases(spellings, starts, source.holds, _LONG_IN_OTHER_CALLS):
+        for phrase in _phrases(words, starts, source.holds, _LONG_IN_OTHER_CALLS):
             found = words[phrase]
             # A reply can hold the status "Not Found", and a page the server's own error.
             is_wording = all(word.evidence for word in found) and COMPLAINT.search(text, found[0].start, found[-1].end)
@@ -82,8 +83,9 @@ def echoes_of_other_calls(
                 )
 
 
-def _telling_spelling(text: str, word: Word, spelling: bytes) -> bytes | None:
+def _telling_spelling(text: str, word: Word) -> bytes | None:
     """What another call must have held for this one word to be its echo."""
+    spelling = word.spelling
     if word.evidence is Evidence.LISTED:
         is_compound = b" " in spelling and "'" not in word.text and not COMPLAINT.search(word.text)
         is_capitalised = word.text.istitle() and text[word.start - 2 : word.start - 1].islower()
@@ -102,11 +104,11 @@ def _telling_spelling(text: str, word: Word, spelling: bytes) -> bytes | None:
     return b'" %b "' % spelling if is_telling else None
 
 
-def _phrases(spellings: list[bytes], starts: list[int], holds: Callable[[bytes], bool], long: int) -> Iterator[slice]:
+def _phrases(words: list[Word], starts: list[int], holds: Callable[[bytes], bool], long: int) -> Iterator[slice]:
     """The runs of two words or more that are a whole value, or are `long` and a part of one."""
     for start in starts:
-        for stop in range(start + 2, min(len(spellings), start + long) + 1):
-            phrase = b" ".join(spellings[start:stop])
+        for stop in range(start + 2, min(len(words), start + long) + 1):
+            phrase = b" ".join([word.spelling for word in words[start:stop]])
             if not holds(b" %b " % phrase):
                 break
             if stop - start == long or holds(b'" %b "' % phrase):

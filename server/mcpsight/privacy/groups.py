@@ -1,6 +1,6 @@
 """Chooses the words by which errors that differ only in their values get one id."""
 
-from mcpsight.privacy.spans import pattern
+from mcpsight.privacy.spans import cued_spans, pattern
 from mcpsight.privacy.words import Evidence, Word
 
 _MOST_WORDS = 24
@@ -13,19 +13,26 @@ _REASON = frozenset(
     invalid limit locked malformed missing must no only range refused required reset should timed timeout too
     unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时""".split()  # noqa: SIM905
 )
-_OPENS_A_LIST = r"(?i)available\b[\w ]*:|did you mean|valid (?:options|values)|, (?:got|received) |\[type="
+_OPENS_A_LIST = [
+    (
+        ("available", "did you", "valid ", ", got", ", received", "[type="),
+        r"(?i)\bavailable\b[\w ]*:|did you mean|\bvalid (?:options|values)|, (?:got|received) |\[type=",
+    )
+]
 
 
 def wording_of(text: str, words: list[Word]) -> tuple[str, ...]:
     """The listed words, schema names and codes of the sentences up to the first that gives a reason."""
-    position = pattern(_WRAPPERS).match(text).end()  # type: ignore[union-attr]
-    ending = pattern(_OPENS_A_LIST).search(text, position + 1) if ":" in text or "," in text or "?" in text else None
+    wrappers = pattern(_WRAPPERS).match(text)
+    position = wrappers.end() if wrappers else 0
+    lists = cued_spans(_OPENS_A_LIST, text)
+    stop = min((start for start, _ in lists if start > position), default=len(text)) if lists else len(text)
     wording: list[str] = []
     sentences = 1
     for word in words:
         if word.start < position:
             continue
-        if ending and word.start >= ending.start() and wording:
+        if word.start >= stop and wording:
             break
         if wording and text[position : word.start] != " " and pattern(_SENTENCE_END).search(text, position, word.start):
             sentences += 1
@@ -35,5 +42,5 @@ def wording_of(text: str, words: list[Word]) -> tuple[str, ...]:
         if word.evidence and word.evidence is not Evidence.MEASURE:
             wording.append(word.text.lower())
     # "1 error" and "2 errors" are one wording, and so is a fault in one item of a list or in several.
-    plain = (pattern(r"\.\d+").sub("", word) if "." in word else word.removesuffix("s") for word in wording)
+    plain = [pattern(r"\.\d+").sub("", word) if "." in word else word.removesuffix("s") for word in wording]
     return tuple(dict.fromkeys(plain))[:_MOST_WORDS]

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from itertools import repeat
 
 _LEAST_COST = 64
 """What a tiny entry counts for, since its bookkeeping takes memory too."""
@@ -54,7 +55,7 @@ class Recent:
         if not self._text:
             return False
         start = max(0, self._resume_at.get(spellings, 0) - self._forgotten)
-        if any(self._text.find(spelling, start) >= 0 for spelling in spellings):
+        if max(map(self._text.find, spellings, repeat(start)), default=-1) >= 0:
             return True
         self._note(spellings, len(self._text))
         return False
@@ -82,6 +83,3 @@ class Recent:
         if count > 0:
             del self._text[:count]
             self._forgotten += count
-
-
-Memory = Recent

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ from mcpsight.hashing import digest
 from mcpsight.privacy.captured import LOOKAHEAD, MaskedCopy
 from mcpsight.privacy.memory import Recent, spelled, spelled_json
 from mcpsight.privacy.names import masked_name, short_name
-from mcpsight.privacy.secrets import is_secret_name, secrets_in, values_in
+from mcpsight.privacy.secrets import may_hold_a_secret, secrets_in, values_in
 from mcpsight.privacy.spans import Span, hide, occurrences_in, pattern
 from mcpsight.settings import Capture
 
@@ -57,9 +57,8 @@ class Context:
         never_kept: Sequence[Any] = (),
         *,
         capture: Capture | None = None,
-        names: Container[str] = (),
+        names: Iterable[str] = (),
         whole: bool = True,
-        session: object = None,
     ) -> None:
         """`never_kept` is masked at every level, and `names` are kept. Unless `whole`, some values were not seen."""
         self.arguments, self.never_kept = arguments, never_kept
@@ -92,7 +91,7 @@ class Privacy:
     def __init__(self, capture: Capture, key: bytes, known_secrets: Iterable[str] = ()) -> None:
         self.capture = capture
         """The level for a text that belongs to no one tool."""
-        self.key = self._key = key
+        self.key = key
         self._known_secrets = list(known_secrets)
         self._credentials: dict[tuple[str, ...], None] = {}
         self._earlier_secrets: dict[str, None] = {}
@@ -129,14 +128,11 @@ class Privacy:
     def remember_arguments(self, arguments: Any, encoded: bytes) -> None:
         self._recent_arguments.add(encoded)
         is_flat = isinstance(arguments, dict) and b"[" not in encoded and encoded.find(b"{", 1) < 0
-        if not is_flat or "value" in arguments or "text" in arguments or any(map(is_secret_name, arguments)):
+        if not is_flat or may_hold_a_secret(arguments):
             self._remember_secrets(value for value, secret in values_in(arguments, _MEMBERS_CHECKED_ALWAYS) if secret)
 
     def remember_result(self, encoded: bytes) -> None:
         self._recent_results.add(encoded)
-
-    def missed_some_values(self) -> None:
-        """No longer needed."""
 
     def remember_credentials(self, credentials: tuple[str, ...]) -> None:
         """Takes those of one HTTP request, which are then masked at every level."""
@@ -154,11 +150,9 @@ class Privacy:
                 if len(self._earlier_secrets) > _MOST_SECRETS:
                     del self._earlier_secrets[next(iter(self._earlier_secrets))]
 
-    def message(
-        self, text: str, context: Context, *, constants: Iterable[str] = (), trusted: bool = True, wording: Any = ()
-    ) -> str | None:
+    def message(self, text: str, context: Context, *, constants: Iterable[str] = ()) -> str | None:
         """A log record's text or the like, without its data."""
-        return self.error(text, context, constants or [f" {word} " for word in wording]).message
+        return self.error(text, context, constants).message
 
     def error(self, text: str, context: Context, constants: Iterable[str] = ()) -> MaskedError:
         """An error's text without its data. `constants` are the strings of the code that raised it, where known."""

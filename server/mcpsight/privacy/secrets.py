@@ -16,6 +16,7 @@ _SECRET_WORD_CUES = tuple("pass secret token cred auth cookie sig key string pw 
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORDS})(?![a-z])")
 # Where a browser tool says what it types into: {"element": "Password field", "text": …}
 _FORM_FIELD = ("element", "selector", "label", "field")
+_LABELS = ("name", "key", *_FORM_FIELD)
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 # "Invalid token: expired" names no token.
@@ -24,6 +25,7 @@ _NO_WORDING = (
     r"|permission|unauthorized|bad|token|error)(?![^\s.,;:]))"
 )
 
+_SIGN_OF_A_SECRET = re.compile(r"[-_:=./]|AIza|eyJ|A[KS]IA|[Bb](?i:earer|asic) ")
 _KEY_CUES = (
     *("k-", "k_", "gh", "gl", "xox", "xapp-", "whsec_", "shpat_", "_pat_", "aiza", "ya29.", "sg.", "eyj", "hf_"),
     *("npm_", "xai-", "pypi-", "dop_", "ntn_", "_api_", "akia", "asia", "-----"),
@@ -66,8 +68,15 @@ def _names_a_secret(label: object) -> bool:
     return isinstance(label, str) and is_secret_name(label)
 
 
+def may_hold_a_secret(flat_object: dict[str, Any]) -> bool:
+    """A quick test, which spares most calls a walk through their arguments."""
+    if ("value" in flat_object or "text" in flat_object) and not flat_object.keys().isdisjoint(_LABELS):
+        return True
+    return any(map(is_secret_name, flat_object))
+
+
 def secrets_in(text: str) -> list[Span]:
-    return [] if text.isdigit() else cued_spans(_SECRET_FORMS, text)
+    return cued_spans(_SECRET_FORMS, text) if _SIGN_OF_A_SECRET.search(text) else []
 
 
 def members(container: dict[str, Any] | list[Any]) -> Iterator[tuple[Any, Any, bool]]:

@@ -31,7 +31,13 @@ def cued_spans(cued_patterns: Iterable[tuple[tuple[str, ...], str]], text: str) 
 
 
 def occurrences_in(text: str, values: Iterable[str]) -> list[Span]:
-    return [match.span() for value in values if value in text for match in re.finditer(re.escape(value), text)]
+    spans = []
+    for value in values:
+        start = text.find(value) if value else -1
+        while start >= 0:
+            spans.append((start, start + len(value)))
+            start = text.find(value, start + len(value))
+    return spans
 
 
 def hide(text: str, spans: Iterable[Span], limit: int) -> str:

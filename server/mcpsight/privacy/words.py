@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 import msgspec
 
 from mcpsight.privacy.common_words import UNSPACED_WORDS
+from mcpsight.privacy.memory import spelled
 from mcpsight.privacy.numbers import is_code, is_measure
 from mcpsight.privacy.places import data_in, quotations_in, schema_names_in
 from mcpsight.privacy.spans import Span, cued_spans, pattern
@@ -20,19 +21,20 @@ class Evidence(IntEnum):
     """The name of a tool or an argument."""
     SCHEMA = auto()
     CODE = auto()
-    """A status or an error's number."""
+    """A status, an error's number or a set phrase."""
     MEASURE = auto()
     DESCRIBED = auto()
     CONSTANT = auto()
 
 
-class Word(msgspec.Struct, gc=False):
+class Word(msgspec.Struct, gc=False, eq=False):
     start: int
     end: int
     text: str
     evidence: Evidence | None = None
     is_data: bool = False
     """Whether it is a whole quotation, path or the like."""
+    spelling: bytes = b""
 
 
 # Thai and Lao, Burmese, Khmer, kana, Han and Hangul.
@@ -58,7 +60,7 @@ _SET_PHRASES = [
 
 
 def words_of(text: str, names: Container[str]) -> list[Word]:
-    """`names` are those of the call's own tool and arguments."""
+    """`names` are those of the call's own tool and arguments. Numbers are left for `judge_numbers`."""
     schema = schema_names_in(text)
     places = [span for span in (*data_in(text), *quotations_in(text)) if span not in schema]
     words: list[Word] = []
@@ -67,27 +69,29 @@ def words_of(text: str, names: Container[str]) -> list[Word]:
         if start >= position and end > start:
             words += _words_between(text, position, start)
             words.append(Word(start, end, text[start:end], None, True))
-        elif end > position and words:
-            words[-1].end, words[-1].text = end, text[words[-1].start : end]
-        else:
-            continue
-        position = end
+            position = end
+        elif start < position < end:
+            words[-1].end = position = end
     words += _words_between(text, position, len(text))
-    for at, word in enumerate(words):
+    for word in words:
+        word.text = text[word.start : word.end]
+        word.spelling = spelled(word.text)
         if word.text in names:
             word.evidence = Evidence.NAME
-        elif word.is_data or word.evidence:
-            continue
-        elif not word.text.isdigit() and is_common(word.text):
+        elif not (word.is_data or word.evidence or word.text.isdigit()) and is_common(word.text):
             word.evidence = Evidence.LISTED
-        elif not word.text.isalpha():
-            word.evidence = _evidence_for_number(text, words, at)
-    mark(words, schema, Evidence.SCHEMA)
-    mark(words, cued_spans(_SET_PHRASES, text), Evidence.CODE)
+    _mark(words, schema, Evidence.SCHEMA)
+    _mark(words, cued_spans(_SET_PHRASES, text), Evidence.CODE)
     return words
 
 
-def mark(words: list[Word], spans: list[Span], evidence: Evidence) -> None:
+def judge_numbers(text: str, words: list[Word]) -> None:
+    for at, word in enumerate(words):
+        if not (word.evidence or word.is_data or word.text.isalpha()):
+            word.evidence = _evidence_for_number(text, words, at)
+
+
+def _mark(words: list[Word], spans: list[Span], evidence: Evidence) -> None:
     for start, end in spans:
         for word in words:
             if start <= word.start and word.end <= end and not word.is_data and word.evidence is not Evidence.NAME:

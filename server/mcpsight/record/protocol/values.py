@@ -1,4 +1,4 @@
-"""Holds a session's arguments and results, within bounds, for as long as a message may need masking against them."""
+"""Holds arguments and results, within bounds, for as long as a message may need masking against them."""
 
 from typing import Any
 
@@ -14,8 +14,7 @@ _LARGE_RESULT = 16 * _KIB
 
 
 class SessionValues:
-    def __init__(self, server: RecordedServer, *, shares_server: bool = False) -> None:
-        self.memory = None
+    def __init__(self, server: RecordedServer) -> None:
         self._server = server
 
     def call_started(self, call: LiveCall, encoded_arguments: bytes) -> None:
@@ -42,10 +41,10 @@ class SessionValues:
             call.hide(answer)
             self.remember_arguments(answer)
 
-    def remember_arguments(self, arguments: Any, whole: bool = True) -> None:
+    def remember_arguments(self, arguments: Any) -> None:
         self._server.privacy.remember_arguments(arguments, canonical(arguments))
 
-    def remember_result(self, result: Json, encoded: bytes, whole: bool = True) -> None:
+    def remember_result(self, result: Json, encoded: bytes) -> None:
         if len(encoded) > _LARGE_RESULT:
             # No message repeats a picture, which would push much text out of memory.
             rest = {key: _without_binary(member) for key, member in result.items()}
