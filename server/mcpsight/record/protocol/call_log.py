@@ -1,7 +1,9 @@
 """Writes the `call` events of one session: one when a call starts, and exactly one when it ends."""
 
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
+
+from msgspec.structs import replace
 
 from mcpsight.events import ERROR_OUTCOMES, CallEvent, Moment
 from mcpsight.record.protocol.calls import CallIds, LiveCall
@@ -58,6 +60,15 @@ class CallLog:
         ids = CallIds(name, label, request.id_text, trace_id or own_trace_id, span_id, chain_id, step, self._agent_id)
         encoded = canonical({} if arguments is None else arguments)
         catalog = self._lists.latest or server.catalog
+        event = CallEvent(
+            *server.stamp(at, self._session_id),
+            direction="request",
+            parent_span_id=parent,
+            args_hash=server.privacy.digest(encoded) if encoded and request.whole else None,
+            args_shape=self._shape(arguments),
+            client_call_id=client_call_id(meta) if meta else None,
+        )
+        request.attribution.put_on(ids.put_on(event))
         call = LiveCall(
             tool_name=name,
             session_id=self._session_id,
@@ -67,15 +78,14 @@ class CallLog:
             last_heard=at.mono,
             thresholds=server.settings.for_tool(server.name, name),
             arguments=arguments,
-            args_hash=server.privacy.digest(encoded) if encoded and request.whole else None,
-            args_shape=self._shape(arguments),
+            args_hash=event.args_hash,
+            args_shape=event.args_shape,
+            start_event=event,
             whole=request.whole,
             is_listed=server.labels.is_listed(called),
             after=(self._last.public_name, self._last.outcome) if self._last and step > 1 else None,
             is_from_app=bool(catalog and name in catalog.app_only),
-            parent_span_id=parent,
             conversation=hash(canonical(chat)) if meta and (chat := conversation_key(request.params)) else 0,
-            client_call_id=client_call_id(meta) if meta else None,
         )
         beside = next(reversed(self.open)) if self.open else None
         self.open[call] = None
@@ -83,8 +93,8 @@ class CallLog:
         if called != name:
             call.hide(called)
         self.values.call_started(call, encoded)
-        call.start_event = self._event(call, "request", at)
-        server.record(call.start_event)
+        event.arguments = call.captured
+        server.record(event)
         self._observer.call_started(call, beside)
         return call
 
@@ -114,9 +124,14 @@ class CallLog:
                 call.tool_name, call.ids.tool_label, is_unknown=is_unknown
             )
             # An unknown tool is refused at once, so its start is mostly still unwritten.
-            if call.start_event and not call.is_listed:
+            if not call.is_listed:
                 call.start_event.tool_label = call.ids.tool_label
-        event = self._event(call, "error" if failed else "response", at)
+        event = replace(
+            call.start_event,
+            timestamp=at.timestamp,
+            direction="error" if failed else "response",
+            tool_label=call.ids.tool_label,
+        )
         event.outcome, event.is_error, event.empty = verdict.outcome, failed, verdict.empty
         event.changed_arguments, event.unknown_arguments = verdict.changed_arguments, verdict.unknown_arguments
         event.duration_ms = milliseconds(call.started, finished or at)
@@ -142,19 +157,6 @@ class CallLog:
         """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
         self.open.pop(call, None)
         self.values.release(call)
-
-    def _event(self, call: LiveCall, direction: Literal["request", "response", "error"], at: Moment) -> CallEvent:
-        event = CallEvent(
-            *self._server.stamp(at, self._session_id),
-            direction=direction,
-            parent_span_id=call.parent_span_id,
-            args_hash=call.args_hash,
-            args_shape=call.args_shape,
-            client_call_id=call.client_call_id,
-            arguments=call.captured,
-        )
-        call.attribution.put_on(event)
-        return call.ids.put_on(event)
 
     def _shape(self, arguments: Any) -> dict[str, str] | None:
         if not (arguments and isinstance(arguments, dict)):

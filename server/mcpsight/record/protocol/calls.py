@@ -80,6 +80,8 @@ class LiveCall(msgspec.Struct, eq=False):
     arguments: Any
     args_hash: str | None
     args_shape: dict[str, str] | None
+    start_event: CallEvent
+    """The end event repeats its fields. It is open to correction until the recorder flushes it."""
     whole: bool
     """False where `arguments` are only an outline of what was sent."""
     is_listed: bool
@@ -90,8 +92,6 @@ class LiveCall(msgspec.Struct, eq=False):
     """An MCP App's panel sent it, and no model reads the answer."""
     conversation: int = 0
     """A hash of the chat or sub-agent that the client says it belongs to."""
-    parent_span_id: str | None = None
-    client_call_id: str | None = None
     captured: Any = None
     """The arguments as events may hold them."""
     bytes_held: int = 0
@@ -114,8 +114,6 @@ class LiveCall(msgspec.Struct, eq=False):
     """Equal for equal results, within this process. None if the result was too large to compare."""
     verdict: Verdict | None = None
     ended: Moment | None = None
-    start_event: AboutCall | None = None
-    """Still open to correction until the recorder flushes it."""
     turn: str | None = None
     """The model's turn, which only an imported transcript tells. Calls of one turn are a batch."""
 
@@ -137,9 +135,8 @@ class LiveCall(msgspec.Struct, eq=False):
 
     def join_trace(self, trace_id: str) -> None:
         """The server's own tracer has a span for this call, in that trace."""
-        self.ids.trace_id, self.traced = trace_id, True
-        if self.start_event:
-            self.start_event.trace_id = trace_id
+        self.ids.trace_id = self.start_event.trace_id = trace_id
+        self.traced = True
 
     def keep_only(self, outline: Any) -> None:
         """Frees the memory of large arguments."""

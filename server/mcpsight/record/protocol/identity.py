@@ -14,6 +14,7 @@ _META = "io.modelcontextprotocol/"
 _CLIENT_INFO = _META + "clientInfo"
 _PROTOCOL = _META + "protocolVersion"
 _FIRST_WITHOUT_HANDSHAKE = "2026-07-28"
+_CONVERSATION_KEYS = frozenset({"x-codex-turn-metadata", "vscode.conversationId", "openai/session"})
 
 
 def client_info(params: Json) -> Json:
@@ -23,7 +24,7 @@ def client_info(params: Json) -> Json:
 def conversation_key(params: Json) -> object:
     """What some clients send to say which chat a request belongs to."""
     meta = object_at(params, "_meta")
-    if meta.keys().isdisjoint(("x-codex-turn-metadata", "vscode.conversationId", "openai/session")):
+    if _CONVERSATION_KEYS.isdisjoint(meta):
         return None
     codex = object_at(meta, "x-codex-turn-metadata")
     return (

@@ -23,7 +23,7 @@ def _task_in(result: Json) -> Json:
     if result.get("resultType") == "task":
         return result
     meta = object_at(result, "_meta")
-    if "task" not in result and meta.keys().isdisjoint(_TASK_KEYS):
+    if not ("task" in result or _TASK_KEYS[0] in meta or _TASK_KEYS[1] in meta):
         return {}
     announced = object_at(result, "task") or object_at(meta, _TASK_KEYS[0]) or object_at(meta, _TASK_KEYS[1])
     # A finished task's result may name its task too.

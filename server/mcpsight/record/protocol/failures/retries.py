@@ -12,6 +12,7 @@ from mcpsight.record.protocol.messages import canonical, object_at
 _MOST_TOOLS = 16
 _MOST_NAMES = 64
 _LONGEST_COMPARED = 200
+_NO_DIGIT = re.compile(r"\D+")
 
 
 class _Failed(NamedTuple):
@@ -81,9 +82,13 @@ def _short(value: Any) -> str:
 
 def _is_alike(old: str, new: str) -> bool:
     """The same name in another folder, case or spelling. Another number is another thing."""
-    import difflib
-
-    old, new = (re.split(r"[/\\]", value.lower().rstrip("/"))[-1].rsplit(".", 1)[0] for value in (old, new))
+    old, new = (
+        value.lower().rstrip("/").replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0] for value in (old, new)
+    )
     if old == new:
         return True
-    return re.sub(r"\D", "", old) == re.sub(r"\D", "", new) and difflib.SequenceMatcher(None, old, new).ratio() >= 0.8
+    if _NO_DIGIT.sub("", old) != _NO_DIGIT.sub("", new):
+        return False
+    from difflib import SequenceMatcher
+
+    return SequenceMatcher(None, old, new).ratio() >= 0.8

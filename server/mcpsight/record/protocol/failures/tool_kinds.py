@@ -22,8 +22,8 @@ _WORK = _set("job jobs task tasks build builds run runs deployment pipeline exec
 _WAITS = _set("wait poll sleep watch await listen heartbeat receive")
 _STEPS = _set("press scroll next step back forward undo redo swipe roll random increment append continue up down")
 
-_COMMAND_KEYS = ("command", "commands", "cmd", "command_line", "argv", "script", "shell")
-_CODE_KEYS = ("code", "program", "snippet", "function")
+_COMMAND_KEYS = _set("command commands cmd command_line argv script shell")
+_CODE_KEYS = _set("code program snippet function")
 
 
 class ToolKind(NamedTuple):
@@ -58,7 +58,7 @@ def kind_of(tool_name: str | None) -> ToolKind:
 def kind_of_call(tool_name: str | None, arguments: object) -> ToolKind:
     """Whatever its name, a tool that is given a command or a piece of code runs it."""
     kind, given = kind_of(tool_name), object_at(arguments)
-    if given.keys().isdisjoint(_COMMAND_KEYS + _CODE_KEYS):
+    if _COMMAND_KEYS.isdisjoint(given) and _CODE_KEYS.isdisjoint(given):
         return kind
     is_command = any(given.get(key) and type(given[key]) in (str, list) for key in _COMMAND_KEYS)
     is_code = any(isinstance(code := given.get(key), str) and re.search(r"[\s(]", code[:200]) for key in _CODE_KEYS)

@@ -19,8 +19,8 @@ _TRACEBACK = "traceback (most recent call last)"
 # Every error's first line has one of these. Nearly every good answer is passed on this test alone.
 _HINT = re.compile(
     r"err|fail|fatal|exception|traceback|n[o']t|no |unable|denied|invalid|un(?:auth|known|supp)|missing|must|requir"
-    r"|viola|forbid|limit|timed|out of|too many|expired|refused|unavail|bad |^\W*(?:http )?[45]\d\d|fehler|impossible"
-    r"|please|disabled|panic|wrong|fout|hata|[^\x00-\x7f]"
+    r"|viola|forbid|limit|timed|out of|too many|expired|refused|unavail|bad |^\W*(?:http )?[45]\d\d\b."
+    r"|fehler|impossible|please|disabled|panic|wrong|fout|hata|[^\x00-\x7f]"
 )
 _DECORATION = re.compile(r"(?:#+ result\n|oops\b)?[^\w{]{0,8}")
 _GOOD_NEWS = re.compile(
@@ -98,7 +98,7 @@ _MISSING = re.compile(r"(?:[^\s:]+ ){0,8}(?:not found|does not exist|doesn't exi
 
 
 def may_be_error_text(text: str) -> bool:
-    return _HINT.search(text[:_OPENING].lower()) is not None
+    return not text.isdigit() and _HINT.search(text[:_OPENING].lower()) is not None
 
 
 def tells_of_own_failure(text: str) -> bool:
