@@ -12,7 +12,7 @@ import msgspec
 from mcpsight.events import CallEvent
 from mcpsight.importers.feed import Feed
 from mcpsight.importers.formats import format_of, logs_in
-from mcpsight.importers.happenings import LONGEST_CALL, Happening, LoggedCall, LoggedMessage, comparable
+from mcpsight.importers.happenings import LONGEST_CALL, Happening, LoggedCall, LoggedMessage, NeverSent, comparable
 from mcpsight.importers.log_file import LogFile, changed_at
 from mcpsight.importers.recorded import SLACK
 from mcpsight.log.files import ReadError
@@ -104,8 +104,8 @@ def values_of(calls: Sequence[Call], settings: Settings, also_in: Sequence[Path]
 
 def _distance(call: Call, logged: LoggedCall) -> float:
     """The seconds by which the recorded call began outside the logged one."""
-    if logged.ending and (logged.ending.outcome == "refused") != (call.outcome == "refused"):
-        return math.inf  # Only one of the two reached a server.
+    if isinstance(logged.ending, NeverSent) and not call.source:
+        return math.inf  # A tap saw this call, so it did reach a server.
     return max(0, logged.earliest - call.started, call.started - logged.ended)
 
 
@@ -168,7 +168,7 @@ def _values(logged: LoggedCall) -> Values:
 
 def _result(logged: LoggedCall) -> Any:
     """In the form of an MCP result or error, and in the transcript's words. An `ending` may hold ours instead."""
-    ending, words = logged.ending, getattr(logged, "logged_result", None)
+    ending, words = logged.ending, logged.logged_result
     if ending is None:
         return None
     result = ending.result
