@@ -89,15 +89,13 @@ def test_a_hanging_call_is_in_every_view_and_stops_being_open_when_it_ends(home,
 def test_what_is_not_known_never_looks_like_health(home, visit):
     session = Session(home, time.time() - 700).calls(3)
     common = {"v": 1, "server": "shop", "timestamp": Moment(time.time() - 600, 0).timestamp}
-    beat = {"instance": "a", "phase": "alive", "interval_s": 30, "tap": "proxy"}
     session.events += [common | {"event": "gap", "dropped": 1200, "reason": "the queue was full"}]
-    session.events += [common | {"event": "heartbeat"} | beat]
     session.save()
     (home / "logs" / "torn.jsonl").write_text('{"v": 1, "times\n')
     with dashboard(home) as url:
         for view in ("overview", "errors", "findings", "compare"):
             notice = visit(f"{url}&view={view}").get_by_role("status")
-            for lack in ("Missing 1,200 events of shop", "Skipped 1 line", "recorder of shop has been silent"):
+            for lack in ("Missing 1,200 events of shop", "Skipped 1 line"):
                 expect(notice).to_contain_text(lack)
 
         page = visit(url)

@@ -1,14 +1,9 @@
 """The events that are no calls, as they were recorded."""
 
-import time
-
 from mcpsight.log.lines import TimedEvent
 from mcpsight.query import sql
 from mcpsight.query.browsing.paging import Page, Paging
 from mcpsight.query.recordings import Recordings
-from mcpsight.query.selection import period_around
-
-_DAY_SECONDS = 86400
 
 
 def kinds(recordings: Recordings) -> dict[str, int]:
@@ -30,17 +25,3 @@ def versions(recordings: Recordings) -> list[str]:
         GROUP BY version ORDER BY min(time) DESC
     """)
     return [version for (version,) in rows]
-
-
-def last_heartbeats(recordings: Recordings) -> dict[str, dict[str, tuple[float, str]]]:
-    """By server and tap, the time and phase. They may be from before the selection, since a silence begins there."""
-    selection = recordings.selection
-    end = min(time.time(), selection.span[1])
-    lately = selection.of_everybody()._replace(since=period_around(end - _DAY_SECONDS, end).since, tool=None)
-    found: dict[str, dict[str, tuple[float, str]]] = {}
-    for server, tap, at, phase in recordings.narrowed(lately).tuples("""
-        SELECT server, line->>'tap', max(time), arg_max(line, time)->>'phase'
-        FROM {events} WHERE event = 'heartbeat' GROUP BY 1, 2
-    """):
-        found.setdefault(server, {})[tap] = at, phase
-    return found

@@ -14,12 +14,15 @@ from starlette.types import ASGIApp
 
 from mcpsight.log.files import ReadError
 from mcpsight.query.browsing import series
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.report import gaps
 from mcpsight.query.selection import Selection
+from mcpsight.settings import Settings
 from mcpsight.views.web.access import TOKEN, guarded
 from mcpsight.views.web.address import Address, AddressError
-from mcpsight.views.web.blind_spots import blind_spots
 from mcpsight.views.web.filters import filters
 from mcpsight.views.web.pages import (
+    alerts,
     callers,
     calls,
     chains,
@@ -38,6 +41,7 @@ from mcpsight.views.web.source import Source
 
 _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "overview": {"overview": overview.show},
+    "alerts": {"alerts": alerts.show},
     "errors": {"errors": errors.show_list, "error": errors.show},
     "findings": {"findings": findings.show},
     "tools": {"tools": tools.show_list, "tool": tools.show, "advice": tools.show_advice},
@@ -107,11 +111,13 @@ def _answer(source: Source, here: Address, version: str) -> Response:
         if is_filtered:
             names = series.names(recordings)
             if not (recordings.files if selection.since or selection.until else names):
-                return _framed(overview.welcome(source.settings), here, version, blind=blind_spots(recordings))
+                return _framed(
+                    overview.welcome(source.settings), here, version, **_notices(recordings, source.settings)
+                )
             frame["filters"] = filters(here, names)
         view = _TABS[tab][here.view](visit := Visit(here, recordings, source.settings))
-        blind = blind_spots(recordings.narrowed(view.covers or selection))
-        return _framed(view, here, version, 200, **frame, visit=visit, blind=blind)
+        notices = _notices(recordings.narrowed(view.covers or selection), source.settings)
+        return _framed(view, here, version, 200, **frame, **notices, visit=visit)
     except MovedError as moved:
         return RedirectResponse(f"/{moved}", headers=_HEADERS)
     except (AddressError, ReadError) as problem:
@@ -119,11 +125,24 @@ def _answer(source: Source, here: Address, version: str) -> Response:
         return _framed(view, here, version, 400 if isinstance(problem, AddressError) else 500, **frame)
 
 
+def _notices(recordings: Recordings, settings: Settings) -> dict[str, object]:
+    """What heads every view: the servers that are down, and what the recordings are known to lack."""
+    down = alerts.down_now(recordings, settings)
+    return {"down": down, "gaps": gaps(recordings), "skipped_lines": recordings.skipped_lines()}
+
+
 def _tab_of(here: Address) -> str | None:
     return next((tab for tab, views in _TABS.items() if here.view in views), None)
 
 
 def _framed(view: View, here: Address, version: str, status: int = 200, /, **frame: object) -> Response:
-    frame = {"filters": None, "blind": None, "tabs": list(_TABS), "tab": _tab_of(here)} | frame
+    frame = {
+        "filters": None,
+        "down": [],
+        "gaps": [],
+        "skipped_lines": 0,
+        "tabs": list(_TABS),
+        "tab": _tab_of(here),
+    } | frame
     html = render(view.template, title=view.title, here=here, version=version, **frame, **view.shown)
     return HTMLResponse(html, status, _HEADERS)

@@ -128,7 +128,7 @@ class TimeCharts:
         left, right = ((moment - first) / length for moment in (mark.began, mark.ended or math.inf))
         if right < 0 or left > 1:
             return None
-        title = f"{mark.title}: began {shown(mark.began)}, " + (
+        title = f"{mark.title}. Began {shown(mark.began)}, " + (
             f"ended {shown(mark.ended)}" if mark.ended else "still firing"
         )
         return Band(title, max(left, 0), min(right, 1), left >= 0, right <= 1)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
+from mcpsight import silences
 from mcpsight.log.changes import fingerprint
 from mcpsight.log.files import ReadError
 from mcpsight.query.recordings import Recordings
@@ -65,8 +66,9 @@ class Source:
 
     def version(self) -> str:
         """Changes when a view may have."""
-        files = zlib.crc32(fingerprint(self.settings.logs).encode(errors="replace"))
-        return f"{files} {time.time() // _STALE_AFTER_SECONDS:.0f} {self.indexed}"
+        now = time.time()
+        state = f"{fingerprint(self.settings.logs)} {silences.active(self.settings.home, now)}"
+        return f"{zlib.crc32(state.encode(errors='replace'))} {now // _STALE_AFTER_SECONDS:.0f} {self.indexed}"
 
     def _advance(self, done: float) -> None:
         if self._is_closing:

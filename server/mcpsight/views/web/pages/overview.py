@@ -1,8 +1,11 @@
 """Is anything wrong?"""
 
+import math
 import shlex
 import time
 from pathlib import Path
+
+from msgspec.structs import astuple
 
 from mcpsight.query import figures
 from mcpsight.query.browsing import series
@@ -10,7 +13,8 @@ from mcpsight.query.browsing.findings import ended_hangs, finding_groups, latest
 from mcpsight.query.browsing.paging import Paging, page_of
 from mcpsight.query.groups import FindingGroup
 from mcpsight.settings import Settings
-from mcpsight.views.web.charts import TimeCharts
+from mcpsight.views.web.charts import Mark, TimeCharts
+from mcpsight.views.web.pages import alerts
 from mcpsight.views.web.pages.errors import error_groups
 from mcpsight.views.web.pages.view import View, Visit
 
@@ -33,14 +37,22 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
     here, recordings = visit.here, visit.recordings
     tools = figures.by_tool(recordings)
     findings = _each_kind_first(finding_groups(recordings))
-    over_time = series.calls_over_time(recordings)
-    charts, latencies = TimeCharts(over_time, here), series.latency_over_time(recordings, over_time.step)
+    marks = [
+        Mark(" ".join(filter(None, [f"{alert.title}:", alert.server, alert.tool_name])), began, ended)
+        for alert, began, ended in map(astuple, alerts.past_alerts(visit))
+    ]
+    # In an outage there are no calls, so the charts go on for as long as an alert did.
+    reach = max((mark.ended or time.time() for mark in marks), default=-math.inf)
+    over_time = series.calls_over_time(recordings, reach=reach)
+    charts, latencies = TimeCharts(over_time, here, marks), series.latency_over_time(recordings, over_time.step)
     is_past = recordings.selection.span[1] < time.time()
     return View(
         template,
         title,
         covers=None,
         totals=figures.totals(recordings),
+        status=None if is_past else alerts.status(visit),
+        budgets=alerts.budgets(visit),
         tools=tools,
         blocker=latest_block(recordings, {tool.server for tool in tools}),
         errors=error_groups(recordings),
