@@ -3,7 +3,7 @@ name: mcpsight
 
 # Docker hands its proxy settings to every container, and a proxy cannot reach these names.
 x-environment: &environment
-  NO_PROXY: &no-proxy localhost,127.0.0.1,loki,prometheus,promtail,grafana,alert-sink,audit,server,host.docker.internal,${NO_PROXY:-${no_proxy:-}}
+  NO_PROXY: &no-proxy localhost,127.0.0.1,loki,prometheus,promtail,grafana,alert-sink,audit,evaluator,server,host.docker.internal,${NO_PROXY:-${no_proxy:-}}
   no_proxy: *no-proxy
 
 x-service: &service
@@ -17,23 +17,22 @@ x-service: &service
     options: {max-size: 20m, max-file: "5"}
   environment: *environment
 
-# Built for each service, from one cache. A shared image name could be pulled from a registry instead.
+x-after-init: &after-init
+  init:
+    condition: service_completed_successfully
+
+# `init` builds this image, and no registry is ever asked for it.
 x-mcpsight: &mcpsight
   <<: *service
+  image: localhost/mcpsight:${COMPOSE_PROJECT_NAME:-mcpsight}
+  pull_policy: never
+  depends_on: *after-init
   stop_signal: SIGINT # As process 1, Python would not hear SIGTERM.
-  pull_policy: build # Or after a `git pull`, these would keep running the old code.
-  build:
-    context: .
-    dockerfile: server/Dockerfile
 
 x-health: &health
   interval: 10s
   timeout: 5s
   start_period: 2m
-
-x-after-init: &after-init
-  init:
-    condition: service_completed_successfully
 
 # Under snap's Docker, ~ is a folder of the snap's own.
 x-host-logs: &host-logs ${MCPSIGHT_HOME:-${SNAP_REAL_HOME:-~}/.mcpsight}/logs:/var/log/mcpsight/host:ro
@@ -43,6 +42,11 @@ services:
   # created it as root.
   init:
     <<: *mcpsight
+    build:
+      context: .
+      dockerfile: server/Dockerfile
+    pull_policy: build # Or after a `git pull`, the services would keep running the old code.
+    depends_on: {}
     restart: "no"
     user: root
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
@@ -81,6 +85,7 @@ services:
       - ./promtail/config.yaml:/etc/promtail/config.yaml:ro
       - *host-logs
       - server-logs:/var/log/mcpsight/server:ro
+      - evaluator-logs:/var/log/mcpsight/evaluator:ro
       - audit:/var/log/mcpsight/audit:ro
       - positions:/var/lib/promtail
     depends_on:
@@ -168,6 +173,28 @@ services:
       <<: *health
       test: [CMD, curl, -fsS, --noproxy, "*", "http://127.0.0.1:3000/api/health"]
 
+  # Reads Loki, probes the shop, and decides which alerts hold. Grafana's rules ask Prometheus for its verdicts.
+  evaluator:
+    <<: *mcpsight
+    command:
+      - mcpsight
+      - watch
+      - --loki=http://loki:3100
+      - --config=/etc/mcpsight/thresholds.toml
+      - --probe=shop=http://server:8000/mcp
+      - --listen=0.0.0.0:9082
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    environment:
+      <<: *environment
+      PROBE_TOKEN: ${PROBE_TOKEN:-}
+    volumes:
+      - ./grafana:/etc/mcpsight:ro # The folder, since an editor replaces the file.
+      - evaluator-home:/data
+      - evaluator-logs:/data/logs
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -m, mcpsight.stack.probe, "http://127.0.0.1:9082/healthz"]
+
   # Stands in for Slack until SLACK_WEBHOOK_URL is set.
   alert-sink:
     <<: *mcpsight
@@ -185,8 +212,8 @@ services:
     volumes:
       - *host-logs
       - server-logs:/var/log/mcpsight/server:ro
+      - evaluator-logs:/var/log/mcpsight/evaluator:ro
       - audit:/var/log/mcpsight/audit
-    depends_on: *after-init
     healthcheck:
       <<: *health
       test: [CMD, python, -m, mcpsight.stack.probe, "http://127.0.0.1:9081/metrics"]
@@ -217,17 +244,19 @@ services:
       <<: *environment
       GRAFANA_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
     volumes:
-      - ./grafana:/checkout/grafana
+      - ./grafana:/checkout/grafana:ro
       - *host-logs
       - server-logs:/var/log/mcpsight/server:ro
+      - evaluator-logs:/var/log/mcpsight/evaluator:ro
       - secrets:/secrets:ro
-    depends_on: *after-init
     healthcheck:
       disable: true
 
 volumes:
   server-home:
   server-logs:
+  evaluator-home:
+  evaluator-logs:
   audit:
   positions:
   loki:

@@ -1,4 +1,5 @@
-# Live process metrics, the pipeline's health, and the audit's roll-ups. Every count of calls comes from Loki.
+# Live process metrics, the pipeline's health, the evaluator's verdicts and the audit's roll-ups.
+# Every count of calls comes from Loki.
 
 global:
   scrape_interval: 15s
@@ -40,3 +41,8 @@ scrape_configs:
   - job_name: audit
     static_configs:
       - targets: ["audit:9081"]
+
+  - job_name: evaluator
+    scrape_interval: 5s # So that an alert is prompt.
+    static_configs:
+      - targets: ["evaluator:9082"]

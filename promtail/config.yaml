@@ -44,7 +44,7 @@ scrape_configs:
             raw_server: tap != 'shipper' && server || null
             server: tap != 'shipper' && 'unknown' || null
             history: history && 'true' || null
-            # Older events have no blame. A replayed call counts nowhere.
+            # The events of 0.1 have no blame, and get it only here. A replayed call counts nowhere.
             raw_blame: >-
               (is_error || direction == 'error') && source != 'replay'
               && (blame || ((error_type == 'invalid_arguments' || error_type == 'unknown_tool') && 'caller') || 'server')

@@ -6,7 +6,7 @@ COPY pyproject.toml README.md LICENSE ./
 COPY server/mcpsight server/mcpsight
 COPY grafana grafana
 COPY promtail promtail
-RUN python -m pip install --no-cache-dir --disable-pip-version-check .
+RUN python -m pip install --no-cache-dir --disable-pip-version-check ".[notify]"
 
 # A new volume takes the owner and mode of the folder that it covers.
 RUN useradd --uid 10000 --no-create-home --home-dir /data mcpsight

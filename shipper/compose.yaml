@@ -19,16 +19,18 @@ x-service: &service
 x-mcpsight: &mcpsight
   <<: *service
   user: root
-  pull_policy: build
-  build:
-    context: ..
-    dockerfile: server/Dockerfile
+  image: localhost/mcpsight:${COMPOSE_PROJECT_NAME:-mcpsight-shipper}
+  pull_policy: never
 
 x-host-logs: &host-logs ${MCPSIGHT_HOME:-${SNAP_REAL_HOME:-~}/.mcpsight}/logs:/var/log/mcpsight/host:ro
 
 services:
   init:
     <<: *mcpsight
+    build:
+      context: ..
+      dockerfile: server/Dockerfile
+    pull_policy: build
     restart: "no"
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     network_mode: none

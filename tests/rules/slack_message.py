@@ -8,16 +8,18 @@ from urllib.parse import parse_qs, urlsplit
 import yaml
 
 from mcpsight.events import Moment
-from stack.grafana_files import PROVISIONING, RULES
+from stack.grafana_files import PROVISIONING, RULES, alerts
 from stack.local import program, run
 
 SLACK = PROVISIONING["slack.yaml"]
 
 
-def render(folder, *alerts, grafana="http://localhost:3000/"):
+def render(folder, *alerts, grafana="http://localhost:3000/", group_by="server"):
     """Its title and text."""
-    group = {name: value for name, value in alerts[0]["labels"].items() if name == "server"}
-    (folder / "data.json").write_text(json.dumps({"alerts": alerts, "groupLabels": group, "externalURL": grafana}))
+    common = dict(set.intersection(*(set(alert["labels"].items()) for alert in alerts)))
+    group = {name: value for name, value in common.items() if name == group_by}
+    data = {"alerts": alerts, "groupLabels": group, "commonLabels": common, "externalURL": grafana}
+    (folder / "data.json").write_text(json.dumps(data))
     (folder / "mcp.tmpl").write_text(SLACK["templates"][0]["template"])
     settings, message = SLACK["contactPoints"][0]["receivers"][0]["settings"], {}
     for part in ("title", "text"):
@@ -60,36 +62,18 @@ def annotations_of(folder, rule, labels, measured):
     return {name: json.loads(text) for name, text in re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', printed[1])}
 
 
-def alerts_from(stack, uid, at, rules=RULES, **wanted):
-    """What Grafana would hand to its Alertmanager, from a real Loki's answers to the rule's queries at that time."""
-    rule, answers, steps = rules[uid], {}, {}
-    for step in rule["data"]:
-        if "expr" in step["model"]:
-            answers[step["refId"]] = stack.logql(step["model"]["expr"], at)
-            assert step["refId"] == "A" or answers[step["refId"]], "An empty query would silence the rule."
-        elif step["model"]["type"] == "reduce":
-            steps[step["refId"]] = answers[step["model"]["expression"]]
-    alerts = []
-    for labels in (each for each in steps["B"] if wanted.items() <= set(each)):
-        measured = {
-            step: (dict(other), value)
-            for step, found in steps.items()
-            for other, value in found.items()
-            if set(other) <= set(labels) or set(other) >= set(labels)
+def message_for(stack, uid, at, rules=RULES, **wanted):
+    """The message about those of the rule's alerts at that time that have these labels."""
+    rule = rules[uid]
+    firing = [
+        {
+            "status": "firing",
+            "labels": {"alertname": rule["title"]} | dict(labels) | rule["labels"],
+            "annotations": annotations_of(stack.folder, rule, dict(labels), {"B": (dict(labels), value)}),
+            "startsAt": Moment(at, 0).timestamp,
         }
-        alerts.append(
-            {
-                "status": "firing",
-                "labels": {"alertname": rule["title"]} | dict(labels) | rule["labels"],
-                "annotations": annotations_of(stack.folder, rule, dict(labels), measured),
-                "startsAt": Moment(at, 0).timestamp,
-            }
-        )
-    return alerts
-
-
-def message_for(stack, uid, at, grafana="http://localhost:3000/", **labels):
-    """The message about the rule's alerts that have these labels."""
-    alerts = alerts_from(stack, uid, at, **labels)
-    assert alerts, f"{uid} does not fire"
-    return render(stack.folder, *alerts, grafana=grafana)
+        for labels, value in alerts(stack, rule, at).items()
+        if wanted.items() <= set(labels)
+    ]
+    assert firing, f"{uid} does not fire"
+    return render(stack.folder, *firing)

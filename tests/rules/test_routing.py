@@ -13,6 +13,7 @@ from services import service
 from stack.grafana_files import RULES
 from stack.local import Processes, free_port, http, program, run
 
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
 FASTER = 15
 SHORT_ALERT = 300 / FASTER
 
@@ -50,7 +51,7 @@ def configure(folder, webhook):
     ("uid", "receiver"),
     [
         ("mcp-error-rate", "slack"),
-        ("mcp-server-silent", "slack-critical"),
+        ("mcp-server-down", "slack-critical"),
         ("mcp-loop", "slack-event"),
         ("mcp-crash", "slack-critical-event"),
     ],

@@ -8,7 +8,7 @@ from stack.local import ROOT, STACK_COMMAND, run
 
 DOCKER = """#!/bin/sh
 case "$*" in
-    "compose build --quiet tools") ;;
+    "compose build --quiet init") ;;
     "compose run --rm -T tools verify"*) shift 6; exec {verify} "$@" ;;
     *) exit 125 ;;
 esac
@@ -17,7 +17,7 @@ esac
 
 def _verify(stack, grafana):
     (stack.folder / "password").write_text(PASSWORD + "\n", encoding="utf-8")
-    services = [f"--{name}={stack.url(name)}" for name in ("loki", "promtail", "prometheus")]
+    services = [f"--{name}={stack.url(name)}" for name in ("loki", "promtail", "prometheus", "evaluator")]
     rest = [f"--logs={stack.logs}", f"--grafana={grafana.url}", f"--password-file={stack.folder / 'password'}"]
     return [*STACK_COMMAND, "verify", *services, *rest]
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import yaml
 
+from mcpsight.stack.export import alerting
 from stack.local import ROOT
 
 GRAFANA = ROOT / "grafana"
@@ -13,11 +14,11 @@ DASHBOARDS = {
     (board := json.loads(path.read_text()))["uid"]: board for path in sorted(GRAFANA.glob("dashboards/*.json"))
 }
 TEXT_BOXES = {
-    variable["name"]: variable["query"]
+    variable["name"]: variable["current"]["value"]
     for board in DASHBOARDS.values()
     for variable in board["templating"].get("list", [])
-    if variable["type"] == "textbox"
-}
+    if variable["type"] == "textbox" or variable["name"] == "by"
+} | {"trace_url": ""}
 PROVISIONING = {path.name: yaml.safe_load(path.read_text()) for path in sorted(GRAFANA.glob("provisioning/*/*.yaml"))}
 
 
@@ -36,6 +37,18 @@ def firing(rule, values):
     """The series that pass the rule's threshold step."""
     (limit,) = rule["data"][-1]["model"]["conditions"][0]["evaluator"]["params"]
     return {labels: value for labels, value in values.items() if value > limit}
+
+
+def alerts(stack, rule, at=None):
+    """The rule's alerts, by its query on a real Loki or Prometheus."""
+    query = query_of(rule)
+    on_loki = "queryType" in rule["data"][0]["model"]
+    return firing(rule, stack.logql(query, at) if on_loki else stack.promql(query, time=at))
+
+
+def with_limits(settings):
+    """The rules that `export grafana` writes for these settings."""
+    return rules_in(yaml.safe_load(alerting.grafana_rules(settings, "loki")))
 
 
 def panels_of(board):

@@ -23,6 +23,7 @@ from programs import ROOT
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
 PORTS = {"loki": 3100, "promtail": 9080, "prometheus": 9090, "server": 8000, "audit": 9081, "alert-sink": 8080}
+PORTS["evaluator"] = 9082
 STACK_COMMAND = [sys.executable, "-m", "mcpsight.stack"]
 
 
@@ -129,9 +130,11 @@ class LocalStack(Processes):
             "loki",
             "data/logs",
             "etc/prometheus/targets",
+            "etc/mcpsight",
         ):
             (folder / path).mkdir(parents=True)
         (self.logs / "server").symlink_to(folder / "data/logs")
+        self.thresholds = Path(shutil.copy(ROOT / "grafana/thresholds.toml", folder / "etc/mcpsight"))
 
     def url(self, name):
         return f"http://127.0.0.1:{self.ports[name]}"
@@ -174,7 +177,7 @@ class LocalStack(Processes):
     def start_prometheus(self):
         command = self._configured("prometheus")
         config = self.folder / "etc/prometheus/config.yaml"
-        config.write_text(config.read_text().replace("scrape_interval: 15s", "scrape_interval: 1s"))
+        config.write_text(re.sub(r"scrape_interval: \w+", "scrape_interval: 1s", config.read_text()))
         listen = f"--web.listen-address=127.0.0.1:{self.ports['prometheus']}"
         self.spawn("prometheus", [*command, listen], self.url("prometheus") + "/-/ready")
 
@@ -189,6 +192,15 @@ class LocalStack(Processes):
         self.spawn(
             "audit", [*command, *options, f"--logs={self.logs}", f"--every={every}"], self.url("audit") + "/metrics"
         )
+
+    def start_evaluator(self):
+        """Its thresholds are in `self.thresholds`. It probes this stack's own `server`, whether or not that runs."""
+        home = self.folder / "evaluator"
+        if not home.exists():
+            (home / "logs").mkdir(parents=True)
+            (self.logs / "evaluator").symlink_to(home / "logs")
+        command = [sys.executable, "-m", *map(self.localized, COMPOSE["services"]["evaluator"]["command"])]
+        self.spawn("evaluator", command, self.url("evaluator") + "/healthz", {"MCPSIGHT_HOME": str(home)})
 
     def healthcheck(self, name):
         _, first, *rest = COMPOSE["services"][name]["healthcheck"]["test"]

@@ -160,6 +160,11 @@ class Group(Strict):
     rules: list[Rule]
 
 
+class DeletedRule(Strict):
+    org_id: int
+    uid: Uid
+
+
 class File(Strict):
     api_version: Literal[1]
     datasources: list[Loki | Prometheus] = []
@@ -168,6 +173,7 @@ class File(Strict):
     policies: list[Route] = []
     templates: list[Template] = []
     groups: list[Group] = []
+    delete_rules: list[DeletedRule] = []
 
 
 class InvalidError(Exception):
@@ -208,6 +214,7 @@ def _check_rules(whole, dashboards):
     models = {source.uid: LokiQuery if isinstance(source, Loki) else PrometheusQuery for source in whole.datasources}
     rules = [rule for group in whole.groups for rule in group.rules]
     require(len({rule.uid for rule in rules}) == len({rule.title for rule in rules}) == len(rules), "repeated rule")
+    require(not {rule.uid for rule in rules} & {rule.uid for rule in whole.delete_rules}, "deleted rule")
     require(not {group.folder for group in whole.groups} & {each.folder for each in whole.providers}, "shared folder")
     for rule in rules:
         require(rule.annotations["dashboard"] in dashboards, f"{rule.uid}: unknown dashboard")

@@ -13,6 +13,7 @@ from stack.local import ROOT, LocalStack, Processes, eventually, free_port, http
 from stack.mending import audited, delete_requests, lose, notice_deletes, ship_twice
 from stack.traffic import DAY, Traffic
 
+pytestmark = pytest.mark.slow
 SHIPPER = yaml.safe_load((ROOT / "shipper/compose.yaml").read_text())["services"]
 PASSWORD = "pa$$ word"
 S3_KEYS = {"ACCESS_KEY_ID": "loki", "SECRET_ACCESS_KEY": "only-for-this-test"}

@@ -11,6 +11,7 @@ import yaml
 
 from stack.local import COMPOSE, ROOT, STACK_COMMAND, program, run
 
+pytestmark = pytest.mark.slow
 SHIPPER = {"MCPSIGHT_CENTRAL": "central.example:3443", "MCPSIGHT_HOST": "laptop", "MCPSIGHT_PASSWORD": "x"}
 SETUPS = {
     "stack": (["docker-compose.yml"], {}),
@@ -37,6 +38,10 @@ def services(request):
 
 def binds(service):
     return [volume for volume in service.get("volumes", []) if volume["type"] == "bind"]
+
+
+def is_ours(service):
+    return service["image"].startswith("localhost/mcpsight:")
 
 
 def configuration(service):
@@ -89,11 +94,21 @@ def test_every_address_names_a_service_and_the_port_it_listens_on(services):
 
 def test_images_are_pinned_and_lasting_services_are_watched_and_restarted(services):
     for name, service in services.items():
-        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"]), name
+        assert is_ours(service) or re.search(r":v?\d+\.\d+\.\d+", service["image"]), name
         if name in ("init", "demo", "tools"):
             assert (service["restart"], service["healthcheck"]) == ("no", {"disable": True})
         else:
             assert (service["restart"], service["healthcheck"]["test"][0]) == ("unless-stopped", "CMD")
+
+
+def test_our_image_is_built_once_and_never_pulled(services):
+    ours = {name: service for name, service in services.items() if is_ours(service)}
+
+    assert [name for name, service in ours.items() if "build" in service] == ["init"]
+    assert {name: service["pull_policy"] for name, service in ours.items()} == dict.fromkeys(ours, "never") | {
+        "init": "build"
+    }
+    assert len({service["image"] for service in ours.values()}) == 1
 
 
 def test_whatever_mounts_the_logs_does_so_read_only_and_after_init(services):
@@ -111,7 +126,7 @@ def test_nothing_is_asked_of_the_engine_that_podman_snap_or_selinux_refuse(servi
         assert service["logging"]["options"].keys() == {"max-size", "max-file"}
         assert "init" not in service
         assert service["cap_drop"] == ["ALL"]
-        assert "build" in service or service["image"].startswith("docker.io/")
+        assert is_ours(service) or service["image"].startswith("docker.io/")
 
 
 def test_no_service_reaches_another_through_a_proxy_and_the_users_own_exceptions_stay():
@@ -134,7 +149,7 @@ def test_init_opens_every_config_to_a_service_that_is_not_root_before_it_starts(
     services = config()
     opened = [Path(volume["source"]) for volume in binds(services["init"]) if volume["target"].startswith("/configs/")]
 
-    for name in ("loki", "prometheus", "grafana"):
+    for name in ("loki", "prometheus", "grafana", "evaluator"):
         assert services[name]["depends_on"]["init"]["condition"] == "service_completed_successfully"
         for volume in binds(services[name]):
             assert any(Path(volume["source"]).is_relative_to(folder) for folder in opened), volume
@@ -156,7 +171,17 @@ def published(services):
 def test_by_default_two_ports_are_open_on_loopback_and_no_data_is_made_up():
     services = config(profile="none")
 
-    assert set(services) == {"init", "server", "promtail", "loki", "prometheus", "grafana", "alert-sink", "audit"}
+    assert set(services) == {
+        "init",
+        "server",
+        "promtail",
+        "loki",
+        "prometheus",
+        "grafana",
+        "alert-sink",
+        "audit",
+        "evaluator",
+    }
     assert published(services) == {"grafana": ("127.0.0.1", "3000"), "server": ("127.0.0.1", "8000")}
     assert set(config(profile="demo")) - set(services) == {"demo"}
 
@@ -184,6 +209,7 @@ def test_the_example_lists_every_setting(example, setup):
 
     listed = set(re.findall(r"^#?([A-Z_]+)=", (ROOT / example).read_text(), re.M))
     from_elsewhere = {"COMPOSE_FILE", "COMPOSE_PATH_SEPARATOR", "SNAP_REAL_HOME", "NO_PROXY", "no_proxy"}
+    from_elsewhere.add("COMPOSE_PROJECT_NAME")
     assert listed - from_elsewhere == set(re.findall(r"\$\{(\w+)", text)) - from_elsewhere
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from stack.local import ROOT, eventually, free_port, run
 
+pytestmark = pytest.mark.slow
 PING = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n'
 
 
@@ -49,11 +50,11 @@ def test_the_stack_starts_verifies_alerts_and_mends_itself(shell, tmp_path):
         log = shell("docker", "compose", "logs", "alert-sink")
         assert [text for text in texts if text not in log] == []
 
-    alerts = ["Tool is failing: `charge_card`", "% of calls failed", "Tool is slow: `export_orders`", "p95 was"]
+    alerts = ["Tool is failing: `charge_card`", "calls failed", "Tool is slow: `export_orders`", "p95 was"]
     eventually(lambda: printed(*alerts), timeout=600)
     shell("scripts/verify", "--wait", "120", "--slack")
     printed("Test message")
-    shell("docker", "compose", "run", "--rm", "-T", "tools", "rules", "--output=/tmp/rules.yaml")
+    shell("docker", "compose", "run", "--rm", "-T", "tools", "rules")
 
     shell("docker", "compose", "kill", "loki")
     shell(sys.executable, "-m", "mcpsight", "wrap", "--", sys.executable, "-c", "input()", input=PING)

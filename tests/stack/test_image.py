@@ -14,6 +14,7 @@ import pytest
 from stack.http_session import Session
 from stack.local import ROOT, Processes, eventually, free_port, program, run
 
+pytestmark = pytest.mark.slow
 DOCKERFILE = re.sub(r"\\\n\s*", "", (ROOT / "server/Dockerfile").read_text())
 STEPS = re.findall(r"^([A-Z]+) (.*)", DOCKERFILE, re.M)
 

@@ -4,7 +4,8 @@ import copy
 
 import pytest
 
-from stack.grafana_files import DASHBOARDS, PROVISIONING, RULES
+from mcpsight.stack.alerts.files import for_the_stack
+from stack.grafana_files import DASHBOARDS, GRAFANA, PROVISIONING, RULES, query_of
 from stack.local import COMPOSE
 from stack.provisioning_schema import InvalidError, check
 
@@ -22,7 +23,7 @@ def test_the_provisioning_files_pass_the_strict_check():
     ("path", "value", "problem"),
     [
         ((*FIRST_RULE, "nodataState"), "OK", "unknown field `nodataState`"),
-        ((*FIRST_RULE, "data", 0, "model", "queryType"), "range", "Invalid enum value"),
+        (("rules.yaml", "groups", 1, "rules", 0, "data", 0, "model", "queryType"), "range", "Invalid enum value"),
         ((*FIRST_RULE, "data", 0, "datasourceUid"), "Loki", "unknown datasource"),
         ((*FIRST_RULE, "data", -1, "model", "expression"), "Z", "unknown step"),
         ((*FIRST_RULE, "annotations", "dashboard"), "mcp-tools", "unknown dashboard"),
@@ -45,6 +46,22 @@ def test_the_strict_check_rejects(path, value, problem):
 
     with pytest.raises(InvalidError, match=problem):
         check(files, DASHBOARDS, ENVIRONMENT)
+
+
+def test_the_committed_rules_are_the_generated_ones():
+    assert (GRAFANA / "provisioning/alerting/rules.yaml").read_text() == for_the_stack(), "Run scripts/generate"
+
+
+def test_each_rule_is_one_short_query_and_only_the_backstop_asks_loki():
+    sources = {uid: [step["datasourceUid"] for step in rule["data"]] for uid, rule in RULES.items()}
+
+    assert sources.pop("mcp-most-calls-failing") == ["loki", "__expr__", "__expr__"]
+    assert set(map(tuple, sources.values())) == {("prometheus", "__expr__", "__expr__")}
+    assert max(len(query_of(rule)) for rule in RULES.values()) <= 400
+
+
+def test_an_upgrade_deletes_the_rule_that_server_down_absorbed():
+    assert PROVISIONING["rules.yaml"]["deleteRules"] == [{"orgId": 1, "uid": "mcp-server-silent"}]
 
 
 def test_no_data_is_fine_and_one_outage_pages_once():

@@ -11,6 +11,8 @@ from stack.local import LocalStack, eventually, key
 from stack.mending import audited, delete_requests, lose, notice_deletes, saved_positions, ship_twice
 from stack.traffic import DAY, Traffic, ended
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):

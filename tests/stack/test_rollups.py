@@ -13,6 +13,8 @@ from mcpsight.stack.rollups import Rollups
 from stack.local import LocalStack, key
 from stack.traffic import DAY, ODD_SERVER, Traffic, ended
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):

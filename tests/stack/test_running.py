@@ -10,13 +10,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mcpsight.stack.alerts.pipeline import PIPELINE
+from rules.slack_message import links, message_for
 from stack.fake_docker import script, verify
 from stack.fake_grafana import LOADED_RULES, PASSWORD, RECEIVERS, STATES
-from stack.grafana_files import RULES, firing, interpolate, query_of, targets
+from stack.grafana_files import RULES, alerts, interpolate, query_of, targets
 from stack.http_session import Session
 from stack.local import COMPOSE, LocalStack, eventually, free_port, http, key
 from stack.traffic import Traffic, ended, recorded
 
+pytestmark = pytest.mark.slow
 PANELS = targets("prometheus")
 QUERY_DB = [{"sql": "SELECT 1"}, {"sql": "SELECT * FROM nowhere"}, {}]
 
@@ -30,7 +33,8 @@ def running(tmp_path_factory):
     with LocalStack(tmp_path_factory.mktemp("running")) as stack:
         stack.start("loki", "promtail", "audit", "prometheus")
         stack.start_server("--demo")
-        eventually(lambda: all_up(stack, 4))
+        stack.start("evaluator")
+        eventually(lambda: all_up(stack, 5))
         stack.session = Session(stack.url("server"))
         for n in range(30):
             stack.session.call("query_db", QUERY_DB[n % 3])
@@ -51,7 +55,7 @@ def shows(stack, name, expected):
 
 
 def rule(stack, uid):
-    return firing(RULES[uid], stack.promql(query_of(RULES[uid])))
+    return alerts(stack, RULES[uid])
 
 
 def test_prometheus_loki_and_the_file_agree_on_the_servers_calls(running):
@@ -68,7 +72,7 @@ def test_prometheus_loki_and_the_file_agree_on_the_servers_calls(running):
     )
 
 
-@pytest.mark.parametrize("service", ["server", "audit", "prometheus"])
+@pytest.mark.parametrize("service", ["server", "audit", "prometheus", "evaluator"])
 def test_health_checks_tell_running_from_stopped(running, stack, service):
     if service == "prometheus" and "ready" not in subprocess.getoutput("promtool help check"):
         pytest.skip("this promtool is older than `check ready`")
@@ -77,16 +81,22 @@ def test_health_checks_tell_running_from_stopped(running, stack, service):
 
 
 def test_a_healthy_pipeline_sets_off_no_rule(running):
-    on_prometheus = [uid for uid, each in RULES.items() if each["data"][0]["datasourceUid"] == "prometheus"]
+    eventually(
+        lambda: [uid for uid in (*(each.id for each in PIPELINE), "mcp-server-down") if rule(running, uid)] == []
+    )
 
-    eventually(lambda: [rule(running, uid) for uid in on_prometheus] == [{}] * 5)
+
+def test_a_probe_leaves_only_heartbeats(running):
+    eventually(lambda: running.stored('event="heartbeat", filename=~".*/evaluator/.*"') > 0)
+
+    assert len({event["session_id"] for event in recorded(running.logs / "server") if event.get("session_id")}) == 1
 
 
 def test_every_metric_that_a_rule_reads_is_really_offered(running):
     queries = " ".join(query_of(each) for each in RULES.values() if each["data"][0]["datasourceUid"] == "prometheus")
-    names = set(re.findall(r"\b(?:promtail|loki|mcp|process)_\w+_(?:total|count|lines|seconds)\b", queries))
+    names = set(re.findall(r"\b(?:promtail|loki|mcp|mcpsight|process)_\w+_(?:total|lines|seconds|ok)\b", queries))
     # Loki's counter of discards exists only after the first, which a test below brings about.
-    wanted = [*names - {"loki_discarded_samples_total"}, '{route="loki_api_v1_query", status_code="200"}']
+    wanted = names - {"loki_discarded_samples_total"}
 
     assert len(wanted) == 8
     eventually(lambda: all(running.promql_raw(selector) for selector in wanted))
@@ -135,7 +145,7 @@ def test_shipping_rates_and_promtails_histogram(running):
 
 def test_the_audit_finds_nothing_wrong(running):
     def counts_every_line():
-        lines = len(recorded(running.logs / "host") + recorded(running.logs / "server"))
+        lines = sum(len(recorded(running.logs / folder)) for folder in ("host", "server", "evaluator"))
         assert running.promql('sum(mcp_audit_lines{state="recorded"})') == {key(): lines}
 
     eventually(counts_every_line)
@@ -156,7 +166,8 @@ def test_verify_passes_and_sends_nothing_unasked(running, grafana):
     done = script(running, grafana, "verify", "--wait", "60")
 
     assert broken(done) == []
-    links = ["files", "promtail", "loki", "counts", "prometheus", "grafana", "datasources", "dashboards", "rules"]
+    links = ["files", "promtail", "loki", "counts", "prometheus", "thresholds", "evaluator"]
+    links += ["grafana", "datasources", "dashboards", "rules"]
     assert re.findall(r"^ok +(\w+)", done.stdout, re.M) == links
     assert grafana.posted == []
 
@@ -176,8 +187,8 @@ FIRST_STATE = (STATES, "data", "groups", 0, "rules", 0)
         (("/api/datasources/uid/loki/health", "status"), "ERROR", "datasources", "cannot query loki"),
         (("/api/search", 0, "uid"), "other", "dashboards", "chain.json"),
         (("/api/search",), {"unexpected": 1}, "dashboards", "unknown form"),
-        ((LOADED_RULES, 1, "data", 0, "model", "expr"), "old", "rules", "tools rules && docker compose restart"),
-        ((*FIRST_STATE, "alerts", 0, "state"), "Normal (Error, KeepLast)", "rules", "mcp-error-rate: its query fails"),
+        ((LOADED_RULES, 1, "data", 0, "model", "expr"), "old", "rules", "docker compose restart grafana"),
+        ((*FIRST_STATE, "alerts", 0, "state"), "Normal (Error, KeepLast)", "rules", ": its query fails"),
         ((*FIRST_STATE, "lastEvaluation"), "0001-01-01T00:00:00Z", "rules", "not evaluated yet"),
         ((f"{RECEIVERS}/c2xhY2s/test",), WEBHOOK_ERROR, "slack", "Check the webhook's URL"),
     ],
@@ -216,7 +227,7 @@ def test_verify_tries_a_wrong_password_once_since_grafana_locks_the_account(
 def test_verify_names_each_service_that_does_not_answer(stack, grafana):
     done = verify(stack, grafana, f"--grafana=http://127.0.0.1:{free_port()}")
 
-    assert broken(done) == ["promtail", "loki", "prometheus", "grafana"]
+    assert broken(done) == ["promtail", "loki", "prometheus", "evaluator", "grafana"]
     assert "docker compose logs loki" in done.stdout
 
 
@@ -231,7 +242,7 @@ def test_a_server_that_is_down_shows_under_its_address(running, grafana):
     shows(running, "pipeline/Targets down/A", {key(): 1})
 
     assert {labels for labels, value in panel(running, "pipeline/Targets/A").items() if value} == {down}
-    assert rule(running, "mcp-server-down") == {down: 1}
+    assert rule(running, "mcp-target-down") == {down: 1}
     assert broken(verify(running, grafana)) == ["prometheus"]
 
 
@@ -253,21 +264,49 @@ def test_unread_bytes_show_as_lag(running):
     shows(running, "pipeline/Shipping lag/A", {key(): 1234})
 
 
-def test_every_prometheus_panel_is_tested_above():
+def test_every_prometheus_panel_of_pipeline_is_tested_above():
     source = Path(__file__).read_text()
 
-    assert [name for name in PANELS if name not in source and not name.startswith("trends/")] == []
+    assert [name for name in PANELS if name not in source and name.startswith("pipeline/")] == []
+
+
+def tools_of(stack, uid):
+    return [labels["tool_name"] for labels in map(dict, rule(stack, uid)) if labels["server"] == "demo"]
 
 
 def test_the_demo_profile_sets_off_both_alerts_for_just_its_bad_tools(running):
     command = [sys.executable, "-m", *COMPOSE["services"]["demo"]["command"], "--history", "1ms"]
     running.spawn("demo", command, environment={"MCPSIGHT_HOME": str(running.folder / "data")})
 
-    def tools_of(uid):
-        found = [dict(labels) for labels in firing(RULES[uid], running.logql(query_of(RULES[uid])))]
-        return [labels.get("tool_name") for labels in found if labels["server"] == "demo"]
-
-    eventually(
-        lambda: tools_of("mcp-latency-p95") == ["export_orders"] and tools_of("mcp-error-rate") == ["charge_card"]
-    )
+    eventually(lambda: tools_of(running, "mcp-latency-p95") == ["export_orders"])
+    eventually(lambda: tools_of(running, "mcp-error-rate") == ["charge_card"])
     running.stop("demo")
+
+    text = message_for(running, "mcp-error-rate", time.time(), server="demo")["text"]
+    assert re.search(r"failed \([\d.]+%\).* limit is 10%.* Now: [\d.]+%", text)
+    variables = {"var-tool": ["charge_card"], "var-error_limit": ["0.1"], "var-window": ["5m"]}
+    assert links(text)["Dashboard"][1].items() >= variables.items()
+
+
+def test_a_saved_threshold_is_in_force_at_once_and_a_mistake_is_an_alert(running):
+    running.thresholds.write_text("alert_p95 = 5s")
+    eventually(lambda: rule(running, "mcp-thresholds-invalid") == {key(): 1})
+
+    running.thresholds.write_text("[servers.demo]\nalert_p95 = '1h'\nslo = 0.9")
+
+    eventually(lambda: running.promql("max by (server) (mcpsight_slo)") == {key(server="demo"): 0.9})
+    assert rule(running, "mcp-thresholds-invalid") == {}
+
+
+def test_an_alert_outlasts_loki_and_the_evaluator_and_keeps_its_labels(running):
+    before = rule(running, "mcp-error-rate").keys()
+    assert before
+
+    for part in ("evaluator", "loki"):
+        running.kill(part)
+        eventually(lambda part=part: list(rule(running, "mcp-pipeline-down")) == [key(job=part, part=part)])
+        assert rule(running, "mcp-error-rate").keys() == before
+        if part == "evaluator":
+            running.start(part)
+        eventually(lambda: running.promql('up{job="evaluator"} == 1') != {})
+        assert rule(running, "mcp-error-rate").keys() == before

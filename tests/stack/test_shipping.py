@@ -15,6 +15,8 @@ from mcpsight.stack.verify import Counts
 from stack.local import LocalStack, eventually, http, key
 from stack.traffic import DAY, Traffic, ended
 
+pytestmark = pytest.mark.slow
+
 
 def test_older_files_arrive_with_exact_counts_for_every_tool(month):
     stored = month.logql(

@@ -11,6 +11,7 @@ from rules.slack_message import links
 from stack.grafana_files import DASHBOARDS, RULES
 from stack.local import COMPOSE, http
 
+pytestmark = pytest.mark.slow
 STARTED_MS = 1_767_268_800_000
 
 
@@ -33,14 +34,29 @@ def render(tmp_path):
 
 
 def test_a_message_says_what_where_and_how_much(render):
-    assert render(alert(server="shop", tool_name="query_db")) == {
+    assert render(alert(server="shop", tool_name="query_db", annotations={"window": "5m"})) == {
         "title": "1 firing on shop",
         "text": "*Tool is failing: `query_db`*\n"
         "40% of calls failed.\n"
         f"<http://localhost:3000/d/mcp-tool?from={STARTED_MS - 3_600_000}&amp;to=now"
         "&amp;var-server=shop&amp;var-tool=query_db&amp;var-window=5m|Dashboard>"
-        " · <http://localhost:3000/d/mcp-runbooks?viewPanel=1|Runbook>\n",
+        f" · <http://localhost:3000/d/mcp-runbooks?viewPanel={RULES['mcp-error-rate']['annotations']['runbook_panel']}|Runbook>\n",
     }
+
+
+def test_under_grafanas_default_grouping_the_title_still_names_the_server(render):
+    shop, billing = alert(server="shop"), alert(server="billing")
+
+    assert render(shop, group_by="alertname")["title"] == "1 firing on shop"
+    assert render(shop, billing, group_by="alertname")["title"] == "2 firing on several servers"
+
+
+def test_links_lead_to_the_trace_and_choose_the_exports_datasource(render):
+    found = links(render(alert(annotations={"trace": "https://traces.example.org/t?id=1&a=2", "loki": "logs"}))["text"])
+
+    assert found["Trace"] == ("/t", {"id": ["1"], "a": ["2"]})
+    assert found["Dashboard"][1]["var-loki"] == ["logs"]
+    assert "Trace" not in render(alert(annotations={"trace": "!channel"}))["text"]
 
 
 def test_a_resolved_message_repeats_no_stale_figure(render):
@@ -105,4 +121,7 @@ def test_the_sink_answers_like_slack_and_prints_plain_text(stack):
     assert [each.status_code for each in refused] == [400, 400, 400]
     assert (answer.status_code, answer.text, answer.headers["Content-Type"]) == (200, "ok", "text/plain")
     assert stack.healthcheck("alert-sink") == 0
-    assert stack.output("alert-sink") == "1 firing on <!channel>\\x1b[2J\nDashboard: http://g/d?a=1&b=2\n\n"
+    sink = stack.running["alert-sink"]
+    stack.stop("alert-sink")
+    assert sink.returncode == 0
+    assert stack.output("alert-sink") == "1 firing on <!channel>\\x1b[2J | Dashboard: http://g/d?a=1&b=2\n"

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 from stack.local import eventually, key
 from stack.mending import audited, delete_requests, lose
 from stack.traffic import DAY, Traffic
 
+pytestmark = pytest.mark.slow
 RELEASED = Path(__file__).parent / "first_release"
 
 
@@ -30,8 +33,7 @@ def test_all_data_is_kept_and_rolled_up_and_what_was_lost_before_is_mended(stack
     stack.wait_for_rollups(126)
     assert stack.promql("sum by (blame) (sum_over_time(mcp_rollup_calls[29d]))") == {
         key(): 113,
-        key(blame="server"): 12,
-        key(blame="caller"): 1,
+        key(blame="server"): 13,  # That release shipped no blame.
     }
     eventually(lambda: (audited(stack, "missing"), audited(stack, "extra")) == (0, 0))
     assert delete_requests(stack) == []

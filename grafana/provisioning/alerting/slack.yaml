@@ -82,7 +82,8 @@ templates:
 
       {{ define "mcp.title" -}}
         {{ with .Alerts.Firing }}{{ len . }} firing{{ else }}Resolved{{ end }}
-        {{- with .GroupLabels.server }} on {{ template "mcp.plain" . }}{{ else }} in mcpsight's pipeline{{ end }}
+        {{- with or .GroupLabels.server .CommonLabels.server }} on {{ template "mcp.plain" . }}
+        {{- else }}{{ if (index .Alerts 0).Labels.server }} on several servers{{ else }} in mcpsight's pipeline{{ end }}{{ end }}
       {{- end }}
 
       {{ define "mcp.what" -}}
@@ -94,12 +95,13 @@ templates:
 
       {{ define "mcp.view" -}}
         /d/{{ template "mcp.param" (or .Annotations.dashboard "mcp-overview") }}
-        {{- /* From the time of a crash, which may have come late, or else an hour before the alert. */ -}}
+        {{- /* From the time of a crash or an outage, which may have come late, or else an hour before the alert. */ -}}
         ?from={{ if .Labels.at }}{{ template "mcp.param" .Labels.at }}000{{ else }}{{ (.StartsAt.Add -3600000000000).UnixMilli }}{{ end }}
         {{- if eq .Status "resolved" }}&amp;to={{ .EndsAt.UnixMilli }}{{ else }}&amp;to=now{{ end }}
         {{- with .Labels.server }}&amp;var-server={{ template "mcp.param" . }}{{ end }}
         {{- with .Labels.tool_name }}&amp;var-tool={{ template "mcp.param" . }}{{ end }}
         {{- with .Labels.method }}&amp;var-method={{ template "mcp.param" . }}{{ end }}
+        {{- with .Annotations.loki }}&amp;var-loki={{ template "mcp.param" . }}{{ end }}
         {{- with .Annotations.window }}&amp;var-window={{ template "mcp.param" . }}{{ end }}
         {{- with .Annotations.error_limit }}&amp;var-error_limit={{ template "mcp.param" . }}{{ end }}
         {{- with .Annotations.p95_limit }}&amp;var-p95_limit={{ template "mcp.param" . }}{{ end }}
@@ -113,6 +115,7 @@ templates:
       {{- else }}{{ template "mcp.plain" .Annotations.summary }}{{ end }}
       <{{ $grafana }}{{ template "mcp.view" . }}|Dashboard>
       {{- with .Annotations.runbook_panel }} · <{{ $grafana }}/d/mcp-runbooks?viewPanel={{ template "mcp.param" . }}|Runbook>{{ end }}
+      {{- with .Annotations.trace }}{{ if match "^https?://[^|\\s]+$" . }} · <{{ template "mcp.plain" . }}|Trace>{{ end }}{{ end }}
       {{ end }}{{ end -}}
       {{ range $index, $alert := .Alerts.Resolved }}{{ if lt $index 10 -}}
       Resolved: {{ template "mcp.what" . }} · <{{ $grafana }}{{ template "mcp.view" . }}|Dashboard>

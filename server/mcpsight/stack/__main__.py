@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from http.server import ThreadingHTTPServer
 from pathlib import Path
@@ -13,13 +15,13 @@ import click
 from mcpsight.backends.api import LoginError, Service, ServiceError
 from mcpsight.backends.loki import Loki
 from mcpsight.log.files import ReadError
+from mcpsight.privacy import printable
 from mcpsight.settings import SettingsError
-from mcpsight.stack import prepare, rule_file, verify, verify_grafana
+from mcpsight.stack import prepare, verify, verify_grafana
 from mcpsight.stack.alert_sink import AlertSink
 from mcpsight.stack.audit import service
 from mcpsight.stack.audit.remote import RemoteLedger
 from mcpsight.stack.prometheus import Prometheus
-from mcpsight.stack.text import printable
 
 
 class _Commands(click.Group):
@@ -52,16 +54,10 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--thresholds", type=_PATH, default="grafana" / rule_file.THRESHOLDS)
-@click.option("--output", type=_PATH, default="grafana" / rule_file.RULES)
-def rules(thresholds: Path, output: Path) -> None:
-    """Write Grafana's alert rules from the thresholds file."""
-    settings = rule_file.read_thresholds(thresholds)
-    if unused := rule_file.unused_keys(settings):
-        click.echo(f"Not used by any rule: {', '.join(unused)}. Set these in config.toml instead.", err=True)
-    # In place, so that the file keeps its owner when root writes it from a container.
-    output.write_text(rule_file.render(settings), encoding="utf-8", newline="\n")
-    click.echo(f"Wrote {output}. To load it: docker compose restart grafana", err=True)
+@click.option("--thresholds", type=_PATH, default="grafana/thresholds.toml")
+def rules(thresholds: Path) -> None:
+    """Check the thresholds file. The evaluator reads it by itself."""
+    click.echo(f"{thresholds} is {verify.thresholds(thresholds)}. A change needs no further step.", err=True)
 
 
 @main.command("verify")
@@ -71,6 +67,7 @@ def rules(thresholds: Path, output: Path) -> None:
 @_loki
 @_promtail
 @_prometheus
+@click.option("--evaluator", metavar="URL", default="http://evaluator:9082")
 @click.option("--grafana", metavar="URL", default="http://grafana:3000")
 @click.option("--grafana-files", type=_PATH, default="grafana")
 @click.option("--password-file", type=_PATH, default="/secrets/admin_password")
@@ -81,6 +78,7 @@ def verify_command(
     loki: str,
     promtail: str,
     prometheus: str,
+    evaluator: str,
     grafana: str,
     grafana_files: Path,
     password_file: Path,
@@ -99,12 +97,14 @@ def verify_command(
             "counts", verify.Counts(logs, Loki(loki)), deadline
         )
         yield _report("prometheus", lambda: verify.targets(Service("prometheus", prometheus)), deadline)
+        yield _report("thresholds", lambda: verify.thresholds(grafana_files / "thresholds.toml"), deadline=0)
+        yield _report("evaluator", lambda: verify.evaluator(Service("evaluator", evaluator)), deadline)
         if not _report("grafana", lambda: f"logged in at {log_in().url}", deadline):
             yield False
             return
         yield _report("datasources", lambda: verify_grafana.datasources(log_in(), grafana_files), deadline)
         yield _report("dashboards", lambda: verify_grafana.dashboards(log_in(), grafana_files), deadline)
-        yield _report("rules", lambda: verify_grafana.rules(log_in(), grafana_files), deadline)
+        yield _report("rules", lambda: verify_grafana.rules(log_in()), deadline)
         if slack:  # Never retried: each try is a message.
             yield _report("slack", lambda: verify_grafana.slack(log_in(), grafana_files), deadline=0)
 
@@ -122,7 +122,7 @@ def _report(link: str, check: Callable[[], str], deadline: float) -> bool:
         except (LookupError, TypeError) as error:
             passed, found = False, f"An answer or file has an unknown form ({error!r}). Check the versions."
         if passed or time.monotonic() >= deadline:
-            text = printable(found).replace("\n", "\n" + " " * 20)
+            text = ("\n" + " " * 20).join(map(printable, found.split("\n")))
             click.echo(f"{'ok' if passed else 'BROKEN':8}{link:12}{text}")
             return passed
         time.sleep(2)
@@ -148,7 +148,9 @@ def init(home: Path, owner_of: Path, secrets: Path | None, configs: Path | None)
 @_listen
 def alert_sink(listen: tuple[str, int]) -> None:
     """Print what would go to Slack."""
-    ThreadingHTTPServer(listen, AlertSink).serve_forever()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ThreadingHTTPServer(listen, AlertSink) as server:
+        server.serve_forever()
 
 
 @main.command(hidden=True)

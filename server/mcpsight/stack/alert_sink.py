@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 
 import msgspec
 
-from mcpsight.stack.text import printable
+from mcpsight.privacy import printable
 
 MAX_BODY_BYTES = 1024 * 1024
 
@@ -18,15 +18,15 @@ class Attachment(msgspec.Struct):
     text: str = ""
 
 
-class Message(msgspec.Struct):
+class SlackMessage(msgspec.Struct):
     text: str = ""
     attachments: list[Attachment] = []
 
 
-def as_text(message: Message) -> str:
+def as_one_line(message: SlackMessage) -> str:
     parts = [message.text, *(part for each in message.attachments for part in (each.title, each.text))]
     with_links = re.sub(r"<([^<>|]+)\|([^<>]+)>", r"\2: \1", "\n".join(filter(None, parts)))
-    return printable(html.unescape(with_links)).strip()
+    return printable(" | ".join(filter(None, html.unescape(with_links).split("\n"))))
 
 
 class AlertSink(BaseHTTPRequestHandler):
@@ -39,11 +39,11 @@ class AlertSink(BaseHTTPRequestHandler):
         try:
             length = int(self.headers.get("Content-Length", "0"))
             body = self.rfile.read(length) if 0 <= length <= MAX_BODY_BYTES else b""
-            message = msgspec.json.decode(body, type=Message)
+            message = msgspec.json.decode(body, type=SlackMessage)
         except (ValueError, msgspec.DecodeError):
             self._answer(HTTPStatus.BAD_REQUEST, b"invalid_payload")
             return
-        sys.stdout.write(as_text(message) + "\n\n")
+        sys.stdout.write(as_one_line(message) + "\n")
         sys.stdout.flush()
         self._answer(HTTPStatus.OK, b"ok")
 

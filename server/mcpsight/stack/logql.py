@@ -4,19 +4,17 @@ import json
 import re
 from collections.abc import Iterable
 
-JOB = "mcp_debug"
 ENDED = 'direction=~"response|error"'
 FAILED = 'direction="error"'
 SERVER_FAILED = 'direction="error", blame!="caller"'
-"""Short enough for the rules to repeat. A line that an older pipeline stored has no such label, and is the server's."""
-_MISTAKES = "invalid_arguments|unknown_tool"
-SERVERS_FAULT = (
-    ' | json blame, error_type | __error__="" | blame!="caller"' + f' | blame!="" or error_type!~"{_MISTAKES}"'
-)
-"""Of failed lines, keeps those with the server's blame. An older event has only `error_type` to go by."""
+LIVE = 'history!="true"'
+"""Leaves out what was already old when it was imported."""
+SERVERS_FAULT = ' | blame!="caller"'
+# Promtail gives every failure a `blame` label. The events of 0.1 name no cause, so there the label stands for one.
 WITH_CAUSE = (
-    ' | json cause, error_type | __error__="" | label_format cause=`{{ if .cause }}{{ .cause }}'
-    '{{ else if eq .error_type "invalid_arguments" "unknown_tool" }}bad_request{{ else }}unknown{{ end }}`'
+    ' | json cause | __error__=""'
+    ' | label_format cause=`{{ if .cause }}{{ .cause }}{{ else if eq .blame "caller" }}bad_request'
+    "{{ else }}unknown{{ end }}`"
 )
 TIMED = ' | waited!="true"'
 BY_TOOL = "server, tool_name"
@@ -46,8 +44,8 @@ def span(seconds: float) -> str:
     return next(f"{milliseconds // size}{unit}" for unit, size in units.items() if milliseconds % size == 0)
 
 
-def stream(*matchers: str, job: str = JOB) -> str:
-    return "{" + ", ".join([f"job={quoted(job)}", *matchers]) + "}"
+def stream(*matchers: str) -> str:
+    return "{" + ", ".join(['job="mcp_debug"', *matchers]) + "}"
 
 
 def fields(*names: str) -> str:
@@ -87,20 +85,6 @@ def last_time(lines: str, window: str, by: str) -> str:
 
 def _values(field: str, lines: str) -> str:
     return f'{lines} | unwrap {field} | __error__=""'
-
-
-def all_of(*queries: str) -> str:
-    """The values of the first, for the series that all have."""
-    return "(" + " and ".join(f"({query})" for query in queries) + ")"
-
-
-def first_of(*queries: str) -> str:
-    """For each series, its value in the first that has it."""
-    return "(" + " or ".join(f"({query})" for query in queries) + ")"
-
-
-def unless(query: str, excuse: str, on: str = "") -> str:
-    return f"(({query}) unless{f' on ({on})' if on else ''} ({excuse}))"
 
 
 def labelled(query: str, name: str, value: str) -> str:

@@ -17,7 +17,7 @@ _WRITE_HEADERS = {
 _SAMPLES_A_REQUEST = 10_000
 
 
-class Sample(NamedTuple):
+class RemoteSample(NamedTuple):
     labels: Labels
     millisecond: int
     value: float
@@ -40,7 +40,7 @@ class Prometheus(Service):
         response = self.request("/api/v1/query", query=f"{name}[{until - since}s]", time=until)
         return self.decoded(response, MatrixAnswer).data.result
 
-    def write(self, samples: list[Sample]) -> None:
+    def write(self, samples: list[RemoteSample]) -> None:
         for first in range(0, len(samples), _SAMPLES_A_REQUEST):
             message = _write_request(samples[first : first + _SAMPLES_A_REQUEST])
             self.request("/api/v1/write", body=_as_snappy(message), headers=_WRITE_HEADERS)
@@ -48,8 +48,8 @@ class Prometheus(Service):
 
 # Remote write is three small protobuf messages in a snappy block. Libraries for those would be two compiled
 # dependencies for every user of the package, and only this service needs them.
-def _write_request(samples: Iterable[Sample]) -> bytes:
-    def series(sample: Sample) -> bytes:
+def _write_request(samples: Iterable[RemoteSample]) -> bytes:
+    def series(sample: RemoteSample) -> bytes:
         labels = (_field(1, _field(1, name.encode()) + _field(2, value.encode())) for name, value in sample.labels)
         point = b"\x09" + struct.pack("<d", sample.value) + b"\x10" + _varint(sample.millisecond)
         return _field(1, b"".join(labels) + _field(2, point))

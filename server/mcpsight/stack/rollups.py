@@ -11,9 +11,8 @@ from itertools import groupby
 
 from mcpsight.backends.api import Series
 from mcpsight.backends.loki import DAY, HOUR, Loki, end_of
-from mcpsight.model.calls import CALLERS_MISTAKES
 from mcpsight.stack.logql import ENDED, FAILED, WITH_CAUSE, count, stream
-from mcpsight.stack.prometheus import Labels, Prometheus, Sample, labelled
+from mcpsight.stack.prometheus import Labels, Prometheus, RemoteSample, labelled
 
 CALLS = "mcp_rollup_calls"
 BUCKETS = "mcp_rollup_duration_ms_bucket"
@@ -41,10 +40,7 @@ def _bucket_template(low: int, high: int) -> str:
 _VERSION = " | json server_version | drop __error__, __error_details__"
 _BY = "host, server, tool_name, server_version"
 _SUCCESSES = count(stream('direction="response"') + _VERSION, "1h", _BY)
-# From the line, since what an older version stored has no `blame` label.
-_FAILURES = count(
-    stream(FAILED) + WITH_CAUSE + ' | json said_blame="blame"' + _VERSION, "1h", _BY + ", cause, said_blame, error_type"
-)
+_FAILURES = count(stream(FAILED) + WITH_CAUSE + _VERSION, "1h", _BY + ", cause, blame")
 _DURATIONS = count(
     f'{stream(ENDED)} | duration_ms=~"[0-9.]+"{_VERSION} '
     f"| label_format bucket=`{{{{$ms := float64 .duration_ms}}}}{_bucket_template(0, len(BOUNDS) - 1)}`",
@@ -58,7 +54,7 @@ _Counts = dict[int, Counter[Labels]]
 
 
 class Rollups:
-    """Hours and periods go by their ends."""
+    """An hour or a period is named by its end time."""
 
     def __init__(self, loki: Loki, prometheus: Prometheus) -> None:
         self._loki, self._prometheus = loki, prometheus
@@ -66,7 +62,7 @@ class Rollups:
         self._last_counts: _Counts = {}
         self._open_period = 0
         self._checked_back_to = 0
-        self._credit = 0
+        self._recheck_budget = 0
 
     def update(self, changed_hours: set[int]) -> bool:
         """Returns whether all that was found to differ has been put right."""
@@ -79,7 +75,7 @@ class Rollups:
                 self._write_latency(self._open_period)
             self._open_period = period
         hours = {hour for hour in self._to_check | {now - HOUR, now} if since < hour <= now}
-        differing = self._differing(hours) | self._check_some_again(since, now)
+        differing = self._differing(hours) | self._recheck_some(since, now)
         # While older files are still being shipped, each round would add a correction to every series.
         ready = {
             hour for hour, calls in differing.items() if hour >= now - HOUR or calls == self._last_counts.get(hour)
@@ -101,16 +97,16 @@ class Rollups:
         newest = round(stored[0].values[-1][0]) if stored else now
         self._open_period = end_of(LATENCY_PERIOD, newest)
 
-    def _check_some_again(self, since: int, now: int) -> _Counts:
+    def _recheck_some(self, since: int, now: int) -> _Counts:
         """For hosts that run no audit, and for files that are gone."""
         differing: _Counts = {}
-        self._credit = min(self._credit, 0) + _CALLS_CHECKED_AGAIN
-        while self._credit > 0:
+        self._recheck_budget = min(self._recheck_budget, 0) + _CALLS_CHECKED_AGAIN
+        while self._recheck_budget > 0:
             until = self._checked_back_to if self._checked_back_to > since else now
             self._checked_back_to = max(since, until - DAY)
             in_loki = self._in_loki(self._checked_back_to, until)
             differing |= self._compared(in_loki, self._checked_back_to, until)
-            self._credit -= max(sum(calls.total() for calls in in_loki.values()), _CALLS_CHECKED_AGAIN // 4)
+            self._recheck_budget -= max(sum(calls.total() for calls in in_loki.values()), _CALLS_CHECKED_AGAIN // 4)
         return differing
 
     def _differing(self, hours: set[int]) -> _Counts:
@@ -130,13 +126,11 @@ class Rollups:
             self._loki.steps(count(stream(ENDED), "1h", "server, tool_name, direction"), since, until, HOUR)
         )
 
-    def _corrections_of_calls(self, hours: list[int]) -> list[Sample]:
+    def _corrections_of_calls(self, hours: list[int]) -> list[RemoteSample]:
         wanted: dict[int, Counter[Labels]] = defaultdict(Counter)
         for query in (_SUCCESSES, _FAILURES):
             for series in self._loki.steps(query, min(hours) - HOUR, max(hours), HOUR):
-                blame, error_type = series.metric.pop("said_blame", ""), series.metric.pop("error_type", "")
-                if query is _FAILURES and not blame:
-                    blame = "caller" if error_type in CALLERS_MISTAKES else "server"
+                blame = series.metric.pop("blame", "server" if query is _FAILURES else "")
                 for hour, calls in series.values:
                     wanted[round(hour)][labelled(__name__=CALLS, blame=blame, **series.metric)] += round(calls)
         return [sample for hour in hours for sample in self._corrections(CALLS, wanted[hour], hour - HOUR, hour)]
@@ -149,9 +143,9 @@ class Rollups:
             histograms[labelled(**series.metric)][bucket] += round(series.values[0][1])
         wanted = {name: calls for labels, counts in histograms.items() for name, calls in _cumulative(labels, counts)}
         samples = self._corrections(BUCKETS, wanted, since, period)
-        self._prometheus.write(self._that_would_show(samples, period) if period > time.time() else samples)
+        self._prometheus.write(self._large_enough(samples, period) if period > time.time() else samples)
 
-    def _that_would_show(self, samples: list[Sample], now: int) -> list[Sample]:
+    def _large_enough(self, samples: list[RemoteSample], now: int) -> list[RemoteSample]:
         query = f'sum by (server, tool_name, server_version) (sum_over_time({BUCKETS}{{le="+Inf"}}[7d]))'
         week = {labelled(**each.metric): each.values[0][1] for each in self._prometheus.steps(query, now - 1, now, 1)}
         showing = {
@@ -162,7 +156,7 @@ class Rollups:
         }
         return [sample for sample in samples if _histogram_of(sample) in showing]
 
-    def _corrections(self, name: str, wanted: Mapping[Labels, int], since: int, until: int) -> list[Sample]:
+    def _corrections(self, name: str, wanted: Mapping[Labels, int], since: int, until: int) -> list[RemoteSample]:
         """Samples lie just after the period's start: never in the future, and off the edges of a graph's steps."""
         stored = {labelled(**each.metric): each.values for each in self._prometheus.samples(name, since, until)}
         samples = []
@@ -171,7 +165,7 @@ class Rollups:
             change = wanted.get(labels, 0) - sum(value for _, value in earlier)
             if change or not earlier:
                 samples.append(
-                    Sample(labels, round(earlier[-1][0] * 1000) + 1 if earlier else since * 1000 + 1000, change)
+                    RemoteSample(labels, round(earlier[-1][0] * 1000) + 1 if earlier else since * 1000 + 1000, change)
                 )
         return samples
 
@@ -202,5 +196,5 @@ def _cumulative(histogram: Labels, counts: Counter[int]) -> Iterator[tuple[Label
         yield labelled(__name__=BUCKETS, le=BOUNDS[index], **dict(histogram)), calls
 
 
-def _histogram_of(sample: Sample) -> Labels:
+def _histogram_of(sample: RemoteSample) -> Labels:
     return tuple((name, value) for name, value in sample.labels if name not in ("__name__", "le"))

@@ -1,18 +1,20 @@
 """Checks each link from the files to Prometheus. A check returns what it found, or raises ServiceError."""
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from mcpsight.backends.api import Service, ServiceError, summarize
 from mcpsight.backends.loki import Loki
-from mcpsight.stack.audit.auditor import Recordings
+from mcpsight.settings import read_config
+from mcpsight.stack.audit.auditor import AuditedFiles
 from mcpsight.stack.audit.ledger import LOCAL_HOST, LokiLedger
 from mcpsight.stack.audit.recording import recordings
 
 # Promtail looks for new files every 10 s.
 SHIPPING_SECONDS = 15
-JOBS = ("mcp-servers", "promtail", "loki", "audit")
+JOBS = ("mcp-servers", "promtail", "loki", "audit", "evaluator")
 
 
 def listed(lines: Iterable[str]) -> str:
@@ -38,7 +40,7 @@ class Counts:
 
     def __init__(self, logs: Path, loki: Loki) -> None:
         self._ledger = LokiLedger(loki, LOCAL_HOST)
-        self._recordings = Recordings(logs, self._ledger, complain=_fail)
+        self._recordings = AuditedFiles(logs, self._ledger, complain=_fail)
 
     def __call__(self) -> str:
         self._recordings.compare(self._ledger.status().horizon, int(time.time()) - SHIPPING_SECONDS)
@@ -63,6 +65,20 @@ def _fail(why: str) -> None:
     raise ServiceError(why)
 
 
+def thresholds(path: Path) -> str:
+    if not path.is_file():
+        raise ServiceError(f"{path} is not a file. Run this in the repository's root.")
+    read_config(path)
+    return "valid"
+
+
+def evaluator(service: Service) -> str:
+    metrics = service.request("/metrics").text
+    if blind := re.search(r'^mcpsight_evaluator_blind\{reason="(\w+)"\} 1', metrics, re.M):
+        raise ServiceError(f"It cannot judge: {blind[1].replace('_', ' ')}. See: docker compose logs evaluator")
+    return "judging"
+
+
 def targets(prometheus: Service) -> str:
     active = prometheus.json("/api/v1/targets", state="active")["data"]["activeTargets"]
     problems = [
@@ -72,5 +88,7 @@ def targets(prometheus: Service) -> str:
     ]
     problems += [f"{job}: no target" for job in JOBS if all(each["scrapePool"] != job for each in active)]
     if problems:
-        raise ServiceError(f"Prometheus cannot scrape:{listed(problems)}See `docker compose ps` and prometheus/targets/.")
+        raise ServiceError(
+            f"Prometheus cannot scrape:{listed(problems)}See `docker compose ps` and prometheus/targets/."
+        )
     return f"{len(active)} targets up"

@@ -8,8 +8,7 @@ import yaml
 from requests.auth import HTTPBasicAuth
 
 from mcpsight.backends.api import LoginError, Service, ServiceError, summarize
-from mcpsight.rules import RULES
-from mcpsight.stack import rule_file
+from mcpsight.stack.alerts import STACK_RULES
 from mcpsight.stack.verify import listed
 
 _RECEIVERS = "/apis/notifications.alerting.grafana.app/v1beta1/namespaces/default/receivers"
@@ -63,29 +62,25 @@ def _uid_in(path: Path) -> object:
         return None
 
 
-def rules(grafana: Service, folder: Path) -> str:
-    settings = rule_file.read_thresholds(folder / rule_file.THRESHOLDS)
+def rules(grafana: Service) -> str:
     loaded = {rule["uid"]: rule for rule in grafana.json("/api/v1/provisioning/alert-rules")}
-    stale = [rule.id for rule in RULES if rule.query(settings) not in _queries(loaded.get(rule.id))]
+    stale = [rule.id for rule in STACK_RULES if rule.query not in _queries(loaded.get(rule.id))]
     if stale:
-        raise ServiceError(
-            f"Grafana lacks these rules, or has them with other thresholds:{listed(stale)}"
-            f"Run: docker compose run --rm tools rules && {_RESTART}"
-        )
+        raise ServiceError(f"Grafana lacks these rules, or has older ones:{listed(stale)}Run: {_RESTART}")
     groups = grafana.json("/api/prometheus/grafana/api/v1/rules")["data"]["groups"]
     states = {state["name"]: state for group in groups for state in group["rules"]}
-    problems = [f"{rule.id}: {why}" for rule in RULES if (why := _why_unwell(states.get(rule.title, {})))]
+    problems = [f"{rule.id}: {why}" for rule in STACK_RULES if (why := _why_broken(states.get(rule.title, {})))]
     if problems:
         raise ServiceError(f"These rules cannot alert:{listed(problems)}See: docker compose logs grafana")
-    firing = sum(states[rule.title]["state"] == "firing" for rule in RULES)
-    return f"{len(RULES)} evaluated, {firing} firing"
+    firing = sum(states[rule.title]["state"] == "firing" for rule in STACK_RULES)
+    return f"{len(STACK_RULES)} evaluated, {firing} firing"
 
 
 def _queries(rule: Any) -> list[object]:
     return [step["model"].get("expr") for step in rule["data"]] if rule else []
 
 
-def _why_unwell(state: dict[str, Any]) -> str:
+def _why_broken(state: dict[str, Any]) -> str:
     # A rule that keeps its last state through a failing query says so only in its alerts' states.
     failing = any("Error" in alert["state"] for alert in state.get("alerts") or [])
     if failing or state.get("health") == "error":

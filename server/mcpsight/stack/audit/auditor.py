@@ -7,16 +7,16 @@ from pathlib import Path
 
 from mcpsight.backends.api import NoAnswerError, Service, ServiceError
 from mcpsight.stack.audit import copies
-from mcpsight.stack.audit.heartbeat import Heartbeat
+from mcpsight.stack.audit.heartbeat import ShipperHeartbeat
 from mcpsight.stack.audit.ledger import Ledger
 from mcpsight.stack.audit.recording import Balance, Recording, recordings
-from mcpsight.stack.audit.tally import UnreadableError
+from mcpsight.stack.audit.slots import UnreadableFileError
 
 # Files that were exact are compared again in turn, about this many lines a round.
 _LINES_CHECKED_AGAIN = 100_000
 
 
-class Recordings:
+class AuditedFiles:
     """The recordings that are within Loki's retention. One that cannot be read does not hold up the rest."""
 
     def __init__(self, logs: Path, ledger: Ledger, complain: Callable[[str], None]) -> None:
@@ -26,38 +26,38 @@ class Recordings:
     def compare(self, since: int, until: int) -> None:
         current = []
         for path in recordings(self._logs):
-            with self.passing_over_failure():
+            with self.skipping_unreadable():
                 if path.stat().st_mtime >= since:
                     current.append(path)
         known = {path: recording for path, recording in self.by_path.items() if path in current}
         self.by_path = known | {path: Recording(path, self._ledger) for path in current if path not in known}
         for recording in self.by_path.values():
-            with self.passing_over_failure():
+            with self.skipping_unreadable():
                 recording.compare(since, until)
 
     @contextmanager
-    def passing_over_failure(self) -> Iterator[None]:
+    def skipping_unreadable(self) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
             pass  # Pruned or compressed just now.
-        except UnreadableError as error:
+        except UnreadableFileError as error:
             self._complain(str(error))
 
 
 class Auditor:
     def __init__(
-        self, logs: Path, ledger: Ledger, promtail: Service, heartbeat: Heartbeat, say: Callable[[str], None]
+        self, logs: Path, ledger: Ledger, promtail: Service, heartbeat: ShipperHeartbeat, say: Callable[[str], None]
     ) -> None:
         self._logs, self._ledger, self._promtail, self._heartbeat, self._say = logs, ledger, promtail, heartbeat, say
-        self._recordings = Recordings(logs, ledger, say)
+        self._recordings = AuditedFiles(logs, ledger, say)
         self._starts = ("", "")
         self._restarted = False
         self._rounds_shipping = 0
-        self._credit = 0
+        self._recheck_budget = 0
 
     def round(self) -> tuple[Balance, Balance]:
-        """Returns how things stand, and what it has set out to mend."""
+        """Returns the files' balance, and the lines that this round began to mend."""
         # A round that fails counts as one in which nothing was shipped.
         rounds_shipping, self._rounds_shipping = self._rounds_shipping, 0
         status = self._ledger.status()
@@ -65,7 +65,7 @@ class Auditor:
             rounds_shipping = -1
         # Only after two rounds of shipping is a line that has not arrived lost, and not just on its way.
         is_settled = rounds_shipping >= 1
-        self._check_some_again(everything=is_settled and self._restarted)
+        self._recheck_some(everything=is_settled and self._restarted)
         self._restarted &= not is_settled
         self._recordings.compare(status.horizon, int(time.time() - self._heartbeat.interval))
         mended = self._mend() if is_settled else Balance()
@@ -82,15 +82,15 @@ class Auditor:
         self._restarted |= self._starts != earlier
         return self._starts != earlier
 
-    def _check_some_again(self, everything: bool) -> None:
+    def _recheck_some(self, everything: bool) -> None:
         queue = self._recordings.by_path
-        self._credit = min(self._credit, 0) + _LINES_CHECKED_AGAIN
+        self._recheck_budget = min(self._recheck_budget, 0) + _LINES_CHECKED_AGAIN
         for path in list(queue):
-            if self._credit <= 0 and not everything:
+            if self._recheck_budget <= 0 and not everything:
                 return
             queue[path] = recording = queue.pop(path)
             recording.check_again()
-            self._credit -= 0 if everything else recording.balance.recorded
+            self._recheck_budget -= 0 if everything else recording.balance.recorded
 
     def _mend(self) -> Balance:
         all_mended = []

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from mcpsight.backends.loki import HOUR, Loki, end_of
-from mcpsight.stack.audit.ledger import LOCAL_HOST, LokiLedger, Span
+from mcpsight.stack.audit.ledger import LOCAL_HOST, FileRange, LokiLedger
 from mcpsight.stack.audit.recording import Balance
-from mcpsight.stack.audit.tally import Total
+from mcpsight.stack.audit.slots import Total
 
 
 class _Report(NamedTuple):
@@ -32,7 +32,7 @@ class Central:
             self._compared_hours |= hours
 
     def take_compared_hours(self) -> set[int]:
-        """The hours that a host has asked about, which include all that have had new lines. Each goes by its end."""
+        """The hours that a host has asked about, which include all that have had new lines. Each is its end time."""
         with self._lock:
             hours, self._compared_hours = self._compared_hours, set()
         return hours
@@ -76,7 +76,7 @@ class HostLedger(LokiLedger):
         super().__init__(central.loki, host)
         self._central = central
 
-    def totals(self, span: Span) -> dict[int, Total]:
+    def totals(self, span: FileRange) -> dict[int, Total]:
         totals = super().totals(span)
         self._central.note_compared({end_of(HOUR, slot) for slot in totals})
         return totals

@@ -1,4 +1,4 @@
-"""A host's sign of life. It takes the same way as the recordings, so it shows that shipping works from end to end."""
+"""A host's heartbeat. Promtail ships it like a recording, so it shows that shipping works from end to end."""
 
 import time
 from pathlib import Path
@@ -7,11 +7,11 @@ from typing import Literal
 from mcpsight.backends.loki import end_of
 from mcpsight.events import FORMAT, HeartbeatEvent, Moment, to_line
 from mcpsight.stack.audit import copies
-from mcpsight.stack.audit.ledger import Ledger, Span
-from mcpsight.stack.audit.tally import SLOT, Total
+from mcpsight.stack.audit.ledger import FileRange, Ledger
+from mcpsight.stack.audit.slots import SLOT, Total
 
 
-class Heartbeat:
+class ShipperHeartbeat:
     def __init__(self, logs: Path, host: str, interval: float) -> None:
         self._folder, self._host, self.interval = logs / copies.FOLDER, host, interval
         self._newest_in_loki: tuple[int, Total] | None = None
@@ -29,7 +29,7 @@ class Heartbeat:
         """Whether a beat has reached Loki since the last time that this was asked."""
         now = time.time()
         until = end_of(SLOT, int(now) + 1)
-        newest = max(ledger.totals(Span(str(self._file(now)), until - 8 * SLOT, until)).items(), default=None)
+        newest = max(ledger.totals(FileRange(str(self._file(now)), until - 8 * SLOT, until)).items(), default=None)
         earlier, self._newest_in_loki = self._newest_in_loki, newest
         return newest is not None and earlier is not None and newest != earlier
 

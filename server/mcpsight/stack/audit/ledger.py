@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from mcpsight.backends.loki import NANOSECONDS, Loki, Row
 from mcpsight.stack.audit import copies
-from mcpsight.stack.audit.tally import SLOT, Total, fingerprint
+from mcpsight.stack.audit.slots import SLOT, Total, fingerprint
 from mcpsight.stack.logql import quoted, stream
 
 LOCAL_HOST = "local"
@@ -17,7 +17,7 @@ class Status(NamedTuple):
     loki_started: str
 
 
-class Span(NamedTuple):
+class FileRange(NamedTuple):
     """A recording's lines after `since`, up to and including `until`."""
 
     filename: str
@@ -33,13 +33,13 @@ class Inspection(NamedTuple):
 class Ledger(Protocol):
     def status(self) -> Status: ...
 
-    def totals(self, span: Span) -> dict[int, Total]:
+    def totals(self, span: FileRange) -> dict[int, Total]:
         """By slot, counted as the dashboards count. The span is a day at most."""
 
-    def inspect(self, span: Span) -> Inspection:
+    def inspect(self, span: FileRange) -> Inspection:
         """The span is an hour at most."""
 
-    def drop_doubles(self, span: Span) -> int:
+    def drop_doubles(self, span: FileRange) -> int:
         """Returns how many lines will stop counting. The span is an hour at most."""
 
 
@@ -50,18 +50,18 @@ class LokiLedger:
     def status(self) -> Status:
         return Status(self._loki.reach().prompt_after, self._loki.started())
 
-    def totals(self, span: Span) -> dict[int, Total]:
+    def totals(self, span: FileRange) -> dict[int, Total]:
         counts = self._counts(span, SLOT)
         microseconds = "label_format microseconds=`{{ div __timestamp__.Nanosecond 1000 }}` | unwrap microseconds"
         query = f"sum(sum_over_time({self._with_copies(span)} | {microseconds} [{SLOT}s]))"
         checksums = self._by_step(query, span, SLOT) if counts else {}
         return {slot: Total(lines, checksums.get(slot, 0)) for slot, lines in counts.items()}
 
-    def inspect(self, span: Span) -> Inspection:
+    def inspect(self, span: FileRange) -> Inspection:
         rows, surplus = self._rows_and_surplus(span)
         return Inspection({fingerprint(row.line.encode()) for row in rows}, bool(surplus))
 
-    def drop_doubles(self, span: Span) -> int:
+    def drop_doubles(self, span: FileRange) -> int:
         """Loki can only delete all lines of a stream within a time. So they are first stored once more, elsewhere.
 
         They are taken from Loki and not from the file, so whatever has become of the file, no line is lost.
@@ -95,20 +95,20 @@ class LokiLedger:
                     return True
         return False
 
-    def _rows_and_surplus(self, span: Span) -> tuple[list[Row], Counter[int]]:
+    def _rows_and_surplus(self, span: FileRange) -> tuple[list[Row], Counter[int]]:
         """Also how many more lines each second counts than it has. Counted first, so a new line is no surplus."""
         counts = Counter(self._counts(span, 1))
         rows = self._loki.rows(self._with_copies(span), span.since, span.until)
         return rows, counts - Counter(-(-row.nanosecond // NANOSECONDS) for row in rows)
 
-    def _counts(self, span: Span, step: int) -> dict[int, int]:
+    def _counts(self, span: FileRange, step: int) -> dict[int, int]:
         return self._by_step(f"sum(count_over_time({self._with_copies(span)} [{step}s]))", span, step)
 
-    def _by_step(self, query: str, span: Span, step: int) -> dict[int, int]:
+    def _by_step(self, query: str, span: FileRange, step: int) -> dict[int, int]:
         found = self._loki.steps(query, span.since, span.until, step)
         return {round(second): round(value) for series in found for second, value in series.values}
 
-    def _with_copies(self, span: Span) -> str:
+    def _with_copies(self, span: FileRange) -> str:
         return self._selector(f"filename=~{quoted(copies.pattern(span.filename))}")
 
     def _selector(self, filename: str) -> str:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from mcpsight.backends.loki import DAY, HOUR, end_of
 from mcpsight.log.files import recordings_in
 from mcpsight.stack.audit import copies
-from mcpsight.stack.audit.ledger import Ledger, Span
-from mcpsight.stack.audit.tally import SLOT, Expected, Tally, Total, fingerprint
+from mcpsight.stack.audit.ledger import FileRange, Ledger
+from mcpsight.stack.audit.slots import SLOT, Expected, FileSlots, Total, fingerprint
 
 
 class Balance(NamedTuple):
@@ -49,17 +49,17 @@ def recordings(logs: Path) -> list[Path]:
     )
 
 
-def _spans(filename: str, slots: Iterable[int], within: int) -> Iterator[Span]:
+def _spans(filename: str, slots: Iterable[int], within: int) -> Iterator[FileRange]:
     """From the first to the last of the slots, in each hour or day."""
     for _, group in groupby(sorted(slots), lambda slot: end_of(within, slot)):
         ends = list(group)
-        yield Span(filename, ends[0] - SLOT, ends[-1])
+        yield FileRange(filename, ends[0] - SLOT, ends[-1])
 
 
 class Recording:
     def __init__(self, path: Path, ledger: Ledger) -> None:
         self._filename = str(path).removesuffix(".gz")
-        self._tally, self._ledger = Tally(path), ledger
+        self._file, self._ledger = FileSlots(path), ledger
         self._unchecked: set[int] = set()
         self._differences: dict[int, _Difference] = {}
         self._earlier_differences: dict[int, _Difference] = {}
@@ -73,12 +73,12 @@ class Recording:
         return Balance.of_all([Balance(self._recorded), *(each.balance for each in self._differences.values())])
 
     def check_again(self) -> None:
-        self._unchecked = set(self._tally.slots)
+        self._unchecked = set(self._file.slots)
 
     def compare(self, since: int, until: int) -> None:
         self._earlier_differences, self._differences = self._differences, {}
-        self._unchecked |= self._tally.advance()
-        expected = self._tally.slots
+        self._unchecked |= self._file.advance()
+        expected = self._file.slots
         self._recorded = sum(each.total.lines for slot, each in expected.items() if since < slot <= until)
         self._unchecked = {slot for slot in self._unchecked if slot > since and slot in expected}
         due = {slot for slot in self._unchecked if slot <= until}
@@ -90,7 +90,7 @@ class Recording:
             if not found.expected.allows(found.stored) and found != self._harmless.get(slot):
                 self._differences[slot] = found
         self._retries = {slot: retry for slot, retry in self._retries.items() if slot in self._differences}
-        # While Promtail is at work on this file, it may yet double lines that are right by now.
+        # While Promtail is still shipping this file, a slot that is right now may yet get doubled lines.
         if not self._differences or self._lasting():
             self._unchecked -= due - self._differences.keys()
 
@@ -100,7 +100,7 @@ class Recording:
         return set(earlier) if earlier.items() <= self._differences.items() else set()
 
     def mend(self, pause: float) -> Balance:
-        """Returns what it has set out to mend. A slot that stays wrong is tried ever more seldom."""
+        """Returns the lines that it began to mend. The pause doubles for a slot that stays wrong."""
         now = time.monotonic()
         slots = {slot for slot in self._lasting() if slot not in self._retries or self._retries[slot].at <= now}
         held, doubled = self._inspect(slots)
@@ -125,7 +125,7 @@ class Recording:
         held, doubled = self._inspect(slots)
         self._accept(slots - {slot for slot, _ in self._missing_lines(slots, held)}, doubled)
 
-    def _inspect(self, slots: set[int]) -> tuple[set[str], list[Span]]:
+    def _inspect(self, slots: set[int]) -> tuple[set[str], list[FileRange]]:
         """The fingerprints of the lines that Loki holds, and where it counts some twice."""
         held: set[str] = set()
         doubled = []
@@ -136,10 +136,10 @@ class Recording:
         return held, doubled
 
     def _missing_lines(self, slots: set[int], held: set[str]) -> Iterator[tuple[int, bytes]]:
-        lines = self._tally.lines_in(slots) if slots else ()
+        lines = self._file.lines_in(slots) if slots else ()
         return ((slot, line) for slot, line in lines if fingerprint(line) not in held)
 
-    def _accept(self, complete: set[int], doubled: list[Span]) -> None:
+    def _accept(self, complete: set[int], doubled: list[FileRange]) -> None:
         for slot in complete:
             if not any(span.since < slot <= span.until for span in doubled):
                 self._harmless[slot] = self._differences.pop(slot)

@@ -10,9 +10,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from mcpsight.backends.api import Service, ServiceError
 from mcpsight.backends.loki import DAY, HOUR
 from mcpsight.stack.audit.central import Central, HostLedger
-from mcpsight.stack.audit.ledger import LOCAL_HOST, Inspection, Span, Status
+from mcpsight.stack.audit.ledger import LOCAL_HOST, FileRange, Inspection, Status
 from mcpsight.stack.audit.recording import Balance
-from mcpsight.stack.audit.tally import Total
+from mcpsight.stack.audit.slots import Total
 
 _PATH = "/audit/v1/"
 _HOST_HEADER = "Mcpsight-Host"
@@ -27,13 +27,13 @@ class RemoteLedger:
     def status(self) -> Status:
         return self._ask("status", (), Status)
 
-    def totals(self, span: Span) -> dict[int, Total]:
+    def totals(self, span: FileRange) -> dict[int, Total]:
         return self._ask("totals", span, dict[int, Total])
 
-    def inspect(self, span: Span) -> Inspection:
+    def inspect(self, span: FileRange) -> Inspection:
         return self._ask("inspect", span, Inspection)
 
-    def drop_doubles(self, span: Span) -> int:
+    def drop_doubles(self, span: FileRange) -> int:
         return self._ask("drop-doubles", span, int)
 
     def report(self, balance: Balance, mended: Balance) -> None:
@@ -44,8 +44,8 @@ class RemoteLedger:
 
 
 def _answer(ledger: HostLedger, question: str, body: bytes) -> object:
-    def span(longest: int) -> Span:
-        asked = msgspec.json.decode(body, type=Span)
+    def span(longest: int) -> FileRange:
+        asked = msgspec.json.decode(body, type=FileRange)
         if not 0 < asked.until - asked.since <= longest:
             raise ValueError(f"a span must be 1 to {longest} seconds long")
         return asked

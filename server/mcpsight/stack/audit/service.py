@@ -12,17 +12,17 @@ from typing import NamedTuple
 from mcpsight.backends.api import Service, ServiceError
 from mcpsight.backends.loki import Loki
 from mcpsight.log.files import ReadError
+from mcpsight.privacy import printable
 from mcpsight.stack.audit.auditor import Auditor
 from mcpsight.stack.audit.central import Central, HostLedger
-from mcpsight.stack.audit.heartbeat import Heartbeat
+from mcpsight.stack.audit.heartbeat import ShipperHeartbeat
 from mcpsight.stack.audit.ledger import LOCAL_HOST
 from mcpsight.stack.audit.remote import AuditServer, RemoteLedger
 from mcpsight.stack.prometheus import Prometheus
 from mcpsight.stack.rollups import Rollups
-from mcpsight.stack.text import printable
 
 # Compose stops Promtail next, which must first have read the last heartbeat.
-_LAST_WORDS_SECONDS = 2
+_FLUSH_SECONDS = 2
 
 
 class Shipper(NamedTuple):
@@ -49,7 +49,7 @@ def run_central(shipper: Shipper, loki: Loki, prometheus: Prometheus, address: t
 
 def run(shipper: Shipper, host: str, ledger: HostLedger | RemoteLedger) -> None:
     """Returns at SIGTERM or Ctrl-C."""
-    heartbeat = Heartbeat(shipper.logs, host, interval=shipper.every / 2)
+    heartbeat = ShipperHeartbeat(shipper.logs, host, interval=shipper.every / 2)
     auditor = Auditor(shipper.logs, ledger, shipper.promtail, heartbeat, _say)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _repeat(lambda: ledger.report(*auditor.round()), shipper.every)
@@ -59,7 +59,7 @@ def run(shipper: Shipper, host: str, ledger: HostLedger | RemoteLedger) -> None:
             time.sleep(heartbeat.interval)
     except KeyboardInterrupt:
         heartbeat.beat("stopped")
-        time.sleep(_LAST_WORDS_SECONDS)
+        time.sleep(_FLUSH_SECONDS)
 
 
 def _repeat(task: Callable[[], None], pause: float) -> None:
@@ -77,7 +77,7 @@ def _attempt(task: Callable[[], None]) -> bool:
     except (ServiceError, ReadError, OSError) as error:
         _say(str(error))
     except Exception:  # A thread that ended would leave a service that looks healthy and does nothing.
-        _say("This is a bug in mcpsight. Please report it.\n" + traceback.format_exc())
+        _say("This is a bug in mcpsight. Please report it. " + traceback.format_exc())
     else:
         return True
     return False

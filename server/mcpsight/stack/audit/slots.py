@@ -16,7 +16,7 @@ from mcpsight.backends.loki import end_of
 from mcpsight.log.files import READ_FAULTS, cannot_read, open_recording
 
 SLOT = 15
-"""Lines are compared in slots of this many seconds. A slot goes by its end."""
+"""Lines are compared in slots of this many seconds. A slot is named by its end time."""
 
 # Identical lines have the same timestamp, so they lie close together.
 _RECENT_LINES = 2000
@@ -28,7 +28,7 @@ _is_event = re.compile(r"[a-z_]{1,32}").fullmatch
 _NOT_ASCII = bytes(range(128, 256))
 
 
-class UnreadableError(ServiceError):
+class UnreadableFileError(ServiceError):
     pass
 
 
@@ -85,7 +85,7 @@ def _slot_and_microsecond(line: bytes) -> tuple[int, int] | None:
     return end_of(SLOT, second + bool(microsecond)), microsecond
 
 
-class Tally:
+class FileSlots:
     """One file's events by slot. It reads each line once, however often it is brought up to date."""
 
     def __init__(self, path: Path) -> None:
@@ -116,7 +116,7 @@ class Tally:
         return changed
 
     def lines_in(self, slots: set[int]) -> Iterator[tuple[int, bytes]]:
-        """Only lines that were tallied: Promtail may not have come to newer ones yet."""
+        """Only lines that were counted: Promtail may not have read newer ones yet."""
         offset = 0
         for line in self._lines(0):
             offset += len(line)
@@ -139,7 +139,7 @@ class Tally:
         except FileNotFoundError:
             raise
         except READ_FAULTS as error:
-            raise UnreadableError(cannot_read(self.path, error)) from None
+            raise UnreadableFileError(cannot_read(self.path, error)) from None
 
     def _seen(self, line: bytes) -> bool:
         key = hash(line)
