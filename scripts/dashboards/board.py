@@ -21,7 +21,7 @@ from mcpsight.stack.logql import fields, stream
 from .panels import AnyPanel
 from .queries import LOKI, SERVER
 
-PAGES = ("Overview", "Tool", "Chain", "Findings", "Requests", "Trends", "Pipeline")
+PAGES = ("Overview", "Tool", "Users", "Chain", "Findings", "Requests", "Trends", "Pipeline")
 ALL = VariableOption(selected=True, text=["All"], value=["$__all"])
 _LABEL_VALUES = 1  # The Loki datasource's number for this kind of variable query.
 

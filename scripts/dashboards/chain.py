@@ -1,13 +1,22 @@
-from grafana_foundation_sdk.models.dashboard import Dashboard
+from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.models.dashboard import (
+    Dashboard,
+    DashboardRegexMapOptions,
+    RegexMap,
+    ValueMappingResult,
+    VariableHide,
+    VariableRefresh,
+)
 
 from mcpsight.stack.logql import ENDED, FAILED, count, fields, stream
 
 from . import colours, columns, tables
 from .board import finish, frame, text_box
+from .columns import Column
 from .findings import FINDING_FIELDS, FINDING_TEXT
 from .panels import NOTHING, AnyPanel, tile
-from .queries import AUTO, ERROR_TEXT, formatted, in_range, newest_lines, or_else
-from .tables import Column
+from .queries import AUTO, ERROR_TEXT, PROMETHEUS, formatted, in_range, newest_lines, or_else
+from .slow import PLACE
 
 _BEFORE, _AFTER = 5, 100
 _NOT_FOUND = f"{NOTHING}. If Calls says 0, check the id and widen the time range."
@@ -21,6 +30,12 @@ _NEAR_THE_STEP = (
     + formatted(after=f"{{{{ if {_STEP} }}}}{{{{ sub (int .step) (int {_STEP}) }}}}{{{{ else }}}}0{{{{ end }}}}")
     + f" | after >= -{_BEFORE} and after <= {_AFTER}"
 )
+_TRACE_URL = '(urldecode "${trace_url:percentencode}")'
+_VIEWER = '{{ if .trace_id }}{{ replace "{trace_id}" (urlencode .trace_id) ' + _TRACE_URL + " }}{{ end }}"
+_WITH_ITS_LINE = (
+    "{{ .message }}{{ if .raised_at }} (at {{ .raised_at }}){{ else if .slow_at }} Waited " + PLACE + "{{ end }}"
+)
+_OPEN = RegexMap(DashboardRegexMapOptions("^http.+$", ValueMappingResult("Open")))
 
 
 def _short_before_the_step(label: str) -> str:
@@ -31,33 +46,38 @@ def _short_before_the_step(label: str) -> str:
 
 def _steps() -> AnyPanel:
     lines = stream('event=~"call|anomaly|log"') + _HAS_THE_ID + _NEAR_THE_STEP
-    lines += fields("outcome", "cause", "error_type", "error_message", "anomaly") + ' | event!="log" or error_type!=""'
+    lines += fields("outcome", "error_type", "error_message", "anomaly", "raised_at", "slow_at", "slow_in")
+    lines += ' | event!="log" or error_type!=""'
     lines += formatted(
         call="{{ or .span_id .request_id (__timestamp__ | unixEpochNanos) }}",
         rank='{{ if eq .event "log" }}1{{ else if .anomaly }}2'
         '{{ else if eq .direction "request" }}3{{ else }}4{{ end }}',
         mark=f"{{{{ if and {_STEP} (eq .step {_STEP}) }}}}▶{{{{ end }}}}",
-        outcome='{{ if eq .direction "request" }}no end yet{{ else }}{{ or .outcome .direction }}{{ end }}',
+        outcome='{{ if eq .direction "request" }}open{{ else }}{{ or .outcome .direction }}{{ end }}',
         message=ERROR_TEXT,
         note='{{ if eq .event "log" }}{{ .message }}{{ else }}{{ .anomaly }}{{ end }}',
+        viewer=_VIEWER,
     )
+    lines += formatted(message=_WITH_ITS_LINE)
     lines += formatted(message=_short_before_the_step("message"), note=_short_before_the_step("note"))
     return (
         tables.calls(
             "Steps",
             f"With a step, the {_BEFORE} before it and the {_AFTER} after; click a chain's id to move there. "
-            "Without one, the newest 500 calls with this id, across servers. A note is a finding or an exception.",
+            "Without one, the newest 500 calls with this id, across servers. A note is a finding or an exception. "
+            "Trace needs the setting trace_url.",
             [
                 Column("mark", " ", 36, words=[colours.by_value({"▶": "rgba(87, 148, 242, 0.22)"})], marks_row=True),
                 columns.STEP,
                 columns.TIME,
-                columns.SERVER,
-                columns.TOOL,
-                Column("outcome", "Outcome", 130, words=[colours.by_value(colours.OUTCOME)]),
+                columns.SERVER._replace(width=100),
+                columns.TOOL._replace(width=140),
+                columns.OUTCOME,
                 columns.a_duration("duration_ms", "Took"),
                 Column("message", "Message"),
                 Column("note", "Note", 220),
                 columns.CHAIN_AT_STEP,
+                Column("viewer", "Trace", 60, link="${__value.raw}", words=[_OPEN]),
             ],
             newest_lines(lines + ' | drop note=""', 1000),
             "Time",
@@ -108,6 +128,8 @@ def build() -> Dashboard:
         )
 
     boxes = text_box("id", "Chain, trace, agent or session id"), text_box("step", "Around step")
+    trace_url = dashboard.QueryVariable("trace_url").datasource(PROMETHEUS).hide(VariableHide.HIDE_VARIABLE)
+    trace_url.query("label_values(mcpsight_trace_url, url)").refresh(VariableRefresh.ON_DASHBOARD_LOAD)
     panels = [
         counted("Calls", "Ended calls", ENDED, colours.PLAIN),
         counted("Failures", "Failed calls", FAILED, colours.BAD),
@@ -116,4 +138,4 @@ def build() -> Dashboard:
         _around(),
         _chains(),
     ]
-    return finish(frame("Chain", "What did the agent do?", *boxes), panels)
+    return finish(frame("Chain", "What did the agent do?", *boxes, trace_url), panels)

@@ -25,9 +25,19 @@ CAUSE = {
     "unknown": "#b5836b",
 }
 SEVERITY = {"critical": BAD, "warning": DOUBTFUL, "info": QUIET}
-OUTCOME = dict.fromkeys(("tool_error", "unflagged_error", "protocol_error", "transport_error"), BAD) | dict.fromkeys(
-    ("cancelled", "abandoned", "no end yet"), DOUBTFUL
-)
+OUTCOMES = {
+    "ok": ("OK", None),
+    "tool_error": ("Tool error", BAD),
+    "unflagged_error": ("Unflagged error", BAD),
+    "invalid_result": ("Invalid result", BAD),
+    "protocol_error": ("Protocol error", BAD),
+    "transport_error": ("Transport error", BAD),
+    "cancelled": ("Cancelled", DOUBTFUL),
+    "abandoned": ("Abandoned", DOUBTFUL),
+    "refused": ("Refused", None),
+    "open": ("No reply yet", DOUBTFUL),
+}
+"""The words and the colour of each."""
 
 
 def fixed(colour: str) -> model.FieldColor:
@@ -44,7 +54,12 @@ def by_value(colours: Mapping[str, str]) -> model.ValueMap:
     return model.ValueMap({value: model.ValueMappingResult(color=colour) for value, colour in colours.items()})
 
 
-def worded(value: float, text: str, colour: str | None = None) -> model.ValueMap:
+def in_words(colours: Mapping[str, str]) -> list[model.ValueMap]:
+    """Shows `not_found` as "Not found", in its colour."""
+    return [worded(value, value.replace("_", " ").capitalize(), colour) for value, colour in colours.items()]
+
+
+def worded(value: float | str, text: str, colour: str | None = None) -> model.ValueMap:
     return model.ValueMap({str(value): model.ValueMappingResult(text, colour)})
 
 

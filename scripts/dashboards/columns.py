@@ -1,11 +1,13 @@
 """The columns that several tables have, and where they lead."""
 
-from grafana_foundation_sdk.models.dashboard import DashboardRegexMapOptions, RegexMap, ValueMappingResult
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from grafana_foundation_sdk.models.dashboard import DashboardRegexMapOptions, RegexMap, ValueMapping, ValueMappingResult
 
 from mcpsight.settings import ToolSettings
 
 from . import colours
-from .tables import Column
 
 _FIRST_EIGHT = RegexMap(DashboardRegexMapOptions("^(.{8}).+$", ValueMappingResult("$1")))
 _OF_THIS_SERVER = "${__url_time_range}&var-server=${__data.fields.Server:percentencode}"
@@ -13,7 +15,22 @@ _OF_THIS_SERVER = "${__url_time_range}&var-server=${__data.fields.Server:percent
 _AROUND = "time=${__data.fields.Time.numeric:percentencode}&time.window=7200000"
 
 ERROR_LIMIT = ToolSettings().alert_error_rate
+OVER_THE_ERROR_LIMIT = [(ERROR_LIMIT + 1e-9, colours.BAD)]
 P95_LIMIT_MS = ToolSettings().alert_p95 * 1000
+
+
+class Column(NamedTuple):
+    field: str
+    heading: str
+    width: int | None = None
+    """None for prose, and 0 for a column that only links read."""
+    unit: str | None = None
+    """None for text."""
+    link: str | None = None
+    """It names other columns by their headings."""
+    words: Sequence[ValueMapping] = ()
+    levels: Sequence[tuple[float, str]] = ()
+    marks_row: bool = False
 
 
 def an_id(field: str, heading: str) -> Column:
@@ -45,8 +62,11 @@ TOOL_OR_METHOD = TOOL._replace(
     link=f"/d/${{__data.fields.page:percentencode}}?{_OF_THIS_SERVER}"
     "&var-${__data.fields.filter:percentencode}=${__value.raw:percentencode}"
 )
-CAUSE = Column("cause", "Cause", 110, words=[colours.by_value(colours.CAUSE)])
-BLAME = Column("blame", "Blame", 75, words=[colours.by_value(colours.BLAME)])
+CAUSE = Column("cause", "Cause", 110, words=colours.in_words(colours.CAUSE))
+BLAME = Column("blame", "Blame", 75, words=colours.in_words(colours.BLAME))
+OUTCOME = Column(
+    "outcome", "Outcome", 130, words=[colours.worded(name, *how) for name, how in colours.OUTCOMES.items()]
+)
 STEP = Column("step", "Step", 60)
 _CHAIN = an_id("chain_id", "Chain")
 CHAIN_AT_STEP = _CHAIN._replace(link=f"{_CHAIN.link}${{__data.fields.Step:percentencode}}")

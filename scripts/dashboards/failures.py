@@ -6,6 +6,7 @@ from mcpsight.events import AUTH_REJECTED
 from mcpsight.stack.logql import WITH_CAUSE, count, fields, first_time, last_time, stream
 
 from . import colours, columns, tables
+from .columns import Column
 from .panels import AnyPanel, bars
 from .queries import (
     AUTO,
@@ -13,13 +14,11 @@ from .queries import (
     SERVER,
     TOOL,
     count_by_step,
-    explained,
     formatted,
     in_range,
     newest_lines,
     over_time,
 )
-from .tables import Column
 
 
 def real_failures(lines: str, *more: str) -> str:
@@ -27,7 +26,8 @@ def real_failures(lines: str, *more: str) -> str:
     return (
         lines
         + ' != `"is_error":false`'
-        + explained("method", "sender", "source", "error_code", *more)
+        + WITH_CAUSE
+        + fields("method", "sender", "source", "error_code", "error_type", *more)
         + ' | sender!="server" | source!="replay"'
         + f' | event="call" or error_type="{AUTH_REJECTED}" or (error_code!="-32601" and method!="server/discover")'
     )
@@ -42,6 +42,19 @@ def by_cause(failed: str) -> AnyPanel:
     )
 
 
+def _new(failed: str, by: str) -> str:
+    """0.3's groups have 12 characters, and say nothing about those of an older recorder."""
+
+    def by_form(if_long: str, otherwise: str) -> str:
+        return failed + formatted(
+            form=f"{{{{ if eq (len .error_group) 12 }}}}{if_long}{{{{ else }}}}{otherwise}{{{{ end }}}}"
+        )
+
+    now, of_tool = count(by_form("long", "short"), AUTO, f"{by}, form"), "server, tool_name, form"
+    before, of_the_other_form = count(failed, "24h", by, AUTO), count(by_form("short", "long"), "24h", of_tool, AUTO)
+    return f"sum by ({by}) (({now} unless on ({by}) {before}) unless on ({of_tool}) {of_the_other_form}) > bool 0"
+
+
 def groups() -> table.Panel:
     lines = stream('event=~"call|rpc"', 'direction!~"request|response"', SERVER, TOOL)
     failed = real_failures(lines, "error_group")
@@ -53,10 +66,15 @@ def groups() -> table.Panel:
         page="{{ if .method }}mcp-requests{{ else }}mcp-tool{{ end }}",
         filter="{{ if .method }}method{{ else }}tool{{ end }}",
     )
+
+    def hit(kind: str) -> str:
+        named = failed + fields(kind) + f' | {kind}!=""'
+        return f"count by ({by}) ({count(named, AUTO, f'{by}, {kind}')})"
+
     return tables.totals(
         "Error groups",
         "Failed calls and requests whose messages differ only in their values, with the commonest message. "
-        "The server's come first. "
+        "The server's come first. Users and Tenants say how many had it. "
         "A group is new if it did not occur in the 24 hours before the time range.",
         [
             columns.a_count("Value #A", "Failures", 95),
@@ -67,8 +85,10 @@ def groups() -> table.Panel:
                 "none",
                 words=[colours.worded(1, "new", colours.DOUBTFUL), colours.worded(0, " ")],
             ),
-            columns.SERVER,
-            columns.TOOL_OR_METHOD,
+            columns.a_count("Value #F", "Users", 70),
+            columns.a_count("Value #G", "Tenants", 80),
+            columns.SERVER._replace(width=100),
+            columns.TOOL_OR_METHOD._replace(width=150),
             columns.CAUSE,
             columns.BLAME,
             Column("message", "Message"),
@@ -81,7 +101,9 @@ def groups() -> table.Panel:
         in_range(f"topk by ({by}) (1, {count(worded, AUTO, f'{by}, message, page, filter')})"),
         in_range(first_time(failed, AUTO, by)),
         in_range(last_time(failed, AUTO, by)),
-        in_range(f"({count(failed, AUTO, by)} > bool 0) unless {count(failed, '24h', by, ago=AUTO)}"),
+        in_range(_new(failed, by)),
+        in_range(hit("user")),
+        in_range(hit("tenant")),
         sort="-Blame,-Failures",
     )
 
@@ -89,7 +111,8 @@ def groups() -> table.Panel:
 def newest() -> table.Panel:
     # An SDK may tell the client only that the tool failed, and log the exception.
     lines = stream('event=~"call|log"', 'direction!~"request|response"', SERVER, TOOL)
-    lines += explained("error_message", "raised_at", "step") + ' | event="call" or error_type!=""'
+    lines += WITH_CAUSE + fields("error_type", "error_message", "raised_at", "step")
+    lines += ' | event="call" or error_type!=""'
     lines += formatted(
         call="{{ or .span_id (__timestamp__ | unixEpochNanos) }}",
         rank='{{ if eq .event "log" }}1{{ else }}2{{ end }}',

@@ -5,6 +5,7 @@ from mcpsight.stack.logql import BY_TOOL, count, fields
 
 from . import colours, columns, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame
+from .columns import Column
 from .panels import bars, calls_tile, tile
 from .queries import (
     AUTO,
@@ -19,13 +20,24 @@ from .queries import (
     or_else,
     over_time,
 )
-from .tables import Column
+from .slow import PLACE
 
-FINDING_FIELDS = ("anomaly", "severity", "summary", "changes", "error_type", "error_message", "model")
+FINDING_FIELDS = (
+    "anomaly",
+    "severity",
+    "summary",
+    "changes",
+    "error_type",
+    "error_message",
+    "model",
+    "slow_at",
+    "slow_in",
+)
 # A description goes through %q, which shows line breaks and invisible characters for what they are.
 FINDING_TEXT = (
     '{{ if eq .event "diagnosis" }}A model\'s guess{{ with .model }} ({{ . }}){{ end }}: {{ end }}{{ .summary }}'
     f"{{{{ if or .error_type .error_message }}}}\n{ERROR_TEXT}{{{{ end }}}}"
+    f"{{{{ if .slow_at }}}}\nIt waited {PLACE}.{{{{ end }}}}"
     "{{ with .changes }}{{ range fromJson . }}\n"
     '{{ .name }}, {{ .field }} before: {{ printf "%q" .old }}\n{{ .name }}, {{ .field }} now: {{ printf "%q" .new }}'
     "{{ end }}{{ end }}"
@@ -58,15 +70,14 @@ def build() -> Dashboard:
         _tile("Crashes", "Servers that died under their client.", count(_serious("crash"), AUTO), colours.BAD),
         _tile("Loops", "Agents that were stuck, and got nowhere by trying again.", count(_serious("loop"), AUTO)),
         _tile("Hangs", "Calls that hung for long, or hung and did not succeed.", hung),
+        _tile("Blocked loops", "Calls that held a server's event loop.", count(_serious("blocked_loop"), AUTO)),
         _tile("Drift", "Tool lists that changed within a session.", count(_serious("drift"), AUTO)),
         _tile("Violations", "Messages that can break a client.", count(_serious("violation"), AUTO)),
-        _tile("Large replies", "Results too large for a model's context.", count(_serious("large_reply"), AUTO)).span(
-            4
-        ),
+        _tile("Large replies", "Results too large for a model's context.", count(_serious("large_reply"), AUTO)),
         calls_tile(
             "Calls that ended in the time range. With none, a zero beside this says little.",
             in_range(or_else(count(CALLS, AUTO))),
-            5,
+            3,
         ),
         _list(
             "Warnings and critical findings",

@@ -1,15 +1,16 @@
-from grafana_foundation_sdk.builders import dashboard, stat
 from grafana_foundation_sdk.models.dashboard import Dashboard, DynamicConfigValue
 
 from mcpsight.stack.logql import BY_TOOL, SERVERS_FAULT, TIMED, count, fields, quantile, stream
 
-from . import colours, columns, failures, steps, tables
+from . import alerts, colours, columns, failures, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
+from .columns import Column
 from .limits import NO_CALLS, WINDOW_BOX
 from .panels import NOTHING, AnyPanel, bars, calls_tile, durations, graph, named, tile
 from .pipeline import dropped_events
 from .queries import (
     AUTO,
+    CALLERS_FAULT,
     CALLS,
     FAILURES,
     FINDINGS,
@@ -18,63 +19,37 @@ from .queries import (
     Target,
     answers_of,
     count_by_step,
-    explained,
     in_range,
     or_else,
     over_time,
     quantile_by_step,
 )
-from .tables import Column
 
 _SESSIONS = stream('event="session"', SERVER)
 # The tiles add up this table's answers, which saves reading every call once for each of them.
 _TOOLS_ID = 100
-_CALLS, _SERVERS, _CALLERS, _P95 = (f"Value #{query}" for query in "ABCD")
 _HOW_TO_GET_CALLS = f"{NOTHING}. If Calls says None, record a server with: mcpsight wrap -- COMMAND"
 _TO_FINDINGS = {"title": "Findings", "url": "/d/mcp-findings?${__url_time_range}&${__all_variables}"}
-_OVER_THE_LIMIT = [(columns.ERROR_LIMIT + 1e-9, colours.BAD)]
 
 
 def _tools() -> AnyPanel:
     return (
-        tables.totals(
+        tables.by_blame(
             "Tools",
             "Every tool called in the time range. Its name leads to the Tool dashboard. "
             "_other stands for unknown and malformed names.",
-            [
-                columns.SERVER,
-                columns.TOOL._replace(width=None),
-                columns.a_count(_CALLS, "Calls"),
-                columns.a_count("failures", "Failures", 95),
-                columns.a_share("servers", "Server's failures", "server", 150),
-                columns.a_share("callers", "Caller's mistakes", "caller", 150),
-                columns.a_duration(_P95, "p95"),
-            ],
+            [columns.SERVER, columns.TOOL._replace(width=None)],
+            [columns.a_duration("Value #D", "p95")],
             in_range(or_else(count(CALLS, AUTO, BY_TOOL))),
             in_range(or_else(count(FAILURES + SERVERS_FAULT, AUTO, BY_TOOL))),
-            in_range(or_else(count(FAILURES + explained() + ' | blame="caller"', AUTO, BY_TOOL))),
+            in_range(or_else(count(FAILURES + CALLERS_FAULT, AUTO, BY_TOOL))),
             in_range(quantile(0.95, CALLS, AUTO, BY_TOOL)),
             sort="-Failures",
-            then=[
-                steps.rows_where(_CALLS, "greater", 0),
-                steps.add_up("failures", _SERVERS, _CALLERS),
-                steps.add_up("by servers", _SERVERS),
-                steps.add_up("by callers", _CALLERS),
-                steps.ratio("servers", "by servers", _CALLS),
-                steps.ratio("callers", "by callers", _CALLS),
-            ],
         )
         .id(_TOOLS_ID)
         .span(16)
         .height(10)
     )
-
-
-def _share_tile(title: str, description: str, part: str, levels: list[tuple[float, str]]) -> stat.Panel:
-    words = [colours.if_missing("No calls", colours.QUIET, "nan")]
-    panel = tile(title, description, "percentunit", answers_of(_TOOLS_ID), levels=levels, words=words)
-    added_up = [steps.keep(_CALLS, part), steps.reduce("sum"), steps.side_by_side()]
-    return panel.decimals(1).transformations([*added_up, steps.ratio("share", part, _CALLS), steps.keep("share")])
 
 
 def _tiles() -> list[AnyPanel]:
@@ -93,7 +68,7 @@ def _tiles() -> list[AnyPanel]:
                 "The tool with the most failures of the server's own in the last $window, and its error rate.",
                 "percentunit",
                 by_name(failing),
-                levels=_OVER_THE_LIMIT,
+                levels=columns.OVER_THE_ERROR_LIMIT,
                 words=[NO_CALLS, colours.worded(0, "None")],
             )
         ),
@@ -121,33 +96,10 @@ def _tiles() -> list[AnyPanel]:
             "see the Pipeline dashboard.",
             answers_of(_TOOLS_ID),
             width=3,
-        ).transformations([steps.keep(_CALLS), steps.reduce("sum")]),
-        _share_tile(
-            "Server's failures",
-            "Calls in the time range that failed for the server's reasons.",
-            _SERVERS,
-            _OVER_THE_LIMIT,
-        ),
-        _share_tile(
-            "Caller's mistakes", "Calls in the time range for which other arguments would have worked.", _CALLERS, []
-        ),
+        ).transformations([steps.keep(tables.CALLS_VALUE), steps.reduce("sum")]),
+        *tables.shares_of(_TOOLS_ID),
         dropped_events(width=3),
     ]
-
-
-def _alerts() -> AnyPanel:
-    # The SDK has no builder for this kind of panel.
-    states = {"firing": True, "pending": True, "error": True, "noData": False, "normal": False}
-    return (
-        dashboard.Panel()
-        .type("alertlist")
-        .title("Firing alerts")
-        .description("Alerts that are firing or about to, now, whatever the time range and filters.")
-        .unit("none")
-        .span(24)
-        .height(4)
-        .options({"viewMode": "list", "maxItems": 20, "dashboardAlerts": False, "stateFilter": states})
-    )
 
 
 def _clients() -> AnyPanel:
@@ -186,9 +138,12 @@ def _load() -> list[AnyPanel]:
 
 
 def build() -> Dashboard:
-    page = frame("Overview", "Is anything wrong?", BY_SERVER, BY_TOOL_NAME, WINDOW_BOX).annotation(tool_list_changes())
+    page = frame("Overview", "Is anything wrong?", BY_SERVER, BY_TOOL_NAME, WINDOW_BOX)
+    page.annotation(tool_list_changes()).annotation(alerts.marks())
     calls, p95 = count_by_step(CALLS, "server"), quantile_by_step(0.95, CALLS, "server")
     panels = [
+        alerts.servers_down(),
+        alerts.firing(),
         *_tiles(),
         bars("Calls by server", "Calls that ended in each step.", over_time(calls, "{{server}}")).no_value(
             _HOW_TO_GET_CALLS
@@ -200,7 +155,6 @@ def build() -> Dashboard:
             over_time(p95, "{{server}}"),
         ),
         failures.groups().height(10),
-        _alerts(),
         _tools(),
         _clients(),
     ]

@@ -93,7 +93,8 @@ def graph(
     )
     fill(panel, title, description, unit, targets)
     for name, colour in (series or {}).items():
-        panel.override_by_name(name, [DynamicConfigValue("color", colours.fixed(colour))])
+        in_words = [DynamicConfigValue("displayName", name.replace("_", " "))] if "_" in name else []
+        panel.override_by_name(name, [DynamicConfigValue("color", colours.fixed(colour)), *in_words])
     return panel
 
 

@@ -1,5 +1,6 @@
 """A row holds only Loki's panels or only Prometheus', so that the first can be exported without the second."""
 
+from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from mcpsight.stack import promql
@@ -7,9 +8,9 @@ from mcpsight.stack.logql import count, fields, labelled, last_time, stream, tot
 
 from . import colours, columns, tables
 from .board import BY_SERVER, finish, frame
+from .columns import Column
 from .panels import AnyPanel, bars, graph, tile
 from .queries import AUTO, SERVER, Target, count_by_step, formatted, in_range, metric, metric_now, or_else, over_time
-from .tables import Column
 
 _LOCAL = "Only for this machine's Promtail, not for further hosts."
 _TARGETS = "The pipeline's parts, the shop and the servers listed in prometheus/targets/."
@@ -79,20 +80,23 @@ def _recording() -> list[AnyPanel]:
 
 
 def _heartbeats() -> AnyPanel:
-    beats = stream('event="heartbeat"', "server=~`${server:regex}|`") + fields("instance", "phase")
-    beats += formatted(who='{{ or .server "(shipper)" }}')
+    beats = stream('event="heartbeat"', "server=~`${server:regex}|`") + fields("instance", "phase", "tap")
+    beats += formatted(who='{{ or .server "(shipper)" }}{{ if eq .tap "probe" }} (probe){{ end }}')
     by = "host, who, instance"
-    last, stopped = last_time(beats, AUTO, by), last_time(beats + ' | phase="stopped"', AUTO, by)
-    state = f"({stopped} >= {last}) * 0 + 1 or {count(beats, _SILENT_AFTER, by)} * 0 or {last} * 0 + 2"
+    last = last_time(beats, AUTO, by)
+    stopped, failing = (last_time(f'{beats} | phase="{phase}"', AUTO, by) for phase in ("stopped", "failing"))
+    state = f"({stopped} >= {last}) * 0 + 1 or ({failing} >= {last}) * 0 + 3"
+    state += f" or {count(beats, _SILENT_AFTER, by)} * 0 or {last} * 0 + 2"
     words = [
-        colours.worded(0, "alive", "green"),
-        colours.worded(1, "stopped", colours.QUIET),
-        colours.worded(2, "silent", colours.BAD),
+        colours.worded(0, "Alive", "green"),
+        colours.worded(1, "Stopped", colours.QUIET),
+        colours.worded(2, "Silent", colours.BAD),
+        colours.worded(3, "Failing", colours.BAD),
     ]
     return (
         tables.totals(
-            "Signs of life",
-            f"HTTP servers, proxies and shipping hosts. One is silent after {_SILENT_AFTER} with neither a "
+            "Heartbeats",
+            f"HTTP servers, proxies, probes and shipping hosts. One is silent after {_SILENT_AFTER} with neither a "
             "heartbeat nor an orderly stop. A stdio server sends none.",
             [
                 Column("Value #B", "State", 90, "none", words=words),
@@ -191,6 +195,21 @@ def _scraped() -> list[AnyPanel]:
     ]
 
 
+def _firing_in_grafana() -> AnyPanel:
+    # The SDK has no builder for this kind of panel.
+    states = {"firing": True, "pending": True, "error": True, "noData": False, "normal": False}
+    return (
+        dashboard.Panel()
+        .type("alertlist")
+        .title("Firing in Grafana")
+        .description("Alerts that are firing or about to, now, those about the pipeline included.")
+        .unit("none")
+        .span(24)
+        .height(5)
+        .options({"viewMode": "list", "maxItems": 20, "dashboardAlerts": False, "stateFilter": states})
+    )
+
+
 def build() -> Dashboard:
     by_host = over_time(count_by_step(stream(), "host"), "{{host}}")
     panels = [
@@ -201,5 +220,6 @@ def build() -> Dashboard:
         _gaps(),
         *_shipping(),
         *_scraped(),
+        _firing_in_grafana(),
     ]
     return finish(frame("Pipeline", "Can I trust these graphs?", BY_SERVER), panels)

@@ -8,8 +8,7 @@ from grafana_foundation_sdk.builders import datasource, loki, prometheus
 from grafana_foundation_sdk.models.common import DataSourceRef
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from mcpsight.model.calls import CALLERS_MISTAKES
-from mcpsight.stack.logql import ENDED, FAILED, WITH_CAUSE, count, fields, quantile, quoted, stream
+from mcpsight.stack.logql import ENDED, FAILED, count, fields, quantile, stream
 
 LOKI = DataSourceRef(type_val="loki", uid="loki")
 PROMETHEUS = DataSourceRef(type_val="prometheus", uid="prometheus")
@@ -28,11 +27,12 @@ TOOL = "tool_name=~`${tool:regex}`"
 
 CALLS = stream(ENDED, SERVER, TOOL)
 FAILURES = stream(FAILED, SERVER, TOOL)
+CALLERS_FAULT = ' | blame="caller"'
 
 # An error as a sentence. Its type is left out where that says only that the call failed, or is said already.
 ERROR_TEXT = (
     '{{ if or (hasPrefix .error_type .error_message) (and .error_message (eq .error_type "tool_error" '
-    '"unflagged_error" "protocol_error")) }}'
+    '"unflagged_error" "invalid_result" "protocol_error")) }}'
     '{{ trimPrefix (print "Error executing tool " .tool_name ": ") .error_message }}'
     "{{ else }}{{ .error_type }}{{ with .error_message }}: {{ . }}{{ end }}{{ end }}"
 )
@@ -54,14 +54,6 @@ def for_one_tool(query: str) -> str:
 def formatted(**templates: str) -> str:
     """Stages that make labels from templates, each of which can use those before it."""
     return "".join(f" | label_format {name}=`{template}`" for name, template in templates.items())
-
-
-def explained(*more: str) -> str:
-    """Gives a failure its `cause` and `blame`, and parses more fields in the same pass, which is the costly part."""
-    # An older event has only `error_type` to go by.
-    mistakes = " ".join(map(quoted, sorted(CALLERS_MISTAKES)))
-    blame = "{{ if .blame }}{{ .blame }}{{ else if eq .error_type " + mistakes + " }}caller{{ else }}server{{ end }}"
-    return WITH_CAUSE + fields("blame", *more) + formatted(blame=blame)
 
 
 def or_else(query: str, value: int = 0) -> str:

@@ -5,8 +5,9 @@ from mcpsight.events import AUTH_REJECTED
 from mcpsight.model.calls import READS
 from mcpsight.stack.logql import any_of, count, fields, stream
 
-from . import colours, columns, failures, limits, tables
+from . import alerts, colours, columns, failures, limits, tables
 from .board import ALL, BY_SERVER, finish, frame
+from .columns import Column
 from .panels import bars, tile
 from .queries import (
     AUTO,
@@ -20,7 +21,6 @@ from .queries import (
     or_else,
     over_time,
 )
-from .tables import Column
 
 _PARSED = fields("method", "sender", "source", "is_error", "error_type")
 _CHOSEN = " | method=~`${method:regex}`"
@@ -41,12 +41,14 @@ def build() -> Dashboard:
     failure_tile, failure_graph = limits.failure_panels(_READS, _FAILED_READS)
     panels = [
         failure_tile.title("Server's failures: resources and prompts"),
+        limits.callers_mistakes(_READS, _FAILED_READS),
         limits.leading_cause(_FAILED),
         tile(
             "Reads",
             "Resources and prompts asked for in the time range.",
             "locale",
             in_range(or_else(count(_READS, AUTO))),
+            width=3,
         ),
         tile(
             "Turned away now",
@@ -60,6 +62,7 @@ def build() -> Dashboard:
             f"{away} in the time range.",
             "locale",
             in_range(or_else(count(_TURNED_AWAY, AUTO))),
+            width=3,
             levels=red,
         ),
         failure_graph,
@@ -84,4 +87,4 @@ def build() -> Dashboard:
             newest_lines(listed, 200),
         ),
     ]
-    return finish(page, panels)
+    return finish(page.annotation(alerts.marks(of_tools=False)), panels)

@@ -4,8 +4,8 @@ from grafana_foundation_sdk.builders import text
 from grafana_foundation_sdk.models.dashboard import Dashboard
 from grafana_foundation_sdk.models.text import TextMode
 
-from mcpsight.rules import RULES
 from mcpsight.rules.runbooks import runbook
+from mcpsight.stack.alerts import STACK_RULES
 
 from .board import finish, frame
 
@@ -21,6 +21,6 @@ def build() -> Dashboard:
         .content(runbook(rule).strip())
         .span(12)
         .height(7)
-        for rule in RULES
+        for rule in STACK_RULES
     ]
     return finish(frame("Runbooks", "What do I do about this alert?"), panels)

@@ -1,30 +1,19 @@
 """Tables. Every column has a width, except those of prose, which share the rest and wrap."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from grafana_foundation_sdk.builders import common, dashboard, table
+from grafana_foundation_sdk.builders import common, dashboard, stat, table
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import TableSortByFieldState
 
 from . import colours, steps
-from .panels import fill
-from .queries import Target
+from . import columns as shared
+from .columns import Column
+from .panels import fill, tile
+from .queries import Target, answers_of
 
-
-class Column(NamedTuple):
-    field: str
-    heading: str
-    width: int | None = None
-    """None for prose, and 0 for a column that only links read."""
-    unit: str | None = None
-    """None for text."""
-    link: str | None = None
-    """It names other columns by their headings."""
-    words: Sequence[model.ValueMapping] = ()
-    levels: Sequence[tuple[float, str]] = ()
-    marks_row: bool = False
+CALLS_VALUE, SERVERS_VALUE, CALLERS_VALUE = (f"Value #{query}" for query in "ABC")
 
 
 def _properties(column: Column) -> dict[str, object]:
@@ -86,6 +75,54 @@ def totals(
 ) -> table.Panel:
     """A row for each series of instant queries. Their values arrive as `Value #A`, `Value #B` and so on."""
     return _table(title, description, columns, targets, [steps.MERGE, *then], sort)
+
+
+def by_blame(
+    title: str, description: str, names: Sequence[Column], more: Sequence[Column], *targets: Target, sort: str
+) -> table.Panel:
+    """The first three targets count the calls, the server's failures and the callers' mistakes."""
+    figures = [
+        shared.a_count(CALLS_VALUE, "Calls"),
+        shared.a_count("failures", "Failures", 95),
+        shared.a_share("servers", "Server's failures", "server", 150),
+        shared.a_share("callers", "Caller's mistakes", "caller", 150),
+    ]
+    then = [
+        steps.rows_where(CALLS_VALUE, "greater", 0),
+        steps.add_up("failures", SERVERS_VALUE, CALLERS_VALUE),
+        steps.add_up("by servers", SERVERS_VALUE),
+        steps.add_up("by callers", CALLERS_VALUE),
+        steps.ratio("servers", "by servers", CALLS_VALUE),
+        steps.ratio("callers", "by callers", CALLS_VALUE),
+    ]
+    return totals(title, description, [*names, *figures, *more], *targets, sort=sort, then=then)
+
+
+def shares_of(table_id: int) -> list[stat.Panel]:
+    """Two tiles that add up the answers of a table `by_blame`, which saves reading every call again."""
+
+    def share(title: str, description: str, part: str, levels: list[tuple[float, str]]) -> stat.Panel:
+        words = [colours.if_missing("No calls", colours.QUIET, "nan")]
+        panel = tile(title, description, "percentunit", answers_of(table_id), levels=levels, words=words)
+        added_up = [steps.keep(CALLS_VALUE, part), steps.reduce("sum"), steps.side_by_side()]
+        return panel.decimals(1).transformations(
+            [*added_up, steps.ratio("share", part, CALLS_VALUE), steps.keep("share")]
+        )
+
+    return [
+        share(
+            "Server's failures",
+            "Calls in the time range that failed for the server's reasons.",
+            SERVERS_VALUE,
+            shared.OVER_THE_ERROR_LIMIT,
+        ),
+        share(
+            "Caller's mistakes",
+            "Calls in the time range for which other arguments would have worked.",
+            CALLERS_VALUE,
+            [],
+        ),
+    ]
 
 
 def _from_lines(columns: Sequence[Column]) -> list[model.DataTransformerConfig]:

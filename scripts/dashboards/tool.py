@@ -2,8 +2,9 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from mcpsight.stack.logql import TIMED, count, fields, labelled, stream
 
-from . import colours, columns, failures, limits, steps, tables
+from . import alerts, colours, columns, failures, limits, slow, steps, tables
 from .board import BY_SERVER, BY_TOOL_NAME, finish, frame, tool_list_changes
+from .columns import Column
 from .panels import AnyPanel, buckets, calls_tile, graph
 from .queries import (
     AUTO,
@@ -19,7 +20,6 @@ from .queries import (
     over_time,
     quantile_by_step,
 )
-from .tables import Column
 
 BUCKETS_MS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 300000)
 
@@ -27,19 +27,29 @@ BUCKETS_MS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 
 def _headline() -> list[AnyPanel]:
     failure_tile, failure_graph = limits.failure_panels(CALLS, FAILURES)
     p95_tile, p95_graph = limits.p95_panels(CALLS + TIMED)
-    calls = calls_tile("Calls that ended in the time range.", in_range(or_else(count(CALLS, AUTO))))
-    cause = limits.leading_cause(FAILURES)
-    return [failure_tile, cause, p95_tile, calls, failure_graph, failures.by_cause(FAILURES), p95_graph]
+    calls = calls_tile("Calls that ended in the time range.", in_range(or_else(count(CALLS, AUTO))), 3)
+    return [
+        failure_tile,
+        limits.callers_mistakes(CALLS, FAILURES),
+        limits.leading_cause(FAILURES),
+        p95_tile,
+        calls,
+        slow.leading_place(),
+        slow.blocked_loop(),
+        failure_graph,
+        failures.by_cause(FAILURES),
+        p95_graph,
+    ]
 
 
 def _outcomes() -> AnyPanel:
     description = (
-        "tool_error: the tool reported a failure. unflagged_error: it failed, and did not set isError. "
-        "protocol_error: a JSON-RPC error, with its code. transport_error: the server died or HTTP failed. "
-        "The rest are no failures."
+        "Tool error: the tool reported a failure. Unflagged error: it failed, and did not set isError. "
+        "Invalid result: a strict client cannot use the reply. Protocol error: a JSON-RPC error, with its code. "
+        "Transport error: the server died or HTTP failed. The rest are no failures."
     )
     shown = [
-        Column("outcome", "Outcome", 150, words=[colours.by_value(colours.OUTCOME)]),
+        columns.OUTCOME._replace(width=150),
         Column("error_code", "Code", 80),
         columns.a_count("Value #A", "Calls"),
     ]
@@ -56,18 +66,20 @@ def _broken_arguments() -> AnyPanel:
     description = "The 20 commonest sets of arguments that broke the schema, each with the rule that it broke."
     shown = [Column("rules", "Argument and rule"), columns.a_count("Value #A", "Calls")]
     target = in_range(f"topk(20, {count(broken, AUTO, 'rules')})")
-    return tables.totals("Broken arguments", description, shown, target, sort="-Calls").span(12).height(6)
+    return tables.totals("Broken arguments", description, shown, target, sort="-Calls").span(8).height(6)
 
 
 def _slow_calls() -> AnyPanel:
-    slow = CALLS + TIMED + ' | duration_ms > ${p95_limit:percentencode} | __error__=""' + fields("step")
+    lines = CALLS + TIMED + ' | duration_ms > ${p95_limit:percentencode} | __error__=""'
+    lines += fields("step", "slow_at", "slow_in", "blocked_ms")
+    lines += formatted(place=slow.PLACE + "{{ with .blocked_ms }} ({{ int . }} ms for a blocked loop){{ end }}")
     description = (
         "The newest 200, longest first; lower the limit above to see more. "
         "A chain's id leads to the call among the steps around it. Calls that waited for the client are left out."
     )
     shown = [columns.TIME, columns.CHAIN_AT_STEP, columns.STEP, columns.SERVER._replace(width=0)]
-    shown += [columns.TOOL._replace(width=None), columns.a_duration("duration_ms", "Took")]
-    return tables.events("Slow calls", description, shown, newest_lines(slow, 200), "-Took").span(12).height(6)
+    shown += [columns.TOOL, columns.a_duration("duration_ms", "Took"), Column("place", "Waited")]
+    return tables.events("Slow calls", description, shown, newest_lines(lines, 200), "-Took").span(16).height(6)
 
 
 def _distributions() -> list[AnyPanel]:
@@ -107,7 +119,7 @@ def build() -> Dashboard:
         failures.groups().height(6),
     ]
     return finish(
-        page.annotation(tool_list_changes()),
+        page.annotation(tool_list_changes()).annotation(alerts.marks()),
         panels,
         folded=("Latency, reply size and outcomes in detail", [*_distributions(), _outcomes()]),
     )

@@ -3,14 +3,16 @@
 from grafana_foundation_sdk.builders import dashboard, timeseries
 from grafana_foundation_sdk.models.dashboard import Dashboard, FieldColorModeId
 
-from . import colours, columns, steps, tables
+from mcpsight.stack import promql
+
+from . import alerts, colours, columns, steps, tables
 from .board import a_filter, finish, frame
+from .columns import Column
 from .limits import NO_CALLS
 from .panels import AnyPanel, bars, calls_tile, durations, graph, tile
 from .queries import PROMETHEUS, SERVER, TOOL, metric, metric_now, or_else
-from .tables import Column
 
-_RANGE = "[$__range]"
+_RANGE, _MONTH = "[$__range]", "[30d]"
 # Each step is stamped with its start. Stamped with its end, today would lie past the graph's edge.
 _STEP = "[$__interval] offset -$__interval"
 _ROUGHLY = "Percentiles come from buckets, and are within 10% of the true value."
@@ -62,28 +64,94 @@ def _tiles() -> list[AnyPanel]:
     ]
 
 
+def _objectives() -> list[AnyPanel]:
+    """Over 30 days, whatever the time range, as the budget alert and `report` count them."""
+
+    objective = f"max by (server, tool_name) (mcpsight_slo{{{SERVER}}})"
+
+    def for_each_objective(*matchers: str) -> str:
+        """A tool with an objective of its own counts alone, and the server's other tools together."""
+        by_tool = _calls(_MONTH, "server, tool_name", *matchers).replace(f", {TOOL}", "")
+        return f"({by_tool} and {objective} or sum by (server) ({by_tool} unless {objective}))"
+
+    failing = f"(({for_each_objective(_SERVERS)} or {for_each_objective()} * 0) / ({for_each_objective()} > 0))"
+    left = f"1 - {failing} / (1 - {objective})"
+    # Each outage is a series of its own, whose value is the seconds that it has lasted.
+    outages = f"max without (job, instance) (max_over_time({promql.verdicts(alerts.DOWN, SERVER)}{_MONTH}))"
+    none_seen = f"max({promql.JUDGING}) * 0"
+    spent = [(-1e9, colours.BAD), (1e-9, colours.DOUBTFUL), (0.25, colours.PLAIN)]
+    no_objective = colours.worded(2, "No slo is set", colours.QUIET)
+    about_down = (
+        "The outages that the evaluator has seen in 30 days, added up. A call that never arrives counts only here."
+    )
+    tiles = [
+        tile(
+            "Availability, 30 days",
+            "The share of calls that did not fail for the server's reasons.",
+            "percentunit",
+            metric_now(or_else(f"1 - {_share(_MONTH, '', _SERVERS)}", -1)),
+            width=8,
+            words=[NO_CALLS],
+        ).decimals(2),
+        tile(
+            "Budget left, 30 days",
+            "The share of the failures that slo allows which is still unspent, for the objective with the least.",
+            "percentunit",
+            metric_now(f"min({left}) or {none_seen} + 2"),
+            width=8,
+            levels=spent,
+            words=[no_objective],
+        ).decimals(0),
+        tile(
+            "Time down, 30 days",
+            about_down,
+            "s",
+            metric_now(f"sum({outages}) or {none_seen} or vector(-1)"),
+            width=8,
+            levels=[(1, colours.DOUBTFUL)],
+            words=[alerts.NOT_KNOWN],
+        ),
+    ]
+    listed = tables.totals(
+        "Objectives, 30 days",
+        f"Each tool with an slo of its own, and each server's other tools together. Time down: {about_down}",
+        [
+            columns.SERVER._replace(width=None),
+            Column("tool_name", "Tool"),
+            Column("Value #A", "Availability", 130, "percentunit"),
+            Column("Value #B", "Objective", 130, "percentunit"),
+            Column("Value #C", "Budget left", 130, "percentunit", levels=spent),
+            Column("Value #D", "Time down", 130, "s"),
+        ],
+        metric_now(f"1 - {failing}"),
+        metric_now(objective),
+        metric_now(left),
+        metric_now(f"sum by (server) ({outages})"),
+        sort="Server",
+    )
+    return [*tiles, listed.height(6)]
+
+
 def _table(title: str, description: str, name: Column, sort: str) -> AnyPanel:
     by = f"server, {name.field}"
-    return (
-        tables.totals(
-            title,
-            f"{description} {_ROUGHLY}",
-            [
-                columns.SERVER,
-                name,
-                columns.a_count("Value #A", "Calls"),
-                columns.a_share("Value #B", "Server's failures", "server", 140),
-                columns.a_duration("Value #C", "p95 ±10%")._replace(width=100),
-            ],
-            metric_now(_calls(_RANGE, by)),
-            metric_now(_share(_RANGE, by, _SERVERS)),
-            metric_now(_p95(_RANGE, by)),
-            sort=sort,
-            then=[steps.rows_where("Value #A", "greater", 0)],
-        )
-        .span(12)
-        .height(9)
-    )
+    return tables.totals(
+        title,
+        f"{description} {_ROUGHLY}",
+        [
+            columns.SERVER._replace(width=90),
+            name,
+            columns.a_count("Value #A", "Calls"),
+            columns.a_share("Value #B", "Server's failures", "server", 135),
+            columns.a_share("Value #D", "Caller's mistakes", "caller", 140),
+            columns.a_duration("Value #C", "p95 ±10%")._replace(width=100),
+        ],
+        metric_now(_calls(_RANGE, by)),
+        metric_now(_share(_RANGE, by, _SERVERS)),
+        metric_now(_p95(_RANGE, by)),
+        metric_now(_share(_RANGE, by, _CALLERS)),
+        sort=sort,
+        then=[steps.rows_where("Value #A", "greater", 0)],
+    ).height(7)
 
 
 def build() -> Dashboard:
@@ -115,9 +183,12 @@ def build() -> Dashboard:
         ).axis_soft_max(0.01),
         durations("p95 by server (within 10%)", _ROUGHLY, metric(_p95(_STEP, "server"), "{{server}}"), width=12),
     ]
+    *objectives, by_objective = _objectives()
     panels = [
+        *objectives,
         *_tiles(),
         *map(_by_day, graphs),
+        by_objective,
         _table("Versions", "Each version that served a call.", Column("server_version", "Version"), "Server"),
         _table(
             "Tools",

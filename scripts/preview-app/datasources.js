@@ -121,7 +121,9 @@ async function answer(source, request) {
   const framesOf = async (target) => (await source.frames(target, request)).map((frame) => createDataFrame({ ...frame, refId: target.refId }));
   const results = await Promise.allSettled(request.targets.map(framesOf));
   const errors = results.filter((each) => each.reason).map(({ reason }) => ({ message: reason.message }));
-  return { state: errors.length ? 'Error' : 'Done', series: results.flatMap((each) => each.value ?? []), errors, error: errors[0] };
+  const frames = (instant) => results.flatMap((each, n) => ((request.targets[n].queryType === 'instant') === instant && each.value) || []);
+  // Grafana's Loki datasource puts the frames of range queries before those of instant ones.
+  return { state: errors.length ? 'Error' : 'Done', series: [...frames(false), ...frames(true)], errors, error: errors[0] };
 }
 
 function answerOfAnotherPanel({ scopedVars, targets }) {

@@ -14,10 +14,11 @@ import { panelPlugin } from './panels.jsx';
 function variable({ type, name, label, hide, current, ...rest }) {
   const common = { name, label, hide, description: rest.description };
   if (type === 'textbox') return new scenes.TextBoxVariable({ ...common, value: rest.query });
-  if (type === 'datasource') return new scenes.DataSourceVariable({ ...common, pluginId: rest.query });
+  if (type === 'constant') return new scenes.ConstantVariable({ ...common, value: rest.query });
+  if (type === 'datasource') return new scenes.DataSourceVariable({ ...common, ...current, pluginId: rest.query });
   const { query, datasource, refresh, sort, includeAll, allValue, multi: isMulti } = rest;
   const Variable = type === 'custom' ? scenes.CustomVariable : scenes.QueryVariable;
-  return new Variable({ ...common, ...current, query, datasource, refresh, sort, includeAll, allValue, isMulti, defaultToAll: true });
+  return new Variable({ ...common, ...current, query, datasource, refresh, sort, includeAll, allValue, isMulti, defaultToAll: includeAll });
 }
 
 function gridItem(panel) {

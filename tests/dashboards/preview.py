@@ -133,7 +133,11 @@ class Preview:
         self.page.set_viewport_size(SCREEN)
 
 
+def page_of(browser, address):
+    return Preview(browser.new_page(viewport=SCREEN, locale="en-US", timezone_id="UTC"), address)
+
+
 @contextmanager
 def browsing(address):
     with chromium() as browser:
-        yield Preview(browser.new_page(viewport=SCREEN, locale="en-US", timezone_id="UTC"), address)
+        yield page_of(browser, address)

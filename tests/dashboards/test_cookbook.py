@@ -8,6 +8,7 @@ import pytest
 from stack.local import ROOT, key
 from stack.traffic import CHAIN, ODD_SERVER
 
+pytestmark = pytest.mark.slow
 RECIPES = dict(
     re.findall(
         r"^### (.*)\n[^`#]*(?:`[^`\n]+`[^`#]*)*```logql\n((?s:.*?))\n```", (ROOT / "docs/logql.md").read_text(), re.M
@@ -23,8 +24,8 @@ LINES = {
     "One tool's failures": lambda event: event.get("tool_name") == "query_db" and event.get("is_error"),
     "One chain": lambda event: event.get("chain_id") == CHAIN,
     "Calls slower than 5 seconds": lambda event: "direction" in event and event.get("duration_ms", 0) > 5000,
-    "Errors that a tool did not flag": lambda event: event.get("outcome") == "unflagged_error",
-    "Findings that notify": lambda event: event.get("severity") in ("warning", "critical"),
+    "One user's failures": lambda event: event.get("user") == "ann" and event["is_error"],
+    "Warnings": lambda event: event.get("severity") in ("warning", "critical"),
 }
 FIGURES = {
     "Calls by tool": shop(

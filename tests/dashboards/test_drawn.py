@@ -4,20 +4,24 @@ import html
 import re
 import statistics
 import time
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
+from browser import chromium
 from dashboards.demo_stack import demo_stack
-from dashboards.incident import HOSTILE, LONG_CHAIN
-from dashboards.preview import browsing, bundle, serving
+from dashboards.incident import HOSTILE, LONG_CHAIN, ODD_USER, TRACE_URL
+from dashboards.preview import bundle, page_of, serving
 from mcpsight import events
+from mcpsight.settings import Settings
 from rules.slack_message import message_for
 from stack.cluster import Cluster
-from stack.grafana_files import DASHBOARDS, panels_of
+from stack.grafana_files import DASHBOARDS, panels_of, with_limits
 from stack.local import LocalStack, free_port
-from stack.traffic import AGENT, Traffic, ended
+from stack.traffic import AGENT, CHAIN, TRACE, Traffic, ended
 
+pytestmark = pytest.mark.slow
 RED, ORANGE = "rgb(242, 73, 92)", "rgb(255, 152, 48)"
 WITH_QUERIES = [uid for uid in DASHBOARDS if uid != "mcp-runbooks"]
 
@@ -27,15 +31,34 @@ def _libraries():
     bundle()
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
 @pytest.fixture
-def on_call(incident):
-    with serving(incident.url("loki"), "") as address, browsing(address) as preview:
+def browsing(browser):
+    @contextmanager
+    def browsing(address):
+        preview = page_of(browser, address)
+        yield preview
+        preview.page.close()
+
+    return browsing
+
+
+@pytest.fixture
+def on_call(incident, browsing):
+    with serving(incident.url("loki"), incident.url("prometheus")) as address, browsing(address) as preview:
         preview.set_clock(incident.traffic.now)
         yield preview
 
 
-def follow_the_alert(incident, preview, rule, **labels):
-    message = message_for(incident, rule, incident.traffic.now, **labels)["text"]
+def follow_the_alert(incident, preview, rule, ago=0, **labels):
+    """By the exported rules, which can be asked about a time in the past. The stack's make the same links."""
+    rules = with_limits(Settings(incident.folder))
+    message = message_for(incident, rule, incident.traffic.now - ago, rules, **labels)["text"]
     assert preview.open(html.unescape(re.search(r"<([^|>]+)\|Dashboard>", message)[1])) == []
     return message
 
@@ -49,11 +72,12 @@ def click(preview, link):
 def test_an_alerts_link_shows_its_figure_and_one_click_later_the_failed_call_in_a_long_chain(incident, on_call):
     message = follow_the_alert(incident, on_call, "mcp-error-rate", tool_name="charge")
 
-    assert re.search("30% .* The limit is 10%. Leading cause: upstream", message)
-    assert re.fullmatch(r"Last 5m 30 ?% Worst 5m 30 ?% Usual 0 ?% Limit 10 ?%", on_call.text("Server's failures"))
+    assert "30% of its calls failed" in message
+    assert re.fullmatch(r"Worst 5m 30 ?% Last 5m 30 ?% Usual 0 ?% Limit 10 ?%", on_call.text("Server's failures"))
     assert on_call.colour_of("Server's failures", "30") == RED
     assert on_call.colour_of("Server's failures", "10") != RED
-    assert on_call.text("Leading cause") == "upstream"
+    assert on_call.text("Leading cause") == "Upstream"
+    assert re.fullmatch("Last 5m 0 ?%", on_call.text("Caller's mistakes"))
     link = on_call.panel("Failed calls").get_by_role("link", name=LONG_CHAIN[:8]).first
     expect(link).to_be_in_viewport(ratio=1)
     newest = on_call.rows("Failed calls")[0]
@@ -69,7 +93,7 @@ def test_an_alerts_link_shows_its_figure_and_one_click_later_the_failed_call_in_
     assert on_call.text("Calls") == "3,000"
     assert [int(row["Step"]) for row in rows[:9]] == list(range(step - 5, step + 4))
     (marked,) = [row for row in rows if row[""] == "▶"]
-    assert (marked["Step"], marked["Outcome"], marked["Note"]) == (str(step), "tool_error", newest["Raised"])
+    assert (marked["Step"], marked["Outcome"], marked["Note"]) == (str(step), "Tool error", newest["Raised"])
 
 
 def test_a_slow_tools_alert_opens_its_p95_and_its_slow_calls(incident, on_call):
@@ -81,11 +105,63 @@ def test_a_slow_tools_alert_opens_its_p95_and_its_slow_calls(incident, on_call):
     assert {row["Tool"] for row in on_call.rows("Slow calls")} == {"export"}
 
 
-def test_an_alert_about_resources_opens_their_figure(incident, on_call):
-    follow_the_alert(incident, on_call, "mcp-read-errors", server="docs")
+def test_a_slow_tools_alert_leads_to_the_line_that_waits_and_to_the_tool_that_blocks_the_loop(incident, on_call):
+    follow_the_alert(incident, on_call, "mcp-latency-p95", ago=800, server="fx")
 
-    assert re.match(r"Last 5m 50 ?% .* Limit 10 ?%", on_call.text("Server's failures: resources and prompts"))
-    assert on_call.text("Leading cause") == "timeout"
+    assert re.fullmatch("in httpx, at fx:rate:52 75 ?%", on_call.text("Where slow calls wait"))
+    assert re.fullmatch("by resize at images:resize:7 3 ?s", on_call.text("Event loop blocked"))
+
+
+def test_an_outage_comes_first(on_call):
+    on_call.open("/d/mcp-overview")
+
+    assert (on_call.text("Servers down"), on_call.colour_of("Servers down", "1")) == ("1", RED)
+    assert [(row["Alert"], row["Server"], row["When it began"]) for row in on_call.rows("Alerts")] == [
+        ("Server is down", "pay", "It cannot be reached."),
+        ("Tool is failing", "fx", HOSTILE),
+    ]
+
+
+def test_trends_shows_availability_budget_and_time_down_over_30_days(on_call):
+    assert on_call.open("/d/mcp-trends") == []
+
+    shown = [
+        on_call.text(f"{title}, 30 days").replace(" ", "") for title in ("Availability", "Budget left", "Time down")
+    ]
+    assert shown == ["99.55%", "60%", "12mins"]
+    assert [list(row.values()) for row in on_call.rows("Objectives, 30 days")] == [
+        ["pay", "", "99.9%", "99%", "90%", "12 mins"],
+        ["pay", "charge", "96%", "90%", "60%", ""],
+    ]
+
+
+def test_a_users_name_stays_text_and_leads_to_their_calls(incident, on_call):
+    now = incident.traffic.now
+    theirs = [e for e in incident.traffic.events if e.get("user") == ODD_USER and e["at"] <= now]
+    on_call.open(f"/d/mcp-users?var-server=pay&from={now - 3600}000&to={now}000")
+
+    click(on_call, on_call.panel("Who called").get_by_role("link", name=ODD_USER))
+
+    (row,) = on_call.rows("Who called")
+    assert (row["Name"], row["Calls"]) == (ODD_USER, str(len(theirs)))
+    assert row["Failures"] == str(sum(call["is_error"] for call in theirs))
+    on_call.open(on_call.page.url + "&open-rows")
+    assert {row["Name"] for row in on_call.rows("Their calls")} == {ODD_USER}
+
+
+def test_a_trace_id_finds_its_chain_and_leads_to_the_teams_viewer(on_call):
+    on_call.open(f"/d/mcp-chain?var-id={TRACE}")
+
+    assert CHAIN[:8] in [row["Chain"] for row in on_call.rows("Steps")]
+    link = on_call.panel("Steps").get_by_role("link", name="Open").first
+    assert link.get_attribute("href") == TRACE_URL.replace("{trace_id}", TRACE)
+
+
+def test_the_link_of_an_alert_about_resources_opens_their_figure(on_call):
+    on_call.open("/d/mcp-requests?var-server=docs&var-method=resources/read&var-error_limit=0.1")
+
+    assert re.search(r"Last 5m 50 ?% Limit 10 ?%", on_call.text("Server's failures: resources and prompts"))
+    assert on_call.text("Leading cause") == "Timeout"
     assert {row["Message"] for row in on_call.rows("Failed requests")} == {"Timed out"}
 
 
@@ -106,11 +182,14 @@ def test_the_overview_adds_up_and_a_strangers_text_stays_text(incident, on_call,
         ("find", "2", "100%"),
         ("read", "0", "0%"),
     ]
-    assert [[row[name] for name in ("New", "Cause", "Blame", "Message")] for row in on_call.rows("Error groups")] == [
-        ["new", "upstream", "server", "Error executing"],
-        ["", "not_found", "caller", HOSTILE],
+    assert [
+        [row[name] for name in ("New", "Users", "Tenants", "Cause", "Blame", "Message")]
+        for row in on_call.rows("Error groups")
+    ] == [
+        ["new", "7", "2", "Upstream", "Server", "Error executing"],
+        ["", "", "", "Not found", "Caller", HOSTILE],
     ]
-    assert on_call.colour_of("Error groups", "upstream") == RED
+    assert on_call.colour_of("Error groups", "Upstream") == RED
     assert on_call.rows("Failed calls")[0]["Chain"] == LONG_CHAIN[:8]
     assert on_call.page.locator("main img").count() == 0
 
@@ -124,7 +203,7 @@ def test_a_failed_request_in_the_overview_leads_to_its_method(on_call):
 
     click(on_call, on_call.panel("Error groups").get_by_role("link", name="tools/call"))
 
-    assert [(row["Method"], row["Cause"]) for row in on_call.rows("Failed requests")] == [("tools/call", "denied")]
+    assert [(row["Method"], row["Cause"]) for row in on_call.rows("Failed requests")] == [("tools/call", "Denied")]
 
 
 def test_a_changed_description_reads_as_prose_and_an_empty_cell_is_no_link(incident, on_call):
@@ -146,9 +225,9 @@ def test_an_agents_steps_read_in_order_across_servers(on_call):
     on_call.open(f"/d/mcp-chain?var-id={AGENT}&var-tool=another")
 
     assert [[row[name] for name in ("Step", "Server", "Tool", "Outcome", "Note")] for row in on_call.rows("Steps")] == [
-        ["1", "files", "read", "ok", ""],
-        ["1", "git", "diff", "ok", ""],
-        ["2", "files", "write", "tool_error", "loop"],
+        ["1", "files", "read", "OK", ""],
+        ["1", "git", "diff", "OK", ""],
+        ["2", "files", "write", "Tool error", "loop"],
     ]
     assert [row["What happened"].strip() for row in on_call.rows("Findings and server logs")] == [
         "disk\nfull",
@@ -163,7 +242,7 @@ def empty_panels(preview, uid):
     return [title for title in titles if re.search("Nothing to show|No answer|None|No calls", preview.text(title))]
 
 
-def test_the_demo_fills_every_panel_and_trends_counts_it_exactly(tmp_path):
+def test_the_demo_fills_every_panel_and_trends_counts_it_exactly(tmp_path, browsing):
     with (
         demo_stack(tmp_path, history="2d", live="9s") as stack,
         serving(stack.url("loki"), stack.url("prometheus")) as address,
@@ -192,7 +271,7 @@ def tiles(preview, uid):
     return {each["title"]: preview.text(each["title"]) for each in DASHBOARDS[uid]["panels"] if each["type"] == "stat"}
 
 
-def test_with_no_datasource_no_tile_has_a_figure():
+def test_with_no_datasource_no_tile_has_a_figure(browsing):
     with (
         serving(*[f"http://127.0.0.1:{free_port()}"] * 2) as address,
         browsing(address) as preview,
@@ -205,7 +284,7 @@ def test_with_no_datasource_no_tile_has_a_figure():
                 assert preview.colour_of(title, "No answer") == ORANGE
 
 
-def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path):
+def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path, browsing):
     with (
         LocalStack(tmp_path) as stack,
         serving(stack.url("loki"), stack.url("prometheus")) as address,
@@ -214,7 +293,13 @@ def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path):
         stack.start("loki", "prometheus")
 
         assert preview.open("/d/mcp-overview") == []
-        assert set(tiles(preview, "mcp-overview").values()) == {"any tool No calls", "No calls", "None", "0"}
+        assert set(tiles(preview, "mcp-overview").values()) == {
+            "any tool No calls",
+            "No calls",
+            "None",
+            "0",
+            "Not known",
+        }
         assert preview.rows("Tools") == []
         assert preview.open("/d/mcp-pipeline") == []
         assert (preview.text("Lines missing"), preview.colour_of("Last audit", "No audit")) == ("No audit", RED)
@@ -222,7 +307,7 @@ def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path):
         assert (preview.text("Calls"), preview.text("Last update")) == ("None", "Not running")
 
 
-def test_the_exported_dashboards_draw_a_pods_log_from_a_loki_with_default_limits(tmp_path):
+def test_the_exported_dashboards_draw_a_pods_log_from_a_loki_with_default_limits(tmp_path, browsing):
     traffic = Traffic()
     for tool in range(120):
         traffic.calls(10, "in-a-pod", f"tool_{tool}", failures=tool % 2, ago=1500 - 10 * tool)

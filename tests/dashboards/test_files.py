@@ -62,9 +62,10 @@ def test_every_variable_is_defined_and_escaped_where_it_is_used(board):
     built_in = {"__all", "__all_variables", "__auto", "__interval", "__range", "__rate_interval", "__url_time_range"}
     not_grafanas = {"1", "name", "rule"}  # A regular expression's group, and a Loki template's own.
     for path, text in strings(board):
-        for name, form in re.findall(r"\$\{?([\w.]+)(?::(\w+))?", text):
+        for name, form in re.findall(r"\$\{?(\w[\w.]*)(?::(\w+))?", text):
+            is_a_link = path[-1] == "url" and (form == "queryparam" or text == "${__value.raw}")
             if name not in built_in | not_grafanas:
-                assert form in ("regex", "percentencode") or f"`${{{name}:raw}}`" in text, path
+                assert form in ("regex", "percentencode") or f"`${{{name}:raw}}`" in text or is_a_link, path
                 assert name in variables(board["uid"]) or name.startswith(("__value.raw", "__data.fields.")), path
         if leads_to := re.match(r"/d/([\w-]+)", text):
             assert set(re.findall(r"var-(\w+)=", text)) <= variables(leads_to[1]), path
@@ -78,14 +79,12 @@ def test_a_link_reads_only_columns_that_its_table_has(board):
         assert set(re.findall(r"__data\.fields\.(\w+)", json.dumps(panel))) <= headings, panel["title"]
 
 
-@pytest.mark.parametrize("trends", [False, True])
-def test_exported_dashboards_ask_only_the_datasource_that_is_picked(trends):
-    boards = {board["uid"]: board for board in map(json.loads, portable(trends).values())}
+def test_exported_dashboards_ask_only_the_datasource_that_is_picked():
+    boards = {board["uid"]: board for board in map(json.loads, portable("logs").values())}
 
-    assert boards.keys() == DASHBOARDS.keys() - (set() if trends else {"mcp-trends"})
+    assert boards.keys() == DASHBOARDS.keys() - {"mcp-trends"}
     for uid, board in boards.items():
-        kind = "prometheus" if uid == "mcp-trends" else "loki"
         asked = {text for path, text in strings(board) if path[-2:] == ("datasource", "uid")} - {"-- Dashboard --"}
         pickers = [each["query"] for each in board["templating"].get("list", []) if each["type"] == "datasource"]
-        assert (asked, pickers) == ((set(), []) if uid == "mcp-runbooks" else ({f"${{{kind}}}"}, [kind]))
+        assert (asked, pickers) == ((set(), []) if uid == "mcp-runbooks" else ({"${loki}"}, ["loki"]))
         assert {link["url"].removeprefix("/d/") for link in board["links"]} <= boards.keys()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from mcpsight.rules.figures import HISTORY_ENDS
+from dashboards.incident import ODD_USER
 from stack.grafana_files import DASHBOARDS, interpolate, targets
 from stack.local import http, key
 from stack.traffic import AGENT, CHAIN, DAY, ODD_SERVER, ended
@@ -15,7 +15,8 @@ from stack.traffic import AGENT, CHAIN, DAY, ODD_SERVER, ended
 # Tables of lines are read in the browser, by test_drawn.py.
 TARGETS = {name: target for name, target in targets("loki").items() if "maxLines" not in target}
 BUCKETS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 300000)
-WINDOW = 300
+WINDOW, HISTORY_ENDS = 300, 1800
+pytestmark = pytest.mark.slow
 
 
 class View(NamedTuple):
@@ -31,6 +32,10 @@ VIEWS = {
     "everything": View(26 * DAY, DAY // 2, {"id": AGENT}),
     "filtered": View(3600, 300, {"server": ["shop", ODD_SERVER, "docs"], "tool": ["query_db"], "id": CHAIN}),
 }
+BY_CALLER = [
+    View(3600, 300, variables)
+    for variables in ({"user": ODD_USER}, {"by": "tenant", "tag": "prod"}, {"by": "tag", "tenant": "(not known)"})
+]
 
 
 # What a panel selects.
@@ -56,6 +61,17 @@ def with_the_id(event, view):
     return view.variables["id"] in [event.get(f"{name}_id") for name in ("chain", "trace", "agent", "session")]
 
 
+def of_caller(select):
+    def passes(event, view):
+        return all(view.variables.get(kind) in (None, caller(event, kind)) for kind in ("user", "tenant", "tag"))
+
+    return lambda event, view: select(event, view) and passes(event, view)
+
+
+def caller(event, kind):
+    return (event.get("tags", {}).get("env") if kind == "tag" else event.get(kind)) or "(not known)"
+
+
 def where(select, **allowed):
     """Each label must have one of the values."""
     return lambda event, view: select(event, view) and all(label(event, name) in allowed[name] for name in allowed)
@@ -75,6 +91,7 @@ def one_tools(select):
 
 
 failures = where(calls, is_error=[True])
+servers_failures, callers_mistakes = where(failures, blame=["server"]), where(failures, blame=["caller"])
 timed = where(calls, waited=[""])
 serious = where(findings, severity=["warning", "critical"])
 requests = where(of_server, event=["rpc"], sender=["client"], source=[""])
@@ -111,11 +128,7 @@ def time_of(choose):
     return lambda group: pytest.approx(choose(event["at"] for event in group) * 1000, abs=1.5)
 
 
-def dropped(group):
-    return sum(event["dropped"] for event in group)
-
-
-def label(event, name):
+def label(event, name, view=None):
     is_mistake = event.get("error_type") in ("invalid_arguments", "unknown_tool")
     match name:
         case "le":
@@ -124,6 +137,11 @@ def label(event, name):
             return f"{event['tool_name']}:" + "".join(f" {a} ({b})" for a, b in sorted(event["invalid_fields"].items()))
         case "what":
             return f"{event['server']}: {event['reason']}"
+        case "who" if event["event"] == "call":
+            return caller(event, view.variables.get("by", "user"))
+        case "place":
+            by = f"by {event['tool_name']} " * (event["event"] == "anomaly")
+            return by + f"in {event.get('slow_in')}, " * ("slow_in" in event) + f"at {event['slow_at']}"
         case "error_code":
             return str(event.get(name, ""))
     fallbacks = {
@@ -153,7 +171,7 @@ class Period(NamedTuple):
         groups = defaultdict(list)
         for event in self.events[bisect_right(self.times, self.start) : bisect_right(self.times, self.end)]:
             if select(event, self.view):
-                groups[key(**{name: label(event, name) for name in by.split()})].append(event)
+                groups[key(**{name: label(event, name, self.view) for name in by.split()})].append(event)
         return {labels: value for labels, group in groups.items() if (value := measure(group)) is not None}
 
 
@@ -211,8 +229,38 @@ def leading_cause(select):
 
 
 def new_groups(period):
+    """Unless the tool's groups had the other length in the day before."""
+
+    def form(labels):
+        return labels["server"], labels["tool_name"], len(labels.get("error_group", "")) == 12
+
     earlier = period._replace(start=period.start - DAY, end=period.start).numbers(any_failure, GROUP)
-    return dict.fromkeys(period.numbers(any_failure, GROUP).keys() - earlier.keys(), 1)
+    other_forms = {(server, tool, not is_long) for server, tool, is_long in map(form, map(dict, earlier))}
+    new = period.numbers(any_failure, GROUP).keys() - earlier.keys()
+    return {labels: 1 for labels in new if form(dict(labels)) not in other_forms}
+
+
+def distinct(field):
+    return lambda group: len({event[field] for event in group if field in event}) or None
+
+
+def leading_place(period):
+    places = period.numbers(lambda event, view: calls(event, view) and "slow_at" in event, "place")
+    leading = {place: count / sum(places.values()) for place, count in largest(places).items()}
+    return leading or {key(place="slow calls with a known line"): -1}
+
+
+def longest_block(period):
+    blocks = period.numbers(where(of_server, anomaly=["blocked_loop"]), "place", added_up("duration_ms"))
+    return largest(blocks) or {key(place="blocks of a second or more"): -1}
+
+
+def added_up(field):
+    return lambda group: sum(event[field] for event in group)
+
+
+def affected(period):
+    return {key(): len(period.numbers(of_caller(servers_failures), "who").keys() - {key(who="(not known)")})}
 
 
 def heatmap(period):
@@ -224,18 +272,22 @@ def in_flight(period):
 
 
 def states(period):
-    codes = {"alive": 0, "stopped": 1, "silent": 2}
+    codes = {"alive": 0, "stopped": 1, "silent": 2, "failing": 3}
     return period.numbers(heartbeats, "host who instance", lambda group: codes[group[0]["server"]])
 
 
 def against_limit(panel, latest, rolling, usual, limit):
-    truths = lately(latest), lately(rolling), usually(usual), *[constant(limit)] * 3
+    truths = lately(rolling), lately(latest), usually(usual), *[constant(limit)] * 3
     return {f"{panel}/{letter}": truth for letter, truth in zip("ABCDEF", truths, strict=True)}
 
 
 def error_rates(panel, select, usual):
     latest, rolling = numbers(select, "", error_rate, -1), by_blame(select)
     return against_limit(panel, latest, rolling, numbers(usual, "", error_rate), 0.1)
+
+
+def mistakes_now(select):
+    return lately(numbers(select, "", lambda group: blamed(group, "caller") / len(group), -1))
 
 
 def findings_of(*kinds, measure=len):
@@ -251,6 +303,8 @@ SHARED = {
     "Error groups/C": numbers(any_failure, GROUP, time_of(min)),
     "Error groups/D": numbers(any_failure, GROUP, time_of(max)),
     "Error groups/E": new_groups,
+    "Error groups/F": numbers(any_failure, GROUP, distinct("user")),
+    "Error groups/G": numbers(any_failure, GROUP, distinct("tenant")),
 }
 TRUTH = {
     **{f"{board}/{name}": truth for board in ("overview", "tool") for name, truth in SHARED.items()},
@@ -274,6 +328,17 @@ TRUTH = {
         numbers(one_tools(timed), "", P95),
         5000,
     ),
+    "tool/Caller's mistakes/A": mistakes_now(calls),
+    "tool/Where slow calls wait/A": leading_place,
+    "tool/Event loop blocked/A": longest_block,
+    "users/Who called/A": numbers(of_caller(calls), "who", otherwise=0),
+    "users/Who called/B": numbers(of_caller(servers_failures), "who", otherwise=0),
+    "users/Who called/C": numbers(of_caller(callers_mistakes), "who", otherwise=0),
+    "users/Who called/D": numbers(of_caller(calls), "who", P95),
+    "users/Who called/E": numbers(of_caller(calls), "who", added_up("content_length")),
+    "users/Affected/A": affected,
+    "requests/Caller's mistakes/A": mistakes_now(reads),
+    "findings/Blocked loops/A": findings_of("blocked_loop"),
     "tool/Calls/A": numbers(calls),
     "tool/Leading cause/A": leading_cause(failures),
     "tool/Outcomes/A": numbers(calls, "direction outcome error_code"),
@@ -303,13 +368,13 @@ TRUTH = {
     "findings/Findings over time/A": by_step(numbers(findings, "severity")),
     "findings/Findings by tool/A": numbers(findings, f"{BY_TOOL} anomaly severity"),
     "pipeline/Events in the last 5 minutes/A": lately(numbers(lambda *_: True)),
-    "pipeline/Dropped/A": numbers(gaps, "", dropped),
-    "overview/Dropped/A": numbers(gaps, "", dropped),
-    "pipeline/Gaps/A": numbers(gaps, "what", dropped),
+    "pipeline/Dropped/A": numbers(gaps, "", added_up("dropped")),
+    "overview/Dropped/A": numbers(gaps, "", added_up("dropped")),
+    "pipeline/Gaps/A": numbers(gaps, "what", added_up("dropped")),
     "pipeline/Unreadable lines/A": numbers(lambda event, _: event["event"] == ""),
     "pipeline/Lines by host/A": by_step(numbers(lambda *_: True, "host")),
-    "pipeline/Signs of life/A": numbers(heartbeats, "host who instance", time_of(max)),
-    "pipeline/Signs of life/B": states,
+    "pipeline/Heartbeats/A": numbers(heartbeats, "host who instance", time_of(max)),
+    "pipeline/Heartbeats/B": states,
 }
 READ_IN_THE_BROWSER = {"overview/Error groups/B", "tool/Error groups/B"}
 
@@ -329,7 +394,7 @@ def test_every_query_has_a_truth():
 @pytest.mark.parametrize("name", TRUTH)
 def test_a_panel_shows_the_truth(incident, events, name):
     target, times, anything = TARGETS[name], [event["at"] for event in events], False
-    for view in VIEWS.values():
+    for view in [*VIEWS.values(), *(BY_CALLER if name.startswith("users/") else ())]:
         if target["queryType"] == "instant":
             end = incident.traffic.now
             shown = incident.logql(interpolate(target["expr"], view.seconds, **view.variables), end)
@@ -359,11 +424,28 @@ def test_what_is_no_id_selects_nothing(incident, typed):
 
 
 def test_annotations_mark_tool_list_changes(incident):
-    (annotation,) = DASHBOARDS["mcp-overview"]["annotations"]["list"]
+    annotation, _ = DASHBOARDS["mcp-overview"]["annotations"]["list"]
     streams = incident.logql_range(interpolate(annotation["expr"], 0), incident.traffic.now - DAY, incident.traffic.now)
 
     tags = [[each["stream"][name] for name in annotation["tagKeys"].split(",")] for each in streams]
     assert sorted(tags) == [["quiet", "info"], ["shop", "warning"]]
+
+
+def test_annotations_mark_each_alert_for_as_long_as_it_held(incident):
+    _, annotation = DASHBOARDS["mcp-overview"]["annotations"]["list"]
+    query = interpolate(annotation["expr"], 15, server=["pay"])
+
+    def marked(ago):
+        return list(incident.promql(query, time=incident.traffic.now - ago))
+
+    assert marked(0) == marked(3 * DAY + 50) == [key(rule="server_down", server="pay")]
+    assert marked(3 * DAY - 5) == marked(DAY) == []
+
+
+def test_an_old_error_is_not_new_because_an_upgrade_changed_its_group(incident):
+    query = interpolate(TARGETS["overview/Error groups/E"]["expr"], 3600, server=["upgraded"])
+
+    assert [dict(labels)["tool_name"] for labels in incident.logql(query, incident.traffic.now)] == ["other"]
 
 
 def test_the_filters_offer_servers_and_then_their_tools(incident):

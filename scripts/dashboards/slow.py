@@ -1,0 +1,41 @@
+"""Where the time went. Only `instrument()` records it."""
+
+from grafana_foundation_sdk.builders import stat
+
+from mcpsight.stack.logql import count, fields, labelled, stream, total
+
+from . import colours
+from .panels import named, tile
+from .queries import AUTO, CALLS, SERVER, formatted, in_range
+
+PLACE = "{{ with .slow_in }}in {{ . }}, {{ end }}{{ with .slow_at }}at {{ . }}{{ end }}"
+
+
+def _leading(title: str, description: str, unit: str, query: str, nothing: str) -> stat.Panel:
+    target = in_range(f"{query} or on () {labelled('(vector(0) - 1)', 'place', nothing)}")
+    return named(tile(title, description, unit, target, width=12, words=[colours.worded(-1, "None", colours.QUIET)]))
+
+
+def leading_place() -> stat.Panel:
+    sampled = CALLS + ' |= `"slow_at"`' + fields("slow_at", "slow_in") + ' | slow_at!=""'
+    by_place = count(sampled + formatted(place=PLACE), AUTO, "place")
+    return _leading(
+        "Where slow calls wait",
+        "The line where most calls of a second or more spent their time, and its share of them. Needs instrument().",
+        "percentunit",
+        f"(topk(1, {by_place}) / on () group_left () {count(sampled, AUTO)})",
+        "slow calls with a known line",
+    ).decimals(0)
+
+
+def blocked_loop() -> stat.Panel:
+    blocks = stream('event="anomaly"', SERVER) + fields("anomaly", "slow_at", "slow_in") + ' | anomaly="blocked_loop"'
+    blocks += formatted(place="{{ with .tool_name }}by {{ . }} {{ else }}outside any tool {{ end }}" + PLACE)
+    return _leading(
+        "Event loop blocked",
+        "The tool and line that held the server's event loop longest, in all, whichever tool is chosen. Other calls "
+        "waited for it before they were recorded, so their clients saw longer times than these graphs show.",
+        "ms",
+        f"topk(1, {total('duration_ms', blocks, AUTO, 'place')})",
+        "blocks of a second or more",
+    ).thresholds(colours.rising((1, colours.DOUBTFUL)))
