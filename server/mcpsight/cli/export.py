@@ -8,7 +8,6 @@ import click
 
 from mcpsight.cli.options import ALERTS, Problem, load_settings, setting_options
 from mcpsight.privacy import printable
-from mcpsight.settings import SettingsError
 from mcpsight.wording import counted
 
 
@@ -28,6 +27,12 @@ def _uid(_context: click.Context, _option: click.Parameter, value: str) -> str:
     return value
 
 
+def _image(_context: click.Context, _option: click.Parameter, value: str) -> str:
+    if not re.fullmatch(r"[\w./:@-]+", value, re.ASCII):
+        raise click.BadParameter("must be an image's name, such as registry.example.org/mcpsight:latest.")
+    return value
+
+
 @click.group()
 def export() -> None:
     """Write files for a Grafana and Loki that you already have."""
@@ -35,8 +40,8 @@ def export() -> None:
 
 @export.command(context_settings={"show_default": True})
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--loki-uid", default="loki", metavar="UID", callback=_uid, help="The datasource for Grafana's rules.")
-@click.option("--loki-url", default="http://loki:3100", metavar="URL", callback=_url, help="Where Promtail sends.")
+@click.option("--loki-uid", default="loki", metavar="UID", callback=_uid, help="Your Loki datasource in Grafana.")
+@click.option("--loki-url", default="http://loki:3100", metavar="URL", callback=_url, help="Your Loki's address.")
 @click.option(
     "--grafana-url",
     default="http://localhost:3000",
@@ -44,19 +49,26 @@ def export() -> None:
     callback=_url,
     help="Where the links in Alertmanager's messages lead.",
 )
+@click.option(
+    "--image",
+    default="registry.example.org/mcpsight:latest",
+    metavar="NAME",
+    callback=_image,
+    help="Your build of server/Dockerfile, for the manifest that runs watch.",
+)
 @click.option("--force", is_flag=True, help="Replace files that differ.")
 @setting_options(*ALERTS)
-def grafana(folder: Path, loki_uid: str, loki_url: str, grafana_url: str, force: bool, **options: Any) -> None:
-    """Write dashboards, alert rules and Promtail configs to DIR. The alerts' limits are those of your settings."""
-    from mcpsight.stack import rule_file
+def grafana(
+    folder: Path, loki_uid: str, loki_url: str, grafana_url: str, image: str, force: bool, **options: Any
+) -> None:
+    """Write dashboards, alert rules, shippers' configs and manifests to DIR. The limits are those of your settings."""
+    from mcpsight.stack.alerts.files import LOKI_INTERVAL_SECONDS
     from mcpsight.stack.export import Destination, files
 
     settings = load_settings(options)
-    try:
-        rule_file.check_thresholds(settings, "Your configuration")
-    except SettingsError as error:
-        raise Problem(error) from None
-    destination = Destination(grafana_url, loki_url, loki_uid)
+    if settings.alert_window < LOKI_INTERVAL_SECONDS:
+        raise Problem("alert_window must be 1m or more, or calls would fall between two checks.")
+    destination = Destination(grafana_url, loki_url, loki_uid, image)
     contents = {folder.expanduser() / name: text.encode() for name, text in files(settings, destination).items()}
     try:
         differing = [path for path, content in contents.items() if path.exists() and path.read_bytes() != content]

@@ -1,4 +1,4 @@
-"""The stack's rules and Slack messages, made to sit beside a team's own. No file holds a notification policy."""
+"""Short rules and the stack's Slack messages, made to sit beside a team's own. No file holds a notification policy."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ import msgspec
 import yaml
 
 from mcpsight.settings import Settings
-from mcpsight.stack import rule_file
+from mcpsight.stack.alerts import files
+from mcpsight.stack.alerts.plain import with_fixed_limits
 from mcpsight.stack.export.sources import of_stack
 
 _OURS = {"service": "mcpsight"}
@@ -18,6 +19,16 @@ _WEBHOOK = "https://hooks.slack.com/services/$MCPSIGHT_SLACK_WEBHOOK_PATH"
 _WEBHOOK_FILE = "/etc/alertmanager/mcpsight-slack-webhook"
 _GRAFANAS_GROUPS = ["grafana_folder", "alertname"]
 """A rule that names its own contact point must group by these."""
+_LEFT_TO_WATCH = [
+    f"mcp-{name}"
+    for name in (
+        *("server-error-rate", "caller-errors", "read-errors", "auth-rejected", "server-silent", "host-silent"),
+        *("loop", "hang", "large-reply", "drift", "violation", "finding-spread", "other-finding", "critical-finding"),
+    )
+]
+"""The rules that 0.2 exported, and that only `watch --loki` has now."""
+_MARKED_PANELS = {"mcp-error-rate": "201", "mcp-latency-p95": "200"}
+"""Grafana marks on these panels of the Tool dashboard when the rule's alerts began and ended."""
 
 
 class _Route(msgspec.Struct):
@@ -82,57 +93,78 @@ def _as_yaml(about: str, content: object) -> str:
     return comment + yaml.dump(content, Dumper=_Dumper, sort_keys=False, width=110, allow_unicode=True)
 
 
-def grafana_rules(settings: Settings, loki_uid: str) -> str:
-    content = msgspec.yaml.decode(rule_file.grafana_rules(settings, loki_uid=loki_uid, prometheus_uid=None))
+def _as_ours(rule: dict[str, Any], loki_uid: str) -> dict[str, Any]:
+    """With the label that a team routes by, and the datasource that the message's link must choose."""
+    return rule | {"labels": rule["labels"] | _OURS, "annotations": rule["annotations"] | {"loki": loki_uid}}
+
+
+def _rules_for_grafana(settings: Settings, loki_uid: str) -> list[dict[str, Any]]:
     slack = _slack()
-    for rule in (rule for group in content["groups"] for rule in group["rules"]):
+    rules = [_as_ours(files.for_grafana(rule, loki_uid), loki_uid) for rule in with_fixed_limits(settings)]
+    for rule in rules:
         route = slack.route_for(rule["labels"])
         group_by = dict.fromkeys([*_GRAFANAS_GROUPS, *(route.group_by or slack.policies[0].group_by)])
-        rule["labels"] |= _OURS
         rule["notification_settings"] = {
             "receiver": slack.name_for(route.receiver),
             "group_by": list(group_by),
             **route.timing(),
         }
-    # In the stack, a rule on Prometheus tells of a dead Loki. Here one of these must, and one is enough.
-    content["groups"][0]["rules"][0]["execErrState"] = "Error"
+        if panel := _MARKED_PANELS.get(rule["uid"]):
+            rule["annotations"] |= {"__dashboardUid__": "mcp-tool", "__panelId__": panel}
+    return rules
+
+
+def grafana_rules(settings: Settings, loki_uid: str) -> str:
+    group = files.group("mcpsight", files.LOKI_INTERVAL_SECONDS, _rules_for_grafana(settings, loki_uid))
     about = (
         "For Grafana's provisioning/alerting folder, together with mcpsight-slack.yaml.\n"
         "Each rule names its contact point. Without its notification_settings, it follows your own policies."
     )
-    return _as_yaml(about, content)
+    return _as_yaml(about, {"apiVersion": 1, "groups": [group], "deleteRules": files.retired(_LEFT_TO_WATCH)})
+
+
+def _receivers_for_grafana() -> dict[str, dict[str, object]]:
+    return {
+        name: {
+            "uid": name,
+            "type": "slack",
+            "disableResolveMessage": receiver.disable_resolve_message,
+            "settings": receiver.settings | {"url": _WEBHOOK},
+        }
+        for name, receiver in _slack().receivers().items()
+    }
+
+
+def _template_for_grafana() -> str:
+    return _slack().templates[0]["template"].replace("cannot query Prometheus", "cannot query Loki")
 
 
 def contact_points() -> str:
-    points = [
-        {
-            "name": name,
-            "receivers": [
-                {
-                    "uid": name,
-                    "type": "slack",
-                    "disableResolveMessage": receiver.disable_resolve_message,
-                    "settings": receiver.settings | {"url": _WEBHOOK},
-                }
-            ],
-        }
-        for name, receiver in _slack().receivers().items()
-    ]
-    template = _slack().templates[0]["template"].replace("cannot query Prometheus", "cannot query Loki")
+    points = [{"name": name, "receivers": [receiver]} for name, receiver in _receivers_for_grafana().items()]
+    templates = [{"name": "mcpsight", "template": _template_for_grafana()}]
     about = (
         "For Grafana's provisioning/alerting folder. In Grafana's environment, set MCPSIGHT_SLACK_WEBHOOK_PATH to the\n"
         "end of the webhook's URL, such as T000/B000/XXXX."
     )
-    return _as_yaml(
-        about, {"apiVersion": 1, "contactPoints": points, "templates": [{"name": "mcpsight", "template": template}]}
-    )
+    return _as_yaml(about, {"apiVersion": 1, "contactPoints": points, "templates": templates})
 
 
-def ruler_rules(settings: Settings) -> str:
-    content = msgspec.yaml.decode(rule_file.ruler_rules(settings))
-    for rule in (rule for group in content["groups"] for rule in group["rules"]):
-        rule["labels"] |= _OURS
-    return _as_yaml("For Loki's ruler. Use these or the rules for Grafana, not both.", content)
+def api_requests(settings: Settings, loki_uid: str) -> dict[str, str]:
+    """The bodies that create.sh sends, by file name. Unlike provisioned rules, these can be edited in Grafana."""
+    place = {"orgID": 1, "folderUID": "mcpsight-alerts", "ruleGroup": "mcpsight"}
+    bodies = {
+        "folder": {"uid": place["folderUID"], "title": files.FOLDER},
+        "template": {"template": _template_for_grafana()},
+        **{f"contact-{name}": {"name": name} | receiver for name, receiver in _receivers_for_grafana().items()},
+        **{f"rule-{rule['uid']}": rule | place for rule in _rules_for_grafana(settings, loki_uid)},
+    }
+    return {f"{name}.json": json.dumps(body, indent=2) + "\n" for name, body in bodies.items()}
+
+
+def ruler_rules(settings: Settings, loki_uid: str) -> str:
+    rules = [_as_ours(files.for_ruler(rule), loki_uid) for rule in with_fixed_limits(settings)]
+    group = {"name": "mcpsight", "interval": f"{files.LOKI_INTERVAL_SECONDS}s", "rules": rules}
+    return _as_yaml("For Loki's ruler. Use these or the rules for Grafana, not both.", {"groups": [group]})
 
 
 def alertmanager() -> str:

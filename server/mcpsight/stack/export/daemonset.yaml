@@ -1,22 +1,23 @@
-# One Promtail on each node, for kubernetes.yaml. It needs no access to the Kubernetes API.
+# One shipper on each node, for promtail/kubernetes.yaml. It needs no access to the Kubernetes API.
+# $note
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: mcpsight-promtail
+  name: mcpsight-$name
 spec:
   selector:
-    matchLabels: {app.kubernetes.io/name: mcpsight-promtail}
+    matchLabels: {app.kubernetes.io/name: mcpsight-$name}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: mcpsight-promtail}
+      labels: {app.kubernetes.io/name: mcpsight-$name}
     spec:
       automountServiceAccountToken: false
       tolerations:
         - {operator: Exists, effect: NoSchedule}
       containers:
-        - name: promtail
-          image: docker.io/grafana/promtail:3.6.11
-          args: [-config.file=/etc/promtail/kubernetes.yaml]
+        - name: $name
+          image: $image
+          args: $args
           env:
             - name: MCPSIGHT_HOST
               valueFrom:
@@ -27,7 +28,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           readinessProbe:
-            httpGet: {path: /ready, port: 9080}
+            httpGet: {path: $ready, port: 9080}
           volumeMounts:
             - {name: config, mountPath: /etc/promtail}
             - {name: login, mountPath: /etc/loki-login}
@@ -38,7 +39,7 @@ spec:
       volumes:
         - {name: config, configMap: {name: mcpsight-promtail}}
         - {name: login, secret: {secretName: mcpsight-loki-login, optional: true}}
-        # On the node, or a new Promtail would ship every line again.
-        - {name: positions, hostPath: {path: /var/lib/mcpsight-promtail, type: DirectoryOrCreate}}
+        # On the node, or a new pod would ship every line again.
+        - {name: positions, hostPath: {path: /var/lib/mcpsight-$name, type: DirectoryOrCreate}}
         - {name: pods, hostPath: {path: /var/log/pods}}
         # - {name: docker, hostPath: {path: /var/lib/docker/containers}}

@@ -3,7 +3,7 @@
 
 limits_config: # Or under `overrides:` in the runtime config, for one tenant.
   allow_structured_metadata: true
-  # Default: 500. An alert has one series for each tool, and its query fails past this.
+  # Default: 500. An alert has a series for each tool, and the Users dashboard one for each user. Past this, they fail.
   max_query_series: 20000
   # Default: 5000. Each tool has about four streams in each pod or daily file. Past this, shipping waits.
   max_global_streams_per_user: 200000
