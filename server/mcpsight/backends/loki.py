@@ -1,10 +1,11 @@
-"""Loki's HTTP API, as far as the audit and the roll-ups use it. Times are Unix seconds."""
+"""Loki's HTTP API, as far as `watch`, the audit and the roll-ups use it. Times are Unix seconds."""
 
+import json
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -17,7 +18,9 @@ NANOSECONDS = 10**9
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 _SCHEMA_START = 1577836800  # As in loki/config.yaml. Nothing older can be stored.
 # This many of the longest lines that we write still fit in one of Loki's internal messages.
-_PAGE = 1000
+_PUSHED_AT_ONCE = 1000
+_LARGEST_PAGE, _SMALLEST_PAGE = 5000, 8  # The first is Loki's default limit.
+_PAGE_IS_TOO_LARGE = re.compile("max entries limit|larger than max|ResourceExhausted|too large", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -47,9 +50,16 @@ class _Categories(msgspec.Struct, rename="camel"):
     structured_metadata: dict[str, str] = {}
 
 
+class _Entry(msgspec.Struct, array_like=True):
+    nanosecond: int
+    line: str
+    categories: _Categories | None = None
+    """Loki 2 has none."""
+
+
 class _Stream(msgspec.Struct):
     stream: dict[str, str]
-    values: list[tuple[int, str, _Categories]]
+    values: list[_Entry]
 
 
 class _Streams(msgspec.Struct):
@@ -70,8 +80,9 @@ def _seconds(duration: str) -> float:
 
 
 class Loki(Service):
-    def __init__(self, url: str) -> None:
-        super().__init__("loki", url)
+    def __init__(self, url: str, name: str = "loki", **options: Any) -> None:
+        super().__init__(name, url, **options)
+        self._page_size = _LARGEST_PAGE
 
     def reach(self) -> Reach:
         def whole_hour_within(period: float) -> int:
@@ -92,37 +103,83 @@ class Loki(Service):
     def rows(self, selector: str, since: int, until: int) -> list[Row]:
         """The lines from `since` to `until`, both included, oldest first. Each comes once, however often it counts."""
         found: dict[tuple[int, str], Row] = {}
-        start, end = since * NANOSECONDS, until * NANOSECONDS + 1
-        while True:
-            page = self._page(selector, start, end)
+        for page in self.pages(selector, since * NANOSECONDS, until * NANOSECONDS + 1):
             for row in page:
                 found.setdefault((row.nanosecond, row.line), row)
-            if len(page) < _PAGE:
-                return list(found.values())
-            if page[-1].nanosecond == start:
-                raise ServiceError(f"Over {_PAGE} lines of {selector} have the same timestamp, so cannot be read.")
-            start = page[-1].nanosecond
+        return list(found.values())
 
-    def _page(self, selector: str, start: int, end: int) -> list[Row]:
+    def pages(self, query: str, start: int, end: int) -> Iterator[list[Row]]:
+        """The lines from the nanosecond `start` to just before `end`, oldest first."""
+        while start < end:
+            page = self._page(query, start, end)
+            if len(page) < self._page_size:
+                yield page
+                return
+            # A full page may have cut its last nanosecond short, so the next page begins with that one.
+            last = page[-1].nanosecond
+            if last > page[0].nanosecond:
+                yield [row for row in page if row.nanosecond < last]
+                start = last
+            else:
+                yield from self._crowded_nanosecond(query, page, "", None)
+                start = last + 1
+
+    def newest(self, query: str, start: int, end: int) -> int | None:
+        """The nanosecond of the last line between the two."""
+        return max((row.nanosecond for row in self._query(query, start, end, 1, "backward")), default=None)
+
+    def _crowded_nanosecond(self, query: str, page: list[Row], low: str, high: str | None) -> Iterator[list[Row]]:
+        """Loki has no cursor but time. So the lines from `low` to before `high` are halved by alphabetical order."""
+        lines = sorted({row.line for row in page})
+        if len(page) < self._page_size:
+            yield page
+            return
+        if lines[1:]:
+            middle = _shortest_above(lines[len(lines) // 2 - 1], lines[len(lines) // 2])
+            parts = [(low, middle), (middle, high)]
+        else:  # One line, in a page of streams.
+            yield page[:1]
+            parts = [(low, lines[0]), (lines[0] + "\0", high)]
+        for bounds in parts:
+            part = self._page(query + _between(*bounds), page[0].nanosecond, page[0].nanosecond + 1)
+            yield from self._crowded_nanosecond(query, part, *bounds)
+
+    def _page(self, query: str, start: int, end: int) -> list[Row]:
+        """A Loki with lower limits gets smaller pages from then on."""
+        while True:
+            try:
+                return self._query(query, start, end, self._page_size)
+            except ServiceError as error:
+                if self._page_size <= _SMALLEST_PAGE or not _PAGE_IS_TOO_LARGE.search(str(error)):
+                    raise
+                self._page_size //= 2
+
+    def _query(self, query: str, start: int, end: int, limit: int, direction: str = "forward") -> list[Row]:
         response = self.request(
             "/loki/api/v1/query_range",
-            headers={"X-Loki-Response-Encoding-Flags": "categorize-labels"},
-            query=selector,
+            # A cached answer would hide lines that came late.
+            headers={"X-Loki-Response-Encoding-Flags": "categorize-labels", "Cache-Control": "no-cache"},
+            query=query,
             start=start,
             end=end,
-            limit=_PAGE,
-            direction="forward",
+            limit=limit,
+            direction=direction,
         )
         rows = [
-            Row(nanosecond, line, stream.stream, categories.structured_metadata)
+            Row(
+                each.nanosecond,
+                each.line,
+                stream.stream,
+                each.categories.structured_metadata if each.categories else {},
+            )
             for stream in self.decoded(response, _StreamsAnswer).data.result
-            for nanosecond, line, categories in stream.values
+            for each in stream.values
         ]
         return sorted(rows, key=lambda row: row.nanosecond)
 
     def push(self, rows: list[Row]) -> None:
-        for first in range(0, len(rows), _PAGE):
-            self.request("/loki/api/v1/push", body={"streams": _as_streams(rows[first : first + _PAGE])})
+        for first in range(0, len(rows), _PUSHED_AT_ONCE):
+            self.request("/loki/api/v1/push", body={"streams": _as_streams(rows[first : first + _PUSHED_AT_ONCE])})
 
     def delete(self, selector: str, since: int, until: int) -> None:
         """Both ends are included. Queries take up to five minutes to notice."""
@@ -130,6 +187,22 @@ class Loki(Service):
 
     def delete_requests(self) -> list[DeleteRequest]:
         return self.decoded(self.request("/loki/api/v1/delete"), list[DeleteRequest])
+
+
+def _shortest_above(lower: str, higher: str) -> str:
+    """The shortest start of `higher` that sorts after `lower`."""
+    same = next((at for at, pair in enumerate(zip(lower, higher, strict=False)) if pair[0] != pair[1]), len(lower))
+    return higher[: same + 1]
+
+
+def _between(low: str, high: str | None) -> str:
+    """LogQL stages that keep the lines from `low` to before `high`. Only a template can compare texts."""
+
+    def quoted(text: str) -> str:
+        return json.dumps(text, ensure_ascii=False)
+
+    test = f"and (ge __line__ {quoted(low)}) " + ("true" if high is None else f"(lt __line__ {quoted(high)})")
+    return f' | label_format is_between={quoted("{{ " + test + " }}")} | is_between="true" | drop is_between'
 
 
 def _as_streams(rows: Iterable[Row]) -> list[object]:
