@@ -1,0 +1,1 @@
+"""Checks a server from outside, as a client would."""
