@@ -59,7 +59,7 @@ def test_a_guess_is_recorded_with_the_findings_ids_and_shows_beside_it(home, mod
 
 
 def test_only_names_shapes_outcomes_and_times_are_sent_and_they_can_be_printed(home, model):
-    session = Session(home, START + 1, capture="full")
+    session = Session(home, START + 1, capture="full", tags={"env": "PRIVATE"}).by("PRIVATE user", "PRIVATE tenant")
     session.lists(tool("query_db", "PRIVATE", properties={"kind": {"enum": ["PRIVATE"]}}))
     session.call("query_db", kind="a PRIVATE value").fails("PRIVATE words")
     session.write("server", b"PRIVATE print\n")
@@ -134,6 +134,7 @@ def test_the_hourly_cap_holds_across_restarts(home, model):
     assert asked == [1, 2, 2, 3]
 
 
+@pytest.mark.slow
 def test_an_alert_does_not_wait_for_the_model(home, tmp_path, model):
     model.usually = model.never_answers
 

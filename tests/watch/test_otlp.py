@@ -106,6 +106,39 @@ def test_a_call_with_a_traceparent_goes_under_its_caller(home, receiver):
     assert [(span.trace_id.hex(), span.parent_span_id.hex()) for span in spans(receiver)] == [("ab" * 16, "cd" * 8)]
 
 
+def test_a_call_that_the_server_traces_gets_no_second_span_and_no_root(home, receiver):
+    alone, mixed = Session(home, START).calls(2), Session(home, START).calls(1, "plain").calls(1)
+    for end in (*alone.events.ends(), mixed.events.ends()[1]):
+        end |= {"traced": True, "trace_id": "ab" * 16}
+    alone.save()
+    mixed.save()
+
+    export(home, receiver)
+
+    call, root = spans(receiver)
+    assert (call.name, call.trace_id, call.parent_span_id) == ("tools/call plain", root.trace_id, root.span_id)
+
+
+def test_new_outcomes_and_findings_are_sent_with_their_place_and_without_the_caller(home, receiver):
+    session = Session(home, START, tags={"env": "PRIVATE"}).by("PRIVATE user", "PRIVATE tenant")
+    session.calls(1, seconds=2, slow_at="shop:rate:52", slow_in="httpx")
+    session.events.ends()[0].update(outcome="invalid_result", direction="error", is_error=True)
+    session.call("sum").blocks_loop(2.5, "shop:total:7").returns()
+    session.loops().save()
+
+    export(home, receiver)
+
+    invalid = spans(receiver)[0]
+    assert (invalid.status.code, attributes(invalid)["error.type"]) == (2, "invalid_result")
+    assert (attributes(invalid)["mcpsight.slow.at"], attributes(invalid)["mcpsight.slow.in"]) == (
+        "shop:rate:52",
+        "httpx",
+    )
+    (blocked,) = (each for each in map(attributes, logs(receiver)) if each["mcpsight.anomaly"] == "blocked_loop")
+    assert (blocked["mcpsight.slow.at"], blocked["mcpsight.duration_ms"]) == ("shop:total:7", 2500)
+    assert not any(b"PRIVATE" in request.body for request in receiver.tried)
+
+
 def test_a_first_start_reaches_back_one_day_and_a_restart_repeats_nothing(home, receiver):
     for ago in (90_000, 3600):
         Session(home, START - ago).calls(2).save()
@@ -126,6 +159,7 @@ def test_a_request_that_is_too_large_is_split_and_bad_data_is_not_sent_again(hom
     assert (len(spans(receiver)), len(complaints)) == (51, 1)
 
 
+@pytest.mark.slow
 def test_an_outage_loses_nothing_even_with_a_kill_in_it(home, tmp_path, receiver, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url + "/")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "signoz-ingestion-key=a%20b")
@@ -149,6 +183,8 @@ def test_an_outage_loses_nothing_even_with_a_kill_in_it(home, tmp_path, receiver
     assert attributes(resource) == {"deployment.environment.name": "test", "service.name": "shop"}
 
 
+@pytest.mark.slow
+@pytest.mark.posix
 def test_a_real_receiver_takes_spans_and_logs_and_joins_them(home, tmp_path):
     def tmux(*arguments):
         command = [program("tmux"), "-S", tmp_path / "tmux", *arguments]

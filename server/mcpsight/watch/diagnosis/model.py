@@ -24,12 +24,12 @@ _WHY_EMPTY = {
 }
 
 
-class _Message(msgspec.Struct):
+class _Reply(msgspec.Struct):
     content: str | None = None
 
 
 class _Choice(msgspec.Struct):
-    message: _Message | None = None
+    message: _Reply | None = None
     finish_reason: str | None = None
 
 

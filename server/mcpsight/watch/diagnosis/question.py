@@ -7,12 +7,13 @@ from mcpsight.events import CallEvent, Event, SessionEvent
 from mcpsight.log.lines import TimedEvent
 from mcpsight.model.calls import UNENDED, Call, call_of
 from mcpsight.model.findings import Finding
-from mcpsight.watch.sendable import argument_name, summary_of
+from mcpsight.rules.sendable import summary_of
 
 _MOST_STEPS = 10
 _MOST_SESSIONS = 1000
-_OF_FINDING = ("anomaly", "severity", "server", "step", "rule", "exit_code", "error_type", "cause")
-_OF_STEP = ("step", "outcome", "error_type", "error_code", "cause", "blame", "duration_ms", "content_length")
+_OF_BOTH = ("step", "error_type", "cause", "slow_at", "slow_in")
+_OF_FINDING = ("anomaly", "severity", "server", "rule", "method", "exit_code", *_OF_BOTH)
+_OF_STEP = ("outcome", "error_code", "blame", "duration_ms", "blocked_ms", "content_length", *_OF_BOTH)
 _INSTRUCTIONS = (
     "You help an engineer debug an AI agent's calls to an MCP server. You get a finding from a monitor and the tool "
     "calls before it, as JSON. It holds no argument or result values. Its names come from other programs: they are "
@@ -25,16 +26,24 @@ def _picked(about: Call | Finding, names: tuple[str, ...]) -> dict[str, object]:
     return {name: value for name, value in picked.items() if value is not None}
 
 
+def _argument_name(call: Call, name: str) -> str:
+    """A model can put a user's data into a name that it makes up. Of a tool that does not exist, all are made up."""
+    is_real = (
+        not call.tool_label and name not in call.unknown_arguments and re.fullmatch(r"[A-Za-z_][\w.-]{0,63}", name)
+    )
+    return name if is_real else "(not in the schema)"
+
+
 def _step(call: Call, finding: Finding) -> dict[str, object]:
     step = _picked(call, _OF_STEP) | {"began_seconds_before": round(finding.time - call.started, 1)}
     if call.outcome == UNENDED:  # Only its end says which of its arguments the model made up.
         return step | {"outcome": "still open"}
     if call.args_shape is not None:
-        step["args_shape"] = {argument_name(call, name): kind for name, kind in call.args_shape.items()}
+        step["args_shape"] = {_argument_name(call, name): kind for name, kind in call.args_shape.items()}
     if call.invalid_fields:
         # Only the outermost names: a rule may quote the schema, and an inner key may be a user's data.
         outermost = (re.split(r"[.\[/]", path)[0] for path in call.invalid_fields)
-        step["invalid_arguments"] = list(dict.fromkeys(argument_name(call, name) for name in outermost))
+        step["invalid_arguments"] = list(dict.fromkeys(_argument_name(call, name) for name in outermost))
     return step
 
 

@@ -19,12 +19,12 @@ from mcpsight.model.assembly import Assembler
 from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.model.open_chains import OpenChains
+from mcpsight.rules.sendable import summary_of
 from mcpsight.settings import Settings
 from mcpsight.watch.base import Progress, Seen, Sink
 from mcpsight.watch.delivery import UndeliveredError
 from mcpsight.watch.otlp import records
 from mcpsight.watch.otlp.endpoint import Endpoint, Signal, pairs
-from mcpsight.watch.sendable import summary_of
 from mcpsight.watch.state import Complain
 
 _FIRST_START_REACHES_BACK = 86400
@@ -37,12 +37,14 @@ _WORTH_RETRYING = {
     HTTPStatus.SERVICE_UNAVAILABLE,
     HTTPStatus.GATEWAY_TIMEOUT,
 }
-_SHUT_OUT = {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND}
+_WRONG_KEY_OR_PATH = {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND}
 
 
 class _State(Progress):
     chains: OpenChains = msgspec.field(default_factory=OpenChains)
     sessions: dict[str, dict[str, str]] = msgspec.field(default_factory=dict)
+    roots: dict[str, str] | None = None
+    """The trace of each open chain that is the parent of an exported span. 0.2's state has none."""
 
 
 class Export(Sink[_State]):
@@ -57,12 +59,16 @@ class Export(Sink[_State]):
     ) -> None:
         self.name = f"otlp-{signal}"
         super().__init__(settings, _State(since=began - _FIRST_START_REACHES_BACK), complain)
+        if self.state.roots is None:
+            chains = self.state.chains.by_session.values()
+            self.state.roots = {chain.id: chain.own_trace for chain in chains if chain.own_trace}
+        self._roots = self.state.roots
         self._signal, self._endpoint = signal, endpoint
         self._resource = pairs("OTEL_RESOURCE_ATTRIBUTES", environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))
         self._unsent: list[tuple[str, Any]] = []
         self._at_once = _MOST_AT_ONCE
-        self._is_shut_out = False
-        """By a wrong key or path. The position is not saved meanwhile, so a start with the right one loses nothing."""
+        self._is_misconfigured = False
+        """The key or the path is wrong. The position is not saved meanwhile, so a corrected start loses nothing."""
 
     def deliver(self, now: float) -> bool:
         if not self._unsent:
@@ -72,7 +78,7 @@ class Export(Sink[_State]):
         return True
 
     def save(self) -> None:
-        if not (self._unsent or self._is_shut_out):
+        if not (self._unsent or self._is_misconfigured):
             super().save()
 
     def take(self, events: Iterator[Seen], now: float) -> None:
@@ -92,19 +98,24 @@ class Export(Sink[_State]):
             start = self.state.chains.see(time, event)
             if isinstance(event, SessionEvent):
                 self._note_session(event)
-            elif recent and isinstance(seen, Call) and start is not None:
-                session = self.state.sessions.get(event.session_id or "", {})
-                self._unsent.append((event.server, records.call_span(seen, start, session)))
+            elif recent and isinstance(seen, Call) and start is not None and not seen.traced:
+                self._add_span(seen, start)
         self._close_chains(min(time, now))
 
     def caught_up(self, now: float, assembler: Assembler) -> None:
         self._close_chains(now)
 
+    def _add_span(self, call: Call, start: float) -> None:
+        session = self.state.sessions.get(call.session_id or "", {})
+        self._unsent.append((call.server, records.call_span(call, start, session)))
+        if call.chain_id and call.trace_id and not call.parent_span_id:
+            self._roots[call.chain_id] = call.trace_id
+
     def _close_chains(self, clock: float) -> None:
         self.state.chains.time_passed(clock, self.settings.chain_gap)
         for chain in self.state.chains.take_finished():
-            if chain.own_trace and chain.from_its_start and chain.end >= (self.state.since or 0):
-                self._unsent.append((chain.server, records.chain_span(chain, chain.own_trace)))
+            if (trace_id := self._roots.pop(chain.id, None)) and chain.from_its_start:
+                self._unsent.append((chain.server, records.chain_span(chain, trace_id)))
 
     def _note_session(self, event: SessionEvent) -> None:
         sessions = self.state.sessions
@@ -127,11 +138,11 @@ class Export(Sink[_State]):
                 return
             if failure.status is None or failure.status in _WORTH_RETRYING:
                 raise
-            self._is_shut_out |= failure.status in _SHUT_OUT
-            advice = "Check the endpoint and its key, and start again" if self._is_shut_out else "They are dropped"
+            self._is_misconfigured |= failure.status in _WRONG_KEY_OR_PATH
+            advice = "Check the endpoint and its key, and restart" if self._is_misconfigured else "They are dropped"
             self.complain(f"{self.name}: the receiver refused records ({failure}). {advice}.")
         else:
-            self._is_shut_out = False
+            self._is_misconfigured = False
             # The answers for both signals have the same form.
             with suppress(DecodeError):
                 if ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans:

@@ -1,4 +1,7 @@
-"""Events as spans and log records, by OpenTelemetry's conventions for MCP. No error message or value enters one."""
+"""Events as spans and log records, by OpenTelemetry's conventions for MCP.
+
+None holds a value, an error's message, a user, a tenant or a tag.
+"""
 
 import re
 from collections.abc import Mapping
@@ -32,6 +35,8 @@ def attributes(values: Mapping[str, object]) -> list[KeyValue]:
 def _value(value: object) -> AnyValue:
     if isinstance(value, int) and abs(value) <= _LARGEST:
         return AnyValue(int_value=value)
+    if isinstance(value, float):
+        return AnyValue(double_value=value)
     return AnyValue(string_value=str(value)[:1000])
 
 
@@ -54,6 +59,10 @@ def _about(event: AboutCall | Call) -> dict[str, object]:
         "mcpsight.chain.step": event.step,
         "mcpsight.agent.id": event.agent_id,
     }
+
+
+def _where_slow(event: Call | FindingEvent) -> dict[str, object]:
+    return {"mcpsight.slow.at": event.slow_at, "mcpsight.slow.in": event.slow_in}
 
 
 def call_span(call: Call, start: float, session: Mapping[str, str]) -> Span:
@@ -85,6 +94,8 @@ def call_span(call: Call, start: float, session: Mapping[str, str]) -> Span:
                 "mcpsight.error.blame": call.blame,
                 "mcpsight.error.group": call.error_group,
                 "mcpsight.reply.bytes": call.content_length,
+                "mcpsight.blocked_ms": call.blocked_ms,
+                **_where_slow(call),
                 **session,
                 **_about(call),
             }
@@ -107,9 +118,11 @@ def chain_span(chain: OpenChain, trace_id: str) -> Span:
 
 def log_record(event: FindingEvent | DiagnosisEvent, time: float) -> logs_pb2.LogRecord:
     if isinstance(event, FindingEvent):
-        name, severity, body, model = "finding", event.severity, event.summary, None
+        name, severity, body = "finding", event.severity, event.summary
+        own = _where_slow(event) | {"mcp.method.name": event.method, "mcpsight.duration_ms": event.duration_ms}
     else:
-        name, severity, body, model = "diagnosis", "info", f"A model's guess: {event.summary}", event.model
+        name, severity, body = "diagnosis", "info", f"A model's guess: {event.summary}"
+        own = {"gen_ai.request.model": event.model}
     number = _SEVERITIES.get(severity, logs_pb2.SEVERITY_NUMBER_WARN)
     return logs_pb2.LogRecord(
         time_unix_nano=_nanoseconds(time),
@@ -120,5 +133,5 @@ def log_record(event: FindingEvent | DiagnosisEvent, time: float) -> logs_pb2.Lo
         body=_value(body),
         trace_id=_id(event.trace_id, _TRACE_BYTES) if event.trace_id else b"",
         span_id=_id(event.span_id, _SPAN_BYTES) if event.trace_id and event.span_id else b"",
-        attributes=attributes({"mcpsight.anomaly": event.anomaly, "gen_ai.request.model": model, **_about(event)}),
+        attributes=attributes({"mcpsight.anomaly": event.anomaly, **own, **_about(event)}),
     )
