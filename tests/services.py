@@ -20,7 +20,7 @@ class Request(NamedTuple):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         request = Request(self.path, self.headers, body, time.monotonic())
         service = self.server
         service.tried.append(request)
@@ -35,6 +35,8 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             for part in [content] if isinstance(content, bytes) else content:
                 self.wfile.write(part)
+
+    do_GET = do_POST  # noqa: N815
 
     def log_message(self, *_):
         pass

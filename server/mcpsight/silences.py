@@ -12,6 +12,7 @@ from mcpsight.privacy import printable
 from mcpsight.wording import local_time
 
 FILE = "silences.json"
+LONGEST = 365 * 86400
 
 
 class Silence(msgspec.Struct, frozen=True):
@@ -50,7 +51,7 @@ def active(home: Path, now: float) -> list[Silence]:
         stored = msgspec.json.decode((home / FILE).read_bytes(), type=list[Silence])
     except (OSError, ValueError):
         return []
-    return [silence for silence in stored if now < silence.ends]
+    return [silence for silence in stored if now < silence.ends <= now + 2 * LONGEST]
 
 
 def covering(silences: Iterable[Silence], server: str | None, tool: str | None, rule: str | None) -> Silence | None:

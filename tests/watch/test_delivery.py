@@ -71,6 +71,7 @@ def mail_server(scheme="smtp", login=LOGIN, **options):
         controller.stop()
 
 
+@pytest.mark.slow
 def test_an_alert_gets_through_failures_and_throttling_and_is_followed_by_its_end(home, tmp_path, slack):
     slack.answers += [(500, {}, b"rollup_error"), (429, {"Retry-After": "3"}, b"rate_limited")]
 
@@ -87,6 +88,8 @@ def test_an_alert_gets_through_failures_and_throttling_and_is_followed_by_its_en
     assert "s3cr3t" not in watch.output() + everything_in(home)
 
 
+@pytest.mark.slow
+@pytest.mark.posix
 def test_killed_it_loses_no_alert_and_stopped_it_repeats_none(home, tmp_path, slack):
     slack.usually = 503, {}, b""
     with watching(tmp_path, slack.flag) as watch:
@@ -106,6 +109,7 @@ def test_killed_it_loses_no_alert_and_stopped_it_repeats_none(home, tmp_path, sl
     assert (watch.returncode, len(slack.texts())) == (0, len(before) + 1)
 
 
+@pytest.mark.slow
 def test_a_dead_webhook_does_not_hold_up_email(home, tmp_path, slack, tls):
     slack.usually = slack.never_answers
     with mail_server(tls_context=tls, require_starttls=True) as inbox, watching(tmp_path, slack.flag, *inbox.flags):
@@ -119,6 +123,7 @@ def test_a_dead_webhook_does_not_hold_up_email(home, tmp_path, slack, tls):
     assert "made up" not in mail.get_content()
 
 
+@pytest.mark.slow
 def test_a_second_watch_is_refused(tmp_path):
     with watching(tmp_path):
         second = mcpsight("watch")

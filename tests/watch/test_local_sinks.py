@@ -8,11 +8,13 @@ from collections import Counter
 import pytest
 import requests
 
+from conversation import tool
+from mcpsight.record.protocol.identity import PROBE_CLIENT
 from mcpsight.settings import Settings
 from mcpsight.watch.base import Reader
 from mcpsight.watch.chain_files import ChainFiles
 from mcpsight.watch.file_metrics import FileMetrics
-from programs import answer, free_port, until
+from programs import answer, free_port, invoke, until
 from recordings import Session
 from services import catch_up, watching
 
@@ -32,6 +34,7 @@ def written(home, at):
     return {file.stem: json.loads(file.read_text()) for file in home.glob("chains/*")}
 
 
+@pytest.mark.posix
 def test_a_failed_chain_is_written_once_it_has_finished(home):
     Session(home, START).calls(3).save()
     session = Session(home, START).calls(1, "search").calls(1, failures=1)
@@ -107,6 +110,7 @@ def test_the_calls_of_a_killed_recorder_do_not_stay_in_flight(home):
     assert totals(home, 3700, "mcp_tool_calls_in_flight") == {}
 
 
+@pytest.mark.slow
 def test_metrics_are_served_to_this_machine_only(home, tmp_path):
     Session(home).loops().save()
     url = f"http://127.0.0.1:{free_port()}/metrics"
@@ -115,6 +119,7 @@ def test_metrics_are_served_to_this_machine_only(home, tmp_path):
         until(lambda: requests.get(url).ok)
         assert 'mcp_anomalies_total{anomaly="loop",server="shop",severity="warning"} 1.0' in requests.get(url).text
         assert requests.get(url, headers={"Host": "rebound.example"}).status_code == 421
+        assert requests.get(url, headers={"X-Forwarded-For": "203.0.113.7"}).status_code == 403
 
 
 def test_chain_files_take_a_small_share_of_the_disk_and_the_newest_are_kept(home):
@@ -141,12 +146,32 @@ def test_a_chain_that_was_followed_from_its_start_is_told_alike_with_no_index(ho
     assert told["steps"][-1]["findings"]
 
 
-def test_keep_prunes_what_is_older(home, tmp_path):
+@pytest.mark.parametrize("age", ["30", '"6m"'])
+def test_keep_refuses_an_age_that_was_meant_as_days_or_months(home, age):
+    Session(home, time.time() - 9 * 86400).calls(1).save()
+    (home / "config.toml").write_text(f"keep = {age}")
+
+    done = invoke("watch")
+
+    assert (done.exit_code, "such as 30d" in done.stderr, len(list(home.glob("logs/*")))) == (2, True, 1)
+
+
+def test_a_probe_counts_in_no_metric(home):
+    session = Session(home, START)
+    session.handshake(client=PROBE_CLIENT)
+    session.lists(tool("a"))
+    session.save()
+
+    assert totals(home, 9, "mcp_server_operation_duration_seconds_count") == {}
+
+
+@pytest.mark.slow
+def test_keep_prunes_what_is_older_and_names_it(home, tmp_path):
     for days in (9, 1):
         Session(home, time.time() - days * 86400).calls(1).save()
     old, recent = sorted(home.glob("logs/*"))
 
-    with watching(tmp_path, "--keep", "7d"):
-        until(lambda: not old.exists())
+    with watching(tmp_path, "--keep", "7d") as watch:
+        until(lambda: f"deleted {old}" in watch.output())
 
-    assert recent.exists()
+    assert (old.exists(), recent.exists()) == (False, True)

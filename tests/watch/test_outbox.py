@@ -1,7 +1,7 @@
 import pytest
 
 from mcpsight.watch.alerts.notices import Notice
-from mcpsight.watch.alerts.outbox import Outbox
+from mcpsight.watch.channels.outbox import Outbox, Route
 from mcpsight.watch.delivery import PartlyDeliveredError, UndeliveredError
 
 
@@ -11,7 +11,7 @@ class Channel:
     def __init__(self):
         self.messages, self.refusal = [], None
 
-    def send(self, message):
+    def send(self, message, _about):
         if self.refusal:
             raise self.refusal
         self.messages.append(message)
@@ -29,7 +29,7 @@ def complaints():
 
 @pytest.fixture
 def outbox(home, channel, complaints):
-    return Outbox(home, channel, complaints.append)
+    return Outbox(home, Route(channel, "slack", "slack"), complaints.append)
 
 
 def notices(count, severity="warning"):

@@ -10,7 +10,6 @@ import click
 from mcpsight.cli.options import Problem, load_settings, setting_options
 from mcpsight.setting_values import parse_duration
 
-_LONGEST = 365 * 86400
 _LONGEST_REASON = 200
 
 
@@ -45,11 +44,13 @@ def silence(length: str | None, listing: bool, end: str | None, home: str | None
 
 
 def _seconds(length: str) -> float:
+    from mcpsight.silences import LONGEST
+
     try:
         seconds = parse_duration(length)
     except ValueError:
         raise Problem("--for must be a duration above zero, such as 30m, 2h or 3d.") from None
-    if seconds > _LONGEST:
+    if seconds > LONGEST:
         raise Problem("a silence lasts 365d at most. To accept a fault for good, raise its limit in config.toml.")
     return seconds
 
@@ -57,11 +58,14 @@ def _seconds(length: str) -> float:
 def _rule_name(typed: str) -> str:
     """Takes a rule's name, its uid in Grafana, or the kind of finding that it tells of."""
     from mcpsight.rules import RULES
+    from mcpsight.watch.channels.dispatch import BLIND_RULE
 
     name = typed.strip().lower().removeprefix("mcp-").replace("-", "_")
     for rule in RULES:
         if name == rule.name or name in rule.kinds:
             return rule.name
+    if name == BLIND_RULE:
+        return name
     raise Problem(f"there is no rule {typed}. Use one of: {', '.join(sorted(rule.name for rule in RULES))}.")
 
 

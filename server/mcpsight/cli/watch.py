@@ -1,167 +1,221 @@
-"""`watch`: puts together the sinks that the settings ask for."""
+"""`watch`: its options, its trial message, and the loop that waits for a signal or an edit of the settings."""
 
 import gc
-import os
 import signal
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from mcpsight.cli.listen import listen
-from mcpsight.cli.options import ALERTS, Problem, load_settings, require_extra, setting_options
+from mcpsight.cli.options import ALERTS, Problem, setting_options
 from mcpsight.privacy import printable
-from mcpsight.settings import OPTIONS, Settings, SettingsError
+from mcpsight.setting_values import parse_url
+from mcpsight.settings import OPTIONS, Settings, SettingsError, load
 from mcpsight.signals import on_signals
 
 if TYPE_CHECKING:
     from mcpsight.watch.alerts.notices import Notice
-    from mcpsight.watch.alerts.outbox import Channel
-    from mcpsight.watch.base import Sink, Worker
+    from mcpsight.watch.config_file import ConfigFile
+    from mcpsight.watch.loki.source import Source
+    from mcpsight.watch.service import Watch
 
-_SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "otlp", "diagnosis"))]
+_SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "notify", "otlp", "diagnosis"))]
 _REPEAT_A_COMPLAINT_AFTER = 600
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_LOOK_AT_CONFIG_EVERY = 1.0
 _complained: dict[str, float] = {}
 
 
+def _loki_option(name: str, metavar: str, about: str, **more: Any) -> Callable[[Any], Any]:
+    variable = "MCPSIGHT_LOKI_" + name.upper().replace("-", "_")
+    return click.option(f"--loki-{name}", metavar=metavar, envvar=variable, help=about, **more)
+
+
 @click.command()
-@click.option("--test", is_flag=True, help="Send a trial message to Slack and by email, and exit.")
-@click.option("--diagnosis-preview", is_flag=True, help="Print what would be sent about the newest finding, and exit.")
+@click.option("--test", is_flag=True, help="Send a trial message to every channel, and exit.")
+@click.option("--config", type=Path, metavar="FILE", help="Read this in place of the home's config.toml.")
+@click.option("--probe", "probes", multiple=True, metavar="SERVER=URL", help="Check a server as a client would.")
 @click.option("--import", "importing", is_flag=True, help="Also keep importing the clients' transcripts.")
-@click.option("--metrics-port", type=click.IntRange(1, 65535), metavar="PORT", help="Serve /metrics on 127.0.0.1.")
+@click.option("--loki", metavar="URL", envvar="MCPSIGHT_LOKI_URL", help="Judge what is in Loki, in place of the files.")
+@_loki_option("selector", "LOGQL", 'The streams that hold the events. Default: {job="mcp_debug"}.')
+@_loki_option("tenant", "ID", "Sent as X-Scope-OrgID.")
+@_loki_option("user", "NAME", "For basic auth. The password comes from MCPSIGHT_LOKI_PASSWORD, or a file.")
+@_loki_option("password-file", "FILE", "Holds that password.", type=Path)
+@click.option("--listen", "address", metavar="HOST:PORT", help="Serve /metrics, with the alerts as gauges.")
+@click.option("--metrics-port", type=click.IntRange(1, 65535), metavar="PORT", help="The same, on 127.0.0.1.")
+@click.option("--diagnosis-preview", is_flag=True, help="Print what would be sent about the newest finding, and exit.")
 @setting_options(*_SINKS, *ALERTS, "chain_gap", "keep")
-def watch(test: bool, diagnosis_preview: bool, importing: bool, metrics_port: int | None, **options: Any) -> None:
+def watch(
+    test: bool,
+    diagnosis_preview: bool,
+    config: Path | None,
+    probes: tuple[str, ...],
+    importing: bool,
+    address: str | None,
+    metrics_port: int | None,
+    **options: Any,
+) -> None:
     """Follow the recordings, and tell you when something is wrong.
 
-    Incidents are printed, and the newest failed chains go to chains/ in the home folder. All else is off until set.
+    Alerts are printed, and the newest failed chains go to chains/ in the home folder. All else is off until set.
     """
     began = time.time()
-    settings = load_settings(options)
+    about_loki = {name: options.pop(name) for name in list(options) if name.startswith("loki")}
+    read_settings = partial(_settings, options, config, probes)
+    if address and metrics_port:
+        raise Problem("--listen and --metrics-port both name the address of /metrics. Give one.")
     try:
+        settings = read_settings()
         if test:
-            _send_trial(_channels(settings))
+            _send_trial(settings)
         elif diagnosis_preview:
             _preview(settings)
         else:
-            _watch(settings, began, metrics_port, importing)
+            from mcpsight.watch.config_file import ConfigFile
+
+            source, edits = _source(**about_loki), ConfigFile(config or settings.home / "config.toml")
+            with ExitStack() as held:
+                stop = _alone_in(settings.home, held)
+                watching = _start(settings, began, source, _listener(address, metrics_port), importing)
+                held.callback(watching.stop)
+                while not stop.wait(_LOOK_AT_CONFIG_EVERY):
+                    _apply_edit(watching, edits, read_settings)
     except SettingsError as error:
         raise Problem(error) from None
 
 
-def _watch(settings: Settings, began: float, metrics_port: int | None, importing: bool) -> None:
+def _settings(flags: dict[str, Any], config: Path | None, probes: tuple[str, ...]) -> Settings:
+    if config and not config.is_file():
+        raise SettingsError(f"{config} is not a file. Check --config.")
+    settings = load(flags, config=config)
+    by_server = dict(settings.by_server)
+    for server, _, url in (probe.partition("=") for probe in probes):
+        try:
+            if not server or "://" in server:
+                raise ValueError
+            by_server[server] = {"probe": parse_url(url), **by_server.get(server, {})}
+        except ValueError:
+            raise SettingsError("--probe must be SERVER=URL, such as shop=http://localhost:8000/mcp.") from None
+    return msgspec.structs.replace(settings, by_server=by_server)
+
+
+def _source(
+    loki: str | None,
+    loki_selector: str | None,
+    loki_tenant: str | None,
+    loki_user: str | None,
+    loki_password_file: Path | None,
+) -> "Source | None":
+    if loki is None:
+        if loki_selector or loki_tenant or loki_user or loki_password_file:
+            raise Problem("the --loki-… options need Loki's address. Add --loki URL.")
+        return None
+    from mcpsight.watch.loki.source import source
+
+    return source(loki, loki_selector, loki_tenant, loki_user, loki_password_file)
+
+
+def _listener(address: str | None, port: int | None) -> socket.socket | None:
+    if address:
+        return listen("--listen", address)
+    return listen("--metrics-port", f"127.0.0.1:{port}") if port else None
+
+
+def _alone_in(home: Path, held: ExitStack) -> threading.Event:
+    """Takes the home's lock. Returns the event that a signal sets."""
     from mcpsight.log.home import locked
-    from mcpsight.watch.base import Reader, shared_readers
-    from mcpsight.watch.pruning import Pruning
-    from mcpsight.watch.runner import run
 
     stop = threading.Event()
     on_signals([signal.SIGINT, signal.SIGTERM], lambda _: stop.set())
-    with ExitStack() as held:
-        try:
-            held.enter_context(locked(settings.home, "watch/lock", wait=False))
-        except BlockingIOError:
-            raise Problem(f"another `mcpsight watch` is following {settings.home}. Stop that one first.") from None
-        except OSError as error:
-            raise Problem(f"cannot write to {settings.home}: {error.strerror}. Name another with --home.") from None
-        incidents, outboxes = _alerts(settings, began)
-        sinks = [incidents, *_local(settings, metrics_port)]
-        workers: list[Worker] = [*shared_readers(sinks), *outboxes, *map(Reader, _exports(settings, began))]
-        workers += [Pruning(settings, settings.keep)] if settings.keep else []
-        if importing:
-            from mcpsight.importers.following import KeepImporting
+    try:
+        held.enter_context(locked(home, "watch/lock", wait=False))
+    except BlockingIOError:
+        raise Problem(f"another `mcpsight watch` is following {home}. Stop that one first.") from None
+    except OSError as error:
+        raise Problem(f"cannot write to {home}: {error.strerror}. Name another with --home.") from None
+    return stop
 
-            workers.append(KeepImporting(settings, _complain))
-        names = ", ".join(worker.name for worker in workers)
-        click.echo(printable(f"Watching {settings.logs} for: {names}. Ctrl-C ends it."), err=True)
-        # Events hold no cycles, so searching them for some only slows catching up.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        run(workers, stop, _complain)
+
+def _start(
+    settings: Settings, began: float, source: "Source | None", listener: socket.socket | None, importing: bool
+) -> "Watch":
+    from mcpsight.watch.service import Watch
+
+    # As a service, its output goes to a log pipeline, which takes each line for a record.
+    show = partial(_show, separator=" | " if source else "\n    ")
+    watching = Watch(settings, began, show, _complain, source, listener)
+    if importing:
+        from mcpsight.importers.following import KeepImporting
+
+        watching.workers.append(KeepImporting(settings, _complain))
+    where = f"{source.selector} at {source.loki.url}" if source else settings.logs
+    names = ", ".join(worker.name for worker in watching.workers)
+    click.echo(printable(f"Watching {where} for: {names}. Ctrl-C ends it."), err=True)
+    # Events hold no cycles, so searching them for some only slows catching up.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    watching.start()
+    return watching
+
+
+def _apply_edit(watching: "Watch", edits: "ConfigFile", read_settings: Callable[[], Settings]) -> None:
+    if not edits.has_changed():
+        return
+    try:
+        watching.configure(read_settings())
+    except SettingsError as error:
+        _say(f"{error} The earlier settings stay in force.")
+        watching.refuse_settings()
+    else:
+        _say(f"{edits.path} has changed. Its limits, channels and probes are now in force.")
+
+
+def _show(notice: "Notice", separator: str) -> None:
+    subject, body = notice.message(socket.gethostname())
+    with suppress(OSError):  # A closed terminal must not end the alerts.
+        click.echo(separator.join([subject, *body.splitlines()]))
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):
+        click.echo(f"mcpsight: {printable(text)}", err=True)
 
 
 def _complain(problem: str) -> None:
-    if time.monotonic() >= _complained.get(problem, 0):
-        _complained[problem] = time.monotonic() + _REPEAT_A_COMPLAINT_AFTER
-        with suppress(OSError):
-            click.echo(f"mcpsight: {printable(problem)}", err=True)
+    now = time.monotonic()
+    if now >= _complained.get(problem, 0):
+        for old in [text for text, until in _complained.copy().items() if until <= now]:
+            _complained.pop(old, None)
+        _complained[problem] = now + _REPEAT_A_COMPLAINT_AFTER
+        _say(problem)
 
 
-def _channels(settings: Settings) -> list["Channel"]:
-    from mcpsight.watch.alerts.slack import Slack
-
-    channels: list[Channel] = [Slack(settings.slack_webhook)] if settings.slack_webhook else []
-    if settings.smtp_url and settings.email_to:
-        from mcpsight.watch.alerts.mail import Mail
-
-        channels.append(Mail(settings.smtp_url, settings.email_to))
-    elif settings.smtp_url or settings.email_to:
-        raise Problem("email needs both smtp_url and email_to. Set the other, or neither.")
-    return channels
-
-
-def _alerts(settings: Settings, began: float) -> tuple["Sink[Any]", Sequence["Worker"]]:
-    from mcpsight.watch.alerts.incidents import Incidents
-    from mcpsight.watch.alerts.outbox import Outbox
-
-    outboxes = [Outbox(settings.home, channel, _complain) for channel in _channels(settings)]
-
-    def tell(notices: list["Notice"]) -> None:
-        for outbox in outboxes:
-            outbox.put(notices)
-        for notice in notices:
-            subject, body = notice.message(socket.gethostname())
-            with suppress(OSError):  # A closed terminal must not end the alerts.
-                click.echo("\n    ".join([subject, *body.splitlines()]))
-
-    return Incidents(settings, began, tell, _complain), outboxes
-
-
-def _exports(settings: Settings, began: float) -> list["Sink[Any]"]:
-    from mcpsight.watch.diagnosis.model import Model
-    from mcpsight.watch.diagnosis.sink import Diagnoses
-    from mcpsight.watch.otlp.endpoint import endpoints
-
-    sinks: list[Sink[Any]] = []
-    for kind, endpoint in endpoints(settings.otlp_endpoint, os.environ).items():
-        require_extra("otlp", "opentelemetry.proto", "An OTLP endpoint is set, and export")
-        from mcpsight.watch.otlp.export import Export
-
-        sinks.append(Export(settings, kind, endpoint, began, os.environ, _complain))
-    if settings.diagnosis_url or settings.diagnosis_model:
-        sinks.append(Diagnoses(settings, Model(settings, os.environ), began, _complain))
-    return sinks
-
-
-def _local(settings: Settings, metrics_port: int | None) -> list["Sink[Any]"]:
-    from mcpsight.watch.chain_files import ChainFiles
-    from mcpsight.watch.file_metrics import FileMetrics
-
-    sinks: list[Sink[Any]] = [ChainFiles(settings, _complain)]
-    if metrics_port:
-        sinks.append(metrics := FileMetrics(settings, _complain))
-        metrics.serve(listen("--metrics-port", f"127.0.0.1:{metrics_port}"))
-    return sinks
-
-
-def _send_trial(channels: list["Channel"]) -> None:
-    from mcpsight.watch.alerts.notices import Message
+def _send_trial(settings: Settings) -> None:
+    from mcpsight.watch.alerts.notices import Message, Notice
+    from mcpsight.watch.channels.routes import Routes
     from mcpsight.watch.delivery import UndeliveredError
 
-    if not channels:
-        raise Problem("there is nowhere to send it. Set slack_webhook, or smtp_url and email_to, in config.toml.")
+    if not (routes := list(Routes(settings))):
+        raise Problem(
+            "there is nowhere to send it. Set slack_webhook, notify, or smtp_url and email_to, in config.toml."
+        )
+    message = Message("Test message", f"mcpsight watch on {socket.gethostname()} can reach you here.")
     failed = False
-    for channel in channels:
+    for route in routes:
         try:
-            channel.send(Message("Test message", f"mcpsight watch on {socket.gethostname()} can reach you here."))
-            click.echo(f"{channel.name}: sent")
+            route.channel.send(message, Notice(time.time(), message.subject, "info", "", None, message.body))
+            click.echo(printable(f"{route.name}: sent"))
         except UndeliveredError as failure:
             failed = True
-            click.echo(f"{channel.name}: failed: {failure}.", err=True)
+            click.echo(printable(f"{route.name}: failed: {failure}."), err=True)
     raise SystemExit(failed)
 
 

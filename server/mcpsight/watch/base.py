@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice, starmap
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -27,12 +27,27 @@ Seen = tuple[TimedEvent, Call | Finding | Event | None]
 
 
 class Worker(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def step(self, now: float) -> bool:
         """True if there is more to do at once. Raises `UndeliveredError` to be tried again later."""
 
     def finish(self) -> None: ...
+
+
+Blindness = Literal["catching_up", "loki_unreadable", "loki_gets_nothing"]
+
+
+class Status(msgspec.Struct):
+    """How far a reader has come. Other threads read it."""
+
+    blind: Blindness | None = "catching_up"
+    """Why the verdicts may be out of date."""
+    judged: float | None = None
+    """The time up to which everything has been read."""
+    lines_read: int | None = None
+    """From Loki, repeats included."""
 
 
 class Progress(msgspec.Struct):
@@ -76,18 +91,52 @@ class Sink(Generic[State]):
         self._file.save()
 
 
+class SinkGroup:
+    """Sinks that get the same events. A bug in one, or an event that it cannot take, stops nothing else."""
+
+    def __init__(self, *sinks: Sink[Any]) -> None:
+        self.sinks = sinks
+        self._assembler = Assembler()
+
+    def hand_out(self, batch: list[TimedEvent], now: float, recalled: bool = False) -> None:
+        seen = list(zip(batch, starmap(self._assembler.see, batch), strict=True))
+        for sink in self.sinks:
+            events = iter(seen)
+            for _ in range(len(seen) + 1):
+                if _succeeds(sink, partial(sink.recall if recalled else sink.take, events, now)):
+                    break
+
+    def caught_up(self, now: float) -> None:
+        for sink in self.sinks:
+            _succeeds(sink, partial(sink.caught_up, now, self._assembler))
+
+    def save(self) -> None:
+        for sink in self.sinks:
+            sink.save()
+
+
+def _succeeds(sink: Sink[Any], work: Callable[[], None]) -> bool:
+    try:
+        work()
+    except Exception as fault:
+        sink.complain(bug_report(sink.name, fault))
+        return False
+    return True
+
+
 class Reader:
-    """Reads each line once, for sinks that are at the same position."""
+    """Reads each line of the recordings once, for sinks that are at the same position."""
 
     def __init__(self, *sinks: Sink[Any]) -> None:
         self.name = ", ".join(sink.name for sink in sinks)
-        self._sinks = sinks
+        self.sinks = sinks
+        self.status = Status()
+        self._group = SinkGroup(*sinks)
         first = sinks[0]
         for sink in sinks:
             sink.state.position = first.state.position
         since = min(sink.state.since or 0 for sink in sinks) or None
         self._follower = Follower(first.settings.logs, first.state.position, since)
-        self._assembler = Assembler()
         self._complain = first.complain
         self._has_recalled = False
         self._unsaved_batches = 1
@@ -97,49 +146,32 @@ class Reader:
         if not self._has_recalled:
             self._has_recalled = True
             self._recall(now)
-        if any(sink.deliver(now) for sink in self._sinks):
+        if any(sink.deliver(now) for sink in self.sinks):
             return True
         batch = self._follower.read()
         if batch is None:
-            for sink in self._sinks:
-                self._try(sink, partial(sink.caught_up, now, self._assembler))
+            self._group.caught_up(now)
+            self.status.blind, self.status.judged = None, now
             for problem in self._follower.problems.values():
                 self._complain(problem)
         else:
             self._unsaved_batches += 1
-            self._hand_out(batch, now, recalled=False)
+            self._group.hand_out(batch, now)
         has_read_a_backlog = batch is None and self._unsaved_batches > _BACKLOG_BATCHES
         if has_read_a_backlog or (self._unsaved_batches and not 0 < self._next_save - now <= _SAVE_EVERY):
             self._next_save = now + _SAVE_EVERY
             self.finish()
-        return batch is not None or any(sink.deliver(now) for sink in self._sinks)
+        return batch is not None or any(sink.deliver(now) for sink in self.sinks)
 
     def finish(self) -> None:
         self._unsaved_batches = 0
-        for sink in self._sinks:
-            sink.save()
+        self._group.save()
 
     def _recall(self, now: float) -> None:
-        if (since := min(sink.recalls_from(now) for sink in self._sinks)) < now:
+        if (since := min(sink.recalls_from(now) for sink in self.sinks)) < now:
             behind = self._follower.behind(since)
             while batch := list(islice(behind, _RECALLED_AT_ONCE)):
-                self._hand_out(batch, now, recalled=True)
-
-    def _hand_out(self, batch: list[TimedEvent], now: float, recalled: bool) -> None:
-        seen = list(zip(batch, starmap(self._assembler.see, batch), strict=True))
-        for sink in self._sinks:
-            events = iter(seen)
-            for _ in range(len(seen) + 1):
-                if self._try(sink, partial(sink.recall if recalled else sink.take, events, now)):
-                    break
-
-    def _try(self, sink: Sink[Any], work: Callable[[], None]) -> bool:
-        try:
-            work()
-        except Exception as fault:
-            self._complain(bug_report(sink.name, fault))
-            return False
-        return True
+                self._group.hand_out(batch, now, recalled=True)
 
 
 def bug_report(name: str, fault: Exception) -> str:

@@ -67,7 +67,7 @@ class ChainFiles(Sink[_State]):
         self._next_write = 0.0
 
     def recalls_from(self, now: float) -> float:
-        """So that the reader knows which calls are still open."""
+        """The reader needs the last hour to know which calls are still open."""
         return now - _GIVE_UP_AFTER
 
     def take(self, events: Iterator[Seen], now: float) -> None:

@@ -1,17 +1,10 @@
-"""`/metrics` for every recorded server, counted from the files."""
+"""The metrics of every recorded server, counted from the files."""
 
-import socket
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from http import HTTPStatus
-from http.server import ThreadingHTTPServer
-from typing import Any
 
 import msgspec
-from prometheus_client import MetricsHandler
 
-from mcpsight.loopback import names_loopback
 from mcpsight.model.assembly import Assembler
 from mcpsight.record.metrics import IN_FLIGHT, Metrics, Series
 from mcpsight.settings import Settings
@@ -37,7 +30,7 @@ class FileMetrics(Sink[_State]):
         self.is_current = False
 
     def recalls_from(self, now: float) -> float:
-        """So that the reader knows which calls are still open."""
+        """The reader needs the last hour to know which calls are still open."""
         return now - _IN_FLIGHT_FOR
 
     def take(self, events: Iterator[Seen], now: float) -> None:
@@ -58,30 +51,6 @@ class FileMetrics(Sink[_State]):
     def save(self) -> None:
         self.state.series = list(self.metrics.series.items())
         super().save()
-
-    def serve(self, listener: socket.socket) -> None:
-        sink = self
-
-        class Handler(MetricsHandler):
-            registry = self.metrics.registry
-            timeout = 10
-
-            def do_GET(self) -> None:  # noqa: N802
-                if not names_loopback(self.headers.get("Host", "")):
-                    self.send_error(HTTPStatus.MISDIRECTED_REQUEST)
-                elif not sink.is_current:  # Counting up through old files would look like a burst of calls.
-                    self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, "Still reading the recordings")
-                else:
-                    super().do_GET()
-
-        class Server(ThreadingHTTPServer):
-            def handle_error(self, *_: Any) -> None:
-                """A scraper that hangs up is no news."""
-
-        server = Server(listener.getsockname(), Handler, bind_and_activate=False)
-        server.socket.close()
-        server.socket = listener
-        threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def _in_flight(keys: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:

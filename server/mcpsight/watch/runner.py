@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from mcpsight.watch.base import Worker, bug_report
 from mcpsight.watch.delivery import UndeliveredError
@@ -13,15 +13,26 @@ _FIRST_RETRY, _SLOWEST_RETRY = 1.0, 60.0
 _TIME_TO_FINISH = 20.0
 
 
-def run(workers: Sequence[Worker], stop: threading.Event, complain: Complain) -> None:
-    """Until `stop` is set. A delivery that is under way may finish, so that a restart does not repeat it."""
-    threads = [threading.Thread(target=_work, args=[worker, stop, complain], daemon=True) for worker in workers]
-    for thread in threads:
-        thread.start()
-    stop.wait()
-    deadline = time.monotonic() + _TIME_TO_FINISH
-    for thread in threads:
-        thread.join(max(0.0, deadline - time.monotonic()))
+class Runner:
+    def __init__(self, complain: Complain) -> None:
+        self._complain = complain
+        self._running: dict[Worker, tuple[threading.Thread, threading.Event]] = {}
+
+    def start(self, workers: Iterable[Worker]) -> None:
+        for worker in workers:
+            stop = threading.Event()
+            thread = threading.Thread(target=_work, args=[worker, stop, self._complain], daemon=True)
+            self._running[worker] = thread, stop
+            thread.start()
+
+    def stop(self, workers: Iterable[Worker] | None = None) -> None:
+        """By default, all. A delivery that is under way may finish, so that a restart does not repeat it."""
+        stopping = [self._running.pop(worker) for worker in list(self._running if workers is None else workers)]
+        deadline = time.monotonic() + _TIME_TO_FINISH
+        for _, stop in stopping:
+            stop.set()
+        for thread, _ in stopping:
+            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 def _work(worker: Worker, stop: threading.Event, complain: Complain) -> None:

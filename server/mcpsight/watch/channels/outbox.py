@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from http import HTTPStatus
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -23,7 +23,16 @@ _AFTER_A_DIGEST = 30.0
 class Channel(Protocol):
     name: str
 
-    def send(self, message: Message) -> None: ...
+    def send(self, message: Message, about: Notice) -> None:
+        """For a digest, `about` is its gravest notice, without a key."""
+
+
+class Route(NamedTuple):
+    channel: Channel
+    name: str
+    """For people."""
+    file: str
+    """The name of its outbox. It does not depend on the URL, so mending a URL loses no waiting message."""
 
 
 class _Queue(msgspec.Struct):
@@ -32,14 +41,17 @@ class _Queue(msgspec.Struct):
 
 
 class Outbox:
-    def __init__(self, home: Path, channel: Channel, complain: Complain) -> None:
-        self.name = channel.name
-        self._channel, self._complain = channel, complain
-        self._file = StateFile(home, channel.name, _Queue(), complain)
+    def __init__(self, home: Path, route: Route, complain: Complain) -> None:
+        self.route, self._complain = route, complain
+        self._file = StateFile(home, route.file, _Queue(), complain)
         self._queue = self._file.value
         self._lock = threading.Lock()
         self._sent: deque[float] = deque(maxlen=_STORM)
         self._pause = 0.0
+
+    @property
+    def name(self) -> str:
+        return self.route.name
 
     def put(self, notices: list[Notice]) -> None:
         with self._lock:
@@ -58,10 +70,11 @@ class Outbox:
             return False
         in_a_storm = recent + len(waiting) > _STORM or (recent and self._pause == _AFTER_A_DIGEST)
         if in_a_storm and waiting[1:]:
-            self._send(digest(waiting, uncounted, socket.gethostname()))
+            gravest = min(waiting, key=lambda notice: (notice.resolved, notice.severity != "critical"))
+            self._send(digest(waiting, uncounted, socket.gethostname()), msgspec.structs.replace(gravest, key=""))
         else:
             waiting, uncounted = waiting[:1], 0
-            self._send(waiting[0].message(socket.gethostname()))
+            self._send(waiting[0].message(socket.gethostname()), waiting[0])
         self._sent.append(now)
         self._pause = _AFTER_A_DIGEST if waiting[1:] or recent >= _STORM else _BETWEEN_MESSAGES
         with self._lock:
@@ -70,9 +83,9 @@ class Outbox:
             self._file.save()
         return False
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message, about: Notice) -> None:
         try:
-            self._channel.send(message)
+            self.route.channel.send(message, about)
         except PartlyDeliveredError as failure:
             self._complain(f"{self.name}: {failure}.")
         except UndeliveredError as failure:

@@ -1,0 +1,1 @@
+"""Where messages go: Slack, email and Apprise, each through an outbox."""

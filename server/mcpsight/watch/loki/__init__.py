@@ -1,0 +1,1 @@
+"""Feeds the evaluator from Loki."""
