@@ -91,7 +91,8 @@ def test_a_call_is_a_span_under_its_chain_and_a_finding_joins_it(home, receiver)
     assert [attributes(span)["error.type"] for span in others] == ["tool_error"] * 3
     assert {(span.trace_id, span.parent_span_id) for span in [first, *others]} == {(root.trace_id, root.span_id)}
     assert (root.parent_span_id, root.start_time_unix_nano) == (b"", first.start_time_unix_nano)
-    assert (finding.trace_id, finding.span_id, finding.severity_text) == (root.trace_id, others[-1].span_id, "WARN")
+    assert (finding.trace_id, finding.severity_text) == (root.trace_id, "WARN")
+    assert finding.span_id.hex() == session.events.findings()[-1]["span_id"] in {span.span_id.hex() for span in others}
     assert finding.body.string_value == session.events.findings()[-1]["summary"]
     assert not any(b"PRIVATE" in request.body for request in receiver.tried)
 

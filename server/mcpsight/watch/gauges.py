@@ -50,7 +50,7 @@ class Gauges:
     def update(self, firing: Iterable[Alert], servers: Iterable[str], now: float) -> None:
         state, alerts = self._file.value, {alert.key: alert for alert in firing}
         known = {series.key: series for series in state.series if series.ended is None}
-        holding = [known.pop(key, None) or _Series(key, _labels(alert)) for key, alert in alerts.items()]
+        holding = [known.pop(key) if key in known else _Series(key, _labels(alerts[key])) for key in alerts]
         ended = [series for series in state.series if series.ended is not None and now - series.ended < _ZERO_FOR]
         ended += [_Series(series.key, series.labels, now) for series in known.values()]
         state.series = ended[-_MOST_ENDED:] + holding

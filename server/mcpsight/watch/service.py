@@ -95,9 +95,9 @@ class Watch:
         reader: Reader | LokiReader
         others: list[Reader] = []
         if loki:
-            from mcpsight.watch.loki.reader import LokiReader
+            from mcpsight.watch.loki import reader as from_loki  # `requests` is slow to load.
 
-            reader = LokiReader(loki, incidents, dispatcher.tell)
+            reader = from_loki.LokiReader(loki, incidents, dispatcher.tell)
             self._from_probes = reader.take_from_probe
         else:
             reader, *others = shared_readers([incidents, ChainFiles(settings, complain), *filter(None, [metrics])])
@@ -143,7 +143,7 @@ class Watch:
             self._gauges.config_is_ok = False
 
     def _new_probe(self, target: Target) -> Worker:
-        from mcpsight.watch.probe.worker import Probe  # `requests` is slow to load, and most homes have no probe.
+        from mcpsight.watch.probe.worker import Probe
 
         probe = self._probes[target.server] = Probe(self._settings.home, target, self._complain, self._from_probes)
         return probe

@@ -3,7 +3,7 @@
 import logging
 import re
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 from mcpsight.hashing import digest
 from mcpsight.settings import SettingsError
@@ -30,10 +30,10 @@ class Notify:
                 f"URL {number} of notify is not one that Apprise can use. See its list of services for the form, "
                 "such as discord://WEBHOOK_ID/WEBHOOK_TOKEN or jsons://HOST/PATH."
             )
-        self._service: Any = service
+        self._service = cast(Any, service)
         self.name = f"notify {number} ({self._service.service_name})"
         self._service.redirects = False  # A redirect would carry the message, and any login, somewhere else.
-        self._is_pager = hasattr(self._service, "dedup") and hasattr(self._service, "action")
+        self._is_pager = hasattr(service, "dedup") and hasattr(service, "action")
         if self._is_pager and "action=" not in url:
             self._service.action = "map"  # Or "Resolved" would page somebody again.
         self._has_own_key = self._is_pager and bool(self._service.dedup)

@@ -113,7 +113,7 @@ class _Conversation:
 
     def open(self, revision: str) -> Json:
         """Returns the server's capabilities."""
-        about = {"protocolVersion": revision, "clientInfo": self._client_info}
+        about: Json = {"protocolVersion": revision, "clientInfo": self._client_info}
         if is_without_handshake(revision):
             self._headers[_REVISION_HEADER] = revision
             self._meta = {_META + name: value for name, value in (about | {"clientCapabilities": {}}).items()}
@@ -128,7 +128,8 @@ class _Conversation:
         return object_at(result, "capabilities")
 
     def list_tools(self, is_promised: bool) -> Catalog:
-        lists, params = ToolLists(), {}
+        lists = ToolLists()
+        params: Json = {}
         for _ in range(_MOST_PAGES):
             try:
                 page = self._ask("tools/list", params, "listing_failed")
