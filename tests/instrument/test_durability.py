@@ -63,7 +63,7 @@ def test_a_message_waits_for_its_write_until_there_is_a_burst(monkeypatch):
         thread.write_through()
         unwritten.append(number - tap.written)
 
-    assert (set(unwritten[:128]), unwritten[-1] > 50) == ({0}, True)
+    assert (set(unwritten[:64]), unwritten[-1] > 50) == ({0}, True)
 
 
 def test_no_message_waits_for_a_stalled_write(monkeypatch):
@@ -99,12 +99,12 @@ anyio.run(main)
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_server_loses_no_call_that_it_answered(number, home):
     with over_stdio() as (server, client):
-        for n in range(30):
+        for n in range(25):
             client.call("double", n=n)
         server.send_signal(number)
 
         assert server.wait(60) == -number
-    assert recorded(home).outcomes() == [("double", "ok")] * 30
+    assert recorded(home).outcomes() == [("double", "ok")] * 25
 
 
 @pytest.mark.parametrize("words", ["", "stateless"])

@@ -9,17 +9,19 @@ from mcp.server import MCPServer
 
 observer, port = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None
 
-if observer == "OpenTelemetry":  # At its cheapest: the spans are thrown away, not even encoded.
+if observer == "OpenTelemetry":  # Its spans are encoded for export, and then thrown away.
     from opentelemetry import trace
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
     class Discard(SpanExporter):
         def export(self, spans):
+            encode_spans(spans).SerializeToString()
             return SpanExportResult.SUCCESS
 
     provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(Discard(), schedule_delay_millis=100))
+    provider.add_span_processor(BatchSpanProcessor(Discard()))
     trace.set_tracer_provider(provider)
 elif observer == "Sentry":
     import sentry_sdk
@@ -60,8 +62,10 @@ async def meet(parties: int) -> str:
 @server.tool()
 async def cpu_seconds() -> str:
     """Of all threads, once the work that they put off is done."""
+    if observer == "OpenTelemetry":
+        provider.force_flush()
     before = -1
-    while time.process_time() - before > 0.005:
+    while time.process_time() - before > 0.002:
         before = time.process_time()
         await asyncio.sleep(0.06)
     return f"cpu={time.process_time()};"
