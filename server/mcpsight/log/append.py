@@ -74,12 +74,14 @@ class Appender:
         written = 0
         try:
             with _opened(self._home, _name_for(day)) as file:
-                self._note_deletion(day, file.seek(0, os.SEEK_END))
-                if _ends_in_a_torn_line(file):
-                    file.write(b"\n")
+                size = file.seek(0, os.SEEK_END)
+                if size != self._size or day != self._day:  # Otherwise the last line is our own, and whole.
+                    self._note_deletion(day, size)
+                    if _ends_in_a_torn_line(file):
+                        file.write(b"\n")
                 while written < len(lines):
                     written += file.write(memoryview(lines)[written:])
-                self._written += sum(event.dropped if isinstance(event, GapEvent) else 1 for event in events)
+                self._written += sum(event.dropped if type(event) is GapEvent else 1 for event in events)
                 self._size = file.tell()
         except OSError as error:
             self._reason = f"cannot write: {error.strerror}"
@@ -149,16 +151,15 @@ def _ends_in_a_torn_line(file: FileIO) -> bool:
 
 @contextmanager
 def _opened(home: Path, name: str) -> Iterator[FileIO]:
-    with ExitStack() as stack:
-        while True:
-            try:
-                file = stack.enter_context(locked(home, name, wait=False))
-                break
-            except BlockingIOError:
-                if _leaving.wait(_LOCK_RETRY_SECONDS):
-                    file = stack.enter_context(FileIO(home / name, "a+"))
-                    break
-        yield file
+    while True:
+        # Only the lock raises this: a write to a file never does.
+        with suppress(BlockingIOError), locked(home, name, wait=False) as file:
+            yield file
+            return
+        if _leaving.wait(_LOCK_RETRY_SECONDS):
+            with FileIO(home / name, "a+") as file:
+                yield file
+            return
 
 
 @contextmanager
