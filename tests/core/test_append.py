@@ -63,7 +63,7 @@ def test_recording_resumes_and_says_how_much_is_missing(appender, home):
     home.unlink()
     appender.append([event("kept")])
 
-    assert sorted(recorded(home).values("reason", "dropped")) == [("cannot write: File exists", 3), ("kept", 1)]
+    assert sorted(recorded(home).values("reason", "dropped")) == [("cannot write: Not a directory", 3), ("kept", 1)]
 
 
 def test_a_disk_that_fills_in_mid_write_is_accounted_for_exactly(home):

@@ -14,7 +14,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 import mcpsight
-from instrument.rig import HELLO, HttpClient, over_http
+from instrument.rig import HELLO, HttpClient, after, over_http
 from mcpsight.record.protocol.identity import PROBE_CLIENT
 from programs import python_with_mcp_1, recorded, until
 from proxy.rig import ACCEPT
@@ -121,3 +121,17 @@ def test_a_server_that_has_stopped_listening_is_stopped_though_a_request_keeps_i
 
             assert until(lambda: recorded(home).where(phase="stopped"))
             server.kill()
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+@pytest.mark.anyio
+@pytest.mark.parametrize("words", ["", "fastmcp"])
+async def test_a_subscription_that_stays_open_is_no_hung_request(words, home, monkeypatch):
+    monkeypatch.setenv("MCPSIGHT_HUNG_AFTER", "500ms")
+    with over_http(words, after("from mcpsight.record.taps import heartbeat; heartbeat.INTERVAL = 0.5")) as (_, url):
+        async with Client(f"{url}/mcp") as client, client.listen(tools_list_changed=True):
+            beats = len(recorded(home).where(phase="alive"))
+            await anyio.to_thread.run_sync(until, lambda: len(recorded(home).where(phase="alive")) > beats + 4)
+
+    assert recorded(home).findings() == []

@@ -49,10 +49,9 @@ class Link:
 
 
 def caller_key(params: Json, authorization: str | bytes | None, address: str | None, user: str | None = None) -> str:
-    """Groups requests that come with no session: by chat, else by client; and by credentials, address and user."""
-    return digest(
-        ascii((conversation_key(params) or client_info(params).get("name"), authorization, address, user)), 16
-    )
+    """Groups requests that come with no session: by chat, else by client; by credentials; and by user, else address."""
+    chat = conversation_key(params) or client_info(params).get("name")
+    return digest(ascii((chat, authorization, user or address)), 16)
 
 
 def standard_method(method: str) -> str:

@@ -204,6 +204,8 @@ class Worker:
         with suppress(Empty):
             first = self._jobs.get(timeout=min(intervals.values(), default=None))
             self._hurry.get(timeout=BATCH_DELAY)
+            while not self._hurry.empty():  # This batch serves all who are in a hurry.
+                self._hurry.get_nowait()
         return first
 
     def _run_batch(self, first: tuple[WorkingTap | None, Job, int], more: int) -> None:

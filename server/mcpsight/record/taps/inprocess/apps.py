@@ -70,10 +70,10 @@ async def _send_lifespan(app: Starlette, send: Send, message: Message) -> None:
                 tap.started_serving_http()
             else:
                 tap.recording.stop_heartbeat()
+                tap.recording.submit(tap.recording.share_metrics)
         # A serverless adapter starts and stops the app around each request, and some workers end with no `atexit`.
         if taps and phase.startswith("lifespan.shutdown"):
             await written()
-            ENDPOINT.share()
     await send(message)
 
 

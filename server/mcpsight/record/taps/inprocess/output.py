@@ -34,7 +34,7 @@ class Process:
                 return "none"
         output = self._safe_output(settings, serves_http)
         if output in STREAMS:
-            take_turns_on(STREAMS[output])
+            take_turns_on(STREAMS[output], self.serves_stdio)
         return output
 
     def _safe_output(self, settings: Settings, serves_http: bool) -> Output:

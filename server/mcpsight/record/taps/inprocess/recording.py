@@ -113,6 +113,10 @@ class RecordingTap(ThreadedTap):
 
     def shut_down(self) -> None:
         super().shut_down()
+        self.share_metrics()
+
+    def share_metrics(self) -> None:
+        """With the server's other workers, before this one ends."""
         self.flush()
         ENDPOINT.share()
 

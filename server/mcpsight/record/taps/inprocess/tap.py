@@ -119,7 +119,8 @@ class Tap:
 
     def caller_connection(self, source: Source, params: Json) -> Connection:
         """For a request that comes with no session that this process keeps."""
-        user, headers, via = source.caller.user if source.caller else None, source.headers.raw, self._via_of(source)
+        user = source.caller.user or source.caller.subject if source.caller else None
+        headers, via = source.headers.raw, self._via_of(source)
         address = source.scope.get("client") if source.scope else None
         key = caller_key(params, headers.get(b"authorization"), address and address[0], user)
         if session_id := headers.get(b"mcp-session-id"):
