@@ -12,6 +12,8 @@ from recordings import Session
 from sdk_client import connect
 from services import watching
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def busy_home(tmp_path_factory):
@@ -30,6 +32,16 @@ def in_report(home):
 def in_check(home):
     found = answer("check", home)
     return found["calls"], found["errors"]
+
+
+def in_calls(home):
+    found = answer("calls", "--home", home)
+    return len(found), sum(event["is_error"] for event in found)
+
+
+def in_breakdown(home):
+    (row,) = answer("report", home, "--by", "user")["by"]
+    return row["calls"], row["errors"]
 
 
 def in_chains(home):
@@ -60,6 +72,6 @@ def in_metrics(home):
     return sum(map(int, counts.values())), int(counts["tool_error"])
 
 
-@pytest.mark.parametrize("view", [in_report, in_check, in_chains, in_ui, in_mcp, in_metrics])
+@pytest.mark.parametrize("view", [in_report, in_calls, in_breakdown, in_check, in_chains, in_ui, in_mcp, in_metrics])
 def test_every_view_counts_41_failures_in_20_000_calls(busy_home, view):
     assert view(busy_home) == (20_000, 41)

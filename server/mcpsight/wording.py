@@ -5,6 +5,9 @@ from datetime import datetime
 from urllib.parse import quote
 
 CUT_TO_FIT = "Its event was too long to record whole, so some fields are shortened."
+WAIT_IS_UNSEEN = (
+    "Requests that arrived meanwhile waited before we saw them, so clients felt more latency than is recorded."
+)
 _WORDS = {
     "unended": "no reply yet",
     "unflagged_error": "error without isError",
@@ -55,8 +58,13 @@ def slow_place(part: float, slow_in: str | None, slow_at: str) -> str:
     return f"{part:.0%} of slow calls {f'wait in {slow_in},' if slow_in else 'spend their time'} at {slow_at}"
 
 
+def slow_line(slow_in: str | None, slow_at: str) -> str:
+    """The same, for one call."""
+    return f"Waited in {slow_in}, at {slow_at}" if slow_in else f"Spent its time at {slow_at}"
+
+
 def waited_for_the_loop(blocked_ms: float) -> str:
-    return f"Waited up to {duration(blocked_ms)} while another call blocked the event loop, before we saw this call."
+    return f"Waited {duration(blocked_ms)} while other code blocked the event loop, so this tool is not to blame."
 
 
 def who_is_hit(users: int, tenants: int) -> str:
@@ -108,6 +116,15 @@ def duration(milliseconds: float | None) -> str:
     return f"{milliseconds:.1f}ms" if milliseconds < 10 else f"{milliseconds:.0f}ms"
 
 
+def length_of_time(seconds: float) -> str:
+    """Such as 45s, 4m 10s or 2d 3h."""
+    rest, parts = round(seconds), []
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, rest = divmod(rest, length)
+        parts += [f"{count}{unit}"] if count or parts else []
+    return " ".join(part for part in parts[:2] if part[0] != "0") or "0s"
+
+
 def period(seconds: float) -> str:
     """As a setting would be typed."""
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
@@ -133,6 +150,14 @@ def local_time(timestamp: str) -> str:
         return timestamp
     today = moment.date() == datetime.now(moment.tzinfo).date()
     return f"{moment:%H:%M:%S}" if today else f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def zoned_time(timestamp: str) -> str:
+    """For a reader in another place, or on another day."""
+    try:
+        return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M %Z}"
+    except (ValueError, OverflowError):
+        return timestamp
 
 
 def local_span(first: str, last: str) -> str:

@@ -1,8 +1,13 @@
+import itertools
+
+import psutil
 import pytest
 
+import recordings
 from conversation import tool
-from programs import answer, invoke, mcpsight
+from programs import answer, invoke, mcpsight, until
 from recordings import Session
+from wrapping import is_gone
 
 START = 1_800_000_000
 
@@ -104,7 +109,7 @@ def test_a_step_fails_and_the_agent_goes_on(shop):
         "notes": None,
     }
     assert "went on without its result, for 3 more steps" in summary["notes"][0]
-    assert "> 2 query_db | ============= | 2.0s tool_error first failure" in shown(shop)
+    assert "> 2 query_db | ============= | 2.0s tool error first failure" in shown(shop)
 
 
 def test_calls_that_ran_side_by_side_are_no_retries(shop):
@@ -205,6 +210,7 @@ def test_an_id_that_fits_none_or_several_gets_one_line(shop):
         assert (done.exit_code, done.stderr.count("\n"), advice in done.stderr) == (2, 1, True)
 
 
+@pytest.mark.slow
 def test_a_name_that_the_output_cannot_encode_is_spelled_out(home, monkeypatch):
     Session(home, server="검색").calls(1).save()
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
@@ -240,3 +246,89 @@ def test_names_stay_text(home):
     for text in (shown(session), invoke("chains").stdout):
         assert "\x1b" not in text
         assert "[red]" in text
+
+
+def test_a_calls_id_marks_that_very_call(shop):
+    span = shop.calls(4, failures=4).calls(1, "search_docs").save().events.ends()[2]["span_id"]
+
+    (marked,) = [line for line in invoke("chains", span[:8]).stdout.splitlines() if line.startswith(">")]
+    assert (marked.split()[1], "this call" in marked) == ("3", True)
+
+
+def test_a_trace_leads_to_its_calls_on_every_server_and_to_the_teams_viewer(home, monkeypatch):
+    monkeypatch.setenv("MCPSIGHT_TRACE_URL", "https://traces.example/t/{trace_id}")
+    wide, narrow = "ab" * 16, "cd" * 16
+    for server, trace in (("shop", wide), ("git", wide), ("mail", narrow)):
+        session, meta = Session(home, START, server, agent=server), {"traceparent": f"00-{trace}-{'1' * 16}-01"}
+        session.ask("tools/call", {"name": "work", "arguments": {}, "_meta": meta}).returns()
+        session.save()
+
+    assert sorted(answer("chains", wide.upper())["servers"]) == ["git", "shop"]
+    assert answer("chains", f"00-{narrow}-{'1' * 16}-01") == answer("chains", narrow[:10])
+    assert answer("chains", narrow)["steps"][0]["trace_url"] == f"https://traces.example/t/{narrow}"
+    for command in (["chains", narrow], ["calls"]):
+        assert f"Trace: https://traces.example/t/{narrow}\n" in invoke(*command).stdout
+
+
+def test_a_session_stands_for_an_agent_that_has_no_id(home):
+    session = Session(home, START, agent=None).calls(1)
+    session.wait(100)
+    session.calls(2).save()
+
+    assert answer("chains", session.events[-1]["session_id"])["summary"]["steps"] == 3
+
+
+@pytest.mark.parametrize("with_other_calls", [False, True])
+def test_one_bug_sixty_times_is_one_paragraph_with_its_repeats_folded(shop, with_other_calls):
+    for number in range(60):
+        shop.call("query_db", text=f"{number}" * 9).raises("KeyError", "'total'", stack=["shop:run:3", "db:sum:9"])
+        shop.calls(with_other_calls, "search_docs")
+        shop.wait(0.1)
+    shop.call("search_docs", text="last").fails("503 Service Unavailable")
+
+    first, other = told(shop)["summary"]["notes"]
+    text = invoke("chains", shop.chain_id).stdout
+    assert ("The same error came 59 more times" in first, "search_docs" in other) == (True, True)
+    assert (text.count("\n") < 45, text.count("at db:sum:9"), text.count("called from shop:run:3")) == (True, 1, 1)
+    assert "more times as above" in text
+    assert "503 Service Unavailable" in text
+
+
+def test_one_agent_on_two_workers_is_one_chain_in_order_of_time(home, monkeypatch):
+    monkeypatch.setattr(recordings, "_sessions", itertools.repeat(1))
+    first, second = (Session(home, START, nonce=nonce) for nonce in "ab")
+    first.calls(3, "search_docs", seconds=1).calls(1, "search_docs", seconds=1)
+    second.wait(3)
+    second.call("query_db", n=1).fails()
+    first.wait(2)
+    first.call("query_db", n=1).returns()
+    second.save()
+
+    found = told(first)
+    assert [step["outcome"] for step in found["steps"]] == ["ok"] * 4 + ["tool_error", "ok"]
+    assert found["summary"]["notes"] == ["Step 1 (query_db) failed with tool_error. A retry succeeded at step 5."]
+    assert [(row["steps"], row["first_failed_tool"]) for row in answer("chains")] == [(6, "query_db")]
+
+
+@pytest.mark.posix
+@pytest.mark.slow
+def test_mixed_failures_through_wrap_and_a_killed_recorder(home, wrap):
+    """The second recorder dies with a call open, and the first is alive with one."""
+    alive, killed = wrap("--name", "shop"), wrap("--name", "git")
+    for number in range(20):
+        alive.call("fail", order=f"order-{number * 7919}")
+        alive.call("echo", n=number)
+    alive.call("large", size=400)
+    for each in (alive, killed):
+        each.send("ignore")
+    until(lambda: answer("report")["unended"] == 2)
+    doomed = [killed.recorder, psutil.Process(killed.pid)]
+    for stop in ("suspend", "kill"):
+        for process in doomed:
+            getattr(process, stop)()
+    until(lambda: all(is_gone(process.pid) for process in doomed))
+    chains = {row["server"]: invoke("chains", row["chain_id"]).stdout for row in answer("chains")}
+
+    assert "1 with no reply yet, 1 lost when a recorder was killed" in " ".join(invoke("report").stdout.split())
+    assert ("no reply yet" in chains["shop"], "lost with its recorder" in chains["git"]) == (True, True)
+    assert (chains["shop"].count("\n") < 35, "large" in chains["shop"]) == (True, True)

@@ -1,6 +1,7 @@
 """What the views say of failures, gaps, and events that are not as this version writes them."""
 
 import json
+import time
 
 import pytest
 
@@ -115,7 +116,7 @@ def test_failed_reads_and_refusals_are_shown_but_are_no_calls(home):
         ("tools/call", 1),
     ]
     for text in (shown("report"), shown("tail", *PAST)):
-        assert ("resources/read" in text, "auth_rejected" in text) == (True, True)
+        assert ("resources/read" in text, "sign-in rejected" in text.lower()) == (True, True)
 
 
 def test_a_gap_is_told_with_its_reason_whichever_tool_is_chosen(home):
@@ -143,3 +144,78 @@ def test_an_event_that_was_cut_to_fit_says_so(home):
 
     assert answer("chains", "c")["steps"][0]["truncated"]
     assert all("some fields are shortened" in text for text in (shown("report"), shown("chains", "c")))
+
+
+def test_an_errors_sentence_is_its_title(home):
+    session = Session(home, START)
+    session.call("read").fails("503 Service Unavailable")
+    session.save()
+
+    assert "\nErrors\n503 Service Unavailable\n" in invoke("report").stdout
+    assert "tool_error" not in shown("report") + shown("chains") + shown("chains", session.chain_id) + shown("calls")
+
+
+@pytest.mark.parametrize(("earlier_group", "is_new"), [("0" * 8, False), (None, False), ("0" * 12, True)])
+def test_no_error_is_new_beside_one_that_an_earlier_release_grouped(home, earlier_group, is_new):
+    failure = {"event": "call", "direction": "error", "tool_name": "t"}
+    add(home, span_id="a", error_group=earlier_group, timestamp="2023-11-14T00:00:00Z", **failure)
+    later = {"span_id": "b", "error_group": "1" * 12, "error_type": "KeyError", "timestamp": "2023-11-15T08:00:00Z"}
+    add(home, **later, **failure)
+
+    assert any(group["is_new"] for group in answer("report")["failures"]) == is_new
+
+
+def test_the_servers_log_gives_the_cause_that_the_reply_hid(home):
+    ids = {"tool_name": "t", "span_id": "s", "chain_id": "c", "step": 1}
+    add(home, event="log", level="ERROR", logger="db", error_type="ConnectionError", **ids)
+    add(home, event="call", direction="error", error_message="Error executing tool t", cause="unknown", **ids)
+
+    assert answer("report")["failures"][0]["cause"] == answer("chains", "c")["steps"][0]["cause"] == "upstream"
+    assert [event["span_id"] for event in answer("calls", "connectionerror")] == ["s"]
+
+
+def test_a_reply_has_one_estimate_of_its_tokens(home):
+    session = Session(home, START, large_reply=1000)
+    session.call("dump").returns('{"id": 1234567, "x": [1, 2]} ' * 2400)
+    session.save()
+
+    found = answer("report")
+    assert found["context"][0]["estimated_reply_tokens"] == found["findings"][0]["samples"][0]["count"]
+
+
+def test_a_slow_tool_has_its_leading_place(home):
+    session = Session(home, START)
+    for number, place in enumerate([("billing:fetch_rate:52", "httpx")] * 9 + [("billing:total:7", None)] * 2):
+        call = session.call("quote", n=number).waits_at(*place)
+        session.wait(2)
+        call.returns()
+    session.calls(30, "quote").save()
+
+    assert "82% of slow calls wait in httpx, at billing:fetch_rate:52" in shown("report")
+    assert "Look for a cold start" not in shown("report")
+    assert "Spent its time at billing:total:7" in shown("chains", session.chain_id)
+
+
+def test_a_blocked_loop_names_its_line_and_spares_the_calls_that_waited(home):
+    session = Session(home, START).calls(5, "ping")
+    waiting = session.call("ping")
+    session.call("render").blocks_loop(3, "pdf:render:80").returns()
+    waiting.call.blocked_ms = 3000
+    waiting.returns()
+    session.save()
+
+    for text in (shown("report"), shown("chains", session.chain_id)):
+        assert ("at pdf:render:80" in text, "waited before we saw them" in text) == (True, True)
+    assert "Held up shop ping: 1 call waited up to 3.0s" in shown("report")
+    assert "Look for a cold start" not in shown("report")
+
+
+def test_of_two_hung_calls_the_one_that_has_not_ended_is_still_open(home):
+    session = Session(home, time.time() - 21)
+    first, _ = session.call("slow", n=1), session.call("slow", n=2)
+    session.wait(20)
+    first.returns()
+    session.save()
+
+    assert [group["still_open"] for group in answer("report")["findings"] if group["count"] == 2] == [1]
+    assert "Still no reply to 1 call." in shown("report")

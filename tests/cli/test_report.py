@@ -54,7 +54,7 @@ def test_every_figure_is_right(log, story, talk):
         | {"mean_ms": 50, "p50_ms": 50, "p95_ms": 95, "p99_ms": 99, "max_ms": 100}
         | {"has_outlier": False, "slowest_chain_id": talk.events.ends()[-1]["chain_id"]}
     )
-    assert "101 calls, 3 failed (3.0%), 1 unended" in run().stdout
+    assert "101 calls, 3 failed by the server's fault (3.0%), 1 with no reply yet" in run().stdout
 
 
 def test_a_flaky_tool_is_one_group_with_its_rate_times_and_newest_samples(home):

@@ -9,6 +9,8 @@ from programs import MCPSIGHT, invoke
 from recordings import Session
 
 
+@pytest.mark.posix
+@pytest.mark.slow
 def test_it_shows_the_last_ten_and_then_what_happens(home):
     session = Session(home).calls(5, "early").calls(10, "recent").save()
 
@@ -20,7 +22,7 @@ def test_it_shows_the_last_ten_and_then_what_happens(home):
 
     assert all("shop recent  ok" in line for line in first)
     assert all("shop \\x1bc" in line for line in later)
-    assert "warning loop" in later[-1]
+    assert "Warning: loop" in later[-1]
     assert process.returncode == 0
 
 
@@ -38,3 +40,10 @@ def test_a_time_in_the_past_is_shown_whole_and_ends_it(home):
     Session(home).calls(1).save()
 
     assert invoke("tail", "--since", "3h", "--until", "1h", "--tool", "query_db").stdout.count("\n") == 30
+
+
+def test_it_shows_only_the_callers_asked_for(home):
+    session = Session(home, time.time() - 60).by("ada", tags={"env": "prod"}).calls(2)
+    session.by("ada", tags={"env": "test"}).calls(3).by("bob", tags={"env": "prod"}).calls(4).save()
+
+    assert invoke("tail", "--until", "5s", "--user", "ada", "--tag", "env=prod").stdout.count("user ada") == 2

@@ -7,6 +7,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -275,6 +276,7 @@ def test_a_home_that_cannot_be_written_still_answers(home, day, monkeypatch):
     assert (counts(), parts(home)) == ((51, 2, 0, 0), before)
 
 
+@pytest.mark.posix
 def test_it_is_private_and_is_never_written_beside_other_logs(home, day, tmp_path):
     assert {stat.S_IMODE(path.stat().st_mode) for path in home.glob("index/*")} == {0o600}
     assert stat.S_IMODE((home / "index").stat().st_mode) == 0o700
@@ -327,6 +329,7 @@ def test_values_that_were_captured_come_back_as_they_were(home):
     assert (step["arguments"], step["result"]) == (end["arguments"], end["result"])
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_index(home, day, small_parts, monkeypatch):
     expected = answer("report")
     shutil.rmtree(home / "index")
@@ -344,12 +347,14 @@ def days(home):
     return 60, 12, 0, 0
 
 
+@pytest.mark.slow
 def test_readers_at_once_agree(days):
     readers = [subprocess.Popen([MCPSIGHT, "report"], stdout=subprocess.PIPE, text=True) for _ in range(3)]
 
     assert [reader.communicate()[0][:19] for reader in readers] == ["60 calls, 12 failed"] * 3
 
 
+@pytest.mark.slow
 def test_a_reader_that_is_killed_leaves_nothing_wrong(home, days, tmp_path):
     with subprocess.Popen([MCPSIGHT, "report"], env=os.environ | {"TMPDIR": str(tmp_path)}) as reader:
         until(lambda: parts(home))
@@ -359,6 +364,8 @@ def test_a_reader_that_is_killed_leaves_nothing_wrong(home, days, tmp_path):
     assert (len(parts(home)), list(home.glob("index/*.draft"))) == (3 * 12, [])
 
 
+@pytest.mark.posix
+@pytest.mark.slow
 def test_term_leaves_no_scratch_files(home, days, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     logs = (home / "logs").rename(tmp_path / "elsewhere")
@@ -387,6 +394,7 @@ def test_a_signal_that_duckdb_swallows_still_ends_the_command_quietly(home, monk
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 @pytest.mark.parametrize("command", [["report"], ["chains", "--json"]])
+@pytest.mark.slow
 def test_a_full_disk_under_stdout_gets_one_line(day, command):
     with Path("/dev/full").open("w") as full:
         done = subprocess.run([MCPSIGHT, *command], stdout=full, stderr=subprocess.PIPE, text=True, check=False)
@@ -394,7 +402,7 @@ def test_a_full_disk_under_stdout_gets_one_line(day, command):
     assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (2, 1, True)
 
 
-@pytest.mark.parametrize("fault", [MemoryError, duckdb.OutOfMemoryException])
+@pytest.mark.parametrize("fault", [MemoryError, duckdb.OutOfMemoryException, RuntimeError("can't start new thread")])
 def test_too_little_memory_gets_one_line(home, monkeypatch, fault):
     def fail(*_):
         raise fault
@@ -404,3 +412,15 @@ def test_too_little_memory_gets_one_line(home, monkeypatch, fault):
     done = invoke("report")
 
     assert (done.exit_code, done.stderr.count("\n"), "too little memory" in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.posix
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_a_low_limit_on_address_space_gets_the_answer_or_one_line(day, home):
+    shutil.rmtree(home / "index")
+    command = ["sh", "-c", 'ulimit -v 800000; exec "$0" report', MCPSIGHT]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    is_one_line = (done.returncode, done.stderr.count("\n"), "memory" in done.stderr) == (2, 1, True)
+    assert is_one_line or done.stdout.startswith("50 calls")

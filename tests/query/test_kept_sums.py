@@ -17,6 +17,7 @@ MIDNIGHT = 1_800_000_000 + 16 * 3600
 QUESTIONS = [
     ["report"],
     ["report", "--tool", "search", "--since", "2027-01-15T23:59:00Z"],
+    ["report", "--client", "agent"],
     ["compare"],
     ["advise"],
 ]
@@ -54,6 +55,8 @@ def sums(home):
     return {file for file in home.glob("index/*.parquet") if "_" in file.suffixes[-2]}
 
 
+@pytest.mark.posix
+@pytest.mark.slow
 def test_answers_are_the_same_from_sums_and_follow_late_lines(week, monkeypatch):
     def without_sums():
         with monkeypatch.context() as patch:
@@ -62,7 +65,7 @@ def test_answers_are_the_same_from_sums_and_follow_late_lines(week, monkeypatch)
 
     monkeypatch.setattr(tables, "_WORTH_KEEPING_BYTES", 0)
     expected = without_sums()
-    assert (len(expected[2]["regressions"]), bool(expected[3]), sums(week)) == (4, True, set())
+    assert (len(expected[3]["regressions"]), bool(expected[4]), sums(week)) == (4, True, set())
     assert answers() == expected
     assert {stat.S_IMODE(file.stat().st_mode) for file in sums(week)} == {0o600}
     made = len(sums(week))

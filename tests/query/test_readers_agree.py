@@ -84,6 +84,7 @@ def figures_of(chain):
     return chain.server, chain.agent_id, *times, *counts, *failure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2, 12])
 def test_damaged_repeated_and_late_lines_give_the_same_calls_chains_and_findings(seed, home, monkeypatch):
     monkeypatch.setattr(upkeep, "_JOB_BYTES", 60_000)

@@ -35,6 +35,7 @@ def test_every_key_of_its_answers_is_still_there_with_the_same_value(command):
     assert within(answer(*command.split()), ANSWERS[command]) == ANSWERS[command]
 
 
+@pytest.mark.slow
 def test_watch_sends_what_was_unsent_and_counts_on_from_where_it_was(home, tmp_path):
     Session(home).calls(1).save()
     url = f"http://127.0.0.1:{(port := free_port())}/metrics"

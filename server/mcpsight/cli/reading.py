@@ -30,6 +30,7 @@ _PATIENCE_SECONDS = 1
 _LINE_EVERY_SECONDS = 3
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, with every row.")
+from_paths = click.option("--from", "paths", multiple=True, type=Path, metavar="PATH", help="Read this file or folder.")
 paths = click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
 
 
@@ -178,7 +179,18 @@ def printing() -> Iterator[None]:
 
 def print_json(answer: object) -> None:
     with printing():
-        click.echo(json.dumps(msgspec.to_builtins(answer), indent=2))
+        # json writes ASCII only, which suits any terminal, but is several times slower when it also indents.
+        click.echo(msgspec.json.format(json.dumps(msgspec.to_builtins(answer)), indent=2))
+
+
+def show_servers_down(recordings: "Recordings", settings: Settings) -> None:
+    """Comes before a list, in which a server that is down would look merely quiet."""
+    from mcpsight.views.status import down_at
+    from mcpsight.views.terminal.report import show_down
+    from mcpsight.views.terminal.text import terminal
+
+    with printing():
+        show_down(terminal(), down_at(recordings, settings, time.time()))
 
 
 def source_flags(paths: Sequence[Path], options: dict[str, Any]) -> list[str]:

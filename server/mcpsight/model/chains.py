@@ -37,10 +37,17 @@ def exception_in(log: LogEvent) -> str:
     return ": ".join(filter(None, [log.error_type, log.error_message]))
 
 
+def cause_in(log: LogEvent) -> str:
+    """For a failure whose reply gave no cause, since the server hid the exception from its client."""
+    from mcpsight.record.protocol.failures.causes import reason_for  # Slow to load, and seldom needed.
+
+    return reason_for(log.error_message or "", [], exception=log.error_type).cause if log.error_type else "unknown"
+
+
 class Chain(msgspec.Struct):
     chain_id: str
     steps: list[Step]
-    """In order of time. There is at least one. Each worker of a server counts steps by itself, so numbers may repeat."""
+    """In order of time. There is at least one. Workers count steps separately, so step numbers may repeat."""
     findings: list[Finding] = []
     """Those that name none of its calls, such as a change in its session's tools."""
     other_calls: list[Call] = []
@@ -174,6 +181,8 @@ def _attach(assembly: Assembly, chains: list[Chain]) -> None:
     for _, event in assembly.others:
         if isinstance(event, LogEvent) and (step := steps.get((event.chain_id or "", event.span_id or ""))):
             step.logs.append(event)
+            if step.call.cause == "unknown":
+                step.call.cause = cause_in(event)
     findings = FindingsByChain(assembly.findings)
     for chain in chains:
         for finding in findings.of(chain.chain_id, chain.session_id, chain.started, chain.ended):

@@ -1,12 +1,14 @@
-"""A chain or a task as JSON: what `chains --json` prints, and what the files in chains/ hold."""
+"""A call, chain or task as JSON: what `calls` and `chains` print, and what the files in chains/ hold."""
 
 import msgspec
 
-from mcpsight.events import Moment
-from mcpsight.model.calls import Call
+from mcpsight.events import FORMAT, Moment
+from mcpsight.model.calls import UNENDED, Call
 from mcpsight.model.chains import Chain, Step, Task
 from mcpsight.model.findings import Finding
 from mcpsight.model.notes import notes_on
+from mcpsight.settings import Settings
+from mcpsight.wording import trace_link
 
 Document = dict[str, object]
 """Only to be written out. Code reads the typed object that it came from."""
@@ -14,6 +16,7 @@ Document = dict[str, object]
 _OF_LOG = ("timestamp", "level", "logger", "message", "error_type", "error_message")
 _OF_GAP = ("timestamp", "dropped", "reason")
 _OF_REQUEST = ("method", "outcome", "duration_ms", "error_type", "error_code", "error_message", "cause", "blame")
+_NOT_OF_EVENT = ("started", "time", "start_is_inferred", "method")
 _NOT_OF_STEP = ("time", "start_is_inferred", "method", "session_id", "agent_id", "history")
 
 
@@ -21,8 +24,23 @@ def timestamp(time: float) -> str:
     return Moment(time, 0).timestamp
 
 
-def chain_document(chain: Chain, from_step: int | None = None) -> Document:
-    """`from_step` leaves out earlier steps. The summary covers them still."""
+def call_document(call: Call, settings: Settings | None = None) -> Document:
+    """The call's end event as it was recorded, or its start event if it has no end."""
+    fields = msgspec.to_builtins(call)
+    direction = "request" if call.outcome == UNENDED else "error" if call.is_error else "response"
+    for name in (*_NOT_OF_EVENT, *(("outcome", "is_error") if direction == "request" else ())):
+        del fields[name]
+    heading: Document = {"event": "call", "v": FORMAT, "timestamp": timestamp(call.time), "direction": direction}
+    return heading | dict(fields) | _link(call, settings)
+
+
+def _link(call: Call, settings: Settings | None) -> Document:
+    link = settings and trace_link(settings.for_server(call.server).trace_url, call.trace_id)
+    return {"trace_url": link} if link else {}
+
+
+def chain_document(chain: Chain, from_step: int | None = None, settings: Settings | None = None) -> Document:
+    """`from_step` leaves out earlier steps. The summary covers them still. `settings` give each step its link."""
     start, failed = chain.started, [call.step for call in chain.failures]
     return {
         "chain_id": chain.chain_id,
@@ -41,7 +59,9 @@ def chain_document(chain: Chain, from_step: int | None = None) -> Document:
             "notes": notes_on(chain, str),
         },
         "steps": [
-            _step(step, start) for step in chain.steps if from_step is None or (step.call.step or 0) >= from_step
+            _step(step, start) | _link(step.call, settings)
+            for step in chain.steps
+            if from_step is None or (step.call.step or 0) >= from_step
         ],
         "other_calls": [_step(Step(call), start) for call in chain.other_calls],
         "findings": [finding_document(finding) for finding in chain.findings],
@@ -50,7 +70,7 @@ def chain_document(chain: Chain, from_step: int | None = None) -> Document:
     }
 
 
-def task_document(task: Task) -> Document:
+def task_document(task: Task, settings: Settings | None = None) -> Document:
     return {
         "task_id": task.task_id,
         "servers": task.servers,
@@ -60,7 +80,7 @@ def task_document(task: Task) -> Document:
             "steps": len(task.steps),
             "errors": len(task.failures),
         },
-        "chains": [chain_document(chain) for chain in task.chains],
+        "chains": [chain_document(chain, settings=settings) for chain in task.chains],
     }
 
 

@@ -39,7 +39,10 @@ def _assembled(recordings: Recordings, calls: list[Call]) -> Assembly:
 
 def find(recordings: Recordings, text: str) -> Chain | Task:
     """The work that an id, or its start, names. Raises ReadError if there is none."""
-    found = ids.resolve(recordings, text)
+    return work_of(recordings, ids.resolve(recordings, text))
+
+
+def work_of(recordings: Recordings, found: ids.Resolved) -> Chain | Task:
     return chain(recordings, found.chain_id) if found.chain_id else task(recordings, found.id, found.kind)
 
 

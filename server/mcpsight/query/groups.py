@@ -10,7 +10,7 @@ from mcpsight.events import LogEvent
 from mcpsight.log.files import ReadError
 from mcpsight.log.lines import read_lines
 from mcpsight.model.calls import reason_of
-from mcpsight.model.chains import exception_in
+from mcpsight.model.chains import cause_in, exception_in
 from mcpsight.model.documents import timestamp
 from mcpsight.model.findings import NEARBY_SECONDS, Finding
 from mcpsight.query import events, sql
@@ -77,6 +77,10 @@ class FailureGroup(msgspec.Struct):
     """How many were hit. Zero where the calls do not say who made them."""
     only_user: str | None = None
     """Set if this user alone got the error, more than once, while other users' calls of the tool succeeded."""
+    cause_is_from_log: bool = False
+    """Its events say `unknown`, and the exceptions that its samples logged agree on `cause`."""
+    silenced: bool = False
+    silence: str | None = None
 
 
 class FindingGroup(msgspec.Struct):
@@ -93,6 +97,10 @@ class FindingGroup(msgspec.Struct):
     rate: float | None = None
     users: int = 0
     tenants: int = 0
+    still_open: int = 0
+    """Of hung calls, how many have no reply yet. This and the silence are filled in by the view."""
+    silenced: bool = False
+    silence: str | None = None
 
     @property
     def newest(self) -> Finding:
@@ -119,7 +127,7 @@ def failures(recordings: Recordings, most_samples: int = SAMPLES) -> list[Failur
     if groups:
         _count_arguments(recordings, groups)
         _mark_lone_users(recordings, groups)
-        _add_logged_exceptions(recordings, [sample for group in groups.values() for sample in group.samples])
+        _add_logged_exceptions(recordings, list(groups.values()))
         with suppress(ReadError):  # A damaged day before the selection must not stop its answer.
             _mark_new(recordings, groups, began)
     return list(groups.values())
@@ -159,11 +167,17 @@ def _mark_lone_users(recordings: Recordings, groups: dict[_Key, FailureGroup]) -
             group.only_user = name
 
 
-def _add_logged_exceptions(recordings: Recordings, samples: list[FailureSample]) -> None:
-    by_span = {sample.span_id: sample for sample in samples if sample.span_id}
-    for _, log in recordings.events(f"FROM {{every_event}} WHERE event = 'log' AND span_id IN {sql.texts(by_span)}"):
-        if isinstance(log, LogEvent) and log.error_type and log.span_id:
-            by_span[log.span_id].logged_exception = exception_in(log)
+def _add_logged_exceptions(recordings: Recordings, groups: list[FailureGroup]) -> None:
+    spans = sql.texts(sample.span_id for group in groups for sample in group.samples if sample.span_id)
+    found = recordings.events(f"FROM {{every_event}} WHERE event = 'log' AND span_id IN {spans}")
+    logs = {log.span_id: log for _, log in found if isinstance(log, LogEvent) and log.error_type}
+    for group in groups if logs else ():
+        its_logs = [logs.get(sample.span_id) for sample in group.samples]
+        for sample, log in zip(group.samples, its_logs, strict=True):
+            sample.logged_exception = exception_in(log) if log else None
+        if group.cause == "unknown" and len(causes := {cause_in(log) for log in its_logs if log}) == 1:
+            group.cause = causes.pop()
+            group.cause_is_from_log = group.cause != "unknown"
 
 
 def _mark_new(recordings: Recordings, groups: dict[_Key, FailureGroup], began: dict[_Key, float]) -> None:

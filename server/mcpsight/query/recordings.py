@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from mcpsight.query.index.upkeep import Progress
 from mcpsight.query.selection import Selection, period_around
 from mcpsight.query.store import Store, Stored
 from mcpsight.query.tables import Tables
+from mcpsight.wording import size
 
 Row = TypeVar("Row")
 
@@ -142,12 +144,27 @@ class Recordings:
         return Tables(self._store, self.selection, self._parts(), self._selected_parts()).put_into(query, where)
 
 
+def _out_of_memory() -> ReadError:
+    advice = "Read fewer days, with --since."
+    if sys.platform != "win32":
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            advice = f"`ulimit -v` allows {size(limit)}, and DuckDB reserves about 2 GB. Raise that limit."
+    return ReadError(f"there is too little memory to read the recordings. {advice}")
+
+
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
         yield
     except (MemoryError, duckdb.OutOfMemoryException):
-        raise ReadError("there is too little memory to read the recordings. Read fewer days, with --since.") from None
+        raise _out_of_memory() from None
+    except RuntimeError as error:
+        # A thread's stack is memory too. The second wording is how C++ reports a thread that DuckDB cannot start.
+        if "can't start new thread" in str(error) or "Resource temporarily unavailable" in str(error):
+            raise _out_of_memory() from None
+        raise
     except OSError as error:
         advice = "Free some disk, or name another folder for temporary files in TMPDIR."
         raise ReadError(f"cannot index the recordings: {error.strerror or error}. {advice}") from None

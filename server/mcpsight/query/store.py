@@ -4,12 +4,9 @@ import tempfile
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
-
-import duckdb
 
 from mcpsight.log.files import may_hold, recordings_in, recordings_so_far
 from mcpsight.model.calls import UNENDED
@@ -50,9 +47,7 @@ class Store:
         self._hashes: dict[str, set[str]] = {}
         self.files: list[Path] = []
         self.connection = sql.connect(Path(self._scratch.name))
-        self.connection.execute("SET enable_object_cache = true; SET preserve_insertion_order = false")
-        with suppress(duckdb.CatalogException):  # Before 1.2, the object cache did this.
-            self.connection.execute("SET parquet_metadata_cache = true")
+        self.connection.execute("SET parquet_metadata_cache = true; SET preserve_insertion_order = false")
 
     def close(self) -> None:
         self.connection.close()
