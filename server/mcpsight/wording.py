@@ -118,7 +118,8 @@ def duration(milliseconds: float | None) -> str:
 
 def length_of_time(seconds: float) -> str:
     """Such as 45s, 4m 10s or 2d 3h."""
-    rest, parts = round(seconds), []
+    rest = round(seconds)
+    parts: list[str] = []
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, rest = divmod(rest, length)
         parts += [f"{count}{unit}"] if count or parts else []

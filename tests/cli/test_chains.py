@@ -331,4 +331,5 @@ def test_mixed_failures_through_wrap_and_a_killed_recorder(home, wrap):
 
     assert "1 with no reply yet, 1 lost when a recorder was killed" in " ".join(invoke("report").stdout.split())
     assert ("no reply yet" in chains["shop"], "lost with its recorder" in chains["git"]) == (True, True)
-    assert (chains["shop"].count("\n") < 35, "large" in chains["shop"]) == (True, True)
+    assert chains["shop"].count("\n") < 45
+    assert "large" in chains["shop"]

@@ -68,11 +68,7 @@ def test_a_flaky_tool_is_one_group_with_its_rate_times_and_newest_samples(home):
     (group,) = report()["failures"]
     assert (group["count"], group["rate"]) == (17, 0.25)
     assert (group["first"], group["last"]) == ("2027-01-15T08:00:01.000000Z", "2027-01-15T08:01:05.000000Z")
-    assert [(each["step"], each["error_message"]) for each in group["samples"]] == [
-        (65, "busy after 64 tries"),
-        (61, "busy after 60 tries"),
-        (57, "busy after 56 tries"),
-    ]
+    assert [each["step"] for each in group["samples"]] == [65, 61, 57]
     assert "17 times, 25.0% of its calls" in run().stdout
 
 

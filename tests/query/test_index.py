@@ -132,7 +132,7 @@ def test_an_edit_in_a_large_and_growing_file_is_seen_once_it_rests(home, day, mo
     day.write_bytes(day.read_bytes().replace(b"PRIVATE", b"XXXXXXX"))
     Session(home, START + 60).calls(1).save()
     assert "PRIVATE" in str(answer("report")["failures"])
-    monkeypatch.setattr(upkeep, "_AT_REST_SECONDS", -1)
+    monkeypatch.setattr(upkeep, "_IDLE_SECONDS", -1)
 
     assert "PRIVATE" not in str(answer("report")["failures"])
 

@@ -79,7 +79,7 @@ def test_answers_are_the_same_from_sums_and_follow_late_lines(week, monkeypatch)
 def test_a_retry_in_the_next_days_file_counts_for_the_failure_before_it(home, monkeypatch):
     monkeypatch.setattr(tables, "_WORTH_KEEPING_BYTES", 0)
     session = Session(home, MIDNIGHT - 10)
-    for _ in range(2):
+    for _ in range(4):
         session.call("search", n=1).fails("The upstream service answered 503")
         session.wait(1)
     session.save()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mcpsight.query.breakdown import CallerFigures
     from mcpsight.query.recordings import Recordings
     from mcpsight.query.report import Report
-    from mcpsight.views.status import Status
+    from mcpsight.views.status import ServiceStatus
 
 _HOW_TO_NAME = {
     "user": "Name users with the user_header setting, or instrument(identify=...).",
@@ -91,9 +91,9 @@ def _breakdown(recordings: "Recordings", by: str) -> list["CallerFigures"]:
 
 def _show_breakdown(recordings: "Recordings", settings: Settings, by: str, as_json: bool, where: str) -> None:
     from mcpsight.query.figures import totals
-    from mcpsight.views.status import Status, down_at
+    from mcpsight.views.status import ServiceStatus, down_at
 
-    status = Status(down_at(recordings, settings, time.time()))
+    status = ServiceStatus(down_at(recordings, settings, time.time()))
     found, rows = totals(recordings), _breakdown(recordings, by)
     if as_json:
         reading.print_json({"servers_down": status.down, **msgspec.structs.asdict(found), "by": rows})
@@ -104,7 +104,7 @@ def _show_breakdown(recordings: "Recordings", settings: Settings, by: str, as_js
         show_breakdown(found, status, by, rows, any(recordings.selection), where)
 
 
-def _print_summary(recordings: "Recordings", found: "Report", status: "Status") -> None:
+def _print_summary(recordings: "Recordings", found: "Report", status: "ServiceStatus") -> None:
     from mcpsight.query.digest import digest
     from mcpsight.views.markdown import summary
 

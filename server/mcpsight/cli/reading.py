@@ -165,7 +165,7 @@ def _bar() -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def printing() -> Iterator[None]:
-    """Around writing an answer. A reader that hangs up, as `head` does, is click's to handle."""
+    """Turns a failed write to stdout into one line. click handles a closed pipe, as after `head`."""
     try:
         yield
         sys.stdout.flush()

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from mcpsight.log.files import ReadError, day_of, may_hold, recordings_so_far
 
-_OLDER_FILES_A_LOOK = 16
+_OLDER_FILES_PER_POLL = 16
 _LIST_EVERY_S = 60
-# A folder's time of change may be this coarse, so a file made just after a listing can leave it as it was.
+# A folder's time of change may be this coarse, so it can miss a file made just after a listing.
 _COARSEST_CLOCK_S = 2
 
 
 class Changes:
-    """The files of the days around now are looked at every time, and the others a few at a time, in turn."""
+    """Each poll checks the files of the days around today, and a few of the older files in turn."""
 
     def __init__(self, logs: Path, since: datetime | None) -> None:
         self._logs = logs
@@ -27,15 +27,15 @@ class Changes:
         self._read: dict[Path, tuple[int, int]] = {}
 
     def changed(self) -> list[Path]:
-        """Each is named once, until it changes again. Raises ReadError if the folder cannot be listed."""
+        """Those changed since they were last returned. Raises ReadError if the folder cannot be listed."""
         now = time.time()
         files = self._listed_anew(now)
         if files is None:
-            self._older.rotate(_OLDER_FILES_A_LOOK)
-            files = [*islice(self._older, _OLDER_FILES_A_LOOK), *self._current]
+            self._older.rotate(_OLDER_FILES_PER_POLL)
+            files = [*islice(self._older, _OLDER_FILES_PER_POLL), *self._current]
         return [file for file in files if self._has_changed(file)]
 
-    def name_again(self, file: Path) -> None:
+    def retry(self, file: Path) -> None:
         self._read.pop(file, None)
 
     def _listed_anew(self, now: float) -> list[Path] | None:

@@ -26,7 +26,7 @@ from mcpsight.log.files import (
 from mcpsight.log.lines import TimedEvent, read_lines
 
 
-class Mark(msgspec.Struct):
+class Bookmark(msgspec.Struct):
     offset: int = 0
     """Of the next line, in uncompressed bytes."""
     head: int = 0
@@ -36,8 +36,8 @@ class Mark(msgspec.Struct):
         return self.offset > 0 and zlib.crc32(head[: self.offset]) == self.head
 
 
-Position = dict[str, Mark]
-"""By file name. The mark of a file that has gone is kept, since it may come back."""
+Position = dict[str, Bookmark]
+"""By file name. A missing file's bookmark is kept, since the file may come back."""
 
 
 class Follower:
@@ -78,7 +78,7 @@ class Follower:
             yield from self._batches(file)
             # A damaged archive is costly to try again, and stays damaged until it changes.
             if file in self.problems and file.suffix != ".gz":
-                self._changes.name_again(file)
+                self._changes.retry(file)
 
     def _batches(self, file: Path, again: bool = False) -> Iterator[list[TimedEvent]]:
         """What lies after the file's mark, or with `again` what lies before it."""
@@ -86,7 +86,7 @@ class Follower:
             with open_recording(file) as stream:
                 head = stream.read(HEAD_BYTES)
                 mark = self._mark_of(file, head)
-                mark, end = (Mark(), mark.offset) if again else (mark, sys.maxsize)
+                mark, end = (Bookmark(), mark.offset) if again else (mark, sys.maxsize)
                 if not _reaches(stream, mark.offset):
                     mark.offset = mark.head = stream.seek(0)
                 while lines := _whole_lines(stream, end - mark.offset):
@@ -99,15 +99,15 @@ class Follower:
         except READ_FAULTS as fault:
             self.problems[file] = cannot_read(file, fault)
 
-    def _mark_of(self, file: Path, head: bytes) -> Mark:
-        """A mark goes with its content when that is packed or unpacked, though a new file may take the old name."""
+    def _mark_of(self, file: Path, head: bytes) -> Bookmark:
+        """A bookmark follows its content through gzip and gunzip, even if a new file takes the old name."""
         other = file.stem if file.suffix == ".gz" else f"{file.name}.gz"
-        mark = self._position.get(file.name, Mark())
+        mark = self._position.get(file.name, Bookmark())
         if not mark.fits(head):
             old = mark
-            has_moved = self._position.get(other, Mark()).fits(head)
+            has_moved = self._position.get(other, Bookmark()).fits(head)
             both_count = file.suffix != ".gz" and is_partly_unpacked(file.with_name(other))
-            mark = self._position.pop(other) if has_moved and not both_count else Mark()
+            mark = self._position.pop(other) if has_moved and not both_count else Bookmark()
             self._position[file.name] = mark
             if old.offset:
                 self._position.setdefault(other, old)
@@ -115,7 +115,7 @@ class Follower:
 
 
 def position_near_the_end(logs: Path, since: float, last_bytes: int) -> Position:
-    """From which a follower reads only about so much of what is there. It is empty if that would be all."""
+    """A position about `last_bytes` before the end of the recordings. Empty if they are shorter than that."""
     position: Position = {}
     try:
         files = [file for file in recordings_so_far(logs) if may_hold(file, datetime.fromtimestamp(since, UTC))]
@@ -125,7 +125,7 @@ def position_near_the_end(logs: Path, since: float, last_bytes: int) -> Position
             with file.open("rb") as stream:
                 head, size = stream.read(HEAD_BYTES), stream.seek(0, os.SEEK_END)
                 if size > last_bytes:  # The rest of the line that this cuts is no event, and is passed over.
-                    position[file.name] = Mark(size - last_bytes, zlib.crc32(head[: size - last_bytes]))
+                    position[file.name] = Bookmark(size - last_bytes, zlib.crc32(head[: size - last_bytes]))
                 last_bytes = max(0, last_bytes - size)
     except (OSError, ReadError):  # The follower will say what is wrong.
         return {}

@@ -38,9 +38,9 @@ CALLERS_MISTAKES: dict[str, Cause] = {"invalid_arguments": "bad_request", "unkno
 MAX_DURATION_MS = 1e15
 _MAX_BYTES = 10**15
 _EPOCH = datetime.fromtimestamp(0, UTC)
-# An event that lacks a required field still tells of a failure, a finding or a gap. Other text is "unknown".
-_STAND_INS: dict[str, object] = {"summary": "", "severity": "warning", "sender": "client", "request_id": ""}
-_INDISPENSABLE = ("v", "timestamp", "direction")
+# An event that lacks a required field may still report a failure, so the field gets a default: these, or "unknown".
+_DEFAULTS: dict[str, object] = {"summary": "", "severity": "warning", "sender": "client", "request_id": ""}
+_NO_DEFAULT = ("v", "timestamp", "direction")
 
 
 class TimedEvent(NamedTuple):
@@ -57,26 +57,26 @@ def read_line(line: bytes) -> TimedEvent | None:
         try:
             event: Event = _decode(line)
         except msgspec.DecodeError:
-            event = _mended(json.loads(line.decode("utf-8-sig")))
+            event = _repaired(json.loads(line.decode("utf-8-sig")))
         moment = datetime.fromisoformat(event.timestamp.removesuffix(" UTC"))
         time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
-    return TimedEvent(time, event) if _complete([event]) else None
+    return TimedEvent(time, event) if _normalize([event]) else None
 
 
 def read_lines(lines: list[bytes]) -> list[TimedEvent]:
-    """What `read_line` makes of each. A batch that is all as a recorder writes it takes a quicker way."""
+    """Like `read_line` for each line, with a fast path for a batch in which every line is well-formed."""
     with suppress(ValueError, TypeError, RecursionError):
         found: list[Event] = list(map(_decode, lines))
         # A time with no zone cannot be subtracted, and raises TypeError.
         times = [(datetime.fromisoformat(event.timestamp) - _EPOCH).total_seconds() for event in found]
-        if _complete(found):
+        if _normalize(found):
             return list(map(_timed_event, zip(times, found, strict=True)))
     return list(filter(None, map(read_line, lines)))
 
 
-def _complete(some: list[Event]) -> bool:
+def _normalize(some: list[Event]) -> bool:
     """Fills in what the end of a call implies, and drops absurd figures. False if any is of another format."""
     for event in some:
         if event.v != FORMAT:
@@ -102,8 +102,8 @@ def _explain(failure: CallEvent | RpcEvent) -> None:
     failure.cause = failure.cause or mistake or "unknown"
 
 
-def _mended(fields: Any) -> Event:
-    """A hand-written line, a newer version's, or one with fields of the wrong type, each of which costs only itself."""
+def _repaired(fields: Any) -> Event:
+    """Reads a hand-written line, a newer version's, or one with a field of the wrong type, which is then dropped."""
     given = _as_known_kind({name: value for name, value in {**fields}.items() if value is not None})
     kind, known = KINDS[given["event"]]
     usable: dict[str, Any] = {} if "v" in given else {"v": FORMAT}
@@ -111,9 +111,9 @@ def _mended(fields: Any) -> Event:
         if field.name in given:
             with suppress(msgspec.ValidationError):
                 usable[field.name] = _converted(field, given[field.name])
-        if field.required and field.name not in usable and field.name not in _INDISPENSABLE:
+        if field.required and field.name not in usable and field.name not in _NO_DEFAULT:
             is_text = field.type is str or _has_fixed_values(field.type)
-            usable[field.name] = _STAND_INS.get(field.name, "unknown") if is_text else field.type()
+            usable[field.name] = _DEFAULTS.get(field.name, "unknown") if is_text else field.type()
     msgspec.json.encode(usable)  # Refuses half a surrogate pair, which no sink could write.
     event: Event = kind(**usable)
     return event

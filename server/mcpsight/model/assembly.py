@@ -11,7 +11,7 @@ from mcpsight.model.calls import UNENDED, Call, call_of, request_of
 from mcpsight.model.findings import Finding, finding_of
 
 REMEMBERED = 200_000
-"""A follower knows a line again for at least this many calls. Open calls have the same bound."""
+"""A repeated line is recognised within at least this many calls. As many open calls are kept."""
 _REMEMBERED_SESSIONS = 10_000
 CallKey = tuple[str, str | None, str | None]
 
@@ -92,7 +92,7 @@ def settled(calls: Iterable[Call]) -> list[Call]:
 
 
 class Assembly(msgspec.Struct):
-    """All that some events tell, each kind in order of time."""
+    """The calls, requests and findings that a set of events describes, each in order of time."""
 
     calls: list[Call]
     """Tool calls, the unended too."""

@@ -52,7 +52,6 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     invalid_fields: dict[str, str] | None = None
     nearest_tool: str | None = None
     cause: str | None = None
-    """Every failure has a cause and a blame, also where its event is older than those fields."""
     blame: str | None = None
     error_group: str | None = None
     raised_at: str | None = None
@@ -86,12 +85,12 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def label(self) -> str:
-        """What alerts count it under. It is safe to send anywhere."""
+        """The name under which alerts count the call. It is safe to send anywhere."""
         return self.method or self.tool_label or self.tool_name or OTHER_TOOL
 
     @property
     def ending(self) -> str:
-        """The most telling word for how it ended."""
+        """The error type if there is one, else `empty` or the outcome."""
         return self.error_type or ("empty" if self.empty else self.outcome)
 
     @property
@@ -114,7 +113,7 @@ def broken_rules(invalid_fields: dict[str, str] | None) -> str:
 
 
 _SHARED = Call.__struct_fields__[Call.__struct_fields__.index("server") :]
-# By place, which is twice as fast as by name.
+# Picking fields by position is twice as fast as by name.
 _pick_shared = itemgetter(*map(CallEvent.__struct_fields__.index, _SHARED))
 
 

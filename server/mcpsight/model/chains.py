@@ -10,7 +10,7 @@ from mcpsight.model.assembly import Assembly
 from mcpsight.model.calls import UNENDED, Call
 from mcpsight.model.findings import NEARBY_SECONDS, Finding, FindingsByChain
 
-# Two clocks time a call, and may differ by this much.
+# A call's start is on the wall clock and its duration on the monotonic one. The two may differ by this much.
 _SLACK_SECONDS = 0.001
 _MOST_SHOWN = 200
 
@@ -49,13 +49,13 @@ class Chain(msgspec.Struct):
     steps: list[Step]
     """In order of time. There is at least one. Workers count steps separately, so step numbers may repeat."""
     findings: list[Finding] = []
-    """Those that name none of its calls, such as a change in its session's tools."""
+    """Findings about its session that name no call, such as a changed tool list."""
     other_calls: list[Call] = []
     """What the same agent called in other chains meanwhile."""
     failed_requests: list[Call] = []
     """Of its session, around its time: reads and other requests that are no tool calls."""
     gaps: list[GapEvent] = []
-    """Those that may have swallowed some of its events."""
+    """Gaps in which some of its events may have been lost."""
 
     @property
     def server(self) -> str:
@@ -125,7 +125,7 @@ class Task(msgspec.Struct):
 
 
 def around(steps: list[Step], call: Call) -> list[Step]:
-    """As many as a person can look at, near that call."""
+    """The steps nearest to that call, as many as a view shows."""
     place = next(place for place, step in enumerate(steps) if step.call is call)
     start = max(0, min(place - _MOST_SHOWN // 2, len(steps) - _MOST_SHOWN))
     return steps[start : start + _MOST_SHOWN]
@@ -190,14 +190,14 @@ def _attach(assembly: Assembly, chains: list[Chain]) -> None:
 
 
 def _mark_retries(steps: list[Step]) -> None:
-    """A retry calls a tool, or the one that was meant, after an attempt had come to nothing."""
+    """A retry calls the same tool, or the tool that was meant, after a failed or cancelled call."""
     latest: dict[str | None, Call] = {}
     by_arguments: dict[tuple[str | None, str | None], Call] = {}
     for step in steps:
         call = step.call
         before = by_arguments.get((call.tool_name, call.args_hash)) or latest.get(call.tool_name)
-        # A call that began while the other was running cannot be an answer to its failure.
-        if before and call.started >= before.ended - _SLACK_SECONDS and _answers(call, before):
+        # A call that began while the other was running cannot be a reaction to its failure.
+        if before and call.started >= before.ended - _SLACK_SECONDS and _is_retry(call, before):
             step.retried = before
             by_arguments.pop((before.tool_name, before.args_hash), None)
             for name in (before.tool_name, before.nearest_tool):
@@ -208,7 +208,7 @@ def _mark_retries(steps: list[Step]) -> None:
             by_arguments[call.tool_name, call.args_hash] = call
 
 
-def _answers(call: Call, failure: Call) -> bool:
-    """With other arguments it may as well be other work, unless the recorder saw that it was about the same thing."""
+def _is_retry(call: Call, failure: Call) -> bool:
+    """A call with other arguments may be unrelated. It counts only if it corrects the failed call's arguments."""
     was_malformed = failure.error_type in CALLERS_MISTAKES or bool(failure.invalid_fields)
     return bool(call.changed_arguments) or was_malformed or call.args_hash == failure.args_hash

@@ -10,7 +10,7 @@ from mcpsight.model.calls import Call
 from mcpsight.model.chains import Step
 from mcpsight.wording import counted, in_words
 
-_FEWEST_FOLDED = 3
+_FEWEST_FOLDED = 2
 _MOST_NAMED = 4
 
 

@@ -8,7 +8,7 @@ from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import summed
 
-# Every answer tells of them, and they are few.
+# Cached, since every answer reports gaps.
 _GAPS = summed("SELECT time, line FROM {events} WHERE event = 'gap'")
 
 
@@ -23,7 +23,7 @@ def diagnosed(recordings: Recordings, found: list[TimedEvent]) -> list[Finding]:
 
 
 def tool_lists(recordings: Recordings, listed: list[tuple[str, float]]) -> list[ToolsEvent]:
-    """Those of these servers at these times. A long list is several events, which share one time."""
+    """The tool lists with these servers and times. A long list is several events, which share one time."""
     if not listed:
         return []
     times = [time for _, time in listed]

@@ -109,16 +109,15 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
                 sum(errors - caller_errors) AS server_errors, sum(caller_errors) AS caller_errors,
                 sum(sampled) AS sampled, sum(blocked) AS blocked, max(max_blocked_ms) AS max_blocked_ms,
                 round(sum(total_ms) / sum(timed), 3) AS mean_ms,
-                max(max_ms) AS max_ms, arg_max(slowest_chain_id, tally.max_ms) AS slowest_chain_id,
+                max(max_ms) AS max_ms, max(slowest) AS slowest, max(largest) AS largest,
                 coalesce(sum(reply_bytes), 0)::HUGEINT AS reply_bytes, max(max_reply_bytes) AS max_reply_bytes,
-                arg_max(largest_chain_id, tally.max_reply_bytes) AS largest_chain_id,
-                arg_max(slowest_span_id, tally.max_ms) AS slowest_span_id,
-                arg_max(largest_span_id, tally.max_reply_bytes) AS largest_span_id,
                 ceil(coalesce(sum(reply_tokens), 0))::HUGEINT AS estimated_reply_tokens,
                 {sql.quantiles("durations", [0.50, 0.95, 0.99])} AS p
             FROM {{tallies}} AS tally GROUP BY server, tool_name
         )
-        SELECT * EXCLUDE (p), round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
+        SELECT * EXCLUDE (p, slowest, largest), slowest.chain_id AS slowest_chain_id,
+            slowest.span_id AS slowest_span_id, largest.chain_id AS largest_chain_id, largest.span_id AS largest_span_id,
+            round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
             coalesce(max_ms > 0 AND max_ms >= {_OUTLIER} * p50_ms, false) AS has_outlier
         FROM sums
         ORDER BY errors DESC, calls DESC, server, tool_name

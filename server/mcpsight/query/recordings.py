@@ -17,7 +17,7 @@ from mcpsight.model.calls import Call
 from mcpsight.query.index.tables import CALL_COLUMNS, call_from
 from mcpsight.query.index.upkeep import Progress
 from mcpsight.query.selection import Selection, period_around
-from mcpsight.query.store import Store, Stored
+from mcpsight.query.store import Store, StoredPart
 from mcpsight.query.tables import Tables
 from mcpsight.wording import size
 
@@ -27,14 +27,14 @@ _ROWS_AT_ONCE = 10_000
 
 
 class Recordings:
-    """For one thread at a time. Whatever reads may raise ReadError. A query names its tables as in tables.py."""
+    """For one thread at a time. Every read may raise ReadError. A query names its tables as in tables.py."""
 
     def __init__(
         self, paths: Sequence[Path], selection: Selection, home: Path | None = None, progress: Progress | None = None
     ) -> None:
         """`paths` are files, folders or homes. With none, it reads `home`, which need not exist yet."""
         self.selection = selection
-        with _explained():
+        with _as_read_errors():
             self._store = Store(paths, home, progress)
         try:
             self.refresh()
@@ -53,7 +53,7 @@ class Recordings:
 
     def refresh(self) -> None:
         """Later answers take in what was recorded meanwhile."""
-        self._store.look_again()
+        self._store.refresh()
 
     def narrowed(self, selection: Selection) -> Self:
         """The same recordings under any other selection. It needs no closing of its own."""
@@ -79,13 +79,13 @@ class Recordings:
 
     def stretches(self) -> list[tuple[float, float]]:
         """The first and last time of each part of the index that the selection touches."""
-        return self._patiently(lambda: [(each.part.first, each.part.last) for each in self._selected_parts()])
+        return self._with_retries(lambda: [(each.part.first, each.part.last) for each in self._selected_parts()])
 
     def skipped_lines(self) -> int:
-        return self._patiently(lambda: sum(each.part.skipped_lines for each in self._parts()))
+        return self._with_retries(lambda: sum(each.part.skipped_lines for each in self._parts()))
 
     def tuples(self, query: str, where: str = "true") -> list[tuple[Any, ...]]:
-        return self._patiently(lambda: self._run(query, where).fetchall())
+        return self._with_retries(lambda: self._run(query, where).fetchall())
 
     def rows(self, kind: type[Row], query: str) -> list[Row]:
         """Each row as a Struct whose fields are named as the columns."""
@@ -95,53 +95,53 @@ class Recordings:
             names = [column[0] for column in result.description or ()]
             return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in result.fetchall()]
 
-        return self._patiently(fetch)
+        return self._with_retries(fetch)
 
     def events(self, query: str) -> list[TimedEvent]:
-        """`query` is from FROM on. They are in order of time."""
+        """`query` starts at its FROM. The events are in order of time."""
         return read_lines([line.encode() for (line,) in self.tuples(f"SELECT line {query} ORDER BY time")])
 
     def each_call(self, query: str, newest_first: bool = False) -> Iterator[Call]:
-        """`query` is from FROM on. They are in order of time, and not all in memory at once."""
+        """`query` starts at its FROM. The calls are streamed in order of time."""
         order = "time DESC, step DESC" if newest_first else "time, step"
         whole = f"SELECT {', '.join(CALL_COLUMNS)} {query} ORDER BY {order}"
         with self._store.connection.cursor() as cursor:
-            self._patiently(lambda: cursor.execute(self._with_tables(whole)))
-            with _explained():
+            self._with_retries(lambda: cursor.execute(self._with_tables(whole)))
+            with _as_read_errors():
                 while rows := cursor.fetchmany(_ROWS_AT_ONCE):
                     yield from map(call_from, rows)
 
     def calls_where(self, condition: str, most: int | None = None) -> list[Call]:
-        """Whatever is selected, and in no order."""
+        """Calls that fit the condition, also outside the selection, in no order."""
         query = f"SELECT {', '.join(CALL_COLUMNS)} FROM {{found}}" + ("" if most is None else f" LIMIT {most}")
         return [call_from(row) for row in self.tuples(query, condition)]
 
     def _run(self, query: str, where: str = "true") -> duckdb.DuckDBPyConnection:
         return self._store.connection.execute(self._with_tables(query, where))
 
-    def _patiently(self, read: Callable[[], Row]) -> Row:
-        """A part of the index may have been replaced or deleted just now; failing that, it is damaged."""
-        with _explained():
-            for distrust in (False, True):
+    def _with_retries(self, read: Callable[[], Row]) -> Row:
+        """The first retry is for a part that another reader has just replaced. The second rebuilds damaged parts."""
+        with _as_read_errors():
+            for rebuild in (False, True):
                 try:
                     return read()
                 except (duckdb.OutOfMemoryException, duckdb.BinderException, duckdb.ParserException):
                     raise
                 except (duckdb.Error, UnicodeDecodeError):
-                    self._store.look_again(distrust)
+                    self._store.refresh(rebuild)
             return read()
 
-    def _parts(self) -> list[Stored]:
+    def _parts(self) -> list[StoredPart]:
         return self._store.parts(self.selection.since, self.selection.until)
 
-    def _selected_parts(self) -> list[Stored]:
+    def _selected_parts(self) -> list[StoredPart]:
         since, until = self.selection.span
         return [
             each for each in self._parts() if each.part.sizes and each.part.last >= since and each.part.first < until
         ]
 
     def _with_tables(self, query: str, where: str = "true") -> str:
-        return Tables(self._store, self.selection, self._parts(), self._selected_parts()).put_into(query, where)
+        return Tables(self._store, self.selection, self._parts(), self._selected_parts()).expand(query, where)
 
 
 def _out_of_memory() -> ReadError:
@@ -155,7 +155,7 @@ def _out_of_memory() -> ReadError:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_read_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, duckdb.OutOfMemoryException):

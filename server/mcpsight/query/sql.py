@@ -84,10 +84,10 @@ def parquet(files: Iterable[Path], named: bool = True, numbered: bool = False) -
     return f"read_parquet({paths(files)}, hive_partitioning = false, filename = {named}, file_row_number = {numbered})"
 
 
-def write(connection: duckdb.DuckDBPyConnection, query: str, file: Path, rows_a_group: int = 32_768) -> None:
+def write(connection: duckdb.DuckDBPyConnection, query: str, file: Path, rows_per_group: int = 32_768) -> None:
     """As Parquet, for this user only. A query can pass over a group of rows unread."""
     file.touch(0o600)
-    form = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE {rows_a_group}, USE_TMP_FILE false"
+    form = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE {rows_per_group}, USE_TMP_FILE false"
     connection.execute(f"COPY ({query}) TO {path(file)} ({form})")
 
 

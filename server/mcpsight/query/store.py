@@ -17,7 +17,7 @@ from mcpsight.query.index.writing import GoneError
 from mcpsight.query.users import hashes_of
 
 _ATTEMPTS = 3
-# As `Assembler` knows a line that it has seen before. A call with no id at all is never taken for a repeat.
+# The same test for a repeated line as in `Assembler`. A call with no id at all is never taken for a repeat.
 _ID = "coalesce(nullif(span_id, ''), nullif(request_id, ''), method)"
 _SAME_CALL = f"server, session_id, tool_name, method, {_ID}, duration_ms, outcome = '{UNENDED}'"
 _REPEATS = {
@@ -26,7 +26,7 @@ _REPEATS = {
 }
 
 
-class Stored(NamedTuple):
+class StoredPart(NamedTuple):
     owner: Index
     part: Part
 
@@ -41,7 +41,7 @@ class Store:
         self._progress = progress or (lambda _: None)
         self._scratch = tempfile.TemporaryDirectory(prefix="mcpsight-", ignore_cleanup_errors=True)
         self._indexes: dict[Path, Index] = {}
-        self._parts: dict[Path, list[Stored]] = {}
+        self._parts: dict[Path, list[StoredPart]] = {}
         self._repeating: set[str] = set()
         """The files of the index in which some row repeats another's."""
         self._hashes: dict[str, set[str]] = {}
@@ -53,11 +53,11 @@ class Store:
         self.connection.close()
         self._scratch.cleanup()
 
-    def look_again(self, distrust: bool = False) -> None:
-        """Until then, a file that was once read is taken as it was then, so that an answer's figures agree."""
-        if distrust:
+    def refresh(self, rebuild: bool = False) -> None:
+        """Lists the files again. Between refreshes each file is read once, so that an answer's figures agree."""
+        if rebuild:
             for stored in (each for some in self._parts.values() for each in some):
-                stored.owner.distrust([stored.part])
+                stored.owner.mark_damaged([stored.part])
         self._parts, self._hashes = {}, {}
         if self._paths or not self._home:
             self.files = recordings_in(self._paths)
@@ -66,7 +66,7 @@ class Store:
         # Even with nothing left to read, the index must forget the files that have gone.
         self._index_of((self._home / "logs").resolve()).parts_of([], self._progress)
 
-    def parts(self, since: datetime | None, until: datetime | None) -> list[Stored]:
+    def parts(self, since: datetime | None, until: datetime | None) -> list[StoredPart]:
         """Of the files that may hold those times, which are indexed now if need be."""
         for attempt in range(1, _ATTEMPTS + 1):
             wanted = [file for file in self.files if may_hold(file, since, until)]
@@ -76,20 +76,20 @@ class Store:
             except GoneError:
                 if attempt == _ATTEMPTS:
                     raise
-                self.look_again()
+                self.refresh()
         return [stored for file in wanted for stored in self._parts[file]]
 
     def _read(self, files: Sequence[Path]) -> None:
         by_folder = defaultdict(list)
         for file in files:
             by_folder[file.parent].append(file)
-        found: dict[Path, list[Stored]] = {}
+        found: dict[Path, list[StoredPart]] = {}
         known = {_content(stored.part) for some in self._parts.values() for stored in some}
         for folder, some in by_folder.items():
             index = self._index_of(folder)
             for file, parts in index.parts_of(some, self._progress).items():
-                # A backup's parts are mostly the very same, which spares comparing their rows.
-                found[file] = [Stored(index, part) for part in parts if _content(part) not in known]
+                # Most parts of a backup equal the home's, and are dropped whole without comparing their rows.
+                found[file] = [StoredPart(index, part) for part in parts if _content(part) not in known]
                 known.update(map(_content, parts))
         if found:
             self._parts |= found
@@ -116,8 +116,8 @@ class Store:
             )
         return self._hashes[name]
 
-    def _find_repeats(self, parts: Sequence[Stored]) -> None:
-        """A repeated line has the time of the first, so only times that several parts cover need a look."""
+    def _find_repeats(self, parts: Sequence[StoredPart]) -> None:
+        """A repeated line has the same time as its original, so only times that several parts cover are compared."""
         self._repeating = set()
         if not (overlaps := _overlaps(each.part for each in parts if each.part.sizes)):
             return
@@ -143,7 +143,7 @@ class Store:
                     """)
         self._repeating = {name for (name,) in run("SELECT DISTINCT filename FROM repeats").fetchall()}
 
-    def table(self, parts: Iterable[Stored], *tables: Table) -> str:
+    def table(self, parts: Iterable[StoredPart], *tables: Table) -> str:
         """SQL for the rows of those parts, with the `filename` of each. The tables have the same columns."""
         files = _files(parts, tables)
         clean = [file for file in files if str(file) not in self._repeating]
@@ -157,15 +157,15 @@ class Store:
         columns = COLUMNS[tables[0]] | {"filename": "VARCHAR"}
         return f"(SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in columns.items())} WHERE false)"
 
-    def has_repeats(self, stored: Stored) -> bool:
+    def has_repeats(self, stored: StoredPart) -> bool:
         return bool(self._repeating) and any(str(stored.file(table)) in self._repeating for table in stored.part.sizes)
 
 
-def _files(parts: Iterable[Stored], tables: Sequence[Table]) -> list[Path]:
+def _files(parts: Iterable[StoredPart], tables: Sequence[Table]) -> list[Path]:
     return [each.file(table) for each in parts for table in tables if table in each.part.sizes]
 
 
-def touching(parts: Iterable[Stored], spans: Sequence[tuple[float, float]]) -> list[Stored]:
+def touching(parts: Iterable[StoredPart], spans: Sequence[tuple[float, float]]) -> list[StoredPart]:
     """`spans` are in order, and do not overlap."""
     starts = [first for first, _ in spans]
     return [

@@ -7,7 +7,7 @@ These hold only what is selected:
     {events}    all other events                 {unpaired}  starts of calls with no end beside them
     {tallies}   {calls}, summed up by tool in several rows each
 
-These hold all of the days that the selection touches: {every_call}, {every_unusual}, {every_event}.
+These hold every row of the days that the selection touches: {every_call}, {every_unusual}, {every_event}.
 {found} has the rows of {every_call} that fit the argument `where`, and is quick if they are few.
 A start whose end is in another part of the index is a row of its own, which the model's `settled` joins to it.
 """
@@ -23,7 +23,7 @@ from mcpsight.model.calls import UNENDED
 from mcpsight.query import sql
 from mcpsight.query.index.tables import Table
 from mcpsight.query.selection import Selection
-from mcpsight.query.store import Store, Stored, merged, touching
+from mcpsight.query.store import Store, StoredPart, merged, touching
 
 TOOL = "server, tool_name, tool_label"
 BYTES_PER_TOKEN = 4
@@ -42,9 +42,9 @@ _NAME = re.compile(r"\{(\w+)\}|«(\S+) (\S+) (.*?)»", re.DOTALL)
 def summed(query: str, during: tuple[float, float] = (-math.inf, math.inf)) -> str:
     """A table with the rows that `query` gives for each piece of the selection, which the caller adds up.
 
-    The rows of a whole part of the index are kept beside it, so only new calls are read again. A part never changes,
-    so they cannot go stale. They also serve a selection of one server or tool if `query` selects the columns TOOL.
-    They serve no selection of callers, for which `query` is run on the calls themselves.
+    The rows for a whole part of the index are cached beside it, so only new calls are read again. A part never changes,
+    so the cache cannot go stale. It also serves a selection of one server or tool if `query` selects the columns TOOL.
+    With a filter on callers, `query` always runs on the calls themselves.
     Parts that lie outside `during` are passed over.
 
     Besides the selected tables, `query` may look at what surrounds its piece: {nearby_calls} and {nearby_unusual} reach
@@ -53,33 +53,38 @@ def summed(query: str, during: tuple[float, float] = (-math.inf, math.inf)) -> s
     return f"«{during[0]} {during[1]} {query}»"
 
 
+def _greatest(column: str) -> str:
+    """An aggregate that gives the ids of one call, and among equals always the earliest."""
+    call = f"struct_pack({column}, earliness := -time, chain_id, span_id)"
+    return f"max({call}) FILTER ({column} IS NOT NULL)"
+
+
 _TALLIES = summed(f"""
     SELECT {TOOL}, count(*) AS calls, count(*) FILTER (is_error) AS errors, count(*) FILTER (empty) AS empty,
         count(*) FILTER (is_error AND blame = 'caller') AS caller_errors, count(slow_at) AS sampled,
         count(*) FILTER (blocked_ms > 0) AS blocked, max(blocked_ms) AS max_blocked_ms,
-        count(duration_ms) AS timed, sum(duration_ms) AS total_ms, max(duration_ms) AS max_ms,
-        arg_max(chain_id, duration_ms) AS slowest_chain_id, list(duration_ms) AS durations,
-        arg_max(span_id, duration_ms) AS slowest_span_id, arg_max(span_id, content_length) AS largest_span_id,
-        sum(coalesce(tokens, content_length / {BYTES_PER_TOKEN}))::DOUBLE AS reply_tokens,
+        count(duration_ms) AS timed, sum(duration_ms) AS total_ms, list(duration_ms) AS durations,
+        max(duration_ms) AS max_ms, {_greatest("duration_ms")} AS slowest,
         sum(content_length)::DOUBLE AS reply_bytes, max(content_length) AS max_reply_bytes,
-        arg_max(chain_id, content_length) AS largest_chain_id, min(started) AS first, max(time) AS last
+        sum(coalesce(tokens, content_length / {BYTES_PER_TOKEN})) AS reply_tokens,
+        {_greatest("content_length")} AS largest, min(started) AS first, max(time) AS last
     FROM {{calls}} GROUP BY {TOOL}
 """)
 
 
 class Tables:
-    def __init__(self, store: Store, selection: Selection, every: list[Stored], parts: list[Stored]) -> None:
+    def __init__(self, store: Store, selection: Selection, every: list[StoredPart], parts: list[StoredPart]) -> None:
         """`every` are the parts of the days that the selection touches, and `parts` those to select from."""
         self._store = store
         self._selection = selection
         self._every = every
         self._parts = parts
 
-    def put_into(self, query: str, where: str = "true") -> str:
+    def expand(self, query: str, where: str = "true") -> str:
         table, selected = self._store.table, self._selected
         tables: dict[str, Callable[[], str]] = {
             "calls": lambda: _union([selected("usual"), selected("unusual", _ENDED_CALL)]),
-            "tallies": lambda: self.put_into(_TALLIES),
+            "tallies": lambda: self.expand(_TALLIES),
             "begun": lambda: _union([selected("usual"), selected("unusual", "method IS NULL")]),
             "failures": lambda: selected("unusual", "is_error"),
             "requests": lambda: selected("unusual", "method IS NOT NULL"),
@@ -129,7 +134,7 @@ class Tables:
     def _found(self, condition: str) -> str:
         """Finds where those calls lie first, since reading every column of every row would take far longer."""
         where = f"SELECT filename, min(time), max(time) FROM {{every_call}} WHERE {condition} GROUP BY filename"
-        places = self._store.connection.execute(self.put_into(where)).fetchall()
+        places = self._store.connection.execute(self.expand(where)).fetchall()
         during = {Path(file): sql.between(first, last) for file, first, last in places}
         scans = [
             f"(FROM {self._store.table([each], table)} WHERE {during[each.file(table)]})"
@@ -139,7 +144,7 @@ class Tables:
         ]
         if not 0 < len(scans) <= _MOST_STRETCHES:
             scans = [self._store.table(self._every if scans else [], *_CALL_TABLES)]
-        return f"(FROM {_union(scans)} WHERE {self.put_into(condition)})"
+        return f"(FROM {_union(scans)} WHERE {self.expand(condition)})"
 
     def _nearby(self, *tables: Table) -> str:
         return f"(FROM {self._store.table(self._nearby_parts(), *tables)} WHERE {sql.around(self._nearby_times())})"
@@ -149,10 +154,10 @@ class Tables:
         overlapping = touching(self._every, merged((each.part.first, each.part.last) for each in self._parts))
         return merged((each.part.first - _NEARBY_SECONDS, each.part.last + _NEARBY_SECONDS) for each in overlapping)
 
-    def _nearby_parts(self) -> list[Stored]:
+    def _nearby_parts(self) -> list[StoredPart]:
         return touching(self._every, self._nearby_times())
 
-    def _earlier_parts(self) -> list[Stored]:
+    def _earlier_parts(self) -> list[StoredPart]:
         return touching(self._every, [(-math.inf, each.part.last + _NEARBY_SECONDS) for each in self._parts[-1:]])
 
     def _summed(self, query: str, first: float, last: float) -> str:
@@ -160,7 +165,7 @@ class Tables:
         names_tools = self._selection.server or self._selection.tool
         can_serve = (TOOL in query or not names_tools) and not self._selection.names_callers
         # The digest covers the tables' own SQL, so that no result is reused after an upgrade has changed them.
-        kind = _digest(self._of([], Selection()).put_into(query))
+        kind = _digest(self._of([], Selection()).expand(query))
         kept, rest = [], []
         for each in touching(self._parts, [(first, last)]):
             part = each.part
@@ -171,7 +176,7 @@ class Tables:
                 rest.append(each)
         selects = [f"(FROM {sql.parquet(kept, named=False)} WHERE {self._is_of_the_tool()})"] if kept else []
         if rest or not kept:
-            selects.append(f"({self._of(rest, self._selection).put_into(query)})")
+            selects.append(f"({self._of(rest, self._selection).expand(query)})")
         return _union(selects)
 
     def _kept(self, kind: str, query: str) -> Path | None:
@@ -185,9 +190,9 @@ class Tables:
         return own.owner.summary(own.part, kind, made_from, partial(self._write, query))
 
     def _write(self, query: str, file: Path) -> None:
-        sql.write(self._store.connection, self.put_into(query), file)
+        sql.write(self._store.connection, self.expand(query), file)
 
-    def _of(self, parts: list[Stored], selection: Selection) -> "Tables":
+    def _of(self, parts: list[StoredPart], selection: Selection) -> "Tables":
         return Tables(self._store, selection, self._every, sorted(parts, key=lambda each: each.part.last))
 
 

@@ -8,7 +8,7 @@ from mcpsight.query.digest import Digest
 from mcpsight.query.groups import FailureGroup
 from mcpsight.query.report import Report
 from mcpsight.query.selection import Selection
-from mcpsight.views.status import Status
+from mcpsight.views.status import ServiceStatus
 from mcpsight.wording import (
     availability,
     budget,
@@ -33,7 +33,7 @@ _COLUMNS = ("Calls", "Change", "Server errors", "Caller mistakes", "p95", "Repli
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$@#]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 
 
-def summary(report: Report, status: Status, digest: Digest, selection: Selection) -> str:
+def summary(report: Report, status: ServiceStatus, digest: Digest, selection: Selection) -> str:
     named = {name: getattr(selection, name) for name in ("server", "tool", "tenant", "client")} | dict(selection.tag)
     filters = [f"{name}={value}" for name, value in named.items() if value] + ["one user"] * bool(selection.user)
     period = f", {zoned_time(report.first)} to {zoned_time(report.last)}" if report.first and report.last else ""
@@ -88,7 +88,7 @@ def _change(now: int, before: int | None) -> str:
     return "-" if before is None else f"{now / before - 1:+.0%}" if before else "new"
 
 
-def _outages(status: Status) -> Iterator[str]:
+def _outages(status: ServiceStatus) -> Iterator[str]:
     if down := status.down:
         some = ", ".join(f"{_code(each.server)} since {zoned_time(each.since)}" for each in down[:_MOST_ITEMS])
         yield f"- **Down now:** {some}" + f" and {len(down) - _MOST_ITEMS:,} more" * (len(down) > _MOST_ITEMS)
@@ -122,7 +122,7 @@ def _totals(report: Report, digest: Digest) -> Iterator[str]:
         yield f"- {counted(missing, 'event')} went missing or could not be read, so these figures may be too low."
 
 
-def _objectives(status: Status) -> Iterator[str]:
+def _objectives(status: ServiceStatus) -> Iterator[str]:
     for each in status.objectives[:_MOST_ITEMS]:
         down = f"down for {length_of_time(each.seconds_down)}" if each.seconds_down else "no outage recorded"
         yield (

@@ -12,7 +12,8 @@ from mcpsight.query.browsing.open_calls import open_calls
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.report import Report
 from mcpsight.query.selection import Selection, period_around
-from mcpsight.rules import RULES, recorded
+from mcpsight.rules import recorded
+from mcpsight.rules.findings import rule_of
 from mcpsight.settings import Settings
 from mcpsight.silences import Silence
 
@@ -38,7 +39,7 @@ class Availability(objectives.Objective):
     """In the same 30 days. Calls that never arrived are in no availability, so this is shown beside it."""
 
 
-class Status(msgspec.Struct):
+class ServiceStatus(msgspec.Struct):
     outages: list[Downtime] = []
     """Those that still last come first, and then the newest."""
     objectives: list[Availability] = []
@@ -50,9 +51,9 @@ class Status(msgspec.Struct):
         return [outage for outage in self.outages if outage.until is None]
 
 
-def status_of(recordings: Recordings, settings: Settings, now: float, report: Report | None = None) -> Status:
+def status_of(recordings: Recordings, settings: Settings, now: float, report: Report | None = None) -> ServiceStatus:
     """Also marks the groups of `report` that are silenced, and counts their calls that still hang."""
-    status = Status(downtimes(recordings, settings, now), _availability(recordings, settings, now))
+    status = ServiceStatus(downtimes(recordings, settings, now), _availability(recordings, settings, now))
     if report and report.unended:
         since, until = recordings.selection.span
         running = [each for each in open_calls(recordings, settings, now) if since <= each.call.time < until]
@@ -97,11 +98,11 @@ def _availability(recordings: Recordings, settings: Settings, now: float) -> lis
 
 
 def _mark_silenced(report: Report, active: Sequence[Silence]) -> None:
-    rule_of = {kind: rule.name for rule in RULES for kind in rule.kinds}
     for finding in report.findings:
-        if silence := silences.covering(active, finding.server, finding.tool_name, rule_of.get(finding.anomaly)):
+        rule = rule_of(finding.anomaly, finding.severity).name
+        if silence := silences.covering(active, finding.server, finding.tool_name, rule):
             finding.silenced, finding.silence = True, silence.note
     for failure in (*report.failures, *report.failed_requests):
-        rule = None if failure.method else "error_rate"
-        if silence := silences.covering(active, failure.server, failure.method or failure.tool_name, rule):
+        name = None if failure.method else "error_rate"
+        if silence := silences.covering(active, failure.server, failure.method or failure.tool_name, name):
             failure.silenced, failure.silence = True, silence.note

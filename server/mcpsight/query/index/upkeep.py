@@ -1,4 +1,4 @@
-"""Keeps the index true to the files: finds what it lacks, has that written, and deletes what is outdated.
+"""Keeps the index up to date: finds the lines that it lacks, indexes them, and deletes what is outdated.
 
 Several versions of mcpsight may read one home. Each has its own parts and its own list of them, side by side in index/.
 A part's name starts with its recording's name, by which any version's `prune` finds it. Release 0.2 deletes every file
@@ -38,36 +38,36 @@ _UNUSED_VERSION_SECONDS = 3 * 86400
 _INDEXING_CODE = ("events", "log/lines", "model/calls", "model/assembly", "query/index/tables", "query/index/writing")
 _JOB_BYTES = 128 * 1024 * 1024
 _EDGE_BYTES = 4096
-# To check more than this would hold up every answer about a busy day.
+# Checksumming more of a growing file than this would slow every answer about a busy day.
 _ALWAYS_CHECKED_BYTES = 32 * 1024 * 1024
-_AT_REST_SECONDS = 600
+_IDLE_SECONDS = 600
 _SAVE_EVERY_SECONDS = 1
-# A growing file's last part is made anew with the new lines while it is small beside them. So the parts stay few.
+# To keep the parts few, a growing file's last part is rebuilt with the new lines, unless it is far larger.
 _ALWAYS_REDONE_BYTES = 512 * 1024
 _REDONE_PER_NEW_BYTE = 3
 _BYTES_PER_PACKED_BYTE = 8
 
 
-class _Status(NamedTuple):
+class _FileStatus(NamedTuple):
     inode: int
     size: int
     written_ns: int
     touched_ns: int
-    """`cp -p` and `rsync` set the time of writing back, but nothing can set this one."""
+    """The ctime. `cp -p` and `rsync` restore the mtime, but nothing can restore this."""
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
-    def is_at_rest(self) -> bool:
-        return time.time() - self.written_ns / 1e9 > _AT_REST_SECONDS
+    def is_idle(self) -> bool:
+        return time.time() - self.written_ns / 1e9 > _IDLE_SECONDS
 
 
 class _Entry(msgspec.Struct):
     """What one file was like when it was indexed."""
 
-    status: _Status
+    status: _FileStatus
     edges: int
     """A checksum of its first and last bytes."""
     parts: list[Part]
@@ -88,7 +88,7 @@ def _contents_name() -> str:
 
 
 class Index:
-    """Of the files in one folder. Without a home, or if that cannot be written, new parts go to `scratch`, its own."""
+    """The index of one folder's files. Without a home that can be written, new parts go to `scratch`."""
 
     def __init__(self, logs: Path, home: Path | None, scratch: Path) -> None:
         self.folder = home / "index" if home else scratch
@@ -96,12 +96,12 @@ class Index:
         self._home = home
         self._scratch = scratch
         self._files: dict[str, _Entry] = {}
-        self._distrusted: set[str] = set()
+        self._damaged: set[str] = set()
         self._rewritten: set[str] = set()
         """The recordings from which lines have gone since they were indexed."""
 
     def parts_of(self, files: Sequence[Path], progress: Progress) -> dict[Path, list[Part]]:
-        """Up to date. Raises ReadError."""
+        """Indexes the files if need be. Raises ReadError."""
         self._load()
         if self._home and (self._stale(files) or self._gone()):
             try:
@@ -115,9 +115,9 @@ class Index:
                 pass
         return {file: self._files[file.name].parts for file in files}
 
-    def distrust(self, parts: Sequence[Part]) -> None:
-        """They could not be read, and will be made again."""
-        self._distrusted.update(part.name for part in parts)
+    def mark_damaged(self, parts: Sequence[Part]) -> None:
+        """These parts could not be read, and will be rebuilt."""
+        self._damaged.update(part.name for part in parts)
 
     def summary(self, part: Part, kind: str, made_from: str, write: Callable[[Path], None]) -> Path | None:
         """A file of figures that lasts as long as its part. It is written now if need be; None if it cannot be."""
@@ -155,12 +155,12 @@ class Index:
         entry, status = self._files.get(file.name), _status(file)
         if entry is None or entry.status != status:
             return False
-        return (entry.is_checked or not status.is_at_rest) and self._is_whole(entry)
+        return (entry.is_checked or not status.is_idle) and self._is_intact(entry)
 
-    def _is_whole(self, entry: _Entry) -> bool:
+    def _is_intact(self, entry: _Entry) -> bool:
         try:
             return all(
-                part.name not in self._distrusted and (self.folder / part.file_name(table)).stat().st_size == size
+                part.name not in self._damaged and (self.folder / part.file_name(table)).stat().st_size == size
                 for part in entry.parts
                 for table, size in part.sizes.items()
             )
@@ -236,12 +236,12 @@ class Index:
         """The file's entry with the parts that still hold, and the jobs that make the rest."""
         try:
             with file.open("rb") as stream:
-                status, old = _Status.of(os.fstat(stream.fileno())), self._files.get(file.name)
+                status, old = _FileStatus.of(os.fstat(stream.fileno())), self._files.get(file.name)
                 size = status.size
                 entry = _Entry(status, _edges(stream, size), [])
-                if old and self._is_whole(old):
-                    entry.is_checked = file.suffix == ".gz" or not _is_busy(old, status, stream)
-                    entry.parts = _still_true(old, entry, stream, is_packed=file.suffix == ".gz")
+                if old and self._is_intact(old):
+                    entry.is_checked = file.suffix == ".gz" or not _is_large_and_growing(old, status, stream)
+                    entry.parts = _unchanged_parts(old, entry, stream, is_packed=file.suffix == ".gz")
                     if old.parts != entry.parts:
                         self._rewritten.add(file.name)
                 if file.suffix == ".gz":
@@ -271,9 +271,9 @@ def _other_versions_in_use(files: Sequence[Path]) -> set[str | None]:
     return found - {_version()}
 
 
-def _status(file: Path) -> _Status:
+def _status(file: Path) -> _FileStatus:
     try:
-        return _Status.of(file.stat())
+        return _FileStatus.of(file.stat())
     except OSError as fault:
         raise unreadable(file, fault) from None
 
@@ -284,16 +284,16 @@ def _refuse_root_in(folder: Path) -> None:
         raise PermissionError
 
 
-def _still_true(old: _Entry, new: _Entry, stream: BufferedIOBase, is_packed: bool) -> list[Part]:
+def _unchanged_parts(old: _Entry, new: _Entry, stream: BufferedIOBase, is_packed: bool) -> list[Part]:
     """The parts whose lines are as they were, in a file that was added to, copied, touched or rewritten."""
     if is_packed:  # It ends with a checksum of all its lines.
         return list(old.parts) if (old.status.size, old.edges) == (new.status.size, new.edges) else []
     return list(takewhile(partial(_is_unchanged, stream), old.parts) if new.is_checked else old.parts)
 
 
-def _is_busy(old: _Entry, now: _Status, stream: BufferedIOBase) -> bool:
+def _is_large_and_growing(old: _Entry, now: _FileStatus, stream: BufferedIOBase) -> bool:
     has_grown = old.status.inode == now.inode and _ALWAYS_CHECKED_BYTES < old.status.size < now.size
-    return has_grown and not now.is_at_rest and old.edges == _edges(stream, old.status.size)
+    return has_grown and not now.is_idle and old.edges == _edges(stream, old.status.size)
 
 
 def _is_unchanged(stream: BufferedIOBase, part: Part) -> bool:

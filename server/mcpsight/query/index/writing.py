@@ -18,8 +18,8 @@ from mcpsight.query import sql
 from mcpsight.query.index.tables import COLUMNS, DEFAULTS, EVENT_KEYS, Part, Table
 
 # To drop repeats, the assembler must remember every row of a part. The last batch may overshoot by thousands.
-_ROWS_A_PART = REMEMBERED - 10_000
-_EVENTS_A_GROUP = 4096
+_ROWS_PER_PART = REMEMBERED - 10_000
+_EVENTS_PER_ROW_GROUP = 4096
 _LARGEST_EVENT = 1024 * 1024
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -47,10 +47,10 @@ def write_parts(job: Job, connection: duckdb.DuckDBPyConnection) -> list[Part]:
     while True:
         start = parts[-1].end if parts else job.start
         part = Part(f"{Path(job.file).name[:100]}.{job.version}-{os.urandom(8).hex()}", start, start)
-        with _Draft(Path(job.folder), part) as draft:
+        with _PartWriter(Path(job.folder), part) as draft:
             for batch in batches:
                 draft.add(batch)
-                if draft.rows >= _ROWS_A_PART:
+                if draft.rows >= _ROWS_PER_PART:
                     break
             if part.end == start:
                 return parts
@@ -77,8 +77,8 @@ def unreadable(file: Path, fault: Exception) -> ReadError:
     return kind(f"{cannot_read(file, fault)} Move that file away, or name the others.")
 
 
-class _Draft:
-    """A part's rows wait in files of JSON, from which DuckDB takes them far faster than from Python."""
+class _PartWriter:
+    """Writes a part's rows to JSON files first, since DuckDB loads those far faster than Python objects."""
 
     def __init__(self, folder: Path, part: Part) -> None:
         self.rows = 0
@@ -88,7 +88,7 @@ class _Draft:
         self._drafts: dict[Table, BufferedIOBase] = {}
         self._times: list[float] = []
 
-    def __enter__(self) -> "_Draft":
+    def __enter__(self) -> "_PartWriter":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -110,9 +110,9 @@ class _Draft:
             entries = read_lines([to_line(event) for _, event in entries])
         if times := [entry[0] for entry in entries]:
             self._times += min(times), max(times)
-        self._sort_out(entries)
+        self._add_rows(entries)
 
-    def _sort_out(self, entries: list[TimedEvent]) -> None:
+    def _add_rows(self, entries: list[TimedEvent]) -> None:
         usual: list[object] = []
         unusual: list[object] = []
         events: list[object] = []
@@ -144,7 +144,7 @@ class _Draft:
             draft.close()
             rows, file = _rows_of(table, self._draft_of(table)), self._folder / self._part.file_name(table)
             if table == "events":  # A question about findings then leaves the many sessions and tool lists unread.
-                sql.write(connection, f"{rows} ORDER BY event, time", file, _EVENTS_A_GROUP)
+                sql.write(connection, f"{rows} ORDER BY event, time", file, _EVENTS_PER_ROW_GROUP)
             else:
                 sql.write(connection, rows, file)
             self._part.sizes[table] = file.stat().st_size
@@ -162,6 +162,6 @@ def _event_row(time: float, event: Event) -> object:
 def _rows_of(table: Table, draft: Path) -> str:
     columns = COLUMNS[table]
     chosen = (f"coalesce({name}, {DEFAULTS[name]}) AS {name}" if name in DEFAULTS else name for name in columns)
-    # With ignore_errors, a number that is too large for its column costs only itself.
+    # With ignore_errors, a number that is too large for its column becomes NULL, and the row is kept.
     rows = f"read_ndjson({sql.paths([draft])}, columns = {columns}, ignore_errors = true, hive_partitioning = false)"
     return f"SELECT {', '.join(chosen)} FROM {rows}"

@@ -104,6 +104,8 @@ class _Waterfall(NamedTuple):
 def show_chain(chain: Chain, showing: Showing) -> None:
     console = terminal()
     _heading(console, f"Chain {chain.chain_id} on {chain.server}", chain)
+    if len({step.call.step for step in chain.steps}) < len(chain.steps):
+        console.print("Several workers served this chain, and each numbers its own steps.", style="dim")
     for note in notes_on(chain):
         console.print(plain(note))
     view = _Waterfall(chain.started, chain.total_ms, _first_failure(chain), chain.chain_id, showing)
@@ -192,6 +194,8 @@ def _steps(console: Console, steps: list[Step], view: _Waterfall) -> None:
             details(console, _about_repeat(row, first_alike) if is_brief else _about(row, showing.values), _INDENT)
             if row.call.trace_id != trace_id or row.call is focus:
                 show_trace_link(console, showing.settings, row.call.server, trace_id := row.call.trace_id, _INDENT)
+    if any(step.call.blocked_ms for step in single):
+        console.print(f"The event loop was blocked. {WAIT_IS_UNSEEN}", style="dim")
     if shown < len(steps):
         console.print(f"These are {shown:,} of {len(steps):,} calls. --json has them all.", style="dim")
 
@@ -252,7 +256,7 @@ def _about(step: Step, values: bool) -> Iterator[Text | str | None]:
     if call.slow_at:
         yield plain(slow_line(call.slow_in, call.slow_at), "yellow")
     if call.blocked_ms:
-        yield Text(f"{waited_for_the_loop(call.blocked_ms)} {WAIT_IS_UNSEEN}", "yellow")
+        yield Text(waited_for_the_loop(call.blocked_ms), "yellow")
     if call.truncated:
         yield Text(CUT_TO_FIT, "yellow")
     for log in step.logs[:_MOST_LOGS]:

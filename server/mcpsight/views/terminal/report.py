@@ -13,7 +13,7 @@ from mcpsight.query.figures import ToolFigures, Totals
 from mcpsight.query.groups import FailureGroup, FindingGroup
 from mcpsight.query.report import ContextCost, GapGroup, Report
 from mcpsight.settings import Settings
-from mcpsight.views.status import Availability, Downtime, Status
+from mcpsight.views.status import Availability, Downtime, ServiceStatus
 from mcpsight.views.terminal.text import (
     HOW_TO_RECORD,
     about_exception,
@@ -58,9 +58,9 @@ _BY_CALLER = ["Calls", "Share", "Server errors", "Caller mistakes", "p95", "Repl
 
 
 def show_report(
-    report: Report, filtered: bool, where: str, status: Status | None = None, settings: Settings | None = None
+    report: Report, filtered: bool, where: str, status: ServiceStatus | None = None, settings: Settings | None = None
 ) -> None:
-    console, status = terminal(), status or Status()
+    console, status = terminal(), status or ServiceStatus()
     _opening(console, report, status, filtered, where)
     _outages(console, status.outages)
     _objectives(console, status.objectives)
@@ -73,7 +73,7 @@ def show_report(
 
 
 def show_breakdown(
-    totals: Totals, status: Status, by: str, rows: Sequence[CallerFigures], filtered: bool, where: str
+    totals: Totals, status: ServiceStatus, by: str, rows: Sequence[CallerFigures], filtered: bool, where: str
 ) -> None:
     console = terminal()
     _opening(console, totals, status, filtered, where)
@@ -92,7 +92,7 @@ def show_breakdown(
         console.print(shown)
 
 
-def _opening(console: Console, totals: Totals, status: Status, filtered: bool, where: str) -> None:
+def _opening(console: Console, totals: Totals, status: ServiceStatus, filtered: bool, where: str) -> None:
     show_down(console, status.down)
     if totals.events or status.outages:
         console.print(headline(totals, status.open_calls))
@@ -105,8 +105,9 @@ def _opening(console: Console, totals: Totals, status: Status, filtered: bool, w
 
 def show_down(console: Console, down: Sequence[Downtime]) -> None:
     for outage in down[:_MOST_GROUPS]:
-        console.print(Text.assemble(("DOWN", "bold reverse red"), "  ", plain(outage.summary, "bold red")))
-        details(console, [plain(outage.silence or "", "dim")], 6)
+        title = plain(f"{outage.server} is down, since {local_time(outage.since)}", "bold red")
+        console.print(Text.assemble(("DOWN", "bold reverse red"), "  ", title))
+        details(console, [outage.summary, plain(outage.silence or "", "dim")], 6)
     if more := down[_MOST_GROUPS:]:
         console.print(f"And {counted(len(more), 'more server')}, which `report --json` has.", style="bold red")
 

@@ -1,4 +1,4 @@
-"""What the terminal's views share. All recorded text is a stranger's, and passes through `plain`."""
+"""What the terminal's views share. Recorded text is untrusted, so all of it passes through `plain`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
