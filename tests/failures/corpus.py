@@ -1,6 +1,9 @@
 """Plays the tasks of a corpus of real agents' calls as MCP traffic: to the core, or over stdio through `wrap`.
 
-A corpus is a folder of `*.jsonl.gz`, one task a line. docs/findings.md gives the fields.
+A corpus is a folder of `*.jsonl.gz`, one task a line: `task`, `tools` (definitions, each with its `server`) and `calls`.
+A call has `server`, `tool`, `arguments`, `is_error` and `text`. It may have `turn`, `seconds_from_start`, `duration`,
+`protocol_error`, `client_note`, and `unflagged_error` as its label.
+
 Run as a program, this file is the server that gives the recorded replies.
 """
 

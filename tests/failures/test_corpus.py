@@ -12,6 +12,7 @@ from stack.local import LocalStack, key
 CORPUS = ROOT.parent / "shared" / "corpus"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="there is no corpus beside the repository")
 def test_the_files_the_report_and_loki_count_the_same(home, tmp_path):
     program("loki"), program("promtail")

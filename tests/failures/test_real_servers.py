@@ -7,7 +7,7 @@ import pytest
 from programs import ROOT, program, recorded
 from sdk_client import connect, outcome_of, wrapped
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 async def test_the_sqlite_servers_errors_are_failures_though_it_never_flags_them(home, tmp_path):

@@ -15,7 +15,7 @@ def report_blocked_loop(
     duration_ms: float,
     slow_at: str | None,
     slow_in: str | None = None,
-) -> None:
+) -> FindingEvent:
     """`call` is the call that held the loop, open or ended. None if no tool's code did."""
     holder = named(call.public_name) if call else "Code outside any tool"
     where = f" at {printable(slow_at)}" if slow_at else ""
@@ -32,3 +32,4 @@ def report_blocked_loop(
     )
     (call.attribution if call else server.callers.anonymous).put_on(finding)
     server.record(call.ids.put_on(finding) if call else finding)
+    return finding

@@ -37,7 +37,7 @@ class Hangs(Detector):
             f"{'and the client gave up' if was_given_up else 'so the client cannot use its tools'}. "
             "Look at what the server does at startup, and at its stderr."
         )
-        duration_ms = milliseconds(request.started, at)
+        duration_ms = round(silence * 1000, 3)
         self.report(
             "hung_request",
             severity,

@@ -29,7 +29,7 @@ class Loops(Detector):
         if is_the_end or call.outcome == "refused" or call.is_from_app:
             return
         repetition = self._same_calls.note(call, attempt)
-        in_streak = self._streaks.note(call, attempt, self._same_calls.last_news == attempt.number)
+        in_streak = self._streaks.note(call, attempt, self._same_calls.last_new_attempt == attempt.number)
         if repetition is None and in_streak is None:
             return
         cause = "timeout" if call.outcome == "cancelled" else call.verdict.cause if call.verdict else None

@@ -66,12 +66,12 @@ class _Repeats(msgspec.Struct):
 class SameCalls:
     def __init__(self) -> None:
         self._recent: OrderedDict[tuple[str | None, str, int], _Repeats] = OrderedDict()
-        self.last_news = 0
+        self.last_new_attempt = 0
         """The number of the last attempt that was new to the window, or got a new answer."""
 
     def note(self, call: LiveCall, attempt: Attempt) -> Repetition | None:
         if call.args_hash is None:
-            self.last_news = attempt.number
+            self.last_new_attempt = attempt.number
             return None
         key = call.tool_name, call.args_hash, call.conversation
         repeats = self._recent.get(key)
@@ -82,7 +82,7 @@ class SameCalls:
             repeats = _Repeats(call.public_name, call.thresholds.loop_window)
         answer = _answer_of(call)
         if answer != repeats.answer:
-            self.last_news = attempt.number
+            self.last_new_attempt = attempt.number
             repeats.answer, repeats.same_answers, repeats.same_since = answer, 0, attempt.started
         repeats.same_answers += 1
         repeats.attempts.append(attempt)
@@ -102,24 +102,24 @@ class SameCalls:
             return None
         first, previous, last = repeats.attempts[0], repeats.attempts[-2], repeats.attempts[-1]
         is_unchanged = repeats.same_answers >= len(repeats.attempts)
-        is_all_it_does = is_unchanged and self.last_news <= previous.number
+        is_only_activity = is_unchanged and self.last_new_attempt <= previous.number
         failing = repeats.answer == _FAILED
         repeats.is_polling = is_polling(call, last.started - previous.ended)
         rounds = repeats.same_answers // len(repeats.attempts)
         is_vain_search = rounds >= _MOST_SEARCHES and not failing and kind_of(call.tool_name).searches
-        if repeats.episode and not (is_all_it_does or is_vain_search):
+        if repeats.episode and not (is_only_activity or is_vain_search):
             return None
         between = self._since(previous.number)
         if failing:
-            stuck = is_all_it_does and (rounds >= _MOST_FAILED_POLLS or not repeats.is_polling)
+            stuck = is_only_activity and (rounds >= _MOST_FAILED_POLLS or not repeats.is_polling)
         elif repeats.is_polling or (any(other.is_polling for other in between)):
-            stuck = is_all_it_does and last.ended - repeats.same_since >= _LONGEST_POLL * repeats.window
+            stuck = is_only_activity and last.ended - repeats.same_since >= _LONGEST_POLL * repeats.window
         elif is_a_step(call):
-            stuck = is_all_it_does and rounds >= _MOST_STEPS
+            stuck = is_only_activity and rounds >= _MOST_STEPS
         elif last.is_among_agents:  # Each sub-agent may need the same answer once.
-            stuck = is_all_it_does and rounds >= _MOST_AMONG_AGENTS
+            stuck = is_only_activity and rounds >= _MOST_AMONG_AGENTS
         else:
-            stuck = is_all_it_does or is_vain_search
+            stuck = is_only_activity or is_vain_search
         # Failures with other work between them are left to the `same_error` rule.
         if not stuck and (not repeats.is_quick or (failing and is_unchanged and not repeats.is_polling)):
             return None
@@ -133,7 +133,7 @@ class SameCalls:
         took = seconds(last.ended - min(repeats.same_since, first.started))
         what = f"{named(call.public_name)} was called {times} times in {took} with the same arguments"
         if not stuck:
-            why = _AMONG_AGENTS if last.is_among_agents else _why_harmless(is_unchanged, is_all_it_does, others)
+            why = _AMONG_AGENTS if last.is_among_agents else _why_harmless(is_unchanged, is_only_activity, others)
             return Repetition("info", f"{what}, but {why}", times, [])
         if others:
             what += f", in a cycle with {listed(others)}"
@@ -159,8 +159,8 @@ def _answer_of(call: LiveCall) -> object:
     return object() if call.answer is None else call.answer
 
 
-def _why_harmless(is_unchanged: bool, is_all_it_does: bool, others: list[str | None]) -> str:
-    if is_all_it_does:
+def _why_harmless(is_unchanged: bool, is_only_activity: bool, others: list[str | None]) -> str:
+    if is_only_activity:
         return "it seems to wait for something, or to move step by step. That needs nothing unless it goes on."
     why = (
         f"other work came in between ({listed(list(dict.fromkeys(others)))})" if is_unchanged else "its answer changed"

@@ -101,11 +101,11 @@ class Streaks:
         self._by_tool: dict[str | None, Streak] = {}
         self._last_progress = 0
 
-    def note(self, call: LiveCall, attempt: Attempt, is_news: bool) -> tuple[Streak, Severity | None] | None:
+    def note(self, call: LiveCall, attempt: Attempt, is_new_work: bool) -> tuple[Streak, Severity | None] | None:
         """The streak that this call belongs to, if any, and what the streak now deserves."""
         streak, ending = self._by_tool.pop(call.tool_name, None), _fruitless_ending(call)
         if ending is None:
-            self._last_progress = attempt.number if is_news else self._last_progress
+            self._last_progress = attempt.number if is_new_work else self._last_progress
             return None
         is_new = streak is None or streak.is_empty != (ending == _EMPTY) or _is_over(streak, call, attempt)
         streak = self._by_tool[call.tool_name] = (

@@ -2,5 +2,6 @@
 
 `framing` cuts bytes into frames, `messages` decodes them, and a `session.Session` follows one
 conversation. It pairs replies with requests (`pairing`), folds rounds and tasks into one call
-(`operations`), and tells an `observer.Observer` what happened, which is how detectors learn of it.
+(`operations`), has each ending judged (`failures`), and tells an `observer.Observer` what happened.
+The detectors are such observers.
 """

@@ -153,8 +153,8 @@ class CallLog:
         self._observer.call_ended(call, at)
         self.values.release(call)
 
-    def lose_sight_of(self, call: LiveCall) -> None:
-        """Its reply may have been missed. It ends if one comes; otherwise it stays unended, never hung."""
+    def stop_tracking(self, call: LiveCall) -> None:
+        """The call's reply may have been missed. A later reply still ends the call, but it is never reported as hung."""
         self.open.pop(call, None)
         self.values.release(call)
 

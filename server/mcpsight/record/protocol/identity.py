@@ -61,7 +61,7 @@ class Peers(NamedTuple):
 class Identity:
     def __init__(self) -> None:
         self.peers = Peers()
-        self._told: tuple[object, ...] = ()
+        self._last_seen: tuple[object, ...] = ()
         self._capabilities: Json | None = None
 
     @property
@@ -78,15 +78,15 @@ class Identity:
         return (masked_product(info.get("name")) if type(info) is dict else None) or self.peers.client
 
     def learn(self, method: str, params: Json, meta: Json, result: Json) -> bool:
-        """Takes a request that was answered, so a refused `server/discover` teaches nothing. True on news."""
+        """Takes a request that was answered, so a refused `server/discover` teaches nothing. True on a change."""
         if method in ("initialize", "server/discover"):
             self._capabilities = object_at(result, "capabilities")
         else:
             # Without a handshake, each message repeats the same.
-            told = meta.get(_PROTOCOL), meta.get(_CLIENT_INFO), result.get("_meta")
-            if told == self._told:
+            seen = meta.get(_PROTOCOL), meta.get(_CLIENT_INFO), result.get("_meta")
+            if seen == self._last_seen:
                 return False
-            self._told = told
+            self._last_seen = seen
         if method == "initialize":
             protocol, server = result.get("protocolVersion"), object_at(result, "serverInfo")
         elif protocol := revision_of(params):

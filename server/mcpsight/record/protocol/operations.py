@@ -13,7 +13,7 @@ from mcpsight.record.protocol.messages import Json, Message, canonical, object_a
 from mcpsight.record.protocol.pairing import MAX_OPEN, Request
 
 # How long a client has to answer a round or ask after a task, and to fetch a finished task's result.
-_PATIENCE = 3600
+_TIME_TO_CONTINUE = 3600
 _TIME_TO_FETCH = 30
 # Where SDKs from before the 2025-11-25 revision ask for a task, and announce one.
 _TASK_KEYS = ("modelcontextprotocol.io/task", "io.modelcontextprotocol/task")
@@ -35,7 +35,7 @@ def _asks_for_task(request: Request) -> bool:
     return "task" in request.params or any(key in request.meta for key in _TASK_KEYS)
 
 
-class _Parked(msgspec.Struct, eq=False):
+class _PendingCall(msgspec.Struct, eq=False):
     call: LiveCall
     since: Moment
     task: bytes | None = None
@@ -48,22 +48,24 @@ class _Parked(msgspec.Struct, eq=False):
 class Operations:
     def __init__(self, call_log: CallLog) -> None:
         self._call_log = call_log
-        self._rounds: list[_Parked] = []
-        self._tasks: dict[bytes, _Parked] = {}
+        self._rounds: list[_PendingCall] = []
+        self._tasks: dict[bytes, _PendingCall] = {}
 
     def continued_by(self, request: Request) -> LiveCall | None:
         """The call whose next round this `tools/call` is."""
         params = request.params
         if "inputResponses" not in params and "requestState" not in params:
             return None
-        named = [parked for parked in self._rounds if parked.name == params.get("name")]
-        alike = [parked for parked in named if not parked.call.whole or parked.call.arguments == tool_called(params)[1]]
+        named = [pending for pending in self._rounds if pending.name == params.get("name")]
+        alike = [
+            pending for pending in named if not pending.call.whole or pending.call.arguments == tool_called(params)[1]
+        ]
         state = params.get("requestState")
-        same_state = [parked for parked in alike or named if state is not None and parked.state == state]
-        for parked in same_state or alike:
-            self._rounds.remove(parked)
-            parked.call.resume(request.started)
-            return parked.call
+        same_state = [pending for pending in alike or named if state is not None and pending.state == state]
+        for pending in same_state or alike:
+            self._rounds.remove(pending)
+            pending.call.resume(request.started)
+            return pending.call
         return None
 
     def call_answered(self, call: LiveCall, request: Request, ending: Ending, at: Moment) -> None:
@@ -71,11 +73,13 @@ class Operations:
         task = _task_in(result)
         if ending.outcome == "ok" and result.get("resultType") == "input_required":
             call.wait()
-            self._rounds.append(_Parked(call, at, name=request.params.get("name"), state=result.get("requestState")))
+            self._rounds.append(
+                _PendingCall(call, at, name=request.params.get("name"), state=result.get("requestState"))
+            )
         elif ending.outcome == "ok" and "taskId" in task and (not result.get("content") or _asks_for_task(request)):
             call.wait()
             key = canonical(task["taskId"])
-            self._tasks[key] = _Parked(call, at, task=key)
+            self._tasks[key] = _PendingCall(call, at, task=key)
             self.task_status(task, None, at)
         else:
             self._call_log.end(call, ending, at)
@@ -83,18 +87,18 @@ class Operations:
             self._give_up(self._rounds[0] if self._rounds else next(iter(self._tasks.values())), at)
 
     def task_asked(self, request: Request) -> None:
-        if parked := self._tasks.get(canonical(request.params.get("taskId"))):
-            parked.fetching |= request.method == "tasks/result"
-            self._call_log.values.user_answered(parked.call, request.params.get("inputResponses"))
+        if pending := self._tasks.get(canonical(request.params.get("taskId"))):
+            pending.fetching |= request.method == "tasks/result"
+            self._call_log.values.user_answered(pending.call, request.params.get("inputResponses"))
 
     def task_answered(self, request: Request, reply: Message, at: Moment) -> None:
         task_id = request.params.get("taskId")
-        parked = self._tasks.get(canonical(task_id))
-        if parked is None:
+        pending = self._tasks.get(canonical(task_id))
+        if pending is None:
             return
         ending = ending_of(reply, is_call=True)
         if ending.code == INVALID_PARAMS and "not completed" in ending.text:  # fastmcp 2 does not wait for the end.
-            parked.fetching = False
+            pending.fetching = False
         elif request.method == "tasks/result" or (request.method == "tasks/get" and ending.code == INVALID_PARAMS):
             self._finish(task_id, ending, at)
         elif ending.result is not None:
@@ -103,38 +107,38 @@ class Operations:
 
     def task_status(self, task: Json, carrier: Message | None, at: Moment) -> None:
         task_id, status = task.get("taskId"), task.get("status")
-        parked = self._tasks.get(canonical(task_id))
-        if parked is None or (parked.known_ending and "result" not in task and "error" not in task):
+        pending = self._tasks.get(canonical(task_id))
+        if pending is None or (pending.known_ending and "result" not in task and "error" not in task):
             return
-        parked.since = at
+        pending.since = at
         if status == "cancelled":
             self._finish(task_id, Ending("cancelled"), at)
         elif status in ("completed", "failed") and (task.get("result") or task.get("error")):
             size, whole = (carrier.size, carrier.whole) if carrier else (len(canonical(task)), True)
             self._finish(task_id, ending_of(Message(task, size, whole), is_call=True), at)
         elif status == "completed":
-            parked.known_ending = Ending("ok", whole=False)
+            pending.known_ending = Ending("ok", whole=False)
         elif status == "failed":
-            parked.known_ending = Ending("tool_error", str(task.get("statusMessage") or ""))
+            pending.known_ending = Ending("tool_error", str(task.get("statusMessage") or ""))
 
     def time_passed(self, at: Moment) -> None:
-        for parked in [*self._rounds, *self._tasks.values()]:
-            patience = _TIME_TO_FETCH if parked.known_ending else _PATIENCE
-            if not parked.fetching and at.mono - parked.since.mono >= patience:
-                self._give_up(parked, at)
+        for pending in [*self._rounds, *self._tasks.values()]:
+            timeout = _TIME_TO_FETCH if pending.known_ending else _TIME_TO_CONTINUE
+            if not pending.fetching and at.mono - pending.since.mono >= timeout:
+                self._give_up(pending, at)
 
     def close(self, at: Moment) -> None:
         """Ends the tasks that had finished, though nobody fetched their results."""
-        for parked in list(self._tasks.values()):
-            if parked.known_ending:
-                self._give_up(parked, at)
+        for pending in list(self._tasks.values()):
+            if pending.known_ending:
+                self._give_up(pending, at)
 
     def _finish(self, task_id: Any, ending: Ending, at: Moment) -> None:
         self._call_log.end(self._tasks.pop(canonical(task_id)).call, ending, at)
 
-    def _give_up(self, parked: _Parked, at: Moment) -> None:
-        if parked.task is None:
-            self._rounds.remove(parked)
+    def _give_up(self, pending: _PendingCall, at: Moment) -> None:
+        if pending.task is None:
+            self._rounds.remove(pending)
         else:
-            del self._tasks[parked.task]
-        self._call_log.end(parked.call, parked.known_ending or Ending("abandoned"), at, finished=parked.since)
+            del self._tasks[pending.task]
+        self._call_log.end(pending.call, pending.known_ending or Ending("abandoned"), at, finished=pending.since)

@@ -100,7 +100,7 @@ def _errors(schema: dict[str, Any], arguments: Any) -> Iterator["ValidationError
 
 @lru_cache(maxsize=16)
 def _validator_for(schema: bytes) -> Any:
-    return _validator_class()(_disarmed(msgspec.json.decode(schema)))
+    return _validator_class()(_without_unsafe_keywords(msgspec.json.decode(schema)))
 
 
 @cache
@@ -129,9 +129,9 @@ def _metered(check: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _disarmed(schema: Any) -> Any:
+def _without_unsafe_keywords(schema: Any) -> Any:
     if isinstance(schema, list):
-        return [_disarmed(member) for member in schema]
+        return [_without_unsafe_keywords(member) for member in schema]
     if not isinstance(schema, dict):
         return schema
     # `$schema` would switch to a stock validator, and `additionalProperties` runs `patternProperties`.
@@ -142,7 +142,7 @@ def _disarmed(schema: Any) -> Any:
         dropped.add("items")
     if schema.get("nullable") is True:
         dropped.add("type")
-    return {key: _disarmed(value) for key, value in schema.items() if key not in dropped}
+    return {key: _without_unsafe_keywords(value) for key, value in schema.items() if key not in dropped}
 
 
 def _most_telling(error: "ValidationError") -> "ValidationError":

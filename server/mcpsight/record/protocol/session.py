@@ -155,7 +155,7 @@ class Session:
         return bool(self._requests.carried_by(exchange))
 
     def exchange_ended(self, exchange: Hashable, ending: Ending, at: Moment, since: Moment | None = None) -> None:
-        """No reply will come to the client's requests in it. `since` is when it broke off, if that was earlier."""
+        """No reply will come to the client's requests in the exchange. `since` is when it broke off, if earlier."""
         for request in self._requests.carried_by(exchange):
             if cancelled := request.may_be_cancelled:
                 for twin in self._requests.with_key(request.key):
@@ -163,14 +163,14 @@ class Session:
             self._end(self._requests.give_up(request), Ending("cancelled") if cancelled else ending, at, since)
 
     def exchange_detached(self, exchange: Hashable, detached: bool) -> None:
-        """While no connection carries it, no reply could be seen, so its silence is no hang."""
+        """While no connection carries the exchange, no reply could be seen, so silence is no hang."""
         for request in self._requests.carried_by(exchange):
             request.is_detached = detached
             if request.call:
                 request.call.waits = max(0, request.call.waits + (1 if detached else -1))
 
     def exchange_unread(self, exchange: Hashable) -> None:
-        """Its replies passed, but could not be read."""
+        """The exchange's replies were forwarded, but could not be read."""
         for request in self._requests.carried_by(exchange):
             self._forget(self._requests.give_up(request), request.started)
 
@@ -178,7 +178,7 @@ class Session:
         self._missed_some = True
         self._request_log.awaited.clear()
         for call in self.open_calls:
-            self._call_log.lose_sight_of(call)
+            self._call_log.stop_tracking(call)
 
     def client_left(self) -> None:
         self._client_left = True
@@ -228,7 +228,7 @@ class Session:
         if not self._is_announced:
             self._announce(at)
         if sender == "client" and request.method == "tools/call" and REPLAY_KEY not in meta:
-            self._notice_newcomers()
+            self._check_for_new_client()
             request.call = self._operations.continued_by(request) or self._call_log.start(request, traceparent)
             if "inputResponses" in params or "requestState" in params:
                 self._values.user_answered(request.call, params.get("inputResponses"))
@@ -266,7 +266,7 @@ class Session:
             self._forget(evicted, at)
             self._server.record(GapEvent(*self._stamp(at), dropped=1, reason="too many open requests"))
 
-    def _notice_newcomers(self) -> None:
+    def _check_for_new_client(self) -> None:
         """A stateless server's calls do not say who makes them, so after any handshake it may be someone new."""
         if not self._identity.is_known and self._handshakes_seen != self._server.handshakes:
             self._handshakes_seen = self._server.handshakes
@@ -276,7 +276,7 @@ class Session:
         self._waiting.request_ended(request, {}, at)
         self._request_log.awaited.pop(request, None)
         if request.call:
-            self._call_log.lose_sight_of(request.call)
+            self._call_log.stop_tracking(request.call)
 
     def _reply(self, sender: Sender, message: Message, at: Moment, exchange: Hashable) -> None:
         request = self._request_answered(sender, message.body, at, exchange)
@@ -347,7 +347,7 @@ class Session:
         if method == "notifications/cancelled":
             self._cancel(sender, params.get("requestId"), at)
         elif sender == "server":
-            self._server_news(method, params, message, at)
+            self._server_notification(method, params, message, at)
 
     def _cancel(self, sender: Sender, request_id: Any, at: Moment) -> None:
         requests = self._requests.with_key(key_of(sender, request_id))
@@ -361,7 +361,7 @@ class Session:
         elif requests:
             self._end(self._requests.give_up(requests[-1]), Ending("cancelled"), at)
 
-    def _server_news(self, method: str, params: Json, message: Message, at: Moment) -> None:
+    def _server_notification(self, method: str, params: Json, message: Message, at: Moment) -> None:
         if method in ("notifications/tasks/status", "notifications/tasks"):
             self._operations.task_status(params, message, at)
         elif method == "notifications/elicitation/complete":
