@@ -1,6 +1,6 @@
 """Plays the tasks of a corpus of real agents' calls as MCP traffic: to the core, or over stdio through `wrap`.
 
-A corpus is a folder of `*.jsonl.gz`, one task a line: `task`, `tools` (definitions, each with its `server`) and `calls`.
+A corpus is a folder of `*.jsonl.gz`, one task a line: `task`, `tools` (each with its `server`) and `calls`.
 A call has `server`, `tool`, `arguments`, `is_error` and `text`. It may have `turn`, `seconds_from_start`, `duration`,
 `protocol_error`, `client_note`, and `unflagged_error` as its label.
 

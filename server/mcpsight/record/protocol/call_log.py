@@ -154,7 +154,7 @@ class CallLog:
         self.values.release(call)
 
     def stop_tracking(self, call: LiveCall) -> None:
-        """The call's reply may have been missed. A later reply still ends the call, but it is never reported as hung."""
+        """The call's reply may have been missed. A later reply still ends the call, but it is never called hung."""
         self.open.pop(call, None)
         self.values.release(call)
 
