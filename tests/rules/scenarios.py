@@ -1,133 +1,13 @@
-"""Traffic that an operator meets, made by the real core, each with the alerts that it must and may give.
+"""Traffic that an operator meets, each with the alerts that it must give. outage_scenarios.py has more."""
 
-Times are seconds from the moment at which the alerts are switched on. What lies before that is a tool's history.
-"""
-
-import asyncio
 import json
-import os
-import tempfile
-from dataclasses import dataclass, field
-from datetime import datetime
-from itertools import count
-from unittest import mock
 
-from aiohttp import web
-
-from conversation import MODERN, Talk, tool
-from mcpsight.events import Moment
+from conversation import MODERN, tool
 from mcpsight.record.detectors.loop import Loops
 from mcpsight.record.protocol.session import Origin, Session
-from proxy import rig
+from rules.world import HOUR, MINUTE, NOT_FOUND, UPSTREAM, always, scenario
 
-MINUTE, HOUR = 60, 3600
-LENGTH = 45 * MINUTE
-UPSTREAM, NOT_FOUND = "The upstream service answered 503 Service Unavailable", "Order not found"
-SCENARIOS = {}
-_numbers = count(1)
-
-
-@dataclass
-class Scenario:
-    play: object
-    alerts: list
-    """The ids of the rules that notify, once for each message."""
-    check: object
-    """The ids that `check` fails with when the traffic ends, or None where it does not apply."""
-    says: str
-    limits: dict = field(default_factory=dict)
-    only_stack: bool = False
-
-
-def scenario(*alerts, check="the same", says="", only_stack=False, **limits):
-    def add(play):
-        failing = sorted(set(alerts)) if check == "the same" else check
-        SCENARIOS[play.__name__] = Scenario(play, sorted(alerts), failing, says, limits, only_stack)
-
-    return add
-
-
-class Agent(Talk):
-    def takes(self, seconds, name="query_db", **arguments):
-        call = self.call(name, **(arguments or {"n": next(_numbers)}))
-        self.wait(seconds)
-        return call
-
-    def works(self, calls, every=1.0, name="query_db", seconds=0.05, fails=lambda n: False, error=UPSTREAM):
-        for n in range(calls):
-            call = self.takes(seconds, name)
-            call.fails(error) if fails(n) else call.returns(f"row {n}")
-            self.wait(max(0, every - seconds))
-        return self
-
-
-class World:
-    """One scenario's server, which has the scenario's name."""
-
-    def __init__(self, name, start):
-        self.name, self.start = name, start
-        self.late_by, self.asleep, self.checked_at = 0, (0, 0), None
-        self._agents, self._written = [], []
-
-    def agent(self, at=1, **options):
-        number = next(_numbers)
-        agent = Agent(start=self.start + at, server=self.name, session_id=f"s{number}", agent=f"a{number}", **options)
-        self._agents.append(agent)
-        return agent
-
-    def crowd(self, calls, at=1, every=1.0, fails=lambda n: False, **how):
-        """Each call is another agent's, so that failures are no loop."""
-        for n in range(calls):
-            self.agent(at + n * every).works(1, fails=lambda _, n=n: fails(n), **how)
-
-    def history(self, seconds=0.05, fails=lambda n: False, **how):
-        self.agent(-6 * HOUR).works(100, 3 * MINUTE, seconds=seconds, fails=fails, **how)
-
-    def write(self, at, event, **fields):
-        stamp = Moment(self.start + at, 0).timestamp
-        self._written.append({"v": 1, "timestamp": stamp, "server": self.name, "event": event, **fields})
-
-    def heartbeats(self, since, until, stops=False, instance="one", tap="instrument"):
-        beat = {"instance": instance, "interval_s": 30, "tap": tap}
-        for at in range(since, until + 1, 30):
-            self.write(at, "heartbeat", phase="alive", **beat)
-        if stops:
-            self.write(until + 1, "heartbeat", phase="stopped", **beat)
-
-    def behind_proxy(self, statuses):
-        """A real proxy records one request for each status that the server answers with."""
-
-        async def serve(request):
-            status = answers.pop(0)
-            return await rig.answer(request) if status == 200 else web.Response(status=status)
-
-        async def ask():
-            async with rig.scripted(serve, "--name", self.name) as proxy:
-                for n, _ in enumerate(statuses):
-                    await proxy.ask(rig.call(request_id=n, arguments={"n": n}), headers=rig.SESSION)
-                return await asyncio.to_thread(proxy.stop)
-
-        answers = list(statuses)
-        with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, MCPSIGHT_HOME=home):
-            recorded = asyncio.run(ask())
-        for n, event in enumerate(recorded):
-            self._written.append(event | {"timestamp": Moment(self.start + 1 + n / 4, 0).timestamp})
-
-    @property
-    def events(self):
-        every = [*self._written, *(event for agent in self._agents for event in agent.events)]
-        return sorted(((datetime.fromisoformat(event["timestamp"]).timestamp(), event) for event in every), key=_time)
-
-
-def _time(entry):
-    return entry[0]
-
-
-def always(_):
-    return True
-
-
-# The outages.
+# What must be told.
 
 
 @scenario("mcp-error-rate", says="Leading cause: denied")
@@ -144,18 +24,6 @@ def auth_rejects_every_request(world):
 @scenario("mcp-auth-rejected")
 def auth_breaks_on_a_busy_server(world):
     world.behind_proxy([200] * 60 + [401] * 40)
-
-
-@scenario("mcp-server-down", says="no stop")
-def a_server_is_killed(world):
-    world.heartbeats(-HOUR, 60)
-    world.checked_at = 60 + 3 * MINUTE
-
-
-@scenario("mcp-host-silent", check=None, only_stack=True)
-def a_further_host_stops_shipping(world):
-    world.heartbeats(-HOUR, 60)
-    world.heartbeats(-HOUR, 60, tap="shipper")
 
 
 def _sixteen_calls(world, error):
@@ -243,8 +111,9 @@ def findings_are_of_kinds_that_are_not_known(world):
         world.write(5, "anomaly", anomaly=f"new_{severity}", severity=severity, summary="Something new.")
 
 
-def _loops(world, at):
+def _loops(world, at, user=None):
     agent = world.agent(at)
+    agent.by(user)
     for _ in range(3):
         agent.takes(0.1, sql="the same").returns("the same rows")
 
@@ -301,7 +170,127 @@ def a_tool_that_always_hangs_never_becomes_normal(world):
     _takes_long(world, 1, 90).cancel()
 
 
+@scenario("mcp-error-rate", says="Leading cause: bad_request")
+def the_servers_own_fault_reads_like_the_callers(world):
+    for n in range(40):
+        if n % 4:
+            _mistake(world, n, error_group="same")
+        else:
+            world.agent(1 + n).works(1)
+
+
+def _mistake(world, n, **more):
+    failed = {"direction": "error", "tool_name": "query_db", "cause": "bad_request", "blame": "caller"}
+    world.write(1 + n, "call", **{"span_id": f"{n}", "args_hash": f"{n}", "duration_ms": 5, **failed, **more})
+
+
+@scenario("mcp-error-rate")
+def the_servers_configuration_is_missing(world):
+    world.agent().works(40, fails=lambda n: n % 4, error="Invalid configuration: DATABASE_URL is missing")
+
+
+@scenario("mcp-caller-errors")
+def files_that_used_to_exist_are_missing_for_everybody(world):
+    world.history(name="read_file")
+    for n in range(20):
+        world.agent(1 + n).takes(0.1, "read_file", path=f"/srv/f{n}.txt").fails(f"No such file: /srv/f{n}.txt")
+
+
+@scenario("mcp-error-rate", says="It hits 2 users in 2 tenants, of 5 who called. Raised at billing:charge:12")
+def a_bug_hits_some_users(world):
+    for n in range(30):
+        agent = world.agent(1 + n / 10)
+        agent.by(f"user-{n % 5}", f"tenant-{n % 5 % 2}")
+        call = agent.takes(0.01)
+        call.raises("KeyError", "price", stack=["billing:charge:12"]) if n % 5 < 2 else call.returns()
+
+
+@scenario("mcp-error-rate", says="It hits only 1 user, and not the 4 others who called")
+def one_users_token_has_expired(world):
+    world.team(30, fails=lambda n: n % 5 == 0)
+
+
+@scenario("mcp-latency-p95", says="80% of slow calls wait in httpx, at billing:fetch_rate:52")
+def an_upstream_is_slow(world):
+    for n in range(10):
+        place = ("billing:fetch_rate:52", "httpx") if n % 5 else ("billing:save:9", "sqlite3")
+        world.agent().takes(6).waits_at(*place).returns()
+
+
+@scenario("mcp-latency-p95")
+def a_tool_is_slow_for_all_and_one_agent_polls_it(world):
+    _polls(world, 40, "job_status", "running", 6.1, 1)
+    world.crowd(20, at=20, name="job_status", seconds=6.1)
+
+
+@scenario("mcp-blocked-loop", says="at shop:export:7")
+def a_tool_blocks_the_event_loop_and_the_others_only_wait(world):
+    world.agent().takes(8, "export").blocks_loop(8, "shop:export:7").returns()
+    for n in range(20):
+        world.write(9, "call", direction="response", tool_name="a", span_id=f"{n}", duration_ms=8020, blocked_ms=8000)
+
+
+def _many_users_loop(world, users):
+    world.team(20, at=-10 * MINUTE)
+    for n in range(users):
+        _loops(world, 1 + 20 * n, f"user-{n}")
+
+
+@scenario("mcp-loop", says="It has hit 3 users")
+def a_loop_reaches_three_of_many_users(world):
+    _many_users_loop(world, 3)
+
+
+@scenario("mcp-large-reply")
+def a_tool_gives_large_replies_again_and_again(world):
+    for at in (1, 15 * MINUTE, 30 * MINUTE):
+        world.agent(at, large_reply=100).takes(0.1).returns("many words " * 200)
+
+
+@scenario("mcp-budget-burn", says="the objective of 99.9% allows 0.1%", slo=0.999)
+def a_few_failures_spend_a_strict_budget_fast(world):
+    world.agent(-20 * MINUTE).works(500, 3, fails=lambda n: n > 100 and n % 25 == 0)
+
+
+@scenario("mcp-budget-burn", settings={"slo": 0.998})
+def a_budget_is_spent_slowly_for_hours(world):
+    world.agent(-5 * HOUR).works(1000, 18.2, fails=lambda n: n % 50 == 49)
+
+
 # What must wake nobody.
+
+
+@scenario(slo=0.999)
+def one_of_a_few_calls_fails_under_a_strict_objective(world):
+    world.agent().works(12, 100, fails=lambda n: n in (3, 9))
+
+
+@scenario()
+def one_of_many_users_loops(world):
+    _many_users_loop(world, 1)
+
+
+@scenario()
+def an_agent_looks_for_files_that_do_not_exist(world):
+    world.history(name="read_file")
+    for n in range(20):
+        missing = {"tool_name": "read_file", "cause": "not_found", "agent_id": "one", "error_group": "same"}
+        _mistake(world, n, repeats_argument=True, **missing)
+
+
+@scenario()
+def later_calls_show_that_an_unknown_error_is_the_callers(world):
+    world.agent().works(20, 0.1)
+    for n in range(8):
+        _mistake(world, 3 + n / 10, cause="unknown", blame="server" if n < 5 else "caller", error_group="same")
+
+
+@scenario()
+def idle_connectors_ask_without_a_token(world):
+    world.agent().works(1)
+    for n in range(30):
+        refused = {"outcome": "transport_error", "is_error": True, "error_type": "auth_rejected", "blame": "caller"}
+        world.write(2 + n, "rpc", method="initialize", sender="client", request_id=f"{n}", anonymous=True, **refused)
 
 
 @scenario()
@@ -404,26 +393,6 @@ def a_tool_has_always_failed_one_call_in_five(world):
 def a_tool_stays_within_the_limits_that_the_user_set(world):
     world.history(0.2)
     world.crowd(30, every=10, seconds=3, fails=always)
-
-
-@scenario()
-def a_server_stops_and_starts_in_an_orderly_way(world):
-    world.heartbeats(-HOUR, 60, stops=True)
-    world.heartbeats(600, 900, stops=True, instance="two")
-    world.checked_at = 500
-
-
-@scenario()
-def a_killed_worker_is_replaced(world):
-    world.heartbeats(-HOUR, 60)
-    world.heartbeats(70, LENGTH, instance="two")
-
-
-@scenario()
-def a_laptop_sleeps(world):
-    world.heartbeats(-HOUR, 60)
-    world.asleep = (70, 30 * MINUTE)
-    world.heartbeats(30 * MINUTE + 25, LENGTH)
 
 
 @scenario()

@@ -9,7 +9,7 @@ from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules.figures import DAY, HOUR, MINUTE
 from mcpsight.rules.liveness import BACK_WITHIN, GRACE, LATE_BY, PROBE, Instance, Liveness, Trouble
-from mcpsight.rules.lockout import HANDSHAKES, TOOL_CALL, Lockout
+from mcpsight.rules.lockout import HANDSHAKES, LISTING, TOOL_CALL, WAYS_IN, Lockout
 from mcpsight.settings import Settings
 
 BY_SILENCE = ("silent", "stopped")
@@ -101,16 +101,16 @@ class Availability:
             self.observe(call.time)
 
     def see_request(self, request: Call | RpcEvent, time: float) -> None:
-        if request.method not in HANDSHAKES or request.error_type == AUTH_REJECTED:
+        if request.method not in WAYS_IN or request.error_type == AUTH_REJECTED:
             return
         if request.outcome == "ok":
             self.see_answer(time, request.method, is_success=False)
             return
-        is_fault = request.blame == "server"
+        is_fault, method = request.blame == "server", request.method if request.method in HANDSHAKES else HANDSHAKES[0]
         if is_fault and not request.is_error and (lockout := self.uptime.lockout):
             lockout.faults = max(lockout.faults, 1)  # Its finding has counted it as a try.
         elif is_fault or (not request.is_error and _got_no_answer(request)):
-            if lockout := self._fail(time, time - (request.duration_ms or 0) / 1000, request.method, request):
+            if lockout := self._fail(time, time - (request.duration_ms or 0) / 1000, method, request):
                 lockout.faults += is_fault
                 lockout.has_error_replies |= request.outcome not in NO_ANSWER
             self.observe(time)
@@ -121,7 +121,7 @@ class Availability:
         if finding.anomaly == "hung_request":
             # A request is reported at `info` first, which may only be a slow start.
             if finding.severity == "info" or not lockout:
-                lockout = self._fail(time, began, finding.method or HANDSHAKES[0], finding)
+                lockout = self._fail(time, began, LISTING if finding.method == LISTING else HANDSHAKES[0], finding)
             if lockout and finding.is_above_info:
                 lockout.faults += 1
         elif finding.anomaly == "hung_call" and finding.severity == "info" and self._is_behind_proxy:

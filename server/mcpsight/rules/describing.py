@@ -11,12 +11,12 @@ from mcpsight.privacy import printable
 from mcpsight.rules import RULES
 from mcpsight.rules.alert import Alert, Outage
 from mcpsight.rules.figures import HOUR, MINUTE, ServerFigures
-from mcpsight.rules.finding_memory import Sighting
+from mcpsight.rules.finding_memory import sighting_of
 from mcpsight.rules.liveness import Trouble
-from mcpsight.rules.lockout import Lockout
 from mcpsight.rules.recorders import HOST_SILENT, SERVER_DOWN
 from mcpsight.rules.rule import Breach, Rule
 from mcpsight.rules.sendable import summary_of
+from mcpsight.rules.window import Window
 from mcpsight.settings import Settings
 from mcpsight.wording import counted, period, shortened, slow_place, trace_link, who_is_hit
 
@@ -89,35 +89,42 @@ def _add_place(alert: Alert, calls: Sequence[Call], is_slow: bool) -> Call:
     return next(call for call, place in zip(reversed(calls), reversed(places), strict=True) if place == leading)
 
 
-def of_finding(rule: Rule, finding: Finding, alike: Sequence[Sighting], settings: Settings, clock: float) -> Alert:
+def of_finding(rule: Rule, finding: Finding, window: Window, settings: Settings, clock: float) -> Alert:
     alert = _alert(rule, finding.server, finding.label, summary_of(finding), finding.time)
-    alert.labels["at"] = f"{finding.time:.0f}"
-    alert.cause = finding.anomaly
-    alert.users = len({each.victim for each in alike if each.is_user}) or bool(finding.user) * 1
-    alert.tenants = len({each.tenant for each in alike} - {""}) or bool(finding.tenant) * 1
+    alert.labels["at"], alert.cause = f"{finding.time:.0f}", finding.anomaly
     if finding.slow_at:
         alert.place, alert.slow_in = printable(shortened(finding.slow_at, 160)), finding.slow_in
         alert.summary += "" if alert.place in alert.summary else f" It waits at {alert.place}."
-    victims = len({each.victim for each in alike})
-    hit = who_is_hit(alert.users, alert.tenants) or (victims > 1 and counted(victims, "agent"))
-    # A blocked loop's finding names the caller of the guilty tool, and everybody else is hit.
     if finding.anomaly == "blocked_loop":
-        alert.users = alert.tenants = 0
-    elif hit:
-        alert.summary += f" It has hit {hit}."
+        # The finding names only the caller of the tool that blocked, and everybody waits.
+        alert.users, alert.tenants = window.callers_since(finding.time - (finding.duration_ms or 0) / 1000)
+        hit = who_is_hit(alert.users, alert.tenants)
+        alert.summary += f" Calling at the time: {hit}." if hit else ""
+    else:
+        alike = window.memory.findings.like(finding) or [sighting_of(finding)]
+        alert.users = len({each.victim for each in alike if each.is_user})
+        alert.tenants, agents = len({each.tenant for each in alike} - {""}), len({each.victim for each in alike})
+        hit = who_is_hit(alert.users, alert.tenants) or (counted(agents, "agent") if agents > 1 else "")
+        alert.summary += f" It has hit {hit}." if hit else ""
     _link(alert, finding, settings)
     alert.command = _command(alert, clock)
     return alert
 
 
-def of_outage(server: str, trouble: Trouble, lockout: Lockout | None, clock: float) -> Alert:
-    alert = _alert(SERVER_DOWN, server, None, f"Down since {utc(trouble.since)}. {trouble.summary}", trouble.since)
+def of_outage(window: Window, trouble: Trouble, settings: Settings, clock: float) -> Alert:
+    summary = f"Down since {utc(trouble.since)}. {trouble.summary}"
+    alert = _alert(SERVER_DOWN, window.name, None, summary, trouble.since)
     alert.labels["at"] = f"{trouble.since:.0f}"
     alert.value, alert.cause, alert.place = max(1, clock - trouble.since), trouble.kind, trouble.place
-    if lockout and lockout.last >= trouble.since:
+    lockout = window.availability.uptime.lockout
+    if lockout and lockout.last >= trouble.since and (lockout.users or lockout.tenants):
         alert.users, alert.tenants = len(lockout.users), len(lockout.tenants)
-    if hit := who_is_hit(alert.users, alert.tenants):
-        alert.summary += f" It has hit {hit} so far."
+        alert.summary += f" It has hit {who_is_hit(alert.users, alert.tenants)} so far."
+    # A server that is down records nobody, so those who called just before stand for them.
+    elif clock - trouble.since < settings.alert_window:
+        alert.users, alert.tenants = window.callers_since(trouble.since - settings.alert_window)
+        hit = who_is_hit(alert.users, alert.tenants)
+        alert.summary += f" In the {period(settings.alert_window)} before, it served {hit}." if hit else ""
     alert.command = _command(alert, clock)
     return alert
 

@@ -202,10 +202,9 @@ class Evaluator:
     def holding(self, now: float) -> list[Alert]:
         """The verdict of one look, with no regard to what has been told. Outages come first. Findings are left out."""
         outages, others = [], []
-        for name, window in sorted(self._windows.items()):
-            availability = window.availability
-            if trouble := availability.outage(now):
-                outages.append(describing.of_outage(name, trouble, availability.uptime.lockout, now))
+        for _, window in sorted(self._windows.items()):
+            if trouble := window.availability.outage(now):
+                outages.append(describing.of_outage(window, trouble, self._settings, now))
             if not self._is_held(window, trouble):
                 others += self._confirmed(window, self._alerts(window.figures(now), now), now)
         return outages + others
@@ -270,7 +269,7 @@ class Evaluator:
         if incident is None:
             shown = trouble if trusts_silence or not trouble else availability.trouble(now, trusts_silence=False)
             if shown and now >= shown.due:
-                self._begin(describing.of_outage(window.name, shown, availability.uptime.lockout, now), now)
+                self._begin(describing.of_outage(window, shown, self._settings, now), now)
         elif trouble:
             incident.alert.value, incident.ends = max(1, now - incident.alert.since), None
         elif incident.ends is None:
@@ -344,8 +343,7 @@ class Evaluator:
                 if _key_of_outage(finding.server) not in state.incidents and len(state.waiting) < _MOST_WAITING // 2:
                     state.waiting.append(finding)
             elif is_news(state.told, rule, finding, window.is_busy, self._settings.alert_window):
-                alike = window.memory.findings.like(finding)
-                alert = describing.of_finding(rule, finding, alike, self._settings, clock)
+                alert = describing.of_finding(rule, finding, window, self._settings, clock)
                 self._begin(alert, finding.time, ends=max(finding.time, clock) + _FINDING_HOLDS)
 
     def _begin(self, alert: Alert, time: float, ends: float | None = None) -> None:

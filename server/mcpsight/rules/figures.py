@@ -26,6 +26,11 @@ class Counts(NamedTuple):
     server_failed: int = 0
 
 
+class Callers(NamedTuple):
+    users: int = 0
+    tenants: int = 0
+
+
 class Calls(Protocol):
     """One tool's calls in the window. A rule asks for single calls only once the counts have passed its limit."""
 

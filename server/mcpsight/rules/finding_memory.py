@@ -8,7 +8,7 @@ import msgspec
 from mcpsight.events import SessionEvent
 from mcpsight.model.findings import Finding
 from mcpsight.rules.figures import DAY, HOUR, Reach
-from mcpsight.rules.findings import HANGS, rule_of, victim_of
+from mcpsight.rules.findings import HANGS, rule_of
 from mcpsight.rules.limits import limit_for
 from mcpsight.rules.rule import Rule
 from mcpsight.settings import Settings
@@ -29,6 +29,11 @@ class Sighting(NamedTuple):
     victim: str
     is_user: bool
     tenant: str
+
+
+def sighting_of(finding: Finding) -> Sighting:
+    victim = finding.user or finding.agent_id or finding.session_id or ""
+    return Sighting(finding.time, victim, bool(finding.user), finding.tenant or "")
 
 
 class Audience(msgspec.Struct):
@@ -77,7 +82,7 @@ class ServerFindings(msgspec.Struct):
         rule = rule_of(finding.anomaly, finding.severity)
         if rule.severity == "warning":
             found = self.sightings.setdefault(finding.anomaly, {}).setdefault(tool, [])
-            sighting = Sighting(finding.time, victim_of(finding), bool(finding.user), finding.tenant or "")
+            sighting = sighting_of(finding)
             if found[(place := bisect_left(found, sighting)) : place + 1] != [sighting]:
                 found.insert(place, sighting)
                 del found[:-_MOST_SIGHTINGS]

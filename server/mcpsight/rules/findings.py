@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from mcpsight.model.findings import Finding
 from mcpsight.rules.figures import DAY, HOUR, ServerFigures
 from mcpsight.rules.rates import is_unusual
 from mcpsight.rules.rule import BY_SERVER, BY_TOOL, Breach, Rule
@@ -129,10 +128,6 @@ CRITICAL_FINDING = _about(
 def rule_of(kind: str, severity: str) -> Rule:
     rule = _BY_KIND.get(kind, OTHER_FINDING)
     return CRITICAL_FINDING if severity == "critical" and rule.severity != "critical" else rule
-
-
-def victim_of(finding: Finding) -> str:
-    return finding.user or finding.agent_id or finding.session_id or ""
 
 
 def _spreading(server: ServerFigures, settings: Settings) -> Iterator[Breach]:

@@ -9,6 +9,8 @@ from mcpsight.wording import counted
 
 LISTING, TOOL_CALL = "tools/list", "tools/call"
 HANDSHAKES = ("initialize", "server/discover", LISTING)
+WAYS_IN = (*HANDSHAKES, TOOL_CALL, "unknown")
+"""A request that fails before the server has read it is no call, and may have no method."""
 _FEWEST_FAULTS, _FEWEST_TRIES, _FEWEST_TOOLS, _FEWEST_ON_ONE_TOOL = 2, 3, 2, 10
 _MOST_NAMES = 10_000
 

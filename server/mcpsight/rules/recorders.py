@@ -1,19 +1,11 @@
 """The rules about a server that is down, and about what is not known: a silent host, and events that were dropped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from mcpsight.rules.figures import DAY, ServerFigures
+from mcpsight.rules.figures import ServerFigures
 from mcpsight.rules.rule import BY_SERVER, Breach, Rule
 from mcpsight.settings import Settings
 from mcpsight.wording import period
-
-SILENT_AFTER = 105
-
-
-def silent_for(newest: Mapping[str, tuple[float, str]], now: float) -> float | None:
-    """`newest` has the time and phase of each tap's last heartbeat."""
-    ages = (now - time for tap, (time, phase) in newest.items() if phase == "alive" and tap != "shipper")
-    return max((age for age in ages if age < DAY), default=None)
 
 
 def _dropping(server: ServerFigures, _: Settings) -> Iterator[Breach]:

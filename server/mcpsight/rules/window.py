@@ -12,7 +12,7 @@ from mcpsight.model.calls import READS, Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules.availability import Availability, Interruption, Uptime
 from mcpsight.rules.baseline import BaselineAt
-from mcpsight.rules.figures import DAY, HOUR, Admissions, Figures, ServerFigures
+from mcpsight.rules.figures import DAY, HOUR, Admissions, Callers, Figures, ServerFigures
 from mcpsight.rules.finding_memory import ServerFindings
 from mcpsight.rules.latency import tells_of_polling
 from mcpsight.rules.liveness import LATE_BY
@@ -45,6 +45,8 @@ class Window:
         self._rejected: list[Call] = []
         self._gaps: list[tuple[float, int]] = []
         self._last_accepted = 0.0
+        self._tenants: dict[str, float] = {}
+        """When each last called."""
 
     def configure(self, settings: Settings) -> None:
         self._settings = settings
@@ -75,6 +77,8 @@ class Window:
         elif call.method not in READS:
             self.add_request(call, call.time, is_recent, is_remembered)
             return False
+        if is_recent and call.tenant and call.time > self._tenants.get(call.tenant, 0):
+            self._tenants[call.tenant] = call.time
         if call.time > self._last_accepted:
             self._last_accepted = call.time
         return self.track(call.label, call.method is not None).add(call, is_recent, is_remembered)
@@ -105,6 +109,10 @@ class Window:
             and each.touches(finding.time, finding.time)
             for each in self.availability.interruptions_after(finding.time - LATE_BY)
         )
+
+    def callers_since(self, start: float) -> Callers:
+        users = {user for track in self._tools.values() for user, time in track.users.items() if time > start}
+        return Callers(len(users), sum(time > start for time in self._tenants.values()))
 
     @property
     def is_busy(self) -> bool:
@@ -153,6 +161,7 @@ class Window:
             for label in [label for label, track in tracks.items() if track.forget_old(clock, start)]:
                 del tracks[label], known[label]
         del self._accepted[: bisect(self._accepted, start)], self._rejected[: bisect(self._rejected, start, key=_TIME)]
+        self._tenants = {tenant: time for tenant, time in self._tenants.items() if time > start}
         self._gaps = [gap for gap in self._gaps if gap[0] > start]
         are_empty = [self.memory.findings.forget_old(clock), self.availability.forget_old(clock)]
         return all(are_empty) and not (self._tools or self._methods or self._rejected or self._gaps)

@@ -22,7 +22,7 @@ from mcpsight.rules.availability import GIVEN_UP_AFTER_MS, NO_ANSWER, REMEMBERED
 from mcpsight.rules.evaluator import Evaluator, State
 from mcpsight.rules.figures import DAY
 from mcpsight.rules.liveness import LATE_BY
-from mcpsight.rules.lockout import HANDSHAKES, LISTING, TOOL_CALL
+from mcpsight.rules.lockout import HANDSHAKES, LISTING, TOOL_CALL, WAYS_IN
 from mcpsight.rules.recorded.reading import between
 from mcpsight.settings import Settings
 
@@ -54,7 +54,7 @@ _TURNS = summed(f"""
         UNION ALL SELECT server, time, method, false FROM handshakes WHERE is_ok
     ), failures AS (
         SELECT server, time, 'call' AS kind, to_json(struct_pack({_AS_JSON}))::VARCHAR AS line FROM (
-            (FROM {{requests}} WHERE method IN {HANDSHAKES} AND error_type IS DISTINCT FROM '{AUTH_REJECTED}')
+            (FROM {{requests}} WHERE method IN {WAYS_IN} AND error_type IS DISTINCT FROM '{AUTH_REJECTED}')
             UNION ALL BY NAME (
                 FROM {{calls}} WHERE outcome IN {NO_ANSWER} AND (is_error OR duration_ms >= {GIVEN_UP_AFTER_MS})
                 AND server IN (SELECT server FROM stretches WHERE tap = 'proxy')
