@@ -15,7 +15,7 @@ def test_the_runbooks_page_is_that_of_the_rules():
 
 def test_each_kind_of_finding_has_one_rule():
     source = "".join(file.read_text() for file in (ROOT / "server/mcpsight/record/detectors").glob("*.py"))
-    reported = set(re.findall(r'report\(\s*"(\w+)"', source))
+    reported = set(re.findall(r'(?:report\(\s*|anomaly=)"(\w+)"', source))
 
     assert sorted(kind for rule in RULES for kind in rule.kinds) == sorted(reported)
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from functools import cache
 
 import pytest
-from from_loki import Watcher
 
+from from_loki import Watcher
 from mcpsight.events import Moment
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
@@ -114,7 +114,8 @@ def test_check(home, name):
     verdict = answer("check", "--until", Moment(end, 0).timestamp)
 
     found = [BY_NAME[alert["rule"]] for alert in verdict["alerts"]]
-    found += [rule_of(group["anomaly"], group["severity"]) for group in verdict["findings"]]
+    if not world.down:  # Beside an outage, its findings are shown as evidence.
+        found += [rule_of(group["anomaly"], group["severity"]) for group in verdict["findings"]]
     assert sorted({rule.id for rule in found}) == SCENARIOS[name].check, verdict
     assert verdict["ok"] == (not found)
 

@@ -8,10 +8,10 @@ import pytest
 
 from mcpsight.settings import Settings
 from mcpsight.watch.alerts.incidents import Incidents
-from mcpsight.watch.alerts.outbox import Outbox
-from mcpsight.watch.alerts.slack import Slack
 from mcpsight.watch.base import Reader, shared_readers
 from mcpsight.watch.chain_files import ChainFiles
+from mcpsight.watch.channels.outbox import Outbox, Route
+from mcpsight.watch.channels.slack import Slack
 from mcpsight.watch.diagnosis.model import Model
 from mcpsight.watch.diagnosis.sink import Diagnoses
 from mcpsight.watch.file_metrics import FileMetrics
@@ -31,7 +31,7 @@ def settings(home):
 
 def test_unsent_messages_are_sent(settings):
     with service() as slack:
-        outbox = Outbox(settings.home, Slack(slack.url), pytest.fail)
+        outbox = Outbox(settings.home, Route(Slack(slack.url), "slack", "slack"), pytest.fail)
         for second in range(4):
             outbox.step(STOPPED + second)
 

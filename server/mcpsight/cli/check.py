@@ -15,7 +15,7 @@ from mcpsight.silences import Silence, active, covering
 from mcpsight.wording import label, period
 
 if TYPE_CHECKING:
-    from mcpsight.rules.check import Verdict
+    from mcpsight.rules.check import CheckResult
 
 _MOST_ALERTS = 20
 
@@ -60,7 +60,7 @@ def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     raise SystemExit(0 if verdict.ok else 1)
 
 
-def _silences(verdict: "Verdict", settings: Settings) -> list[Silence | None]:
+def _silences(verdict: "CheckResult", settings: Settings) -> list[Silence | None]:
     """For each alert, and then each finding."""
     from mcpsight.rules.findings import rule_of
 
@@ -72,14 +72,14 @@ def _silences(verdict: "Verdict", settings: Settings) -> list[Silence | None]:
     return [covering(current, *subject) for subject in subjects]
 
 
-def _marked(verdict: "Verdict", silenced: list[Silence | None]) -> dict[str, Any]:
+def _marked(verdict: "CheckResult", silenced: list[Silence | None]) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(verdict)
     for entry, silence in zip([*document["alerts"], *document["findings"]], silenced, strict=True):
         entry |= {"silenced": silence is not None, "silenced_until": silence and silence.until}
     return document
 
 
-def _show(verdict: "Verdict", silenced: list[Silence | None], over: str) -> None:
+def _show(verdict: "CheckResult", silenced: list[Silence | None], over: str) -> None:
     from rich.text import Text
 
     from mcpsight.views.terminal.report import headline, section, show_caveats, show_findings

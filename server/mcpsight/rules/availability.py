@@ -212,7 +212,10 @@ class Availability:
             return None
         shown = [each for each in found if each.due < math.inf] or found
         since, due = min(each.since for each in shown), min(each.due for each in shown)
-        due = max([due, *(stop + BACK_WITHIN for stop in stops if stop < since + LATE_BY)])
+        # A restart has its full time, and then a moment for the proxy or the probe to see that it is over.
+        starts = [each.first for each in self._liveness.recorders if since < each.first <= since + BACK_WITHIN]
+        waits = [stop + BACK_WITHIN for stop in stops if stop < since + LATE_BY]
+        due = max([due, *waits, *(start + LATE_BY for start in starts)])
         leading = min(shown, key=lambda each: _KINDS.index(each.kind))
         return leading._replace(since=since, due=due, last_seen=max(each.last_seen for each in shown))
 

@@ -11,7 +11,7 @@ from mcpsight.rules.recorded.period import look_over
 from mcpsight.settings import Settings
 
 
-class Verdict(Totals):
+class CheckResult(Totals):
     ok: bool
     alerts: list[Alert]
     findings: list[groups.FindingGroup]
@@ -19,7 +19,7 @@ class Verdict(Totals):
     """A sentence for each server that cannot answer, but may only be restarting."""
 
 
-def check(recordings: Recordings, settings: Settings, now: float | None = None) -> Verdict:
+def check(recordings: Recordings, settings: Settings, now: float | None = None) -> CheckResult:
     """All that is selected is one window. With `now`, that is the alert window which ends then, as in `watch`."""
     alerts, found, doubts = look_over(recordings, settings) if now is None else look(recordings, settings, now)
     notifying = {(each.anomaly, each.severity, each.server, each.tool_name, each.rule) for each in found}
@@ -29,4 +29,4 @@ def check(recordings: Recordings, settings: Settings, now: float | None = None) 
         if (group.anomaly, group.severity, group.server, group.tool_name, group.rule) in notifying
     ]
     figures = msgspec.structs.asdict(totals(recordings))
-    return Verdict(**figures, ok=not (alerts or findings), alerts=alerts, findings=findings, doubts=doubts)
+    return CheckResult(**figures, ok=not (alerts or findings), alerts=alerts, findings=findings, doubts=doubts)

@@ -10,7 +10,7 @@ from mcpsight.model.findings import Finding
 from mcpsight.privacy import printable
 from mcpsight.rules import RULES
 from mcpsight.rules.alert import Alert, Outage
-from mcpsight.rules.figures import HOUR, MINUTE, ServerFigures
+from mcpsight.rules.figures import HOUR, ServerFigures
 from mcpsight.rules.finding_memory import sighting_of
 from mcpsight.rules.liveness import Trouble
 from mcpsight.rules.recorders import HOST_SILENT, SERVER_DOWN
@@ -18,19 +18,13 @@ from mcpsight.rules.rule import Breach, Rule
 from mcpsight.rules.sendable import summary_of
 from mcpsight.rules.window import Window
 from mcpsight.settings import Settings
-from mcpsight.wording import counted, period, shortened, slow_place, trace_link, who_is_hit
+from mcpsight.wording import counted, length_of_time, period, shortened, slow_place, trace_link, who_is_hit
 
 _SAFE_IN_A_SHELL = re.compile(r"\w[\w./-]{0,127}", re.ASCII)
 
 
 def utc(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def length(seconds: float) -> str:
-    if seconds < 2 * MINUTE:
-        return counted(round(seconds), "second")
-    return counted(round(seconds / MINUTE), "minute") if seconds < 2 * HOUR else f"{seconds / HOUR:,.1f} hours"
 
 
 def alerts_on(server: ServerFigures, settings: Settings, clock: float, window: float | None) -> list[Alert]:
@@ -134,7 +128,7 @@ def of_past_outages(outages: Sequence[Outage], clock: float) -> list[Alert]:
     alerts = []
     for server in sorted({outage.server for outage in outages}):
         *earlier, last = [outage for outage in outages if outage.server == server]
-        lasted = "" if last.until is None else f", for {length(last.until - last.since)}"
+        lasted = "" if last.until is None else f", for {length_of_time(last.until - last.since)}"
         summary = f"Down {'from' if lasted else 'since'} {utc(last.since)}{lasted}. {last.summary}"
         summary += f" It had {counted(len(earlier), 'earlier outage')} too." if earlier else ""
         alert = _alert(SERVER_DOWN, server, None, summary, last.since)
@@ -146,7 +140,7 @@ def of_past_outages(outages: Sequence[Outage], clock: float) -> list[Alert]:
 def doubt(server: str, trouble: Trouble, clock: float) -> str:
     return (
         f"{printable(shortened(server, 128))} may be restarting. {trouble.summary} "
-        f"That counts as down in {length(trouble.due - clock)}."
+        f"That counts as down in {length_of_time(trouble.due - clock)}."
     )
 
 

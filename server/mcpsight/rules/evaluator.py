@@ -4,11 +4,13 @@ Time is the events' own, so events that are read long afterwards are judged as t
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
 from mcpsight.events import Event, GapEvent, HeartbeatEvent, RpcEvent, SessionEvent
+from mcpsight.log.lines import TimedEvent
 from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules import BY_NAME, describing
@@ -21,8 +23,10 @@ from mcpsight.rules.findings import SPREADING, rule_of
 from mcpsight.rules.hosts import Hosts
 from mcpsight.rules.liveness import LATE_BY, SHIPPER, Instance, Trouble
 from mcpsight.rules.recorders import HOST_SILENT, SERVER_DOWN
+from mcpsight.rules.requests import is_rejection
 from mcpsight.rules.window import ServerMemory, Window
 from mcpsight.settings import Settings
+from mcpsight.wording import length_of_time
 
 # A rule must stay clear for this share of the window, or a rate near its limit would come and go.
 _CLEAR_FOR = 0.2
@@ -33,6 +37,8 @@ _FINDING_HOLDS = HOUR
 _ASLEEP_FOR = 45
 _TIME_FOR_A_HEARTBEAT = 35
 _MOST_WAITING = 1000
+
+Seen = Call | Finding | Event
 
 
 class Incident(msgspec.Struct):
@@ -112,8 +118,14 @@ class Evaluator:
             found = self._windows[server] = Window(server, memory, self._settings, self.state.began)
         return found
 
-    def see(self, time: float, seen: Call | Finding | Event, now: float, is_new: bool = True) -> None:
-        """Takes what the model made of one line. A line that is not new was judged before a restart."""
+    def take(self, lines: Iterable[tuple[TimedEvent, Seen | None]], now: float, are_new: bool = True) -> None:
+        """Each line comes with what the model made of it. Lines that are not new were judged before a restart."""
+        for (time, event), seen in lines:
+            if seen is not None:
+                # Only the event says whether a rejected request had credentials.
+                self.see(time, event if type(event) is RpcEvent and is_rejection(event) else seen, now, are_new)
+
+    def see(self, time: float, seen: Seen, now: float, is_new: bool = True) -> None:
         if seen.history:
             return
         time, clock = min(time, now), self.state.clock
@@ -140,7 +152,11 @@ class Evaluator:
             self._see_other(time, seen, is_recent, is_remembered)
 
     def _see_other(self, time: float, event: Event, is_recent: bool, is_remembered: bool) -> None:
-        if isinstance(event, RpcEvent) and event.sender == "client":
+        if is_rejection(event):
+            if is_recent:
+                self.window(event.server).add_rejection(event, time)
+                self._active.add(event.server)
+        elif isinstance(event, RpcEvent) and event.sender == "client":
             self.window(event.server).add_request(event, time, is_recent, is_remembered)
         elif isinstance(event, SessionEvent) and not is_remembered:
             window = self.window(event.server)
@@ -278,9 +294,7 @@ class Evaluator:
             outages = [each for each in availability.interruptions_after(incident.alert.since) if each.is_outage]
             lasted = ((outages[-1].until if outages else None) or now - _BACK_FOR) - incident.alert.since
             # A server that is taken for retired is not said to be resolved.
-            self._end(
-                key, now, f"It is back, after {describing.length(lasted)}." if availability.is_back(now) else None
-            )
+            self._end(key, now, f"It is back, after {length_of_time(lasted)}." if availability.is_back(now) else None)
         return trouble
 
     def _judge_hosts(self) -> None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TypeGuard
 
-from mcpsight.model.calls import Call
+from mcpsight.events import AUTH_REJECTED, Event, RpcEvent
+from mcpsight.model.calls import Call, request_of
 from mcpsight.rules.failures import users_of
 from mcpsight.rules.figures import Counts, ServerFigures
 from mcpsight.rules.limits import limit_for
@@ -16,9 +18,13 @@ from mcpsight.wording import counted, period
 _MOST_REJECTED = 0.5
 
 
-def is_invitation_to_sign_in(rejected: Call) -> bool:
-    """It had no credentials and called no tool. Idle connectors send such requests all day."""
-    return getattr(rejected, "anonymous", False) and rejected.method != "tools/call"
+def is_rejection(event: Event) -> TypeGuard[RpcEvent]:
+    return isinstance(event, RpcEvent) and event.error_type == AUTH_REJECTED
+
+
+def counted_rejection(time: float, event: RpcEvent) -> Call | None:
+    """None for a request that had no credentials and called no tool. Idle connectors send those all day."""
+    return None if event.anonymous and event.method != "tools/call" else request_of(time, event)
 
 
 def _failing_reads(server: ServerFigures, settings: Settings) -> Iterator[Breach]:

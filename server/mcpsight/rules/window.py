@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import msgspec
 
-from mcpsight.events import AUTH_REJECTED, GapEvent, RpcEvent
+from mcpsight.events import GapEvent, RpcEvent
 from mcpsight.model.calls import READS, Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules.availability import Availability, Interruption, Uptime
@@ -16,7 +16,7 @@ from mcpsight.rules.figures import DAY, HOUR, Admissions, Callers, Figures, Serv
 from mcpsight.rules.finding_memory import ServerFindings
 from mcpsight.rules.latency import tells_of_polling
 from mcpsight.rules.liveness import LATE_BY
-from mcpsight.rules.requests import is_invitation_to_sign_in
+from mcpsight.rules.requests import counted_rejection
 from mcpsight.rules.tracks import RecentCalls, ToolMemory, Track
 from mcpsight.settings import Settings
 
@@ -70,10 +70,6 @@ class Window:
             if not is_remembered:
                 self.availability.see_call(call)
                 self.memory.findings.audience.add(call.user, call.agent_id, call.time)
-        elif call.error_type == AUTH_REJECTED:
-            if is_recent and not is_invitation_to_sign_in(call):
-                insort(self._rejected, call, key=_TIME)
-            return is_recent
         elif call.method not in READS:
             self.add_request(call, call.time, is_recent, is_remembered)
             return False
@@ -89,6 +85,10 @@ class Window:
         if is_recent:
             insort(self._accepted, time)
             self._last_accepted = max(self._last_accepted, time)
+
+    def add_rejection(self, event: RpcEvent, time: float) -> None:
+        if rejected := counted_rejection(time, event):
+            insort(self._rejected, rejected, key=_TIME)
 
     def add_gap(self, gap: GapEvent, time: float) -> None:
         self._gaps.append((time, gap.dropped))

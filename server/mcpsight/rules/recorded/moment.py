@@ -18,8 +18,9 @@ from mcpsight.rules.baseline import PERIOD, usual_periods
 from mcpsight.rules.evaluator import Evaluator
 from mcpsight.rules.figures import DAY, NOTICEABLE_MS, RUN_WITHIN, took_ms
 from mcpsight.rules.recorded import reading
-from mcpsight.rules.recorded.reading import between
+from mcpsight.rules.recorded.reading import IS_REJECTED, between
 from mcpsight.rules.recorded.uptime import load_uptime, new_evaluator
+from mcpsight.rules.requests import is_rejection
 from mcpsight.settings import Settings
 
 
@@ -41,8 +42,11 @@ def look(recordings: Recordings, settings: Settings, now: float) -> Look:
     start = now - 2 * settings.alert_window
     evaluator = new_evaluator(recordings, settings, now - REMEMBERED, now)
     recent = between(recordings, start, now)
-    calls = reading.calls_in(recent, "(FROM ({calls} UNION ALL BY NAME {requests}) WHERE NOT history)")
-    others = assemble(recent.events("FROM {events} WHERE event IN ('anomaly', 'gap', 'heartbeat', 'rpc', 'session')"))
+    calls = reading.calls_in(
+        recent, f"(FROM ({{calls}} UNION ALL BY NAME {{requests}}) WHERE NOT (history OR {IS_REJECTED}))"
+    )
+    lines = recent.events("FROM {events} WHERE event IN ('anomaly', 'gap', 'heartbeat', 'rpc', 'session')")
+    others, rejections = assemble(lines), [line for line in lines if is_rejection(line.event)]
     findings = [each for each in others.findings if each.is_above_info and each.time > now - settings.alert_window]
 
     load_uptime(evaluator, recordings, settings, start, start)
@@ -53,7 +57,7 @@ def look(recordings: Recordings, settings: Settings, now: float) -> Look:
             earlier = between(recordings, start - DAY, start)
             for finding in reading.findings_in(earlier, "severity <> 'info' OR anomaly = 'loop'"):
                 evaluator.window(finding.server).add_finding(finding)
-    for time, seen in sorted(_timed(calls, others.findings, others.others), key=itemgetter(0)):
+    for time, seen in sorted(_timed(calls, others.findings, others.others + rejections), key=itemgetter(0)):
         evaluator.see(time, seen, now, is_new=False)
     if recordings.selection.tool or recordings.selection.names_callers:
         # The events that such a selection leaves out are those that show whether a server is up.

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from mcpsight.events import GapEvent
+from mcpsight.events import AUTH_REJECTED, GapEvent
 from mcpsight.model.calls import Call
 from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
@@ -19,7 +19,7 @@ from mcpsight.rules.recorded import reading
 from mcpsight.rules.recorded.moment import Look
 from mcpsight.rules.recorded.reading import IS_REJECTED, SUBJECT, TOOK, TRACKED, Subject, between
 from mcpsight.rules.recorded.uptime import load_uptime, new_evaluator, outages_of
-from mcpsight.rules.requests import is_invitation_to_sign_in
+from mcpsight.rules.requests import counted_rejection, is_rejection
 from mcpsight.settings import Settings
 
 _SUMS = summed(f"""
@@ -145,15 +145,18 @@ def _figures(evaluator: Evaluator, recordings: Recordings, settings: Settings, e
 
 def _add_admissions(servers: dict[str, ServerFigures], recordings: Recordings) -> None:
     rejected: dict[str, list[Call]] = {}
-    for call in reading.calls_in(recordings, f"(FROM {{requests}} WHERE {IS_REJECTED} AND NOT history)"):
-        if not is_invitation_to_sign_in(call):
+    if not recordings.tuples(f"SELECT 1 FROM {{requests}} WHERE {IS_REJECTED} LIMIT 1"):
+        return
+    for at, event in recordings.events(f"FROM {{events}} WHERE event = 'rpc' AND contains(line, '{AUTH_REJECTED}')"):
+        if is_rejection(event) and not event.history and (call := counted_rejection(at, event)):
             rejected.setdefault(call.server, []).append(call)
     if not rejected:
         return
     rows = recordings.tuples(f"""
         SELECT server, count(*), max(time) FROM (
-            SELECT server, time FROM ({{calls}} UNION ALL BY NAME {{requests}}) WHERE NOT (history OR {IS_REJECTED})
+            SELECT server, time FROM {{calls}} WHERE NOT history
             UNION ALL SELECT server, time FROM {{events}} WHERE event = 'rpc' AND (line ->> 'sender') = 'client'
+            AND (line ->> 'error_type') IS DISTINCT FROM '{AUTH_REJECTED}'
             AND (line ->> 'history') IS DISTINCT FROM 'true' AND (line ->> 'source') IS DISTINCT FROM 'replay'
         ) GROUP BY server
     """)

@@ -35,8 +35,8 @@ _OF_EVERY_CALL = (
     "started time start_is_inferred method server outcome is_error tool_name tool_label duration_ms waited blocked_ms "
     "user tenant agent_id session_id chain_id span_id trace_id changed_arguments slow_at slow_in"
 )
-_OF_A_FAILURE = "error_type cause blame error_group raised_at repeats_argument args_hash anonymous"
-_READ_BY_RULES = [name for name in f"{_OF_EVERY_CALL} {_OF_A_FAILURE}".split() if name in Call.__struct_fields__]
+_OF_A_FAILURE = "error_type cause blame error_group raised_at repeats_argument args_hash"
+_READ_BY_RULES = f"{_OF_EVERY_CALL} {_OF_A_FAILURE}".split()
 _LATEST_TIME = 2**34
 
 

@@ -22,7 +22,7 @@ from mcpsight.rules.availability import GIVEN_UP_AFTER_MS, NO_ANSWER, REMEMBERED
 from mcpsight.rules.evaluator import Evaluator, State
 from mcpsight.rules.figures import DAY
 from mcpsight.rules.liveness import LATE_BY
-from mcpsight.rules.lockout import HANDSHAKES, LISTING, TOOL_CALL, WAYS_IN
+from mcpsight.rules.lockout import LISTING, TOOL_CALL, WAYS_IN
 from mcpsight.rules.recorded.reading import between
 from mcpsight.settings import Settings
 
@@ -47,19 +47,16 @@ _TURNS = summed(f"""
         GROUP BY server, tap, instance, n
     ), handshakes AS (
         SELECT server, time, line, line ->> 'method' AS method, (line ->> 'outcome') = 'ok' AS is_ok FROM {{events}}
-        WHERE event = 'rpc' AND (line ->> 'method') IN {HANDSHAKES} AND (line ->> 'sender') = 'client' AND {_IS_LIVE}
+        WHERE event = 'rpc' AND (line ->> 'method') IN {WAYS_IN} AND (line ->> 'sender') = 'client' AND {_IS_LIVE}
+        AND (line ->> 'error_type') IS DISTINCT FROM '{AUTH_REJECTED}'
     ), answers AS (
         SELECT server, time, '{TOOL_CALL}' AS method, NOT is_error AS is_success FROM {{calls}}
         WHERE outcome NOT IN {NO_ANSWER} AND NOT history
         UNION ALL SELECT server, time, method, false FROM handshakes WHERE is_ok
     ), failures AS (
-        SELECT server, time, 'call' AS kind, to_json(struct_pack({_AS_JSON}))::VARCHAR AS line FROM (
-            (FROM {{requests}} WHERE method IN {WAYS_IN} AND error_type IS DISTINCT FROM '{AUTH_REJECTED}')
-            UNION ALL BY NAME (
-                FROM {{calls}} WHERE outcome IN {NO_ANSWER} AND (is_error OR duration_ms >= {GIVEN_UP_AFTER_MS})
-                AND server IN (SELECT server FROM stretches WHERE tap = 'proxy')
-            )
-        ) WHERE NOT history
+        SELECT server, time, 'call' AS kind, to_json(struct_pack({_AS_JSON}))::VARCHAR AS line FROM {{calls}}
+        WHERE outcome IN {NO_ANSWER} AND (is_error OR duration_ms >= {GIVEN_UP_AFTER_MS}) AND NOT history
+        AND server IN (SELECT server FROM stretches WHERE tap = 'proxy')
         UNION ALL SELECT server, time, 'event', line FROM handshakes WHERE NOT is_ok
         UNION ALL SELECT server, time, 'event', line FROM {{events}} WHERE anomaly IN ('hung_request', 'crash')
             OR (anomaly = 'hung_call' AND server IN (SELECT server FROM stretches WHERE tap = 'proxy'))
@@ -94,13 +91,14 @@ def load_uptime(evaluator: Evaluator, recordings: Recordings, settings: Settings
         if kind in ("answer", "success"):
             evaluator.window(server).availability.see_answer(at, line, kind == "success")
         elif kind == "call":
-            call, availability = msgspec.json.decode(line, type=Call), evaluator.window(server).availability
-            availability.see_request(call, at) if call.method else availability.see_call(call)
+            evaluator.window(server).availability.see_call(msgspec.json.decode(line, type=Call))
         elif (entry := read_line(line.encode())) and (seen := assembler.see(*entry)) and not seen.history:
             if isinstance(seen, HeartbeatEvent):
                 evaluator.hear(seen, at, last)
             elif isinstance(seen, Finding):
                 evaluator.window(server).availability.see_finding(seen)
+            elif isinstance(seen, Call):
+                evaluator.window(server).availability.see_request(seen, at)
             else:
                 evaluator.see(at, seen, until, is_new=False)
 

@@ -68,15 +68,10 @@ class Incidents(Sink[_Saved]):
         return self._evaluator.recalls_from
 
     def recall(self, events: Iterator[Seen], now: float) -> None:
-        for (time, _), seen in events:
-            if seen is not None:
-                self._evaluator.see(time, seen, now, is_new=False)
+        self._evaluator.take(events, now, are_new=False)
 
     def take(self, events: Iterator[Seen], now: float) -> None:
-        see = self._evaluator.see
-        for (time, _), seen in events:
-            if seen is not None:
-                see(time, seen, now)
+        self._evaluator.take(events, now)
         self._publish()
 
     def caught_up(self, now: float, assembler: Assembler) -> None:
