@@ -83,8 +83,7 @@ session.save()"""
         return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options).stdout
 
     run("-c", "import pathlib, sys" + traffic, home)
-    run("-m", "mcpsight.stack", "rules", "--thresholds", ROOT / "grafana/thresholds.toml", "--output", "rules.yaml")
 
     assert "build reported progress 101 times" in run("-m", "mcpsight", "check")
-    assert "## Tool is chatty" in run("-m", "mcpsight.rules.runbooks")
-    assert "title: Tool is chatty" in (tmp_path / "rules.yaml").read_text()
+    assert "## Tool is chatty" in run("-m", "mcpsight.stack.alerts", "runbooks")
+    assert "title: Tool is chatty" in run("-m", "mcpsight.stack.alerts")

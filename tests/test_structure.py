@@ -9,7 +9,7 @@ from programs import ROOT
 
 PACKAGE = ROOT / "server" / "mcpsight"
 LAYERS = [
-    {"events", "settings", "setting_values", "privacy", "wording", "loopback", "hashing", "signals"},
+    {"events", "settings", "setting_values", "privacy", "wording", "loopback", "hashing", "signals", "process_pool"},
     {"log"},
     {"record", "silences", "backends"},
     {"model"},

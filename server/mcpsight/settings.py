@@ -125,7 +125,7 @@ OPTIONS = {
     "large_reply": Option(whole_number(1), "TOKENS", "The size that makes a reply too large. Default: 25000."),
     "keep": Option(parse_age, "AGE", "Delete recordings older than this, such as 30d. Default: never."),
     "loop_count": Option(whole_number(2), "N", "Identical calls that make a loop. Default: 3."),
-    "loop_window": Option(parse_duration, "TIME", "The time within which they do. Default: 60s."),
+    "loop_window": Option(parse_duration, "TIME", "Attempts up to five times this far apart count. Default: 60s."),
     "hung_after": Option(parse_duration, "TIME", "Silence that makes a call hung. Default: 15s."),
     "chain_gap": Option(parse_duration, "TIME", "Idle time that ends a chain. Default: 30s."),
     "alert_window": Option(parse_duration, "TIME", "The time that the alert rules cover. Default: 5m."),

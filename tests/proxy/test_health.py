@@ -5,9 +5,10 @@ import socket
 import threading
 
 import pytest
+from aiohttp import web
 
 from programs import free_port, invoke, recorded, until
-from proxy.rig import answer, call, patched, proxying, scripted
+from proxy.rig import SESSION, answer, call, patched, proxying, scripted
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
@@ -80,3 +81,28 @@ async def test_check_is_not_ok_about_a_target_that_no_client_can_reach():
         await proxy.until(lambda events: len(events.where(event="rpc")) == 30)
 
         assert (await asyncio.to_thread(invoke, "check")).exit_code == 1
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+async def test_a_handshake_that_hangs_is_a_finding_while_the_client_waits_and_may_still_begin_a_session(is_answered):
+    noticed = asyncio.Event()
+    hello = {"protocolVersion": "2025-11-25", "clientInfo": {"name": "patient"}}
+
+    async def server(request):
+        if "Mcp-Session-Id" in request.headers:
+            return await answer(request)
+        await noticed.wait()
+        return web.json_response({"jsonrpc": "2.0", "id": 0, "result": hello}, headers=SESSION)
+
+    async with scripted(server, "--hung-after", "200ms") as proxy:
+        waiting = asyncio.create_task(proxy.ask({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}))
+        await proxy.until(lambda events: events.where(anomaly="hung_request"))
+        if is_answered:
+            noticed.set()
+            await waiting
+            await proxy.ask(call(), headers=SESSION)
+        waiting.cancel()
+        events = proxy.stop()
+
+    assert (len(events.where(method="initialize", event="rpc")), len(events.where(phase="start"))) == (1, 1)
+    assert events.ends().values("client") == ["patient"] * is_answered

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import time
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -28,9 +29,11 @@ def demo(no_ui: bool, home: str | None) -> None:
     from mcpsight.query.report import report
     from mcpsight.shop.agent import play_story
     from mcpsight.shop.traffic import write_outage
+    from mcpsight.views.status import status_of
     from mcpsight.views.terminal.report import show_report
 
     folder = _writable_home(home or tempfile.mkdtemp(prefix="mcpsight-demo-"))
+    settings = load_settings({"home": folder})
     say = partial(click.echo, err=True)
     say("A few minutes ago the checkout server was down. That is made up; all that follows really happens.")
     started = datetime.fromtimestamp(write_outage(folder, "checkout", 4 * 60), UTC)
@@ -38,7 +41,8 @@ def demo(no_ui: bool, home: str | None) -> None:
     say("\nThis is what mcpsight saw.\n")
     with reading.opened([folder], Selection(since=started)) as database:
         found, chains = report(database), chain_list(database, failed=True)
-    show_report(found, filtered=False, where=str(folder))
+        status = status_of(database, settings, time.time(), found)
+    show_report(found, False, str(folder), status, settings)
     for first in chains[-1:]:
         why = "The recordings are kept. Next, see the order that failed in the middle"
         reading.suggest(why, "chains", first.chain_id[:8], "--home", folder)

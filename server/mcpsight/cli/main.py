@@ -8,6 +8,7 @@ import click
 from mcpsight.cli import (
     advise,
     ask,
+    calls,
     check,
     compare,
     demo,
@@ -23,6 +24,10 @@ from mcpsight.cli import (
 )
 from mcpsight.cli.options import Problem
 
+_MODULES = (
+    *(advise, ask, calls, check, compare, demo, export, importing),
+    *(install, proxy, prune, record, replay, silence, watch),
+)
 _SECTIONS = {
     "Record": ["install", "wrap", "proxy", "import", "status", "uninstall"],
     "Look": ["report", "calls", "chains", "tail", "ui", "mcp"],
@@ -37,7 +42,7 @@ class _Commands(click.Group):
         width = max(map(len, self.commands))
         for title, names in _SECTIONS.items():
             with formatter.section(title):
-                commands = [self.commands[name] for name in names if name in self.commands]
+                commands = [self.commands[name] for name in names]
                 formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(120)) for each in commands])
 
     def invoke(self, ctx: click.Context) -> object:
@@ -56,26 +61,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        command
-        for part in (
-            record,
-            proxy,
-            install,
-            importing,
-            ask,
-            check,
-            compare,
-            advise,
-            replay,
-            watch,
-            silence,
-            export,
-            prune,
-            demo,
-        )
-        for command in part.COMMANDS
-    ],
+    commands=[command for module in _MODULES for command in module.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="mcpsight")

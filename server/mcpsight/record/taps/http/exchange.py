@@ -55,6 +55,8 @@ class Exchange:
         """Set where this is the one stream of an HTTP+SSE session."""
         self._handshake: tuple[Frame, Json, Moment] | None = None
         """An `initialize`, kept back until the response tells whether it begins a session."""
+        self._handshake_link: Link | None = None
+        """The conversation in which that is recorded if the response is late, since it may never come."""
         self._held_in: Link | None = None
         """The conversation in which this request is kept back, until the server has let it in."""
         self._method: str | None = None
@@ -111,6 +113,7 @@ class Exchange:
 
     def on_response(self, at: Moment, head: ResponseHead) -> None:
         status, headers = head.status, head.headers
+        self._stop_holding_handshake()
         self._status = status
         if self._uploading:
             self._uploading = False
@@ -126,6 +129,8 @@ class Exchange:
         if self._handshake and status not in (307, 308):
             self._session_id = headers.get("mcp-session-id") if status < 300 else None
             self._send_handshake()
+        elif self._link and self._link is self._handshake_link:
+            self._tap.name_session(self._link, headers.get("mcp-session-id") if status < 300 else None)
         if (issued := headers.get("mcp-session-id")) and issued != self._head.headers.get("mcp-session-id"):
             self._credentials += credentials_in("", [("Mcp-Session-Id", issued)])
         self._decompressor = Decompressor(headers.get("content-encoding", ""))
@@ -148,6 +153,7 @@ class Exchange:
 
     def on_end(self, at: Moment, ending: Ending | None) -> None:
         """`ending` is None where the response came to its proper end."""
+        self._stop_holding_handshake()
         if self._uploading and ending is not CLIENT_LEFT:
             self._give_up_reading("a request that was cut short", at)
         if self._handshake and self._status not in (307, 308):
@@ -188,7 +194,8 @@ class Exchange:
             revision = revision_of(params) or self._head.headers.get("mcp-protocol-version")
             self._closing_cancels = is_without_handshake(revision)
             if self._method == "initialize" and not self._session_id:
-                self._handshake = frame, params, at
+                self._handshake, self._handshake_link = (frame, params, at), Link("http")
+                self._tap.held_requests.hold(self._handshake_link, self, at, self._send_late_handshake)
                 return
             link = self._link_for(params)
         self._held_in = link
@@ -241,6 +248,17 @@ class Exchange:
         assert self._handshake
         (frame, params, at), self._handshake = self._handshake, None
         self._send(self._link_for(params), frame, at)
+
+    def _stop_holding_handshake(self) -> None:
+        if self._handshake_link:
+            self._tap.held_requests.drop(self._handshake_link, self)
+
+    def _send_late_handshake(self) -> None:
+        if self._handshake and self._handshake_link:
+            (frame, _, at), self._handshake = self._handshake, None
+            self._handshake_link.closed = True  # With this exchange, unless the response makes it a session.
+            self._tap.recorder.mask(self._credentials)
+            self._send(self._handshake_link, frame, at)
 
     def _send(self, link: Link, frame: Frame, at: Moment) -> None:
         session = self._join(link, at)

@@ -25,6 +25,10 @@ from mcpsight.settings import Settings
 _MAX_SESSIONS = 10_000
 
 
+def _key_of(session_id: str) -> str:
+    return digest(ascii(session_id), 16)  # A header can be long, and thousands are kept.
+
+
 def _caller_of(settings: Settings, request: RequestHead) -> Caller | None:
     return caller_from_headers(settings, request.headers)
 
@@ -68,7 +72,13 @@ class HttpTap(ThreadedTap):
         return link
 
     def session_link(self, session_id: str) -> Link:
-        return self.link_for(digest(ascii(session_id), 16))  # A header can be long, and thousands are kept.
+        return self.link_for(_key_of(session_id))
+
+    def name_session(self, link: Link, session_id: str | None) -> None:
+        """Keeps a conversation that began before the server had given its id."""
+        if session_id:
+            link.closed, link.expires = False, True
+            self._expiring[_key_of(session_id)] = link
 
     def session_ended(self, link: Link, at: Moment) -> None:
         self.held_requests.admit(link)
