@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from programs import recorded, until
 from services import service, watching
 from transcripts import ClaudeCode
@@ -12,6 +14,7 @@ def stuck(transcript, tool):
     return transcript
 
 
+@pytest.mark.slow
 def test_watch_keeps_importing_and_tells_only_of_what_is_new(user, home, tmp_path):
     transcript = stuck(ClaudeCode(user, start=time.time() - 7200), "long_ago")
     transcript.save()

@@ -20,6 +20,8 @@ def told(home):
     return sorted(recorded(home).ends().values("tool_name", "outcome", "cause", "error_message"), key=str)
 
 
+@pytest.mark.slow
+@pytest.mark.posix
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_transcript_tells_what_wrap_recorded_and_what_only_the_client_saw(client, user, home, tmp_path):
     wrapped = [MCPSIGHT, "wrap", "--name", "notes", "--home", home, "--", *SERVER]

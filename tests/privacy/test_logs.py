@@ -34,16 +34,18 @@ async def records(home):
     return recorded(home).where(event="log")
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_log_record_keeps_its_wording_and_loses_what_was_put_into_it(home):
     logged = await records(home)
 
-    wording = ["frobnicated *** at ***, ***%", "frobnicating *** at ***", "***", "noted", "gave up: ***", "hello"]
+    wording = ["frobnicated *** at ***, ***", "frobnicating *** at ***", "***", "noted", "gave up: ***", "hello"]
     assert logged.values("message") == wording
     assert (logged[4]["error_type"], logged[4]["error_message"]) == ("KeyError", "'***'")
     assert "vantongeren" not in everything_in(home).lower()
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_tool_that_is_captured_in_full_keeps_its_log_records_whole(home):
     home.mkdir()

@@ -25,6 +25,7 @@ def clinic_under(tap):
             yield f"{url}/mcp"
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("tap", ["wrap", "proxy", "instrument"])
 async def test_errors_of_real_libraries_keep_their_sentence_and_lose_their_data(tap, home):

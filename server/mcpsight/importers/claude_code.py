@@ -33,7 +33,7 @@ _RECORDS_HELD = 32
 _LARGEST_HELD = 4 * 2**20
 
 
-class _Block(msgspec.Struct, gc=False):
+class _ContentBlock(msgspec.Struct, gc=False):
     type: str = ""
     id: str = ""
     name: str = ""
@@ -43,12 +43,12 @@ class _Block(msgspec.Struct, gc=False):
     content: msgspec.Raw = msgspec.Raw(b"null")
 
 
-class _Message(msgspec.Struct, gc=False):
+class _ChatMessage(msgspec.Struct, gc=False):
     id: str | None = None
-    content: list[_Block] | str | None = None
+    content: list[_ContentBlock] | str | None = None
 
 
-class _Progress(msgspec.Struct, rename="camel", gc=False):
+class _ToolProgress(msgspec.Struct, rename="camel", gc=False):
     type: Any = None
     status: Any = None
     elapsed_time_ms: Any = None
@@ -57,7 +57,7 @@ class _Progress(msgspec.Struct, rename="camel", gc=False):
     """Of an `agent_progress`: one of the subagent's own records."""
 
 
-class _Record(msgspec.Struct, rename="camel", gc=False):
+class _TranscriptRecord(msgspec.Struct, rename="camel", gc=False):
     """The large fields stay undecoded, since most records are not about MCP."""
 
     type: str = ""
@@ -70,7 +70,7 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     is_meta: bool | None = None
     is_sidechain: bool | None = None
     is_compact_summary: bool | None = None
-    message: _Message | str | None = None
+    message: _ChatMessage | str | None = None
     data: msgspec.Raw = msgspec.Raw(b"{}")
     mcp_meta: msgspec.Raw = msgspec.Raw(b"")
     permission_decision: Any = None
@@ -81,16 +81,16 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     stream_subagent: str | None = msgspec.field(default=None, name="parent_tool_use_id")
 
     @property
-    def blocks(self) -> list[_Block]:
+    def blocks(self) -> list[_ContentBlock]:
         message = self.message
-        return message.content if isinstance(message, _Message) and isinstance(message.content, list) else []
+        return message.content if isinstance(message, _ChatMessage) and isinstance(message.content, list) else []
 
 
 class _McpMeta(msgspec.Struct):
     meta: Any = msgspec.field(default=None, name="_meta")
 
 
-_RECORD, _PROGRESS = msgspec.json.Decoder(_Record), msgspec.json.Decoder(_Progress)
+_RECORD, _PROGRESS = msgspec.json.Decoder(_TranscriptRecord), msgspec.json.Decoder(_ToolProgress)
 _MCP_META, _ANY = msgspec.json.Decoder(_McpMeta | None), msgspec.json.Decoder()
 
 
@@ -106,7 +106,7 @@ class _Transcript:
         """By task id: an open call, and when it was sent, where the client tells."""
         self._ended: list[LoggedCall] = []
         self._seen: set[int] = set()
-        self._latest: deque[_Record] = deque(maxlen=_RECORDS_HELD)
+        self._latest: deque[_TranscriptRecord] = deque(maxlen=_RECORDS_HELD)
         """Results and progress. The client sometimes writes them before the request that they belong to."""
         self._times = CallTimes(file.path)
         self._task: str | None = None
@@ -127,7 +127,7 @@ class _Transcript:
             else:
                 self._file.skip("record with no usable time")
 
-    def _take(self, record: _Record, size: int) -> None:
+    def _take(self, record: _TranscriptRecord, size: int) -> None:
         if record.type == "assistant":
             for block in record.blocks:
                 if block.name.startswith(("mcp__", _READS_A_RESOURCE)) and block.type == "tool_use":
@@ -138,22 +138,22 @@ class _Transcript:
         elif record.type in ("user", "progress"):
             if record.type == "user":
                 self._note_task(record)
-            if not self._take_subagents(record, size):
+            if not self._take_subagent_copy(record, size):
                 if self._open:
-                    self._take_news(record)
+                    self._take_results(record)
                 if size < _LARGEST_HELD:
                     self._latest.append(record)
         elif not _WITHOUT_CALLS.fullmatch(record.type):
             self._file.skip("record of unknown type", record.type)
 
-    def _note_task(self, record: _Record) -> None:
+    def _note_task(self, record: _TranscriptRecord) -> None:
         is_the_clients = record.is_meta or record.is_sidechain or record.is_compact_summary or record.stream_subagent
         if record.prompt_id:
             self._task = record.prompt_id
         elif not (is_the_clients or any(block.tool_use_id for block in record.blocks)):
             self._task = record.uuid
 
-    def _take_subagents(self, record: _Record, size: int) -> bool:
+    def _take_subagent_copy(self, record: _TranscriptRecord, size: int) -> bool:
         """Whether it is a copy of a subagent's record, whose own file may not be at hand."""
         progress = self._file.decoded(record.data, _PROGRESS) if record.type == "progress" else None
         if progress is None or progress.type not in ("agent_progress", "skill_progress"):
@@ -165,11 +165,11 @@ class _Transcript:
             self._take(inner, size)
         return True
 
-    def _take_request(self, record: _Record, block: _Block) -> None:
+    def _take_request(self, record: _TranscriptRecord, block: _ContentBlock) -> None:
         if record.version != self._version and isinstance(record.version, str):
             self._version = record.version
             self._file.check_version(record.version, _NEWEST_MAJOR)
-        turn = record.message.id if isinstance(record.message, _Message) else None
+        turn = record.message.id if isinstance(record.message, _ChatMessage) else None
         # Behind a gateway, a model may give the same id again in a later turn.
         identity = hash((block.id, block.name, turn))
         name, arguments = _TOOL_NAME.fullmatch(block.name), self._file.decoded(block.input, _ANY)
@@ -204,16 +204,16 @@ class _Transcript:
         elif self._latest and (self._latest[-1].timestamp or "") > (record.timestamp or ""):
             for early in self._latest:
                 if (early.timestamp or "") > (record.timestamp or ""):
-                    self._take_news(early)
+                    self._take_results(early)
 
     def _date_by_what_came_before(self, call: LoggedCall) -> None:
         before = self._latest[-1].timestamp if self._latest else None
         call.not_before = (self._file.time_of(before) if before else None) or 0
         call.asked = call.ended = call.not_before
 
-    def _take_news(self, record: _Record) -> None:
+    def _take_results(self, record: _TranscriptRecord) -> None:
         if record.type == "progress" and (call := self._open.get(record.tool_use_id or "")):
-            progress = self._file.decoded(record.data, _PROGRESS) or _Progress()
+            progress = self._file.decoded(record.data, _PROGRESS) or _ToolProgress()
             elapsed = progress.elapsed_time_ms
             if progress.status in ("completed", "failed") and isinstance(elapsed, int | float) and 0 <= elapsed < 1e11:
                 call.duration = elapsed / 1000
@@ -221,7 +221,7 @@ class _Transcript:
             if call := self._open.pop(block.tool_use_id, None):
                 self._end(call, record, block)
 
-    def _end(self, call: LoggedCall, record: _Record, block: _Block) -> None:
+    def _end(self, call: LoggedCall, record: _TranscriptRecord, block: _ContentBlock) -> None:
         ended = self._file.time_of(record.timestamp) or call.asked
         if not ended:
             return
@@ -243,13 +243,13 @@ class _Transcript:
             call.duration = seconds_until_timeout(content)
         self._ended.append(call)
 
-    def _take_notifications(self, record: _Record, line: bytes) -> None:
+    def _take_notifications(self, record: _TranscriptRecord, line: bytes) -> None:
         for task_id, ending, text in (
             notifications_in(self._file.decoded(line, _ANY)) if record.type != "assistant" else ()
         ):
             self._end_in_background(task_id, ending, text, record)
 
-    def _end_in_background(self, task_id: str, ending: Ending, text: str | None, record: _Record) -> None:
+    def _end_in_background(self, task_id: str, ending: Ending, text: str | None, record: _TranscriptRecord) -> None:
         call, sent = self._background.pop(task_id, (None, None))
         if call is None or self._open.get(call.call_id) is not call:
             return
@@ -261,7 +261,7 @@ class _Transcript:
         self._ended.append(call)
 
 
-def _stopped_by_the_client(record: _Record) -> Ending | None:
+def _stopped_by_the_client(record: _TranscriptRecord) -> Ending | None:
     if record.tool_denial_kind in ("cancelled", "interrupted"):
         return CANCELLED
     is_denied = record.tool_denial_kind or object_at(record.permission_decision).get("decision") == "reject"

@@ -16,23 +16,23 @@ _NOTICE = re.compile(
 _NOTIFICATION = re.compile(r"<task-notification>(.*?)</task-notification>", re.DOTALL)
 
 
-class Notice(NamedTuple):
+class BackgroundNotice(NamedTuple):
     task_id: str
     seconds_so_far: int | None
 
 
-class Notification(NamedTuple):
+class TaskNotification(NamedTuple):
     task_id: str
     ending: Ending
     text: str
 
 
-def notice_in(content: Any) -> Notice | None:
+def notice_in(content: Any) -> BackgroundNotice | None:
     found = _NOTICE.match(first_text(content))
-    return Notice(found[2], int(found[1]) if found[1] else None) if found else None
+    return BackgroundNotice(found[2], int(found[1]) if found[1] else None) if found else None
 
 
-def notifications_in(record: Any) -> list[Notification]:
+def notifications_in(record: Any) -> list[TaskNotification]:
     """One is written when it is queued, and again as an attachment or as the user's next message."""
     holders = (
         object_at(record).get("content"),
@@ -45,7 +45,7 @@ def notifications_in(record: Any) -> list[Notification]:
     return [each for each in found if each]
 
 
-def _notification(body: str) -> Notification | None:
+def _notification(body: str) -> TaskNotification | None:
     status, text = _element(body, "status"), _element(body, "result")
     if status == "completed":
         ending = ending_of_result(text, is_error=False) if "<result>" in body else Ending("ok", whole=False)
@@ -55,7 +55,7 @@ def _notification(body: str) -> Notification | None:
         ending = CANCELLED
     else:
         return None
-    return Notification(_element(body, "task-id"), ending, text)
+    return TaskNotification(_element(body, "task-id"), ending, text)
 
 
 def _element(body: str, name: str) -> str:

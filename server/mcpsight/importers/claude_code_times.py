@@ -24,29 +24,29 @@ _CALLING = re.compile(r"Calling MCP tool: (.+)|Tool '(.+?)' (?:completed success
 _VERSION = re.compile(r'Connection established with .*"serverVersion":\{[^{}]*"version":"([^"]+)"')
 
 
-class _Line(msgspec.Struct, rename="camel"):
+class _DebugLine(msgspec.Struct, rename="camel"):
     timestamp: str | None = None
     session_id: str = ""
     debug: str = ""
 
 
-class _Span(NamedTuple):
+class _CallSpan(NamedTuple):
     started: float
     ended: float
     server_version: str | None
 
 
-_Spans = dict[tuple[str, str], list[_Span]]
+_Spans = dict[tuple[str, str], list[_CallSpan]]
 
 
-class _Logs(msgspec.Struct):
+class _ServerLogs(msgspec.Struct):
     listed_at: float = 0
     sizes: dict[Path, int] = {}
     spans: _Spans = {}
 
 
 _WRITTEN_WITHIN = 5
-_LINE = msgspec.json.Decoder(_Line)
+_LINE = msgspec.json.Decoder(_DebugLine)
 
 
 class CallTimes:
@@ -87,13 +87,13 @@ def _spans_for(transcript: Path, server: str) -> _Spans:
 
 
 @lru_cache(maxsize=256)
-def _logs_of(_project: Path, _server: str) -> _Logs:
-    return _Logs()
+def _logs_of(_project: Path, _server: str) -> _ServerLogs:
+    return _ServerLogs()
 
 
 def _spans_in(logs: Iterable[Path]) -> _Spans:
     """By session and tool. Calls of one tool that overlap cannot be told apart, and get no span."""
-    spans: defaultdict[tuple[str, str], list[_Span]] = defaultdict(list)
+    spans: defaultdict[tuple[str, str], list[_CallSpan]] = defaultdict(list)
     for path in logs:
         log, version = LogFile(path), None
         started: defaultdict[tuple[str, str], list[float | None]] = defaultdict(list)
@@ -106,5 +106,5 @@ def _spans_in(logs: Iterable[Path]) -> _Spans:
                     if step[1]:
                         started[key] = [None] * (len(started[key]) + 1) if started[key] else [at]
                     elif started[key] and (start := started[key].pop()):
-                        spans[key].append(_Span(start, at, version))
+                        spans[key].append(_CallSpan(start, at, version))
     return {key: sorted(found, key=lambda span: span.started) for key, found in spans.items()}

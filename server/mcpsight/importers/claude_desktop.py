@@ -48,7 +48,7 @@ class _Servers:
     def __init__(self) -> None:
         self.stderr: deque[bytes] = deque(maxlen=_STDERR_LINES)
         self._closed_first: set[str] = set()
-        """Those whose end of the pipe has closed. The client then closes its own, which is no goodbye."""
+        """The servers that closed their pipe. The client then closes its own end, which is not an orderly stop."""
 
     def told_by(self, remark: bytes, time: float, server: str) -> Iterator[Happening]:
         if stray := _NOT_JSON.match(remark):

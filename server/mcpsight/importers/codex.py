@@ -62,13 +62,13 @@ class _Payload(msgspec.Struct):
     namespace: str | None = None
 
 
-class _Record(msgspec.Struct):
+class _RolloutRecord(msgspec.Struct):
     type: str = ""
     timestamp: str | None = None
     payload: _Payload = msgspec.field(default_factory=_Payload)
 
 
-class _Details(msgspec.Struct):
+class _CallDetails(msgspec.Struct):
     """The fields of a request, of an `mcp_tool_call_end` and of a `McpToolCall` item, which share one reader."""
 
     type: str = ""
@@ -81,15 +81,15 @@ class _Details(msgspec.Struct):
     result: Any = None
     error: Any = None
     duration: _Duration | None = None
-    invocation: "_Details | None" = None
-    item: "_Details | None" = None
+    invocation: "_CallDetails | None" = None
+    item: "_CallDetails | None" = None
 
 
 class _DetailedRecord(msgspec.Struct):
-    payload: _Details
+    payload: _CallDetails
 
 
-_RECORD, _DETAILED = msgspec.json.Decoder(_Record), msgspec.json.Decoder(_DetailedRecord, strict=False)
+_RECORD, _DETAILED = msgspec.json.Decoder(_RolloutRecord), msgspec.json.Decoder(_DetailedRecord, strict=False)
 
 
 def read(file: LogFile) -> Iterator[LoggedCall]:
@@ -124,14 +124,14 @@ class _Rollout:
                 self._file.skip("record of unknown type", record.type)
         yield from map(self._with_real_server_name, self._open.values())
 
-    def _take_head(self, record: _Record) -> None:
+    def _take_head(self, record: _RolloutRecord) -> None:
         if self._has_head and self._session.forked_from_id and record.payload.id == self._session.forked_from_id:
             self._copied_at = self._file.time_of(record.timestamp)
         elif not (self._has_head and record.payload.id == self._session.id):
             self._session, self._has_head = record.payload, True
             self._file.check_version(record.payload.cli_version, _NEWEST_MAJOR)
 
-    def _is_copied(self, record: _Record, last_copied_at: float) -> bool:
+    def _is_copied(self, record: _RolloutRecord, last_copied_at: float) -> bool:
         """A fork, or a subagent, begins with its parent's records, all stamped anew. Their calls are the parent's."""
         time, turn_id = self._file.time_of(record.timestamp) or last_copied_at, record.payload.turn_id or ""
         # These ids sort by the time at which they were made.
@@ -139,7 +139,7 @@ class _Rollout:
         self._copied_at = None if is_own_turn or time - last_copied_at > _LONGEST_PAUSE_IN_A_COPY else time
         return self._copied_at is not None
 
-    def _take(self, record: _Record, line: bytes) -> LoggedCall | None:
+    def _take(self, record: _RolloutRecord, line: bytes) -> LoggedCall | None:
         payload = record.payload
         if payload.type == "task_started" or (payload.type == "user_message" and self._is_without_turn_ids):
             self._task = payload.turn_id or record.timestamp
@@ -157,7 +157,7 @@ class _Rollout:
     def _is_without_turn_ids(self) -> bool:
         return self._task is None or self._task.endswith("Z")
 
-    def _details(self, record: _Record, line: bytes) -> tuple[_Details, float] | tuple[None, None]:
+    def _details(self, record: _RolloutRecord, line: bytes) -> tuple[_CallDetails, float] | tuple[None, None]:
         detailed, time = self._file.decoded(line, _DETAILED), self._file.time_of(record.timestamp)
         return (detailed.payload.item or detailed.payload, time) if detailed and time else (None, None)
 
@@ -175,7 +175,7 @@ class _Rollout:
             client_version=self._session.cli_version,
         )
 
-    def _take_request(self, record: _Record, line: bytes) -> None:
+    def _take_request(self, record: _RolloutRecord, line: bytes) -> None:
         payload = record.payload
         prefix = payload.namespace.removesuffix("__") + "__" if payload.namespace else ""
         name = _TOOL_NAME.fullmatch(f"{prefix}{payload.name}")
@@ -184,7 +184,7 @@ class _Rollout:
             arguments = _parsed(details.arguments)
             self._open[payload.call_id] = self._new_call(payload.call_id, name[1], name[2], arguments, time)
 
-    def _take_end(self, record: _Record, line: bytes) -> LoggedCall | None:
+    def _take_end(self, record: _RolloutRecord, line: bytes) -> LoggedCall | None:
         details, time = self._details(record, line)
         if details is None or time is None:
             return None
@@ -213,7 +213,7 @@ class _Rollout:
         call.server_version = server_version_in(result.get("_meta"))
         return call
 
-    def _take_output(self, record: _Record, line: bytes) -> LoggedCall | None:
+    def _take_output(self, record: _RolloutRecord, line: bytes) -> LoggedCall | None:
         """The end of a call that left no event: it never reached a server, or the version is an old one."""
         details, time = self._details(record, line)
         if details is None or time is None:

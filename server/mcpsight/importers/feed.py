@@ -20,12 +20,12 @@ from mcpsight.settings import Settings
 
 _MOST_SERVERS = 1000
 _MOST_TASKS = 16
-"""Of one server at a time. Subagents take turns in one file."""
+"""The most tasks of one server that are followed at once. Subagents take turns in one file."""
 _RULES_OF_PAIRING = frozenset({"id_in_use", "id_reused", "reply_to_nothing", "client_reply_to_nothing"})
 
 
 class _LoggedServer:
-    """One server, as this file tells of it."""
+    """One server of the imported file."""
 
     def __init__(self, server: RecordedServer) -> None:
         known: Known = {}

@@ -47,7 +47,7 @@ class _ToolCall(msgspec.Struct, rename="camel"):
     result: msgspec.Raw = msgspec.Raw(b"null")
 
 
-class _Record(msgspec.Struct, rename="camel"):
+class _ChatRecord(msgspec.Struct, rename="camel"):
     """A message; or the head of a chat, or a change to it, either of which may hold messages."""
 
     id: str | None = None
@@ -55,11 +55,11 @@ class _Record(msgspec.Struct, rename="camel"):
     timestamp: str | None = None
     session_id: str | None = None
     tool_calls: list[_ToolCall] | None = None
-    messages: "list[_Record] | None" = None
-    change: "_Record | None" = msgspec.field(default=None, name="$set")
+    messages: "list[_ChatRecord] | None" = None
+    change: "_ChatRecord | None" = msgspec.field(default=None, name="$set")
 
 
-_RECORD, _ANY = msgspec.json.Decoder(_Record), msgspec.json.Decoder()
+_RECORD, _ANY = msgspec.json.Decoder(_ChatRecord), msgspec.json.Decoder()
 
 
 def read(file: LogFile) -> Iterator[LoggedCall]:
@@ -73,7 +73,7 @@ class _Chat:
         self._task: str | None = None
         self._open: dict[str, LoggedCall] = {}
         self._ended: set[str] = set()
-        self._message: _Record | None = None
+        self._message: _ChatRecord | None = None
         self._time_before: str | None = None
         """Of the message before that one."""
         self._batch: LoggedCall | None = None
@@ -102,7 +102,7 @@ class _Chat:
                 raise ReadError(f"{self._file.path} is one object of over {LONGEST_LINE >> 20} MiB.")
         return iter([bytes(whole)])
 
-    def _calls_in(self, message: _Record, line: bytes) -> Iterator[LoggedCall]:
+    def _calls_in(self, message: _ChatRecord, line: bytes) -> Iterator[LoggedCall]:
         if message.timestamp and (self._message is None or message.id != self._message.id):
             self._time_before, self._message = self._message.timestamp if self._message else None, message
         if message.type == "user":
@@ -130,7 +130,7 @@ class _Chat:
             call.asked = max(call.asked, batch.ended)
         call.turn, self._batch = call.call_id, call
 
-    def _call(self, message: _Record, entry: _ToolCall) -> LoggedCall | None:
+    def _call(self, message: _ChatRecord, entry: _ToolCall) -> LoggedCall | None:
         names = self._server_and_tool(entry)
         asked = self._file.time_of(message.timestamp) if names else None
         if not (names and asked):

@@ -1,4 +1,4 @@
-"""What a client's log can tell."""
+"""The entries of a client's log, in a form that is the same for every client."""
 
 import re
 from functools import lru_cache
@@ -49,8 +49,8 @@ class LoggedCall(msgspec.Struct, kw_only=True):
         return max(min(self.not_before or self.asked, self.asked), self.asked - LONGEST_CALL)
 
 
-class Span(msgspec.Struct, gc=False):
-    """When something began, as nearly as a log tells; and what else helps to find it among the recordings."""
+class TimeRange(msgspec.Struct, gc=False):
+    """When a call or an event began, as nearly as a log tells, and other facts that help to find it in the recordings."""
 
     earliest: float
     latest: float

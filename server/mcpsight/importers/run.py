@@ -11,12 +11,12 @@ from typing import NoReturn
 import msgspec
 
 from mcpsight.events import Event, Moment
-from mcpsight.importers.finished import Finished, FinishedFiles
+from mcpsight.importers.finished import FinishedFile, FinishedFiles
 from mcpsight.importers.formats import is_unreadable_transcript
 from mcpsight.importers.log_file import changed_at, size_of
-from mcpsight.importers.news import ImportCounts, News
-from mcpsight.importers.playing import Played, Setup, play
-from mcpsight.importers.recorded import DAY, Recorded
+from mcpsight.importers.new_events import ImportCounts, NewEvents
+from mcpsight.importers.playing import ImportSetup, ParsedFile, parse_files
+from mcpsight.importers.recorded import DAY, KnownEvents
 from mcpsight.importers.server_names import ServerNames
 from mcpsight.log.append import Appender
 from mcpsight.log.files import ReadError, recordings_so_far
@@ -92,7 +92,7 @@ class _Import:
         self._since = max(since, self._now - settings.keep if settings.keep else 0)
         self._history_ends = Moment(self._now - settings.alert_window, 0).timestamp
         self._appender = Appender(settings.home, "mcpsight", self._cannot_write)
-        self._recorded = Recorded(settings.logs, other_recordings, _key_since(settings), self._write)
+        self._recorded = KnownEvents(settings.logs, other_recordings, _key_since(settings), self._write)
         self._unwritten: list[Event] = []
         self._summary = Summary()
 
@@ -106,42 +106,42 @@ class _Import:
                 to_read.append(file)
         self._wait_for_the_taps(to_read)
         recordings = [*recordings_so_far(self._settings.logs), *self._other_recordings] if to_read else []
-        setup = Setup(self._settings, self._key, ServerNames.of(recordings, files))
-        with closing(play(to_read, setup, self._progress)) as all_played:
-            for played in all_played:
-                if finished := self._take(played):
-                    finished_files.add(played.path, finished)
+        setup = ImportSetup(self._settings, self._key, ServerNames.of(recordings, files))
+        with closing(parse_files(to_read, setup, self._progress)) as all_parsed:
+            for parsed in all_parsed:
+                if finished := self._take(parsed):
+                    finished_files.add(parsed.path, finished)
         self._write()
         finished_files.save()
         return self._summary
 
-    def _take(self, played: Played) -> Finished | None:
+    def _take(self, parsed: ParsedFile) -> FinishedFile | None:
         """None if a later import must read the file again."""
         counts = ImportCounts()
-        news, finished = (
-            News(self._recorded, counts, self._now),
-            Finished(played.title, 0, {}, set(), self._since, None),
+        new_events, finished = (
+            NewEvents(self._recorded, counts, self._now),
+            FinishedFile(parsed.title, 0, {}, set(), self._since, None),
         )
-        for step in played.steps:
+        for step in parsed.steps:
             earliest, latest = step.span.earliest, step.span.latest
             # A call that ended during this import is left to the next, which will see whether a tap recorded it.
             if self._now < latest < time.time() + _TAPS_CATCH_UP_WITHIN:
-                news.has_left_some = True
+                new_events.is_incomplete = True
                 break
             if latest >= self._since:
-                self._unwritten.extend([*news.among(step)])  # Finding them may write, and empty, the list.
+                self._unwritten.extend([*new_events.among(step)])  # Finding them may write, and empty, the list.
                 finished.days.update((int(earliest // DAY), int(latest // DAY)))
                 finished.first = min(finished.first or latest, latest)
             if len(self._unwritten) >= _BATCH_EVENTS:
                 self._write()
-        finished.calls, finished.not_understood = counts.calls + counts.already_recorded, dict(played.not_understood)
-        if played.title or not played.problem:
-            self._count(played.path, finished, counts)
-        if played.problem:
-            self._summary.problems.append(played.problem)
-        return None if played.problem or news.has_left_some else finished
+        finished.calls, finished.not_understood = counts.calls + counts.already_recorded, dict(parsed.not_understood)
+        if parsed.title or not parsed.problem:
+            self._count(parsed.path, finished, counts)
+        if parsed.problem:
+            self._summary.problems.append(parsed.problem)
+        return None if parsed.problem or new_events.is_incomplete else finished
 
-    def _count(self, file: Path, finished: Finished, counts: ImportCounts) -> None:
+    def _count(self, file: Path, finished: FinishedFile, counts: ImportCounts) -> None:
         if finished.title is None:
             self._summary.other_files.append(file)
             return

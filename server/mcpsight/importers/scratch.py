@@ -37,7 +37,7 @@ def as_recordings(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[l
         home = Path(scratch)
         with suppress(OSError):  # With the same key, the values of these calls can be found again.
             shutil.copy(settings.home / "hash.key", home)
-        # None of it is history, since `check` is asked about these very files.
+        # No call is marked as history, since `check` is asked about these very files.
         as_they_are = msgspec.structs.replace(settings, home=home, keep=None, alert_window=time.time() - 86400)
         try:
             summary = import_files(

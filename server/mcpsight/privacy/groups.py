@@ -3,20 +3,22 @@
 from mcpsight.privacy.spans import cued_spans, pattern
 from mcpsight.privacy.words import Evidence, Word
 
+_LEAST_WORDS = 4
 _MOST_WORDS = 24
 _MOST_SENTENCES = 3
 _WRAPPERS = r"(?:MCP error \S+ |Error (?:executing|calling) tool \S+ |Error: )*"
 _SENTENCE_END = r"[.!?;] |[\n。]"
 # Whatever follows a sentence that gives a reason is advice or a log, which varies.
 _REASON = frozenset(
-    """already ambiguous closed denied duplicate empty exceeded exceeds exist exists expected expired forbidden found
+    """already ambiguous closed denied duplicate empty exceeded exceeds exist exists expected expired find forbidden found
     invalid limit locked malformed missing must no only range refused required reset should timed timeout too
     unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时""".split()  # noqa: SIM905
 )
 _OPENS_A_LIST = [
     (
-        ("available", "did you", "valid ", ", got", ", received", "[type="),
-        r"(?i)\bavailable\b[\w ]*:|did you mean|\bvalid (?:options|values)|, (?:got|received) |\[type=",
+        ("available", "did you", "valid ", "allowed ", "supported ", "call log", ", got", ", received", "[type="),
+        r"(?i)\bavailable\b[\w ]*:|did you mean|\b(?:valid|allowed|supported) \w+(?: are)?:|call log"
+        r"|, (?:got|received) |\[type=",
     )
 ]
 
@@ -36,7 +38,7 @@ def wording_of(text: str, words: list[Word]) -> tuple[str, ...]:
             break
         if wording and text[position : word.start] != " " and pattern(_SENTENCE_END).search(text, position, word.start):
             sentences += 1
-            if sentences > _MOST_SENTENCES or not _REASON.isdisjoint(wording):
+            if sentences > _MOST_SENTENCES or (len(wording) >= _LEAST_WORDS and not _REASON.isdisjoint(wording)):
                 break
         position = word.end
         if word.evidence and word.evidence is not Evidence.MEASURE:

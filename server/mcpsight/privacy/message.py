@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mcpsight.privacy.echoes import echoes_of_other_calls, echoes_of_own_call
 from mcpsight.privacy.groups import wording_of
 from mcpsight.privacy.memory import Recent, spelled
-from mcpsight.privacy.proper_names import proper_names_in
+from mcpsight.privacy.personal import personal_words_in
 from mcpsight.privacy.spans import Span, occurrences_in, pattern
 from mcpsight.privacy.vocabulary import Definitions, is_common, templates_in
 from mcpsight.privacy.words import Evidence, Word, judge_numbers, words_of
@@ -104,7 +104,7 @@ def _words_by_the_text_alone(text: str, names: tuple[str, ...]) -> list[Word]:
 
 def _words(template: str, names: tuple[str, ...]) -> list[Word]:
     words = words_of(template, names)
-    for word in proper_names_in(template, words):
+    for word in personal_words_in(template, words):
         word.evidence = None
     return words
 

@@ -9,7 +9,7 @@ def _words(text: str) -> frozenset[str]:
 
 _BEFORE_A_STATUS = _words(
     "status code statuscode status_code error http httperror apierror returned responded response failed received got"
-    " with 1.1 状态码 错误码"
+    " answered replied with 1.1 状态码 错误码"
 )
 _AFTER_A_STATUS = _words(
     "Bad Unauthorized Payment Forbidden Not Method Request Conflict Gone Precondition Payload Unprocessable Too"
@@ -23,7 +23,7 @@ _DATABASE_CODE = r"\([123]\d{3}, [\"']|(?<=\d{4} )\([A-Z\d]{5}\):"
 _BEFORE_A_POSITION = _words(
     "line col column char character position pos offset base version http index port timeout varying varchar"
 )
-_BEFORE_A_BOUND = _words("least most than between and to max maximum min minimum exceed be of is")
+_BEFORE_A_BOUND = _words("expected least most than between and to max maximum min minimum exceed be of is")
 _STATES_A_RULE = r"(?i)\b(?:must|should|expected|max|min)"
 _UNITS = _words(
     "ms s sec secs second seconds milliseconds minutes 秒 毫秒 tokens character characters chars bytes bits kb mb"

@@ -31,8 +31,9 @@ _DATA = [
     (("/", "\\"), ABSOLUTE_PATH),
     (
         ("/", "\\"),  # A relative path, and not a pair of words that software often joins.
-        r"(?<![\w.@:/-])(?!(?i:and/or|i/o|n/a|read/write|[dmy]+/[dmy/]+|http/[\d.]+|(?:application|text|image|tools|resources"
-        rf"|prompts)/[a-z]+)(?![\w/]|\.\w))(?:[\w.@:-]++/(?=[\w.?#])|[\w.-]++\\+(?![nrt\\\"']|[ux][0-9a-f]{{2}})){_REST}",
+        r"(?<![\w.@:/-])(?!(?i:and/or|i/o|n/a|read/write|key/value|tcp/ip|owner/repo|[dmy]+/[dmy/]+|http/[\d.]+"
+        r"|(?:application|text|image|tools|resources|prompts)/[a-z]+)(?![\w/]|\.\w))"
+        rf"(?:[\w.@:-]++/(?=[\w.?#])|[\w.-]++\\+(?![nrt\\\"']|[ux][0-9a-f]{{2}})){_REST}",
     ),
     (
         (".",),
@@ -62,7 +63,7 @@ _DATA = [
     (("</",), r">([^<>]++)</(?!(?i:title|h\d|p|pre|body|center|code|message|error|reason|faultstring)>)"),
     (
         ("=",),
-        r"(?<![\w-])(?!(?i:\w*(?:code|status|type|timeout)|errno|err(?:or)?|reason|message|msg|desc) ?=)"
+        r"(?<![\w-])(?<!does not exist: )(?!(?i:\w*(?:code|status|type|timeout)|errno|err(?:or)?|reason|message|msg|desc) ?=)"
         r"[\w-]++(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>\"]*[^\s,;&)\]}<>\".:])",
     ),
 ]
@@ -81,7 +82,10 @@ _QUOTED = r"""(?sx)
 _BEFORE_A_SENTENCE = (
     r"(?i:message|msg|reason|desc|description|details?|errors?)\\*[\"']?(?:=|: ?| = | )\[?\s*\\*[\"']\Z"
 )
-_BEFORE_A_COMPLAINT = r"(?:\A|(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, b?)?|: ?\[?)\\*[\"']\Z"
+_BEFORE_A_COMPLAINT = (
+    r"(?:\A|(?:Error|Exception|Disconnected)\((?:[^()]*, )?|(?<!\w)\((?:\d+, b?)?|returned |: ?\[?)\\*[\"']\Z"
+)
+_OTHER_COMPLAINT = r"\A(?:\d{3} |No |\[SSL)|(?:n't|not) (?:exist|have|connect|a )|(?i:insufficient)|syntax"
 _CODE_NOUN = r"(?:param(?:eter)?|arg(?:ument)?|field|propert(?:y|ie)|attribute|option|method|header|scope|tool)s?"
 _BEFORE_CODE = (
     rf"(?i)(?:\b{_CODE_NOUN}|KeyError|\A|(?:code|type|status)\\*[\"']?|tool \S+:)[:=]? ?\\*.\Z"
@@ -91,7 +95,7 @@ _BEFORE_CODE = (
 _AFTER_CODE = rf".(?: {_CODE_NOUN}\b| is required|\s?: ?[\"'\[{{\d]| must be)"
 _TYPE_OR_SIGN = (
     r"string|number|integer|boolean|object|array|null|undefined|str|int|float|bool|list|dict|tuple|bytes|NoneType|utf-8"
-    r"|ascii|set|Decimal|date|datetime|coroutine|\W{0,2}|(?:%\w\W{0,2})+"
+    r"|field list|where clause|ascii|set|Decimal|date|datetime|coroutine|\W{0,2}|(?:%\w\W{0,2})+"
 )
 _LOOKBEHIND = 160
 
@@ -105,7 +109,7 @@ _SCHEMA_OF_A_DATABASE = [
     (
         ("column", "relation", "table", "constraint", "view", "sequence", "unique index", "for key", "object name"),
         r"(?i:\b(?:column|relation|table|constraint|view|sequence|unique index|for key|(?:column|object) name)) "
-        rf"\\?[\"'`]({_NAME})\\?[\"'`]|\b(?:column|table|Table with name) ({_NAME}) (?:does not exist|already exists)"
+        rf"\\?[\"'`]({_NAME})\\?[\"'`]|\b(?:column|table|(?:Table|Function) with name) ({_NAME}) (?:does not exist|already exists)"
         rf"|denied for (?:table|relation|view|sequence|function) ({_NAME})|'({_NAME})' column",
     ),
     (
@@ -154,7 +158,7 @@ def quotations_in(text: str, start: int = 0, end: int | None = None) -> Iterator
 
 
 def _is_a_message(quoted: str, before: str) -> bool:
-    is_complaint = COMPLAINT.search(quoted) or quoted[:3].isdigit() or quoted.startswith("No ")
+    is_complaint = COMPLAINT.search(quoted) or pattern(_OTHER_COMPLAINT).search(quoted)
     return bool(
         pattern(_BEFORE_A_SENTENCE).search(before[-24:])
         or (is_complaint and pattern(_BEFORE_A_COMPLAINT).search(before))
@@ -162,7 +166,7 @@ def _is_a_message(quoted: str, before: str) -> bool:
 
 
 def _is_code(quoted: str, before: str, after: str) -> bool:
-    if quoted.istitle() or not is_common(quoted):
+    if not is_common(quoted) or (quoted.istitle() and not before[:-1].endswith(("property ", "parameter "))):
         return False
     return bool("_" in quoted or pattern(_AFTER_CODE).match(after) or pattern(_BEFORE_CODE).search(before))
 

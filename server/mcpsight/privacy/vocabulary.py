@@ -37,6 +37,7 @@ _SENSITIVE = (
     r"|disease|disorder|divorc|epilep|fertil|hypertens|insulin|oncolog|pregnan|psych|relig|schizo|sexual|syndrome|tumou?r"
 )
 _PLACEHOLDER = r"%(?:\(\w*\))?[-+ #0-9.]*[a-z]|\$?\{[^{}]*\}"
+_WRAPPER = r"Error \w+ tool \S+ |Internal (?:server )?error: "
 _MOST_SCHEMA_NODES = 200_000
 
 
@@ -133,7 +134,7 @@ def templates_in(text: str, constants: Iterable[str]) -> list[Span]:
                 continue
             is_piece = len(pieces) > 1 or wording != piece or piece[-1] in ":='\"([" or piece[0] in ":,.'\")]"
             before = text[:start]
-            is_whole = text.endswith(wording) and (not before or pattern(r"Error \w+ tool \S+ ").fullmatch(before))
+            is_whole = text.endswith(wording) and (not before or pattern(_WRAPPER).fullmatch(before))
             if is_piece or is_whole:
                 spans.append((start, start + len(wording)))
     return spans

@@ -54,7 +54,7 @@ _SET_PHRASES = [
         r"(?i)(?:be (?:an? )?|non-?)(?:positive|negative)|(?:positive|negative) (?:int|number|value|amount|index)",
     ),
     ((" 수 ",), " 수 "),
-    (("loss", "panic"), r"(?i)(?:data|packet|precision) loss|loss of (?:data|precision)|\bpanic:"),
+    (("loss", "panic", "abuse"), r"(?i)(?:data|packet) loss|loss of (?:data|precision)|\bpanic:|abuse detection"),
     (("max ", "will "), r"Max (?:retries|length|size|depth|number|tokens|attempts|results|redirects)|Will retry"),
 ]
 
