@@ -50,7 +50,7 @@ class LoggedCall(msgspec.Struct, kw_only=True):
 
 
 class TimeRange(msgspec.Struct, gc=False):
-    """When a call or an event began, as nearly as a log tells, and other facts that help to find it in the recordings."""
+    """When a call or an event began, as nearly as a log tells, and what else helps to find it in the recordings."""
 
     earliest: float
     latest: float

@@ -30,7 +30,7 @@ class NewEvents:
         """The open calls, by span id."""
         self._just_ended: dict[str | None, KnownEvent] = {}
         self._context: defaultdict[str | None, list[Event]] = defaultdict(list)
-        """By session: its identity and tools events, which are written only if the session has a new call or finding."""
+        """By session: its identity and tools events, which are written only along with a new call or finding."""
         self._live: dict[str, KnownEvent] = {}
         """By server: the last call that a tap recorded too."""
 

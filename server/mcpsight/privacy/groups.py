@@ -10,9 +10,9 @@ _WRAPPERS = r"(?:MCP error \S+ |Error (?:executing|calling) tool \S+ |Error: )*"
 _SENTENCE_END = r"[.!?;] |[\n。]"
 # Whatever follows a sentence that gives a reason is advice or a log, which varies.
 _REASON = frozenset(
-    """already ambiguous closed denied duplicate empty exceeded exceeds exist exists expected expired find forbidden found
-    invalid limit locked malformed missing must no only range refused required reset should timed timeout too
-    unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时""".split()  # noqa: SIM905
+    """already ambiguous closed denied duplicate empty exceeded exceeds exist exists expected expired find forbidden
+    found invalid limit locked malformed missing must no only range refused required reset should timed timeout
+    too unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时""".split()  # noqa: SIM905
 )
 _OPENS_A_LIST = [
     (

@@ -63,7 +63,8 @@ _DATA = [
     (("</",), r">([^<>]++)</(?!(?i:title|h\d|p|pre|body|center|code|message|error|reason|faultstring)>)"),
     (
         ("=",),
-        r"(?<![\w-])(?<!does not exist: )(?!(?i:\w*(?:code|status|type|timeout)|errno|err(?:or)?|reason|message|msg|desc) ?=)"
+        r"(?<![\w-])(?<!does not exist: )(?!(?i:\w*(?:code|status|type|timeout)|errno"
+        r"|err(?:or)?|reason|message|msg|desc) ?=)"
         r"[\w-]++(?:=| = )(?![=\"'\\\[({<])([^\s,;&)\]}<>\"]*[^\s,;&)\]}<>\".:])",
     ),
 ]
@@ -109,7 +110,8 @@ _SCHEMA_OF_A_DATABASE = [
     (
         ("column", "relation", "table", "constraint", "view", "sequence", "unique index", "for key", "object name"),
         r"(?i:\b(?:column|relation|table|constraint|view|sequence|unique index|for key|(?:column|object) name)) "
-        rf"\\?[\"'`]({_NAME})\\?[\"'`]|\b(?:column|table|(?:Table|Function) with name) ({_NAME}) (?:does not exist|already exists)"
+        rf"\\?[\"'`]({_NAME})\\?[\"'`]"
+        rf"|\b(?:column|table|(?:Table|Function) with name) ({_NAME}) (?:does not exist|already exists)"
         rf"|denied for (?:table|relation|view|sequence|function) ({_NAME})|'({_NAME})' column",
     ),
     (
