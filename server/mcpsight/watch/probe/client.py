@@ -116,7 +116,8 @@ class _Conversation:
         about: Json = {"protocolVersion": revision, "clientInfo": self._client_info}
         if is_without_handshake(revision):
             self._headers[_REVISION_HEADER] = revision
-            self._meta = {_META + name: value for name, value in (about | {"clientCapabilities": {}}).items()}
+            about["clientCapabilities"] = {}
+            self._meta = {_META + name: value for name, value in about.items()}
             result = self._ask("server/discover", {}, "handshake_failed")
         else:
             result = self._ask("initialize", about | {"capabilities": {}}, "handshake_failed")
