@@ -217,6 +217,19 @@ def test_a_silent_server_is_down_unless_everything_fell_silent_with_it(job, witn
 
 
 @pytest.mark.slow
+def test_a_query_that_takes_loki_too_long_is_asked_in_pieces(job, monkeypatch):
+    def gives_up(loki, query, start, end, *more, ask=Loki._query):
+        if "timestamp" in query and start < (START - 100) * NANOSECONDS < end and end - start > 900 * NANOSECONDS:
+            raise ServiceError("Loki answered 504.")
+        return ask(loki, query, start, end, *more)
+
+    monkeypatch.setattr(Loki, "_query", gives_up)
+    job.ship(calls(-100, 20, failures=20))
+
+    assert kinds(job.watcher().play(seconds(0, 30))) == [("warning", "error_rate")]
+
+
+@pytest.mark.slow
 def test_a_selector_that_matches_nothing_is_not_health(job):
     watcher = job.watcher()
 

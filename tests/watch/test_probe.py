@@ -13,10 +13,13 @@ import requests
 import trustme
 
 from mcpsight.settings import SettingsError, load
+from mcpsight.watch.alerts.incidents import Incidents
+from mcpsight.watch.base import Reader
 from mcpsight.watch.probe.client import ProbeClient, ProbeError
 from mcpsight.watch.probe.target import Target, targets
 from mcpsight.watch.probe.worker import Probe
 from programs import ROOT, everything_in, free_port, program, python_with_mcp_1, recorded, serving
+from services import catch_up
 
 START = time.time() - 3000
 
@@ -343,3 +346,32 @@ def test_a_typescript_server_is_up_and_keeps_no_session():
     with serving([program("node"), "-e", TYPESCRIPT_SERVER, str(packages), str(port)], port) as url:
         assert verdict(url + "/mcp") == ["echo"]
         assert requests.get(url + "/sessions").text == "0"
+
+
+@pytest.mark.parametrize("stopped_for", [5, 600])
+def test_an_outage_is_one_message_and_its_end_another_though_watch_restarts(home, server, monkeypatch, stopped_for):
+    told = []
+
+    def watch(first, last):
+        probe = Probe(home, Target("shop", server.url), pytest.fail)
+        reader = Reader(Incidents(load(), START + first, told.extend, pytest.fail))
+        for second in range(first, last):
+            catch_up(reader, START + second)
+            probe.step(START + second)
+        with monkeypatch.context() as patched:
+            patched.setattr(time, "time", lambda: START + last)
+            probe.finish()
+        reader.finish()
+
+    watch(0, 60)
+    server.instead["any"] = (503,)
+    watch(60, 180)
+    watch(180 + stopped_for, 1000)
+    server.instead.clear()
+    watch(1000, 1100)
+
+    assert [(notice.status, notice.rule) for notice in told] == [
+        ("critical", "server_down"),
+        ("resolved", "server_down"),
+    ]
+    assert "503" in told[0].text

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mcpsight.watch.loki.source import Source
     from mcpsight.watch.service import Watch
 
-_SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "notify", "otlp", "diagnosis"))]
+_SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "otlp", "diagnosis"))]
 _REPEAT_A_COMPLAINT_AFTER = 600
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LOOK_AT_CONFIG_EVERY = 1.0
@@ -52,6 +52,7 @@ def _loki_option(name: str, metavar: str, about: str, **more: Any) -> Callable[[
 @click.option("--listen", "address", metavar="HOST:PORT", help="Serve /metrics, with the alerts as gauges.")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), metavar="PORT", help="The same, on 127.0.0.1.")
 @click.option("--diagnosis-preview", is_flag=True, help="Print what would be sent about the newest finding, and exit.")
+@click.option("--notify", multiple=True, metavar="URL", help=OPTIONS["notify"].help)
 @setting_options(*_SINKS, *ALERTS, "chain_gap", "keep")
 def watch(
     test: bool,
@@ -68,6 +69,7 @@ def watch(
     Alerts are printed, and the newest failed chains go to chains/ in the home folder. All else is off until set.
     """
     began = time.time()
+    options["notify"] = " ".join(options["notify"]) or None
     about_loki = {name: options.pop(name) for name in list(options) if name.startswith("loki")}
     read_settings = partial(_settings, options, config, probes)
     if address and metrics_port:

@@ -31,6 +31,7 @@ _POLL_EVERY, _POLL_OVERLAP = 5.0, 10.0
 _CLOCKS_DIFFER_BY = 5.0
 _FINDINGS_MAY_BE_LATE = 6 * HOUR
 _FINDINGS_REACH, _HEARTBEATS_REACH = 7 * DAY, 2 * DAY
+_SHORTEST_SPAN = 120
 _TELL_AFTER = 60.0
 # A shipper that is back sends its files side by side, so its first line does not mean that the backlog is in.
 _TIME_FOR_A_BACKLOG = 10.0
@@ -95,7 +96,7 @@ class LokiReader:
         self._unread: deque[_Span] = deque()
         self._round: float | None = None
         """When the round of reading began that is under way or was the last."""
-        self._is_first_round = True
+        self._is_first_round, self._is_extra_round = True, False
         self._recall_between = 0.0, 0.0
         self._newest_line = 0
         self._paused_until = 0.0
@@ -117,8 +118,7 @@ class LokiReader:
                 return True
             self._end_round(now)
         except ServiceError as error:
-            for span in self._unread:
-                span.pages = None
+            self._retry_with_less()
             advice = " Check --loki-user, its password and --loki-tenant." if isinstance(error, LoginError) else ""
             self._incidents.complain(f"{error}{advice}")
             self._be_blind(now, "loki_unreadable", f"{error}{advice}")
@@ -177,6 +177,16 @@ class LokiReader:
             if span.query == self._source.events:
                 self._forget(span.start / NANOSECONDS)
 
+    def _retry_with_less(self) -> None:
+        """The query may have been too long for this Loki's limits or its speed."""
+        if self._unread:
+            span = self._unread[0]
+            span.pages = None
+            if span.end - span.start > _SHORTEST_SPAN * NANOSECONDS:
+                middle = (span.start + span.end) // 2
+                self._unread.insert(1, _Span(span.query, middle, span.end))
+                span.end = middle
+
     def _take(self, rows: list[Row], now: float) -> None:
         self.status.lines_read = (self.status.lines_read or 0) + len(rows)
         recall_from, taken_until = self._recall_between if self._is_first_round else (0, 0)
@@ -205,10 +215,11 @@ class LokiReader:
     def _end_round(self, now: float) -> None:
         state, began = self._state, self._round or now
         self._is_first_round = False
-        if now - began > _POLL_OVERLAP:  # The round took long, so what came meanwhile is read before any verdict.
+        # After a long catch-up, one more round reads what came meanwhile, before any verdict.
+        self._is_extra_round = bool(self.status.blind) and now - began > _POLL_OVERLAP and not self._is_extra_round
+        if self._is_extra_round:
             state.read_until = began
-            if self.status.blind:
-                return
+            return
         if self._gets_nothing(began):
             state.read_until = max(state.read_until or 0, self._shipping.heard)
             self._awaits_lines = True
