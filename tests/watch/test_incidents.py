@@ -163,12 +163,12 @@ def test_the_events_of_a_window_and_the_sums_of_a_period_give_one_verdict(home):
 
     with Recordings([], Selection(*(datetime.fromtimestamp(at, UTC) for at in (end - 3600, end))), home) as recordings:
         by_events, by_sums = (
-            {(each.rule, each.tool_name, each.summary.removeprefix("In 1h, ")) for each in verdict.alerts}
+            {(each.rule, each.tool_name, each.value, each.users, each.cause, each.span_id) for each in verdict.alerts}
             for verdict in (check(recordings, settings, end), check(recordings, settings))
         )
 
     assert by_events == by_sums
-    assert {rule for rule, _, _ in by_sums} >= {"error_rate", "latency_p95"}
+    assert {rule for rule, *_ in by_sums} >= {"error_rate", "latency_p95"}
 
 
 def test_calls_that_are_read_late_are_judged_with_those_that_came_before_them(watch, home):

@@ -21,7 +21,7 @@ GIVEN_UP_AFTER_MS = 1000
 _KINDS = ("crash_loop", "blocked_loop", "stopped", "silent", "unreachable", PROBE, "handshake")
 """The first that holds explains the others."""
 _NOT_THE_WAY_IN = ("denied", "not_found", "bad_request", "rate_limited")
-_SHELL_CANNOT_RUN = (126, 127)
+SHELL_CANNOT_RUN = (126, 127)
 _ASLEEP_FROM = 15 * MINUTE
 _OUTWEIGHED_AFTER = 30
 """Once no client has failed for so long, a probe that passes shows that the server is back."""
@@ -128,7 +128,7 @@ class Availability:
             self._fail(time, began, TOOL_CALL, finding, finding.label)
         elif finding.anomaly == "crash":
             lost_its_handshake = lockout and lockout.faults and abs(time - lockout.last) < 1
-            if not lost_its_handshake and finding.exit_code in _SHELL_CANNOT_RUN and not finding.span_id:
+            if not lost_its_handshake and finding.exit_code in SHELL_CANNOT_RUN and not finding.span_id:
                 lockout, lost_its_handshake = self._fail(time, time, HANDSHAKES[0], finding), True
             if lockout and lost_its_handshake:
                 lockout.cannot_start, lockout.faults = True, max(lockout.faults, 1)

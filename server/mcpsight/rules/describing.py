@@ -49,17 +49,18 @@ def _of_breach(
         words = f"{breach.limit * 100:g}%" if rule.unit == "share" else f"{breach.limit:.10g} ms"
         alert.labels |= {"limit": words, "above": f"{breach.limit:.10g}", "window": period(settings.alert_window)}
     if breach.calls:
-        _add_who(alert, breach)
+        _add_who(alert, breach, is_short=window is not None)
         example = _add_place(alert, breach.calls, is_slow=rule.unit == "ms")
         _link(alert, example, settings)
     alert.command = _command(alert, clock)
     return alert
 
 
-def _add_who(alert: Alert, breach: Breach) -> None:
+def _add_who(alert: Alert, breach: Breach, is_short: bool) -> None:
+    """Over a long period, counting all who called takes long and says little, unless only one user is hit."""
     users = {call.user for call in breach.calls}
     alert.users, alert.tenants = len(users - {None}), len({call.tenant for call in breach.calls} - {None})
-    seen = breach.users_seen() if alert.users else 0
+    seen = breach.users_seen() if alert.users == 1 or (alert.users and is_short) else 0
     if alert.users == len(users) == 1 and seen > 1:
         alert.summary += f" It hits only 1 user, and not the {counted(seen - 1, 'other')} who called, so it may be "
         alert.summary += "that user's own trouble."

@@ -21,7 +21,7 @@ from mcpsight.rules.figures import DAY, HOUR, ServerFigures
 from mcpsight.rules.finding_memory import WEEK, Told, is_news, told_key
 from mcpsight.rules.findings import SPREADING, rule_of
 from mcpsight.rules.hosts import Hosts
-from mcpsight.rules.liveness import LATE_BY, SHIPPER, Instance, Trouble
+from mcpsight.rules.liveness import LATE_BY, SHIPPER, STDIO, Instance, Trouble
 from mcpsight.rules.recorders import HOST_SILENT, SERVER_DOWN
 from mcpsight.rules.requests import is_rejection
 from mcpsight.rules.window import ServerMemory, Window
@@ -169,7 +169,7 @@ class Evaluator:
         """`until` is the time of the last heartbeat like it that follows with no break."""
         if beat.tap == SHIPPER:
             self._hosts.hear(beat, time, until)
-        else:
+        elif beat.tap != STDIO:
             self.window(beat.server).availability.hear(beat, time, until)
 
     def _see_finding(self, finding: Finding, may_be_told: bool, is_remembered: bool) -> None:

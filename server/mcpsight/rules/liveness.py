@@ -18,6 +18,8 @@ BACK_WITHIN = 90
 """After an orderly stop."""
 LATE_BY = 10
 PROBE, SHIPPER = "probe", "shipper"
+STDIO = "wrap"
+"""This tap lives only as long as one client's session, so its end is no outage."""
 _SETTLED_AFTER = 55
 """An instance that has sent three heartbeats is past its start."""
 _LOOP_OF, _LOOP_WITHIN = 4, 10 * MINUTE

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from mcpsight.events import AUTH_REJECTED, GapEvent
@@ -33,22 +33,21 @@ _SUMS = summed(f"""
 
 class _IndexedCalls:
     def __init__(self, recordings: Recordings, subject: Subject, counts: Counts, timed: int) -> None:
-        server, label, is_method = subject
+        server, label, is_method = self._subject = subject
         self._recordings = recordings.narrowed(recordings.selection._replace(server=server))
         self._is_own = f"{reading.LABEL} = {sql.text(label)} AND (method IS NOT NULL) = {is_method}"
         self.counts, self.timed = counts, timed
         self.p95_ms: float | None = None
-
-    @cached_property
-    def _failures(self) -> list[Call]:
-        own = f"(FROM {{failures}} WHERE {self._is_own} AND NOT history AND NOT ({IS_REJECTED}))"
-        return reading.calls_in(self._recordings, own) if self.counts.failed else []
+        self.fetched: list[Call] | None = None if counts.failed else []
 
     def failures(self) -> Sequence[Call]:
-        return self._failures
+        if self.fetched is None:
+            self.fetched = _failures_of(self._recordings, [self._subject]).get(self._subject, [])
+        return self.fetched
 
     def slower_than(self, milliseconds: float) -> Sequence[Call]:
-        slow = f"(FROM {TRACKED} WHERE {self._is_own} AND {TOOK} > {sql.number(milliseconds)})"
+        least = sql.number(milliseconds)
+        slow = f"(FROM {TRACKED} WHERE {self._is_own} AND duration_ms > {least} AND {TOOK} > {least})"
         return reading.calls_in(self._recordings, slow)
 
     def corrected_chains(self) -> Collection[str | None]:
@@ -60,6 +59,14 @@ class _IndexedCalls:
     def _distinct(self, column: str, condition: str) -> set[str]:
         query = f"SELECT DISTINCT {column} FROM {TRACKED} WHERE {self._is_own} AND {condition}"
         return {value for (value,) in self._recordings.tuples(query)}
+
+
+def _failures_of(recordings: Recordings, subjects: list[Subject]) -> dict[Subject, list[Call]]:
+    found: dict[Subject, list[Call]] = {}
+    table = f"(FROM {{failures}} WHERE {reading.is_among(subjects)} AND NOT history AND NOT ({IS_REJECTED}))"
+    for call in reading.calls_in(recordings, table) if subjects else ():
+        found.setdefault((call.server, call.label, call.method is not None), []).append(call)
+    return found
 
 
 class _Before(NamedTuple):
@@ -121,6 +128,12 @@ def _figures(evaluator: Evaluator, recordings: Recordings, settings: Settings, e
             tools[tuple(key)].p95_ms = p95_ms
         for finding in reading.findings_in(recordings, "anomaly = 'loop' AND severity = 'info'"):
             evaluator.window(finding.server).add_finding(finding)
+    # One query for the failures that a rule is sure to ask for.
+    rates = {subject: calls.counts.server_failed / calls.counts.calls for subject, calls in tools.items()}
+    likely = [subject for subject, rate in rates.items() if rate > settings.for_tool(*subject[:2]).alert_error_rate]
+    for subject, failures in _failures_of(recordings, likely).items():
+        if subject in tools:
+            tools[subject].fetched = failures
     if failing:
         reading.load_runs_after(evaluator, recordings, failing)
     baseline_ends = min(recordings.selection.span[0], end - ENDS_AGO)

@@ -18,10 +18,10 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.query.tables import TOOL, summed
 from mcpsight.rules.alert import Outage
-from mcpsight.rules.availability import GIVEN_UP_AFTER_MS, NO_ANSWER, REMEMBERED, is_named_as_expected
+from mcpsight.rules.availability import GIVEN_UP_AFTER_MS, NO_ANSWER, REMEMBERED, SHELL_CANNOT_RUN, is_named_as_expected
 from mcpsight.rules.evaluator import Evaluator, State
 from mcpsight.rules.figures import DAY
-from mcpsight.rules.liveness import LATE_BY
+from mcpsight.rules.liveness import LATE_BY, STDIO
 from mcpsight.rules.lockout import LISTING, TOOL_CALL, WAYS_IN
 from mcpsight.rules.recorded.reading import between
 from mcpsight.settings import Settings
@@ -37,7 +37,7 @@ _TURNS = summed(f"""
     WITH beats AS (
         SELECT server, time, line, line ->> 'tap' AS tap, line ->> 'instance' AS instance, line ->> 'phase' AS phase,
             coalesce(try_cast(line ->> 'interval_s' AS DOUBLE), 0) + {LATE_BY} AS patience
-        FROM {{events}} WHERE event = 'heartbeat' AND {_IS_LIVE}
+        FROM {{events}} WHERE event = 'heartbeat' AND (line ->> 'tap') <> '{STDIO}' AND {_IS_LIVE}
     ), breaks AS (
         SELECT *, (time - lag(time) OVER own > patience OR phase <> lag(phase) OVER own) IS NOT false AS is_break
         FROM beats WINDOW own AS (PARTITION BY server, tap, instance ORDER BY time)
@@ -46,7 +46,8 @@ _TURNS = summed(f"""
         FROM (SELECT *, sum(is_break::INT) OVER (PARTITION BY server, tap, instance ORDER BY time) AS n FROM breaks)
         GROUP BY server, tap, instance, n
     ), handshakes AS (
-        SELECT server, time, line, line ->> 'method' AS method, (line ->> 'outcome') = 'ok' AS is_ok FROM {{events}}
+        SELECT server, session_id, time, line, line ->> 'method' AS method, (line ->> 'outcome') = 'ok' AS is_ok
+        FROM {{events}}
         WHERE event = 'rpc' AND (line ->> 'method') IN {WAYS_IN} AND (line ->> 'sender') = 'client' AND {_IS_LIVE}
         AND (line ->> 'error_type') IS DISTINCT FROM '{AUTH_REJECTED}'
     ), answers AS (
@@ -58,7 +59,11 @@ _TURNS = summed(f"""
         WHERE outcome IN {NO_ANSWER} AND (is_error OR duration_ms >= {GIVEN_UP_AFTER_MS}) AND NOT history
         AND server IN (SELECT server FROM stretches WHERE tap = 'proxy')
         UNION ALL SELECT server, time, 'event', line FROM handshakes WHERE NOT is_ok
-        UNION ALL SELECT server, time, 'event', line FROM {{events}} WHERE anomaly IN ('hung_request', 'crash')
+        UNION ALL SELECT server, time, 'event', line FROM {{events}} WHERE anomaly = 'hung_request'
+            OR (anomaly = 'crash' AND (
+                try_cast(line ->> 'exit_code' AS INT) IN {SHELL_CANNOT_RUN}
+                OR session_id IN (SELECT session_id FROM handshakes WHERE NOT is_ok)
+            ))
             OR (anomaly = 'hung_call' AND server IN (SELECT server FROM stretches WHERE tap = 'proxy'))
     ), lasting AS (
         SELECT failures.* FROM failures
@@ -106,8 +111,12 @@ def load_uptime(evaluator: Evaluator, recordings: Recordings, settings: Settings
 def _turns(
     recordings: Recordings, settings: Settings, starts: tuple[float, float], until: float
 ) -> list[tuple[str, float, float, str, str]]:
-    query = f"SELECT server, time, until, kind, line FROM {_TURNS}"
-    if named := [server for server in settings.by_server if is_named_as_expected(server, settings)]:
+    named = [server for server in settings.by_server if is_named_as_expected(server, settings)]
+    query = f"""
+        SELECT server, time, until, kind, line FROM {_TURNS}
+        QUALIFY count(until) OVER (PARTITION BY server) > 0 OR server IN {sql.texts(named)}
+    """
+    if named:
         query += f"""
             UNION ALL SELECT server, time, time, 'event', line FROM {{events}}
             WHERE event = 'session' AND server IN {sql.texts(named)} AND (line ->> 'transport') = 'stdio'
