@@ -215,13 +215,13 @@ class Index:
         """Yields after each file."""
         if not files:
             return
-        from mcpsight.query.index.workers import work_through  # Most runs have nothing to do, and start sooner.
+        from mcpsight.query.index.workers import run_jobs  # Most runs have nothing to do, and start sooner.
 
         plans = {file.name: self._plan(file, folder) for file in files}
         jobs = [job for _, some in plans.values() for job in some]
         done, total = 0, sum(job.weight for job in jobs)
         progress(0)
-        with closing(work_through(jobs)) as results:
+        with closing(run_jobs(jobs)) as results:
             for name, (entry, some) in plans.items():
                 for job in some:
                     for part in next(results):
