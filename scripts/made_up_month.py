@@ -2,7 +2,7 @@
 
 It has much of all that a reader must sort out: releases, tool lists, short sessions, agents that use several servers,
 users, tenants, tags, error groups, wrong arguments, retries, logged exceptions, slow places, findings, failed reads,
-heartbeats and gaps. It ends now.
+heartbeats, outages and gaps. It ends now.
 """
 
 import math
@@ -31,6 +31,7 @@ _USE = list(accumulate(1 / rank for rank in range(1, TOOLS + 1)))
 _SHAPES = [{"query": "string"}, {"query": "string", "limit": "integer"}, {"path": "string", "depth": "integer"}]
 _CAUSES = ("upstream", "not_found", "bad_request", "bug", "timeout", "denied")
 _CALLS_OF_A_SESSION = 26
+_ALWAYS_ON_SERVERS = 4
 
 
 class _Session:
@@ -71,7 +72,6 @@ class _Session:
             yield self._event(events.RpcEvent, outcome="protocol_error", is_error=True, cause="not_found", **read)
         if chance.random() < 0.001:
             yield self._event(events.GapEvent, dropped=chance.randint(1, 99), reason="overload")
-        yield self._event(events.HeartbeatEvent, instance=self.id, phase="stopped", interval_s=30, tap="wrap")
         yield self._event(events.SessionEvent, phase="end", **about)
 
     def _chain(self) -> Iterator[tuple[float, Event]]:
@@ -118,6 +118,16 @@ class _Session:
             yield self._event(FindingEvent, anomaly=anomaly, severity="warning", summary=f"A {anomaly}", **about)
 
 
+def _heartbeats(server: int, first: float, last: float, end: float) -> Iterator[tuple[float, Event]]:
+    """Of a server behind a proxy, which is restarted at midnight. It is down for ten minutes once a week."""
+    for beat in range(math.ceil(first / 30), math.ceil(last / 30)):
+        now, down_for = beat * 30, (beat * 30 - end + (server + 1) * DAY) % (7 * DAY)
+        fields = {"instance": f"{server:04}{now // DAY:08}", "interval_s": 30, "tap": "proxy", "phase": "alive"}
+        if down_for < 600:
+            fields |= {"phase": "failing", "reason": "unreachable", "duration_ms": round(down_for * 1000)}
+        yield now, events.HeartbeatEvent(1, Moment(now, 0).timestamp, f"server_{server}", **fields)
+
+
 def _write_day(logs: Path, end: float, days: float, calls: int, midnight: float) -> None:
     """A session that would cross midnight, or the end, is cut off there, at times in the middle of a call."""
     chance, found = random.Random(f"{calls} {(end - midnight) // DAY}"), []
@@ -129,6 +139,8 @@ def _write_day(logs: Path, end: float, days: float, calls: int, midnight: float)
         release = RELEASES - 1 - int((end - start) / (days * DAY) * RELEASES)
         session = _Session(chance, start, release, agents[int(share * len(agents))])
         found += (entry for entry in session.events() if entry[0] < last)
+    for server in range(min(_ALWAYS_ON_SERVERS, calls // 500_000)):
+        found += _heartbeats(server, first, last, end)
     if found:
         _append(logs, midnight, found)
 
