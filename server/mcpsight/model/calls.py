@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import astuple
 
 from mcpsight.events import AUTH_REJECTED, OTHER_TOOL, CallEvent, RpcEvent
-from mcpsight.log.lines import CALLERS_MISTAKES as CALLERS_MISTAKES
 
 UNENDED = "unended"
 """The outcome of a call with no end event: it is still running, or its recorder was killed."""

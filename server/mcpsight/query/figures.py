@@ -116,7 +116,8 @@ def by_tool(recordings: Recordings) -> list[ToolFigures]:
             FROM {{tallies}} AS tally GROUP BY server, tool_name
         )
         SELECT * EXCLUDE (p, slowest, largest), slowest.chain_id AS slowest_chain_id,
-            slowest.span_id AS slowest_span_id, largest.chain_id AS largest_chain_id, largest.span_id AS largest_span_id,
+            slowest.span_id AS slowest_span_id,
+            largest.chain_id AS largest_chain_id, largest.span_id AS largest_span_id,
             round(p[1], 3) AS p50_ms, round(p[2], 3) AS p95_ms, round(p[3], 3) AS p99_ms,
             coalesce(max_ms > 0 AND max_ms >= {_OUTLIER} * p50_ms, false) AS has_outlier
         FROM sums

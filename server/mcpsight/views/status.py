@@ -53,7 +53,7 @@ class ServiceStatus(msgspec.Struct):
 
 def status_of(recordings: Recordings, settings: Settings, now: float, report: Report | None = None) -> ServiceStatus:
     """Also marks the groups of `report` that are silenced, and counts their calls that still hang."""
-    status = ServiceStatus(downtimes(recordings, settings, now), _availability(recordings, settings, now))
+    status = ServiceStatus(downtimes(recordings, settings, now), availability(recordings, settings, now))
     if report and report.unended:
         since, until = recordings.selection.span
         running = [each for each in open_calls(recordings, settings, now) if since <= each.call.time < until]
@@ -88,7 +88,7 @@ def down_at(recordings: Recordings, settings: Settings, now: float) -> list[Down
     return [each for each in downtimes(recordings.narrowed(moment), settings, now) if each.until is None]
 
 
-def _availability(recordings: Recordings, settings: Settings, now: float) -> list[Availability]:
+def availability(recordings: Recordings, settings: Settings, now: float) -> list[Availability]:
     found = [Availability(*msgspec.structs.astuple(each)) for each in objectives.objectives(recordings, settings)]
     month = recordings.narrowed(objectives.period_of(recordings.selection))
     outages = recorded.outages(month, settings, now) if found else []
