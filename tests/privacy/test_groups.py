@@ -85,6 +85,12 @@ def test_a_reason_that_is_nested_or_in_a_later_sentence_makes_its_own_group():
     assert groups(*nested) == groups(*(f"The request failed. {why}" for why in reasons)) == 2
 
 
+def test_a_choice_that_is_also_the_sentences_subject_does_not_split_a_group():
+    ends = [failure("File not found", kind=kind) for kind in ("file", "folder")]
+
+    assert len({(end["error_message"], end["error_group"]) for end in ends}) == 1
+
+
 def test_a_schema_name_that_the_call_supplied_is_its_data():
     ends = [failure(f'column "{name}" does not exist', sql=f"SELECT {name} FROM t") for name in ("dob", "halvorsen")]
 

@@ -15,14 +15,18 @@ _LONG_IN_OTHER_CALLS = 6
 _IS_ABSENT = r"(?i)not exist|n't exist|no such|unknown|has no|not found|not defined|invalid"
 
 
-def echoes_of_own_call(text: str, words: list[Word], arguments: bytes) -> Iterator[Word]:
-    """`arguments` is their `spelled_json`."""
+def echoes_of_own_call(text: str, words: list[Word], values: Sequence[str], arguments: bytes) -> Iterator[Word]:
+    """`arguments` is the `spelled_json` of the call's `values`."""
     held = [at for at, word in enumerate(words) if arguments.find(word.spelling) >= 0]
     if not held:
         return
     for at in held:
-        if words[at].evidence and _repeats_own_value(text, words[at], arguments):
-            yield words[at]
+        word = words[at]
+        # "File not found" is no echo of type="file".
+        is_subject = word.evidence is Evidence.LISTED and word.text.istitle() and word.text.lower() in values
+        is_subject = is_subject and word.text not in values and text.startswith(" ", word.end)
+        if word.evidence and not is_subject and _repeats_own_value(text, word, arguments):
+            yield word
     starts = [at for at, following in zip(held, held[1:], strict=False) if following == at + 1]  # noqa: RUF007
     for phrase in _phrases(words, starts, arguments.__contains__, _LONG_IN_OWN_ARGUMENTS):
         if any(word.evidence is not Evidence.NAME for word in words[phrase]):

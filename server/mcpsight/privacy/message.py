@@ -23,12 +23,12 @@ _SYMBOLS = "!#$%&*+@^~"
 class JudgedText:
     """A message's words, first judged by the text and its own call alone, since the error group depends on no more."""
 
-    def __init__(self, text: str, names: Iterable[str], values: Iterable[str], arguments: bytes) -> None:
+    def __init__(self, text: str, names: Iterable[str], values: Sequence[str], arguments: bytes) -> None:
         """`names`, `values` and `arguments` are the call's own. `arguments` is their `spelled_json`."""
         self._text = text
         self._words = words = _words_by_the_text_alone(text, tuple([name for name in names if name in text]))
         self._literal = occurrences_in(text, _odd_values(text, values))
-        self._echoes = list(echoes_of_own_call(text, words, arguments))
+        self._echoes = list(echoes_of_own_call(text, words, values, arguments))
         for start, end in self._literal:
             self._echoes += [word for word in words if word.start < end and start < word.end]
         for word in self._echoes:
