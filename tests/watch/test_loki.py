@@ -190,6 +190,7 @@ def test_while_loki_gets_nothing_no_server_is_down_and_nothing_resolves(job, wit
         return failures + beats(first, last, "shop", "instrument") + beats(first + 20, last, *witness)
 
     job.ship(traffic(0, 120))
+    job.ship([finding | {"severity": "info"} for finding in crash(-7200)], filename="earlier")
     watcher = job.watcher()
     played = watcher.play(seconds(0, 900), late_by=0)
     assert kinds(played) == [("warning", "error_rate"), ("critical", "alerts_blind")]
@@ -199,6 +200,23 @@ def test_while_loki_gets_nothing_no_server_is_down_and_nothing_resolves(job, wit
     assert watcher.play(seconds(900, 1200, 20)) == []
     job.ship(traffic(120, 1400))
     assert kinds(watcher.play(seconds(1205, 1400), late_by=0)) == [("resolved", "alerts_blind")]
+
+
+@pytest.mark.slow
+def test_after_an_outage_of_loki_no_verdict_comes_before_the_shippers_backlog(job):
+    def traffic(first, last):
+        return [end for at in range(first + 10, last, 30) for end in calls(at, 20, failures=20)] + beats(first, last)
+
+    job.ship(traffic(0, 90))
+    watcher = job.watcher()
+    watcher.play(seconds(0, 60), late_by=0)
+    watcher.loki.url = f"http://127.0.0.1:{free_port()}"
+    watcher.play(seconds(65, 900, 60))
+    watcher.loki.url = job.url
+
+    assert watcher.play(seconds(900, 1100)) == []
+    job.ship(traffic(90, 1300))
+    assert kinds(watcher.play(seconds(1105, 1300), late_by=0)) == [("resolved", "alerts_blind")]
 
 
 @pytest.mark.slow
@@ -226,7 +244,7 @@ def test_a_query_that_takes_loki_too_long_is_asked_in_pieces(job, monkeypatch):
     monkeypatch.setattr(Loki, "_query", gives_up)
     job.ship(calls(-100, 20, failures=20))
 
-    assert kinds(job.watcher().play(seconds(0, 30))) == [("warning", "error_rate")]
+    assert kinds(job.watcher().play(seconds(0, 55))) == [("warning", "error_rate")]
 
 
 @pytest.mark.slow

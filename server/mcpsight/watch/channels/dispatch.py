@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Container
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -90,6 +89,5 @@ def _is_covered(in_force: list[silences.Silence], notice: Notice) -> bool:
 
 
 def _still_holding(notice: Notice, now: float) -> Notice:
-    began = f"{datetime.fromtimestamp(notice.time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    text = f"The silence has ended, and this still holds. When it began, at {began}: {notice.text}"
+    text = f"The silence has ended, and this still holds. When it began, at {notice.when}: {notice.text}"
     return msgspec.structs.replace(notice, time=now, text=text)

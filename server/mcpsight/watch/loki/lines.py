@@ -30,11 +30,8 @@ class NewLines:
             entry.event.host = row.labels.get("host")
         return entry
 
-    def is_new_finding(self, entry: TimedEvent, nanosecond: int) -> bool:
+    def is_new_finding(self, event: FindingEvent, nanosecond: int) -> bool:
         """Across restarts too, so that one that came late is told, and no other is told twice."""
-        event = entry.event
-        if not (isinstance(event, FindingEvent) and event.severity != "info"):
-            return False
         key = digest(repr((event.timestamp, event.server, event.session_id, event.anomaly, event.span_id)))
         if key in self._findings:
             return False

@@ -9,12 +9,12 @@ import msgspec
 from mcpsight.events import FORMAT, Event, FindingEvent, HeartbeatEvent, HeartbeatPhase, Moment
 from mcpsight.hashing import digest
 from mcpsight.log.append import Appender
+from mcpsight.rules.liveness import PROBE
 from mcpsight.watch.probe.client import ProbeClient, ProbeError
 from mcpsight.watch.probe.listing import KnownListing
 from mcpsight.watch.probe.target import Target
 from mcpsight.watch.state import Complain, StateFile
 
-TAP = "probe"
 _CHECK_EVERY, _CHECK_WHILE_FAILING = 15.0, 5.0
 _BEAT_EVERY, _BEAT_WHILE_FAILING = 30.0, 10.0
 # After a longer break in the checks, as in a sleep, the server may have been up in between.
@@ -96,7 +96,7 @@ class Probe:
     def _heartbeat(self, phase: HeartbeatPhase, at: Moment) -> HeartbeatEvent:
         state = self._state
         beat = HeartbeatEvent(
-            FORMAT, at.timestamp, self._server, instance=state.instance, phase=phase, interval_s=_BEAT_EVERY, tap=TAP
+            FORMAT, at.timestamp, self._server, instance=state.instance, phase=phase, interval_s=_BEAT_EVERY, tap=PROBE
         )
         if phase == "failing" and state.failing_since is not None:
             beat.reason, beat.duration_ms = self._reason, round(max(0, at.wall - state.failing_since) * 1000, 1)
