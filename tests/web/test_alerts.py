@@ -1,15 +1,21 @@
 """What is firing, what is down, what is silenced, and how much error budget is left."""
 
 import re
+import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 import requests
 from playwright.sync_api import expect
 
 from browser import dashboard
+from mcpsight.cli.options import load_settings
 from mcpsight.events import Moment
-from programs import invoke
+from mcpsight.query.recordings import Recordings
+from mcpsight.query.selection import Selection
+from mcpsight.views.web import background
+from programs import invoke, until
 from recordings import Session
 
 pytestmark = pytest.mark.slow
@@ -65,7 +71,7 @@ def test_a_firing_alert_says_who_is_hit_and_leads_to_its_line(home, visit):
         invoke("silence", "--tool", "pay", "--for", "1h")
         expect(alert).to_contain_text("Silenced until")
         alert.get_by_text("See why").click()
-        expect(page.locator(".card.error")).to_contain_text("30 times")
+        expect(page.locator(".card.error")).to_contain_text(re.compile("30 times.*Silenced until", re.DOTALL))
 
 
 def test_an_alert_that_ended_is_marked_on_the_charts_and_counts_against_the_budget(home, visit):
@@ -82,3 +88,25 @@ def test_an_alert_that_ended_is_marked_on_the_charts_and_counts_against_the_budg
         failing = page.locator(".band.began.ended b[title^='Tool is failing: shop pay']")
         expect(failing).to_have_count(3)
         expect(page.locator("#objectives tbody td")).to_contain_text(["shop", "90%", "97%", "m ", "70% of the error"])
+
+
+def test_in_a_large_home_a_slow_answer_holds_up_no_page_and_an_old_one_is_never_shown(home, monkeypatch):
+    def count_calls(recordings, settings, now):
+        may_answer.wait()
+        return recordings.tuples("SELECT count(*) FROM {calls}")[0][0]
+
+    monkeypatch.setattr(background, "_SMALL_HOME_BYTES", 0)
+    session, may_answer = Session(home).calls(3).save(), threading.Event()
+    with background.Background(load_settings({})) as answers, Recordings([home], Selection()) as recordings:
+        assert answers.ask(count_calls, recordings) is None
+        may_answer.set()
+        until(lambda: answers.changes == 1)
+        session.calls(2).save()
+        assert answers.ask(count_calls, recordings) == 3
+
+        may_answer.clear()
+        an_hour_later = time.time() + 3600
+        monkeypatch.setattr(background, "time", SimpleNamespace(time=lambda: an_hour_later))
+        assert answers.ask(count_calls, recordings) is None
+        may_answer.set()
+        assert answers.ask(count_calls, recordings, patience=60) == 5

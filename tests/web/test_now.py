@@ -17,6 +17,7 @@ from mcpsight.query.browsing.open_calls import open_calls
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.views.web.app import application
+from mcpsight.views.web.background import Background
 from mcpsight.views.web.source import Source
 from programs import recorded, until
 from recordings import Session
@@ -48,7 +49,7 @@ def test_a_long_indexing_shows_its_progress(home, monkeypatch):
 
     with Source(load_settings({})) as source:
         source.in_turn(go_on.wait)
-        asked = application(source, "x")(
+        asked = application(source, Background(source.settings), "x")(
             scope | {"headers": [(b"host", b"localhost"), (b"accept", b"text/html")]}, None, send
         )
         with ThreadPoolExecutor() as elsewhere:  # The browser's driver has this thread's event loop.

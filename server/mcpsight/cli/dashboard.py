@@ -19,6 +19,7 @@ from mcpsight.cli.options import Problem, load_settings
 from mcpsight.cli.reading import tidy_on_term
 from mcpsight.views.web.access import TOKEN
 from mcpsight.views.web.app import application
+from mcpsight.views.web.background import Background
 from mcpsight.views.web.rendering import compile_templates
 from mcpsight.views.web.source import Source
 
@@ -26,7 +27,8 @@ _USUAL_PORT = 8501
 
 
 def open_dashboard(home: Path, port: int | None, view: Mapping[str, str | Sequence[str]], browser: bool) -> None:
-    source = Source(load_settings({"home": str(home)}))
+    settings = load_settings({"home": str(home)})
+    source, background = Source(settings), Background(settings)
     try:
         listener = listen("--port", f"127.0.0.1:{port or _USUAL_PORT}")
     except Problem:
@@ -36,10 +38,14 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str | Sequen
     token = secrets.token_hex(16)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/?{urlencode({**view, TOKEN: token}, doseq=True)}"
     config = uvicorn.Config(
-        application(source, token), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
+        application(source, background, token),
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(config)
-    with tidy_on_term(), listener, source, ExitStack() as stack:
+    with tidy_on_term(), listener, background, source, ExitStack() as stack:
         # uvicorn listens for Ctrl-C only once it runs, and one that came sooner would be lost.
         before = signal.signal(signal.SIGINT, server.handle_exit)
         click.echo(f"The dashboard is at {address}\nOnly this address opens it. Ctrl-C ends it.", err=True)

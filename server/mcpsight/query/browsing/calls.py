@@ -21,7 +21,8 @@ _LISTED = f"* REPLACE ({', '.join(f'NULL::VARCHAR AS {column}' for column in _UN
 
 def key_of_group(group: FailureGroup) -> str:
     """Stands for the group in an address."""
-    parts = group.server, group.tool_name, group.method, group.error_type, group.cause, group.blame, group.error_group
+    cause = "unknown" if group.cause_is_from_log else group.cause  # As the index has it.
+    parts = group.server, group.tool_name, group.method, group.error_type, cause, group.blame, group.error_group
     return hashlib.sha256("\n".join(part or "" for part in parts).encode()).hexdigest()[:_KEY_LENGTH]
 
 

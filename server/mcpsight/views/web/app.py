@@ -14,12 +14,11 @@ from starlette.types import ASGIApp
 
 from mcpsight.log.files import ReadError
 from mcpsight.query.browsing import series
-from mcpsight.query.recordings import Recordings
 from mcpsight.query.report import gaps
 from mcpsight.query.selection import Selection
-from mcpsight.settings import Settings
 from mcpsight.views.web.access import TOKEN, guarded
 from mcpsight.views.web.address import Address, AddressError
+from mcpsight.views.web.background import Background
 from mcpsight.views.web.filters import filters
 from mcpsight.views.web.pages import (
     alerts,
@@ -69,18 +68,21 @@ _GLANCE_SECONDS = 0.2
 _PAGES_REMEMBERED = 16
 
 
-def application(source: Source, token: str) -> ASGIApp:
+def application(source: Source, background: Background, token: str) -> ASGIApp:
+    def current_version() -> str:
+        return f"{source.version()} {background.changes}"
+
     @lru_cache(_PAGES_REMEMBERED)
     def remembered(query: str, version: str) -> Response:
         """So that Back, and a second window, cost nothing while nothing changes."""
-        return _answer(source, Address(QueryParams(query).multi_items()), version)
+        return _answer(source, background, Address(QueryParams(query).multi_items()), version)
 
     def page(request: Request) -> Response:
         query = QueryParams([pair for pair in request.query_params.multi_items() if pair[0] != TOKEN])
         here = Address(query.multi_items())
         # Values are looked up each time, and not even kept in memory.
-        drawn = partial(_answer, source, here) if "values" in here else partial(remembered, str(query))
-        answer = source.in_turn(lambda: drawn(source.version()))
+        drawn = partial(_answer, source, background, here) if "values" in here else partial(remembered, str(query))
+        answer = source.in_turn(lambda: drawn(current_version()))
         while "text/html" in request.headers.get("accept", "") and not wait([answer], _GLANCE_SECONDS).done:
             if (done := source.indexed) is not None:
                 answer.cancel()  # Unless it is the one that is indexing.
@@ -88,7 +90,7 @@ def application(source: Source, token: str) -> ASGIApp:
         return answer.result()
 
     def version(_: Request) -> Response:
-        return PlainTextResponse(source.version(), headers=_HEADERS)
+        return PlainTextResponse(current_version(), headers=_HEADERS)
 
     async def file(request: Request) -> Response:
         name = request.url.path.lstrip("/")
@@ -98,7 +100,7 @@ def application(source: Source, token: str) -> ASGIApp:
     return guarded(Starlette(routes=routes), token)
 
 
-def _answer(source: Source, here: Address, version: str) -> Response:
+def _answer(source: Source, background: Background, here: Address, version: str) -> Response:
     if here.view == "compare":  # Its two sides are its times.
         here = here.without("since", "until")
     is_filtered = here.view not in _UNFILTERED
@@ -108,16 +110,14 @@ def _answer(source: Source, here: Address, version: str) -> Response:
             raise AddressError(f"there is no view named {here.view}. Choose one above.")
         selection = here.selection()
         recordings = source.recordings(selection if is_filtered else Selection())
+        visit = Visit(here, recordings, source.settings, background)
         if is_filtered:
             names = series.names(recordings)
             if not (recordings.files if selection.since or selection.until else names):
-                return _framed(
-                    overview.welcome(source.settings), here, version, **_notices(recordings, source.settings)
-                )
+                return _framed(overview.welcome(source.settings), here, version, **_notices(visit, selection))
             frame["filters"] = filters(here, names)
-        view = _TABS[tab][here.view](visit := Visit(here, recordings, source.settings))
-        notices = _notices(recordings.narrowed(view.covers or selection), source.settings)
-        return _framed(view, here, version, 200, **frame, **notices, visit=visit)
+        view = _TABS[tab][here.view](visit)
+        return _framed(view, here, version, 200, **frame, **_notices(visit, view.covers or selection), visit=visit)
     except MovedError as moved:
         return RedirectResponse(f"/{moved}", headers=_HEADERS)
     except (AddressError, ReadError) as problem:
@@ -125,10 +125,10 @@ def _answer(source: Source, here: Address, version: str) -> Response:
         return _framed(view, here, version, 400 if isinstance(problem, AddressError) else 500, **frame)
 
 
-def _notices(recordings: Recordings, settings: Settings) -> dict[str, object]:
+def _notices(visit: Visit, covered: Selection) -> dict[str, object]:
     """What heads every view: the servers that are down, and what the recordings are known to lack."""
-    down = alerts.down_now(recordings, settings)
-    return {"down": down, "gaps": gaps(recordings), "skipped_lines": recordings.skipped_lines()}
+    recordings = visit.recordings.narrowed(covered)
+    return {"down": alerts.down_now(visit), "gaps": gaps(recordings), "skipped_lines": recordings.skipped_lines()}
 
 
 def _tab_of(here: Address) -> str | None:

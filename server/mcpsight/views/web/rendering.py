@@ -9,6 +9,7 @@ from mcpsight.events import AUTH_REJECTED
 from mcpsight.model.calls import UNENDED, Call
 from mcpsight.query.browsing.calls import key_of_group
 from mcpsight.query.compare.verdicts import ENOUGH_CALLS
+from mcpsight.rules.findings import rule_of
 from mcpsight.views.web import differences, text, times
 from mcpsight.views.web.address import FILTERS
 
@@ -59,6 +60,7 @@ _templates.globals.update(
     ENOUGH_CALLS=ENOUGH_CALLS,
     FILTERS=FILTERS,
     difference=differences.difference,
+    rule_of=rule_of,
     wording=wording,
 )
 

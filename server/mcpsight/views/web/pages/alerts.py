@@ -1,84 +1,68 @@
-"""What is firing, what fired earlier, and how much of each error budget is left."""
+"""What is firing, what fired earlier, and how much of each error budget is left. None stands for not known yet."""
 
-import time
 from typing import NamedTuple
 
-from mcpsight import silences
-from mcpsight.query import objectives
 from mcpsight.query.browsing.paging import page_of
-from mcpsight.query.objectives import Objective
 from mcpsight.query.recordings import Recordings
-from mcpsight.query.selection import Selection, period_around
+from mcpsight.query.selection import Selection
 from mcpsight.rules import BY_NAME
-from mcpsight.rules.alert import Alert, Episode, Outage
-from mcpsight.rules.recorded import episodes, outages
+from mcpsight.rules.alert import Alert, Episode
+from mcpsight.rules.recorded import episodes
 from mcpsight.rules.recorded.moment import look
 from mcpsight.settings import Settings
+from mcpsight.views.status import Availability, Downtime, down_at, status_of
 from mcpsight.views.web.address import Address
 from mcpsight.views.web.pages.view import View, Visit
 from mcpsight.views.web.times import shown
 
+_PATIENCE_SECONDS = 1
+_LEAD_IN_SECONDS = 600
+
 
 class Firing(NamedTuple):
-    alert: Alert
-    silence: silences.Silence | None
-    evidence: str
-    """The address of the view that shows the most about it."""
-
-
-class Status(NamedTuple):
-    firing: list[Firing]
+    alerts: list[tuple[Alert, str]]
+    """Each with the address of the view that shows the most about it."""
     doubts: list[str]
     """A sentence for each server that cannot answer, but may only be restarting."""
 
 
-class Budget(NamedTuple):
-    objective: Objective
-    seconds_down: float
-
-
 def show(visit: Visit) -> View:
-    earlier = [each for each in reversed(past_alerts(visit)) if each.ended]
-    return View(
-        "alerts",
-        "Alerts",
-        status=status(visit),
-        budgets=budgets(visit),
-        page=page_of([(each, _evidence(visit.here, each.alert, each.ended)) for each in earlier], visit.here.paging()),
-        silences=silences.active(visit.settings.home, time.time()),
-    )
+    here, past = visit.here, past_alerts(visit)
+    ended = [(each, _evidence(here, each.alert, each.ended)) for each in reversed(past or []) if each.ended]
+    page = None if past is None else page_of(ended, here.paging())
+    return View("alerts", "Alerts", firing=firing(visit), objectives=objectives(visit), page=page)
 
 
-def down_now(recordings: Recordings, settings: Settings) -> list[tuple[Outage, silences.Silence | None]]:
+def down_now(visit: Visit) -> list[Downtime] | None:
     """Of every server, whatever is selected."""
-    now = time.time()
-    active = silences.active(settings.home, now)
-    found = outages(recordings.narrowed(Selection(period_around(now, now).since)), settings, now)
-    return [(each, silences.covering(active, each.server, None, "server_down")) for each in found if each.until is None]
+    return visit.background.ask(down_at, visit.recordings.narrowed(Selection()), patience=_PATIENCE_SECONDS)
 
 
-def status(visit: Visit) -> Status:
+def firing(visit: Visit) -> Firing | None:
     """Of the selected server and tool. An alert is about now and everybody's calls, whatever is selected."""
-    now, selection = time.time(), visit.recordings.selection
-    alerts, _, doubts = look(visit.recordings.narrowed(Selection(server=selection.server)), visit.settings, now)
-    active = silences.active(visit.settings.home, now)
-    firing = [
-        Firing(each, silences.covering(active, each.server, each.tool_name, each.rule), _evidence(visit.here, each))
-        for each in alerts
-        if selection.tool is None or each.tool_name in (None, selection.tool)
+    selection = visit.recordings.selection
+    found = visit.background.ask(look, visit.recordings.narrowed(Selection()), patience=_PATIENCE_SECONDS)
+    if found is None:
+        return None
+    alerts = [
+        (each, _evidence(visit.here, each))
+        for each in found.alerts
+        if selection.server in (None, each.server) and (not selection.tool or each.tool_name in (None, selection.tool))
     ]
-    return Status(firing, doubts)
+    return Firing(alerts, found.doubts)
 
 
-def past_alerts(visit: Visit) -> list[Episode]:
-    return episodes(visit.recordings.narrowed(visit.recordings.selection.of_everybody()), visit.settings)
+def past_alerts(visit: Visit) -> list[Episode] | None:
+    everybody = visit.recordings.narrowed(visit.recordings.selection.of_everybody())
+    return visit.background.ask(episodes, everybody, tuple(visit.here.pairs("since", "until", "server", "tool")))
 
 
-def budgets(visit: Visit) -> list[Budget]:
-    recordings = visit.recordings
-    found = objectives.objectives(recordings, visit.settings)
-    down = outages(recordings.narrowed(objectives.period_of(recordings.selection)), visit.settings) if found else []
-    return [Budget(each, sum(outage.seconds for outage in down if outage.server == each.server)) for each in found]
+def objectives(visit: Visit) -> list[Availability] | None:
+    return visit.background.ask(_objectives, visit.recordings, tuple(visit.here.pairs("until", "server", "tool")))
+
+
+def _objectives(recordings: Recordings, settings: Settings, now: float) -> list[Availability]:
+    return status_of(recordings, settings, now).objectives
 
 
 def _evidence(here: Address, alert: Alert, ended: float | None = None) -> str:
@@ -89,6 +73,5 @@ def _evidence(here: Address, alert: Alert, ended: float | None = None) -> str:
         view = "tool"
     else:
         view = "events" if alert.rule in ("server_down", "recorder_gap") else "errors"
-    # From a little earlier, so that the charts show how it began.
-    period = {"since": shown(alert.since // 60 * 60 - 600).exact, "until": ended and shown(ended // 1 + 1).exact}
-    return here.unfiltered(view, server=alert.server or None, tool=alert.tool_name, **period)
+    since, until = shown(alert.since // 60 * 60 - _LEAD_IN_SECONDS).exact, ended and shown(ended // 1 + 1).exact
+    return here.unfiltered(view, server=alert.server or None, tool=alert.tool_name, since=since, until=until)

@@ -39,7 +39,7 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
     findings = _each_kind_first(finding_groups(recordings))
     marks = [
         Mark(" ".join(filter(None, [f"{alert.title}:", alert.server, alert.tool_name])), began, ended)
-        for alert, began, ended in map(astuple, alerts.past_alerts(visit))
+        for alert, began, ended in map(astuple, alerts.past_alerts(visit) or [])
     ]
     # In an outage there are no calls, so the charts go on for as long as an alert did.
     reach = max((mark.ended or time.time() for mark in marks), default=-math.inf)
@@ -51,8 +51,8 @@ def summary(visit: Visit, template: str, title: str, **more: object) -> View:
         title,
         covers=None,
         totals=figures.totals(recordings),
-        status=None if is_past else alerts.status(visit),
-        budgets=alerts.budgets(visit),
+        firing=alerts.Firing([], []) if is_past else alerts.firing(visit),
+        objectives=alerts.objectives(visit),
         tools=tools,
         blocker=latest_block(recordings, {tool.server for tool in tools}),
         errors=error_groups(recordings),

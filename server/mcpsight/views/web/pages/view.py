@@ -10,7 +10,9 @@ from mcpsight.query.groups import FindingGroup
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
+from mcpsight.silences import Silence, active, covering
 from mcpsight.views.web.address import Address
+from mcpsight.views.web.background import Background
 
 
 @dataclass
@@ -20,6 +22,14 @@ class Visit:
     here: Address
     recordings: Recordings
     settings: Settings
+    background: Background
+
+    @cached_property
+    def silences(self) -> list[Silence]:
+        return active(self.settings.home, time.time())
+
+    def silence_of(self, server: str, tool: str | None, rule: str) -> Silence | None:
+        return covering(self.silences, server, tool, rule)
 
     @cached_property
     def open_calls(self) -> list[OpenCall]:
