@@ -213,7 +213,7 @@ def tail(**options: Any) -> None:
 
     selection, settings = reading.take_selection(options), load_settings(options)
     reading.files_of([], settings, options)
-    with suppress(KeyboardInterrupt), reading.printing():
+    with suppress(KeyboardInterrupt), reading.tidy_on_term(), reading.printing():
         click.echo(f"Following {settings.logs}. Ctrl-C ends it.", err=True)
         follow(settings, selection)
 

@@ -150,7 +150,7 @@ def _out_of_memory() -> ReadError:
         import resource
 
         if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            advice = f"`ulimit -v` allows {size(limit)}, and DuckDB reserves about 2 GB. Raise that limit."
+            advice = f"`ulimit -v` allows {size(limit)}, and DuckDB reserves far more than it uses. Raise that limit."
     return ReadError(f"there is too little memory to read the recordings. {advice}")
 
 

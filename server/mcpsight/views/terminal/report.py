@@ -61,7 +61,7 @@ def show_report(
     report: Report, filtered: bool, where: str, status: ServiceStatus | None = None, settings: Settings | None = None
 ) -> None:
     console, status = terminal(), status or ServiceStatus()
-    _opening(console, report, status, filtered, where)
+    _opening(console, report, status, filtered, where, bool(report.findings or report.failed_requests))
     _outages(console, status.outages)
     _objectives(console, status.objectives)
     _gaps(console, report.gaps)
@@ -92,9 +92,11 @@ def show_breakdown(
         console.print(shown)
 
 
-def _opening(console: Console, totals: Totals, status: ServiceStatus, filtered: bool, where: str) -> None:
+def _opening(
+    console: Console, totals: Totals, status: ServiceStatus, filtered: bool, where: str, has_more: bool = False
+) -> None:
     show_down(console, status.down)
-    if totals.events or status.outages:
+    if totals.calls or totals.unended or status.outages or has_more:
         console.print(headline(totals, status.open_calls))
     elif filtered:
         console.print("No calls match. Try fewer filters.")

@@ -1,6 +1,5 @@
 """`tail` in the terminal: one line for each call, failed request, finding or gap."""
 
-import math
 import time
 from collections import deque
 from datetime import UTC, datetime, timedelta
@@ -87,7 +86,6 @@ class _OutageWatch:
                 down = down_at(recordings, self._settings, min(time.time(), self._selection.span[1]))
         except ReadError as error:
             warn(f"cannot tell whether a server is down: {error}")
-            self._next_look = math.inf
             return
         show_down(console, [outage for outage in down if outage.server not in self._down])
         before, self._down = self._down, {outage.server for outage in down}
