@@ -152,12 +152,12 @@ class LocalStack(Processes):
         flags = COMPOSE["services"][name]["command"]
         return [program(name), *(self.localized(with_defaults(flag, self.environment)) for flag in flags)]
 
-    def _on_loopback(self, name):
+    def _on_loopback(self, name, grpc_port):
         return [
             "-server.http-listen-address=127.0.0.1",
             f"-server.http-listen-port={self.ports[name]}",
             "-server.grpc-listen-address=127.0.0.1",
-            f"-server.grpc-listen-port={free_port()}",
+            f"-server.grpc-listen-port={grpc_port}",
         ]
 
     def start(self, *names):
@@ -165,13 +165,19 @@ class LocalStack(Processes):
             getattr(self, "start_" + name)()
         return self
 
-    def start_loki(self, *flags, config=None, wait=True):
-        command = [*self._configured("loki", config), *self._on_loopback("loki")]
+    def start_loki(self, *flags, config=None, wait=True, alone=True):
+        command = [*self._configured("loki", config), *self._on_loopback("loki", grpc_port := free_port())]
+        if alone:  # Finding its own scheduler through the ring would take Loki ten seconds.
+            command += [f"-{part}.scheduler-address=127.0.0.1:{grpc_port}" for part in ("frontend", "querier")]
         command += [] if config else ["-memberlist.bind-addr=127.0.0.1"]
         self.spawn("loki", [*command, *flags], self.url("loki") + "/ready" if wait else None, self.environment)
 
     def start_promtail(self, config=None):
-        command = [*self._configured("promtail", config), *self._on_loopback("promtail"), "-target.sync-period=1s"]
+        command = [
+            *self._configured("promtail", config),
+            *self._on_loopback("promtail", free_port()),
+            "-target.sync-period=1s",
+        ]
         self.spawn("promtail", command, self.url("promtail") + "/ready", self.environment)
 
     def start_prometheus(self):

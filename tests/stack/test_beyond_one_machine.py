@@ -198,7 +198,7 @@ def test_two_lokis_on_s3_give_the_same_exact_counts_and_keep_them_there(s3, tmp_
             f"-memberlist.advertise-port={gossip[place]}",
         ]
         flags += [f"-server.grpc-listen-port={compactor}"] * (place == 0)
-        loki.start_loki(*flags, config=config)
+        loki.start_loki(*flags, config=config, alone=False)
 
     traffic = Traffic()
     for day in range(10):

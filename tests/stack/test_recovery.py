@@ -89,7 +89,7 @@ def test_what_a_killed_promtail_sends_twice_counts_once_also_across_a_restart_of
         record(stack, 3000, ago=2 * DAY)
     assert stack.stored() > len(stack.traffic.events)
 
-    eventually(lambda: delete_requests(stack) != [])
+    eventually(lambda: "count twice" in stack.output("audit"))
     stack.kill("audit")
     stack.start("audit")
     for _ in range(5):
