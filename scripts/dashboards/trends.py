@@ -123,11 +123,12 @@ def _objectives() -> list[AnyPanel]:
             Column("Value #C", "Budget left", 130, "percentunit", levels=spent),
             Column("Value #D", "Time down", 130, "s"),
         ],
-        metric_now(f"1 - {failing}"),
-        metric_now(objective),
-        metric_now(left),
-        metric_now(f"sum by (server) ({outages})"),
-        sort="Server",
+        # Grafana joins rows by the columns that every answer has, so a server's row needs a tool's name too.
+        *(
+            metric_now(f'label_replace({query}, "tool_name", "(server)", "tool_name", "")')
+            for query in (f"1 - {failing}", objective, left, f"sum by (server) ({outages})")
+        ),
+        sort="Server,Tool",
     )
     return [*tiles, listed.height(6)]
 
