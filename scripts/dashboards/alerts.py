@@ -45,7 +45,8 @@ def servers_down() -> AnyPanel:
         metric_now(f"{down} or max({promql.JUDGING}) * 0 or vector(-1)"),
         levels=[(1, colours.BAD)],
         words=[NOT_KNOWN],
-    ).height(5)
+        width=3,
+    ).height(7)
 
 
 def firing() -> AnyPanel:
@@ -53,7 +54,11 @@ def firing() -> AnyPanel:
     # The value puts an outage first.
     ranked = f"({alerts} and on (rule) {labelled('vector(1)', 'rule', 'server_down')}) * 0 + 1 or ({alerts}) * 0"
     titles = [colours.worded(name, rule.title, colours.SEVERITY[rule.severity]) for name, rule in _STATES.items()]
-    shown = [Column("rule", "Alert", 170, words=titles), columns.SERVER, columns.TOOL]
-    shown += [Column("summary", "When it began"), Column("Value", "Outage", 0, "none")]
+    shown = [
+        Column("rule", "Alert", 140, words=titles),
+        columns.SERVER._replace(width=115),
+        columns.TOOL._replace(width=140),
+    ]
+    shown += [Column("summary", "Message at its start"), Column("Value", "Outage", 0, "none")]
     description = "The alerts that hold at the end of the time range, silenced ones too."
-    return tables.totals("Alerts", description, shown, metric_now(ranked), sort="-Outage").span(20).height(5)
+    return tables.totals("Alerts", description, shown, metric_now(ranked), sort="-Outage").span(21).height(7)

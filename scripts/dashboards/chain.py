@@ -70,7 +70,7 @@ def _steps() -> AnyPanel:
                 Column("mark", " ", 36, words=[colours.by_value({"▶": "rgba(87, 148, 242, 0.22)"})], marks_row=True),
                 columns.STEP,
                 columns.TIME,
-                columns.SERVER._replace(width=100),
+                columns.SERVER._replace(width=115),
                 columns.TOOL._replace(width=140),
                 columns.OUTCOME,
                 columns.a_duration("duration_ms", "Took"),

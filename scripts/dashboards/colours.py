@@ -54,7 +54,7 @@ def by_value(colours: Mapping[str, str]) -> model.ValueMap:
     return model.ValueMap({value: model.ValueMappingResult(color=colour) for value, colour in colours.items()})
 
 
-def in_words(colours: Mapping[str, str]) -> list[model.ValueMap]:
+def in_words(colours: Mapping[str, str | None]) -> list[model.ValueMap]:
     """Shows `not_found` as "Not found", in its colour."""
     return [worded(value, value.replace("_", " ").capitalize(), colour) for value, colour in colours.items()]
 

@@ -31,6 +31,7 @@ class Column(NamedTuple):
     words: Sequence[ValueMapping] = ()
     levels: Sequence[tuple[float, str]] = ()
     marks_row: bool = False
+    decimals: int | None = None
 
 
 def an_id(field: str, heading: str) -> Column:

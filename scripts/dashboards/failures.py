@@ -87,7 +87,7 @@ def groups() -> table.Panel:
             ),
             columns.a_count("Value #F", "Users", 70),
             columns.a_count("Value #G", "Tenants", 80),
-            columns.SERVER._replace(width=100),
+            columns.SERVER._replace(width=115),
             columns.TOOL_OR_METHOD._replace(width=150),
             columns.CAUSE,
             columns.BLAME,

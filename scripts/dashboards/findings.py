@@ -1,6 +1,7 @@
 from grafana_foundation_sdk.builders import stat, table
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
+from mcpsight.rules import RULES
 from mcpsight.stack.logql import BY_TOOL, count, fields
 
 from . import colours, columns, tables
@@ -37,12 +38,12 @@ FINDING_FIELDS = (
 FINDING_TEXT = (
     '{{ if eq .event "diagnosis" }}A model\'s guess{{ with .model }} ({{ . }}){{ end }}: {{ end }}{{ .summary }}'
     f"{{{{ if or .error_type .error_message }}}}\n{ERROR_TEXT}{{{{ end }}}}"
-    f"{{{{ if .slow_at }}}}\nIt waited {PLACE}.{{{{ end }}}}"
+    f"{{{{ if not (contains .slow_at .summary) }}}}\nIt waited {PLACE}.{{{{ end }}}}"
     "{{ with .changes }}{{ range fromJson . }}\n"
     '{{ .name }}, {{ .field }} before: {{ printf "%q" .old }}\n{{ .name }}, {{ .field }} now: {{ printf "%q" .new }}'
     "{{ end }}{{ end }}"
 )
-_KIND = Column("anomaly", "Finding", 150)
+_KIND = Column("anomaly", "Finding", 150, words=colours.in_words({kind: None for rule in RULES for kind in rule.kinds}))
 _SEVERITY = Column("severity", "Severity", 90, words=[colours.by_value(colours.SEVERITY)])
 
 

@@ -31,10 +31,10 @@ CALLERS_FAULT = ' | blame="caller"'
 
 # An error as a sentence. Its type is left out where that says only that the call failed, or is said already.
 ERROR_TEXT = (
-    '{{ if or (hasPrefix .error_type .error_message) (and .error_message (eq .error_type "tool_error" '
-    '"unflagged_error" "invalid_result" "protocol_error")) }}'
+    '{{ if not (or (hasPrefix .error_type .error_message) (and .error_message (eq .error_type "ToolError" '
+    '"tool_error" "unflagged_error" "invalid_result" "protocol_error"))) }}'
+    "{{ .error_type }}{{ if .error_message }}: {{ end }}{{ end }}"
     '{{ trimPrefix (print "Error executing tool " .tool_name ": ") .error_message }}'
-    "{{ else }}{{ .error_type }}{{ with .error_message }}: {{ . }}{{ end }}{{ end }}"
 )
 
 

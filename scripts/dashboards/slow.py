@@ -29,8 +29,9 @@ def leading_place() -> stat.Panel:
 
 
 def blocked_loop() -> stat.Panel:
-    blocks = stream('event="anomaly"', SERVER) + fields("anomaly", "slow_at", "slow_in") + ' | anomaly="blocked_loop"'
-    blocks += formatted(place="{{ with .tool_name }}by {{ . }} {{ else }}outside any tool {{ end }}" + PLACE)
+    blocks = stream('event="anomaly"', SERVER) + fields("anomaly", "slow_at") + ' | anomaly="blocked_loop"'
+    culprit = "{{ with .tool_name }}by {{ . }}{{ else }}outside any tool{{ end }}"
+    blocks += formatted(place=culprit + "{{ with .slow_at }}, at {{ . }}{{ end }}")
     return _leading(
         "Event loop blocked",
         "The tool and line that held the server's event loop longest, in all, whichever tool is chosen. Other calls "

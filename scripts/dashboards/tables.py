@@ -35,6 +35,8 @@ def _properties(column: Column) -> dict[str, object]:
         found["custom.cellOptions"] = {"type": "color-background", "mode": "basic", "applyToRow": True}
     elif column.words or column.levels:
         found |= {"custom.cellOptions": {"type": "color-text"}, "thresholds": colours.rising(*column.levels).build()}
+    if column.decimals is not None:
+        found["decimals"] = column.decimals
     if column.words:
         found["mappings"] = list(column.words)
     return found

@@ -92,7 +92,7 @@ def _objectives() -> list[AnyPanel]:
             metric_now(or_else(f"1 - {_share(_MONTH, '', _SERVERS)}", -1)),
             width=8,
             words=[NO_CALLS],
-        ).decimals(2),
+        ).decimals(3),
         tile(
             "Budget left, 30 days",
             "The share of the failures that slo allows which is still unspent, for the objective with the least.",
@@ -118,9 +118,9 @@ def _objectives() -> list[AnyPanel]:
         [
             columns.SERVER._replace(width=None),
             Column("tool_name", "Tool"),
-            Column("Value #A", "Availability", 130, "percentunit"),
-            Column("Value #B", "Objective", 130, "percentunit"),
-            Column("Value #C", "Budget left", 130, "percentunit", levels=spent),
+            Column("Value #A", "Availability", 130, "percentunit", decimals=3),
+            Column("Value #B", "Objective", 130, "percentunit", decimals=3),
+            Column("Value #C", "Budget left", 130, "percentunit", levels=spent, decimals=0),
             Column("Value #D", "Time down", 130, "s"),
         ],
         # Grafana joins rows by the columns that every answer has, so a server's row needs a tool's name too.
@@ -139,7 +139,7 @@ def _table(title: str, description: str, name: Column, sort: str) -> AnyPanel:
         title,
         f"{description} {_ROUGHLY}",
         [
-            columns.SERVER._replace(width=90),
+            columns.SERVER,
             name,
             columns.a_count("Value #A", "Calls"),
             columns.a_share("Value #B", "Server's failures", "server", 135),

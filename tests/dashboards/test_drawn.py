@@ -109,14 +109,14 @@ def test_a_slow_tools_alert_leads_to_the_line_that_waits_and_to_the_tool_that_bl
     follow_the_alert(incident, on_call, "mcp-latency-p95", ago=800, server="fx")
 
     assert re.fullmatch("in httpx, at fx:rate:52 75 ?%", on_call.text("Where slow calls wait"))
-    assert re.fullmatch("by resize at images:resize:7 3 ?s", on_call.text("Event loop blocked"))
+    assert re.fullmatch("by resize, at images:resize:7 3 ?s", on_call.text("Event loop blocked"))
 
 
 def test_an_outage_comes_first(on_call):
     on_call.open("/d/mcp-overview")
 
     assert (on_call.text("Servers down"), on_call.colour_of("Servers down", "1")) == ("1", RED)
-    assert [(row["Alert"], row["Server"], row["When it began"]) for row in on_call.rows("Alerts")] == [
+    assert [(row["Alert"], row["Server"], row["Message at its start"]) for row in on_call.rows("Alerts")] == [
         ("Server is down", "pay", "It cannot be reached."),
         ("Tool is failing", "fx", HOSTILE),
     ]
@@ -128,10 +128,10 @@ def test_trends_shows_availability_budget_and_time_down_over_30_days(on_call):
     shown = [
         on_call.text(f"{title}, 30 days").replace(" ", "") for title in ("Availability", "Budget left", "Time down")
     ]
-    assert shown == ["99.55%", "60%", "12mins"]
+    assert shown == ["99.545%", "60%", "12mins"]
     assert [list(row.values()) for row in on_call.rows("Objectives, 30 days")] == [
-        ["pay", "(server)", "99.9%", "99%", "90%", "12 mins"],
-        ["pay", "charge", "96%", "90%", "60.0%", ""],
+        ["pay", "(server)", "99.900%", "99.000%", "90%", "12 mins"],
+        ["pay", "charge", "96.000%", "90.000%", "60%", ""],
     ]
 
 

@@ -140,8 +140,8 @@ def label(event, name, view=None):
         case "who" if event["event"] == "call":
             return caller(event, view.variables.get("by", "user"))
         case "place":
-            by = f"by {event['tool_name']} " * (event["event"] == "anomaly")
-            return by + f"in {event.get('slow_in')}, " * ("slow_in" in event) + f"at {event['slow_at']}"
+            lead = f"by {event['tool_name']}, " if event["event"] == "anomaly" else ""
+            return lead + f"in {event.get('slow_in')}, " * ("slow_in" in event) + f"at {event['slow_at']}"
         case "error_code":
             return str(event.get(name, ""))
     fallbacks = {

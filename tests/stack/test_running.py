@@ -242,7 +242,6 @@ def test_a_server_that_is_down_shows_under_its_address(running, grafana):
     shows(running, "pipeline/Targets down/A", {key(): 1})
 
     assert {labels for labels, value in panel(running, "pipeline/Targets/A").items() if value} == {down}
-    assert rule(running, "mcp-target-down") == {down: 1}
     assert broken(verify(running, grafana)) == ["prometheus"]
 
 

@@ -1131,7 +1131,7 @@ groups:
   - uid: mcp-target-down
     title: Server cannot be scraped
     condition: C
-    for: 180s
+    for: 60s
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -1146,8 +1146,8 @@ groups:
       datasourceUid: prometheus
       model:
         refId: A
-        expr: 1 - up{job="mcp-servers"} > 0 unless on (server) (max without (job, instance, rule) (last_over_time(mcpsight_alert{rule="server_down"}[90m]))
-          > 0)
+        expr: 1 - max_over_time(up{job="mcp-servers"}[3m]) > 0 and up{job="mcp-servers"} offset 3m unless on (server)
+          (max without (job, instance, rule) (last_over_time(mcpsight_alert{rule="server_down"}[90m])) > 0)
         instant: true
         range: false
       relativeTimeRange:

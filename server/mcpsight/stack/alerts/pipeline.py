@@ -12,6 +12,7 @@ _PART_DOWN = (
     'label_replace(max by (job) (1 - up{job=~"promtail|loki|audit|evaluator"}) > 0, "part", "$1", "job", "(.*)")'
 )
 _NOT_JUDGING = f'label_replace(absent({promql.JUDGING}), "part", "evaluator", "", "")'
+_SCRAPED = 'up{job="mcp-servers"}'
 _KNOWN_DOWN = promql.firing('rule="server_down"')
 # Less than one line's worth may be a torn last line, which is no reason to wake anybody.
 _BACKLOG = f"max({promql.UNREAD_BYTES}) > {MAX_LINE_BYTES}"
@@ -89,7 +90,8 @@ PIPELINE = (
             "If the server was retired, remove it from `prometheus/targets/`.",
         ),
         summary="Its /metrics has not answered for at least 3 minutes.",
-        query=f'1 - up{{job="mcp-servers"}} > 0 unless on (server) ({_KNOWN_DOWN})',
-        pending_seconds=180,  # Longer than the evaluator takes to find an outage.
+        # Three minutes are longer than the evaluator takes to find an outage.
+        query=f"1 - max_over_time({_SCRAPED}[3m]) > 0 and {_SCRAPED} offset 3m unless on (server) ({_KNOWN_DOWN})",
+        pending_seconds=60,
     ),
 )
