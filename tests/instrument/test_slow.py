@@ -11,6 +11,7 @@ import pytest
 
 from instrument.rig import HttpClient, after, environments_with, over_http, over_stdio
 from programs import SERVERS, recorded, until
+from proxy.rig import proxying
 
 pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
@@ -80,6 +81,17 @@ def test_the_tool_that_blocks_the_loop_is_named_and_the_call_that_waited_is_not(
     assert 0 < bystander["blocked_ms"] < bystander["duration_ms"]
     assert ("slow_at" in bystander, "blocked_ms" in holder) == (False, False)
     assert recorded(home).findings().where(tool_name="bystander") == []
+
+
+def test_behind_a_proxy_a_block_is_still_reported_with_no_ids_that_lead_nowhere(home):
+    with over_http("", (sys.executable, SLOW, "{}")) as (_, url), proxying(f"{url}/mcp", "--name", "app") as proxy:
+        call_all(proxy.url, "sleeps_on_loop")
+        proxy.stop()
+
+    assert len(recorded(home).ends()) == 1
+    assert recorded(home).findings().values("anomaly", "tool_name", "span_id") == [
+        ("blocked_loop", "sleeps_on_loop", None)
+    ]
 
 
 def test_a_hang_has_its_line_and_a_fast_call_has_none(home, monkeypatch):

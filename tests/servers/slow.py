@@ -79,6 +79,16 @@ async def in_sqlite() -> str:
     return ""
 
 
+def fetch():
+    requests.get(SILENT_URL, timeout=WAIT, proxies={"http": ""})  # in_executor requests
+
+
+@tool()
+async def in_executor() -> str:
+    await asyncio.get_running_loop().run_in_executor(None, fetch)
+    return ""
+
+
 @tool()
 async def in_semaphore() -> str:
     semaphore = asyncio.Semaphore(0)

@@ -26,6 +26,7 @@ _TIME_FOR_A_LOCK = TIME_FOR_A_GAP = 0.3
 _BURST_MESSAGES, _BURST_RATE = 64, 120.0
 _BURST_ENDS_AFTER = 0.1
 _SLOW_WRITE, _STALLED_WRITE = 0.005, 0.25
+_SMALL_WRITE = 16
 # Work other than writing needs the interpreter's lock, so the server would have waited for it anyway.
 _LONGEST_WAIT = 0.25
 
@@ -226,13 +227,13 @@ class Worker:
                     tap, job, size = self._jobs.get_nowait()
 
     def _flush(self) -> None:
-        has_messages = any(self._active.values())
+        messages = sum(self._active.values())
         self._writing_since = started = time.monotonic()
         for tap in self._active:
             tap.flush()
             self._active[tap] = 0
         self._writing_since = None
-        if has_messages:
+        if 0 < messages <= _SMALL_WRITE:  # A burst's batch takes long on any disk.
             self._slow_writes = self._slow_writes + 1 if time.monotonic() - started > _SLOW_WRITE else 0
 
     def _shut_down(self) -> None:

@@ -34,9 +34,10 @@ class MetricsEndpoint:
     def _reset(self) -> None:
         self.metrics = Metrics()
         self._app_port: int | None = None
-        self._has_forked = self._has_unshared_counts = False
+        self._has_forked = False
         self._workers: WorkerMetrics | None = None
-        self._next_share = 0.0
+        self._share_at: float | None = None
+        """Set while there are counts that the other workers do not have."""
 
     def _note_fork(self) -> None:
         self._has_forked = True
@@ -53,19 +54,19 @@ class MetricsEndpoint:
 
     def observe(self, event: Event) -> None:
         self.metrics.observe(event)
-        self._has_unshared_counts = self._workers is not None
+        if self._workers and self._share_at is None:
+            self._share_at = time.monotonic() + _SHARE_INTERVAL
 
     @property
     def poll_interval(self) -> float | None:
-        return _SHARE_INTERVAL if self._has_unshared_counts else None
+        return None if self._share_at is None else _SHARE_INTERVAL
 
-    def share_if_due(self, now: float) -> None:
-        if self._has_unshared_counts and now >= self._next_share:
-            self._next_share = now + _SHARE_INTERVAL / 2
+    def share_if_due(self) -> None:
+        if self._share_at is not None and time.monotonic() >= self._share_at:
             self.share()
 
     def share(self) -> None:
-        self._has_unshared_counts = False
+        self._share_at = None
         if self._workers:
             try:
                 self._workers.share(self.metrics, os.getpid(), self._app_port)

@@ -109,7 +109,10 @@ class RecordingTap(ThreadedTap):
     def time_passed(self, now: Moment) -> None:
         self.attempt(partial(self.watchdog.look, now))
         super().time_passed(now)
-        ENDPOINT.share_if_due(now.mono)
+
+    def flush(self) -> None:
+        super().flush()
+        self.attempt(ENDPOINT.share_if_due)
 
     def shut_down(self) -> None:
         super().shut_down()
@@ -124,12 +127,15 @@ class RecordingTap(ThreadedTap):
         return {call for recorder in self._recorders.values() for call in recorder.open_calls}
 
     def _report_block(self, block: Block, at: Moment) -> None:
-        slow_at, slow_in = block.place or (None, None)
-        # An outer tap cannot see this, so it is written even where the calls are not.
-        server = self._recorder_for(
-            self._under_wrapper.server.name if self._under_wrapper else self._name, False
-        ).server
-        report_blocked_loop(server, block.call, at, duration_ms=block.seconds * 1000, slow_at=slow_at, slow_in=slow_in)
+        """An outer tap cannot see a block, so it is written even where the calls are not."""
+        name = self._under_wrapper.server.name if self._under_wrapper else self._name
+        server, holder = self._recorder_for(name, logs_only=False).server, block.holder
+        call, (slow_at, slow_in) = holder.call if holder else None, block.place or (None, None)
+        finding = report_blocked_loop(
+            server, call, at, duration_ms=block.seconds * 1000, slow_at=slow_at, slow_in=slow_in
+        )
+        if holder and not holder.connection.ids_are_recorded:
+            finding.span_id = finding.trace_id = finding.chain_id = finding.step = finding.session_id = None
 
     def _origin(self, link: Link) -> tuple[Recorder, Origin]:
         assert isinstance(link, Connection)

@@ -60,7 +60,7 @@ def thread_stacks() -> dict[Running, list[Stack]]:
     for innermost in sys._current_frames().values():
         frames = list(_outwards_from(innermost))
         for depth in range(len(frames))[-_RUNNER_DEPTH:]:
-            if (context := _context_entered_by(frames[depth])) and (running := running_request(context)):
+            if (context := _context_served_by(frames[depth])) and (running := running_request(context)):
                 found[running].append(Stack(_lines(frames[:depth][::-1]), is_executing=True))
                 break
     return found
@@ -123,15 +123,17 @@ def _request_of(task: "asyncio.Task[Any]") -> Running | None:
     return running_request(context) if context else None
 
 
-def _context_entered_by(frame: FrameType) -> Context | None:
-    context = None
+def _context_served_by(frame: FrameType) -> Context | None:
+    """If this is the frame in which a thread pool runs a function: the context of the code that waits for it."""
     if frame.f_code.co_qualname.startswith("WorkerThread.") and module_of(frame).package == "anyio":
         context = frame.f_locals.get("context")
-    elif frame.f_code.co_qualname == "_WorkItem.run":
-        item = frame.f_locals.get("self")
-        function = getattr(item, "fn", None) or getattr(item, "task", [None])[0]  # Renamed in Python 3.14.
-        context = getattr(getattr(function, "func", function), "__self__", None)
-    return context if isinstance(context, Context) else None
+        return context if isinstance(context, Context) else None
+    if frame.f_code.co_qualname != "_WorkItem.run" or (item := frame.f_locals.get("self")) is None:
+        return None
+    # `run_in_executor` passes no context. It chains the pool's future to one of asyncio's, whose callbacks have theirs.
+    cells = (cell for callback in item.future._done_callbacks for cell in getattr(callback, "__closure__", None) or ())
+    futures = (value for cell in cells for value in gc.get_referents(cell) if isinstance(value, asyncio.Future))
+    return next((context for future in futures for _, context in future._callbacks or ()), None)
 
 
 def _outwards_from(frame: FrameType | None) -> Iterator[FrameType]:

@@ -30,7 +30,7 @@ class Loop(NamedTuple):
 
 class Block(NamedTuple):
     seconds: float
-    call: LiveCall | None
+    holder: Running | None
     place: Place | None
 
 
@@ -71,7 +71,7 @@ class _Stall:
 
     def as_block(self) -> Block:
         holder = max(self.holders, key=self.holders.__getitem__)
-        return Block(self.seconds, holder.call if holder else None, self.samples.leading())
+        return Block(self.seconds, holder, self.samples.leading())
 
 
 class Watchdog:
@@ -167,7 +167,8 @@ class Watchdog:
                 running.call.last_heard += seconds  # Only the call that holds the loop is hung.
         if stall.seconds >= FAILING_AFTER and not stall.is_reported:
             stall.is_reported, block = True, stall.as_block()
-            tool_name, place = block.call.public_name if block.call else None, block.place.at if block.place else None
+            call = block.holder.call if block.holder else None
+            tool_name, place = call.public_name if call else None, block.place.at if block.place else None
             self._heartbeat.failing(Outage("blocked_loop", now.mono - stall.seconds, tool_name, place))
             self._report(block, now)  # The block may never end.
         return found
@@ -182,6 +183,7 @@ class Watchdog:
         if not due or now.mono < self._next_sample:
             return
         cpu = time.thread_time()
+        holder = holder or (stacks.loop_holder(*loop) if loop else None)
         in_threads, in_tasks = stacks.thread_stacks(), stacks.task_stacks(loop.loop, due) if loop else {}
         for running, watched in due.items():
             found = in_threads.get(running, []) + in_tasks.get(running, [])
