@@ -24,7 +24,7 @@ _TIME_FOR_A_LOCK = TIME_FOR_A_GAP = 0.3
 
 # A burst is traffic that runs this many messages ahead of this rate.
 _BURST_MESSAGES, _BURST_RATE = 64, 120.0
-_BURST_ENDS_AFTER = 0.1
+_BURST_ENDS_AFTER = 0.03
 _SLOW_WRITE, _STALLED_WRITE = 0.005, 0.25
 _SMALL_WRITE = 16
 # Work other than writing needs the interpreter's lock, so the server would have waited for it anyway.
