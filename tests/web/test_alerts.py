@@ -74,6 +74,18 @@ def test_a_firing_alert_says_who_is_hit_and_leads_to_its_line(home, visit):
         expect(page.locator(".card.error")).to_contain_text(re.compile("30 times.*Silenced until", re.DOTALL))
 
 
+def test_a_blocked_loop_is_listed_once_and_leads_to_its_line(home, visit):
+    session = Session(home, time.time() - 60)
+    for number in range(3):
+        session.call("export", n=number).blocks_loop(6, "shop:export:30").returns()
+    session.save()
+    with dashboard(home) as url:
+        page = visit(url + "&view=alerts")
+        page.locator(".card.alert").filter(has_text="blocked the event loop").get_by_text("See why").click()
+
+        expect(page.locator(".card.finding")).to_contain_text(re.compile("shop:export:30.*before we saw", re.DOTALL))
+
+
 def test_an_alert_that_ended_is_marked_on_the_charts_and_counts_against_the_budget(home, visit):
     now = time.time()
     session = fail_for_a_minute(Session(home, now - 7200).calls(10, "pay"), "pay")

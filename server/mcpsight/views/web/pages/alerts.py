@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
+from mcpsight.model.findings import Finding
 from mcpsight.query.browsing.paging import page_of
-from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.rules import BY_NAME
 from mcpsight.rules.alert import Alert, Episode
+from mcpsight.rules.findings import rule_of
 from mcpsight.rules.recorded import episodes
 from mcpsight.rules.recorded.moment import look
-from mcpsight.settings import Settings
-from mcpsight.views.status import Availability, Downtime, down_at, status_of
+from mcpsight.views.status import Availability, Downtime, availability, down_at
 from mcpsight.views.web.address import Address
 from mcpsight.views.web.pages.view import View, Visit
 from mcpsight.views.web.times import shown
@@ -44,12 +44,30 @@ def firing(visit: Visit) -> Firing | None:
     found = visit.background.ask(look, visit.recordings.narrowed(Selection()), patience=_PATIENCE_SECONDS)
     if found is None:
         return None
+    # A finding that would be sent as a message counts as firing for one alert window.
+    newest = {(rule_of(each.anomaly, each.severity).name, each.server, each.label): each for each in found.findings}
     alerts = [
         (each, _evidence(visit.here, each))
-        for each in found.alerts
+        for each in (*found.alerts, *map(_as_alert, newest.values()))
         if selection.server in (None, each.server) and (not selection.tool or each.tool_name in (None, selection.tool))
     ]
     return Firing(alerts, found.doubts)
+
+
+def _as_alert(finding: Finding) -> Alert:
+    rule = rule_of(finding.anomaly, finding.severity)
+    return Alert(
+        rule=rule.name,
+        title=rule.title,
+        severity=rule.severity,
+        server=finding.server,
+        tool_name=finding.label,
+        summary=f"At {shown(finding.time).clock}: {finding.summary}",
+        since=finding.time,
+        chain_id=finding.chain_id,
+        span_id=finding.span_id,
+        trace_id=finding.trace_id,
+    )
 
 
 def past_alerts(visit: Visit) -> list[Episode] | None:
@@ -58,11 +76,7 @@ def past_alerts(visit: Visit) -> list[Episode] | None:
 
 
 def objectives(visit: Visit) -> list[Availability] | None:
-    return visit.background.ask(_objectives, visit.recordings, tuple(visit.here.pairs("until", "server", "tool")))
-
-
-def _objectives(recordings: Recordings, settings: Settings, now: float) -> list[Availability]:
-    return status_of(recordings, settings, now).objectives
+    return visit.background.ask(availability, visit.recordings, tuple(visit.here.pairs("until", "server", "tool")))
 
 
 def _evidence(here: Address, alert: Alert, ended: float | None = None) -> str:
