@@ -163,9 +163,8 @@ def test_watch_from_loki(loki, home, name):
     world = played(name)
     selector = f'{{job="mcp_debug", filename=~".*/({name}|shipper)/.*"}}'
     watcher = Watcher(loki.url("loki"), selector, settings_in(home, name), START)
-    until = min(LENGTH, int(world.events[-1][0]) - START + world.late_by + 180)
+    until = min(LENGTH, (world.checked_at or int(world.events[-1][0]) - START + world.late_by) + 240)
 
     told = watcher.play(moments(world, 30, until), late_by=world.late_by)
 
-    told = [(at, notice) for at, notice in told if notice.rule in BY_NAME]
     assert alerts_in(told) == SCENARIOS[name].alerts, told

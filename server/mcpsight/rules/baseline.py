@@ -41,6 +41,8 @@ class Baseline:
     def __init__(self, periods: dict[int, Period]) -> None:
         """`periods` are by number, counted from 1970."""
         self.periods = periods
+        self.was_read = self.were_durations_read = False
+        """By a rule. Only then must `check` fetch them."""
         self._summed = range(0)
         self._usual = Counts()
         self._usual_p95: tuple[int, float | None] | None = None
@@ -58,6 +60,14 @@ class Baseline:
         if number < self._summed.stop:
             self._summed = range(0)
 
+    def merge(self, number: int, more: Period) -> None:
+        period = self.periods.setdefault(number, Period())
+        period.calls += more.calls
+        period.failed += more.failed
+        period.server_failed += more.server_failed
+        period.durations = Counter(period.durations) + Counter(more.durations) if period.durations else more.durations
+        self._summed = range(0)
+
     def usual(self, clock: float) -> Counts:
         if (wanted := usual_periods(clock)) != self._summed:
             self._summed, self._usual, self._usual_p95 = wanted, self.total(wanted), None
@@ -65,6 +75,7 @@ class Baseline:
 
     def usual_p95(self, clock: float) -> tuple[int, float | None]:
         self.usual(clock)
+        self.were_durations_read = True
         if self._usual_p95 is None:
             durations: Counter[int] = Counter()
             for period in filter(None, map(self.periods.get, self._summed)):
@@ -73,6 +84,7 @@ class Baseline:
         return self._usual_p95
 
     def total(self, numbers: Sequence[int]) -> Counts:
+        self.was_read = True
         calls = failed = server_failed = 0
         for period in filter(None, map(self.periods.get, numbers)):
             calls += period.calls

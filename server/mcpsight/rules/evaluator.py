@@ -189,7 +189,7 @@ class Evaluator:
 
     def advance(self, now: float) -> None:
         """Call it only when every event up to `now` has been seen. Not calling it resolves nothing."""
-        if math.floor(now) != self.state.clock or self._active:
+        if math.floor(now) != math.floor(self._last_awake):
             if not 0 <= now - self._last_awake < _ASLEEP_FOR:
                 self._awake_since = now
             self._last_awake = now

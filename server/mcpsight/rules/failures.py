@@ -146,9 +146,13 @@ def _failing_across_tools(server: ServerFigures, settings: Settings) -> Iterator
     rare = [seldom[tool] for tool in alike if tool in seldom]
     by_tool = [found for each in rare if each.recent.counts.failed and (found := servers_failures(each.recent))]
     failures = sorted((call for found in by_tool for call in found), key=attrgetter("time"))
-    if len(failures) < _FEWEST_SPREAD or len(by_tool) < _FEWEST_TOOLS:
-        return
     recent = added([each.recent.counts for each in rare])
+    if (
+        len(failures) < _FEWEST_SPREAD
+        or len(by_tool) < _FEWEST_TOOLS
+        or not is_over(len(failures), recent.calls, limit)
+    ):
+        return
     usual = added([server.tools[tool].past.usual() for tool in alike])
     if breaks(len(failures), recent.calls, usual, limit):
         breach = over_limit(None, failures, recent, usual, limit)

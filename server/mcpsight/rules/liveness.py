@@ -97,7 +97,8 @@ class Liveness(msgspec.Struct):
     def hear(self, beat: HeartbeatEvent, time: float, until: float) -> bool:
         """`until` is the time of the last heartbeat like it that follows with no break. True if it came up just now."""
         known = self.instances.get(key := f"{beat.tap} {beat.instance}")
-        if known and time < known.last:
+        # A probe stops with `watch`, and what it last saw still stands.
+        if (known and time < known.last) or (beat.tap, beat.phase) == (PROBE, "stopped"):
             return False
         came_up = beat.phase == "alive" and not (known and known.is_alive(time))
         if not known:
@@ -138,9 +139,11 @@ class Liveness(msgspec.Struct):
             if any(each.is_alive(now) for each in instances):
                 continue
             last = max(instances, key=attrgetter("last"))
+            starts = (each.first for each in self.recorders if tap == PROBE)
+            last_sign = max(last_answer, *starts, 0)
             if failing := [each for each in instances if each.is_current(now)]:
                 yield _failing(max(failing, key=attrgetter("phase_since")))
-            elif last_answer > last.last + last.interval + LATE_BY:
+            elif last_sign > last.last + last.interval + LATE_BY:
                 continue  # It has been answering since, so only this tap is gone.
             elif last.phase == "failing":
                 yield _failing(last)

@@ -9,7 +9,7 @@ from mcpsight.model.calls import Call, request_of
 from mcpsight.rules.failures import users_of
 from mcpsight.rules.figures import Counts, ServerFigures
 from mcpsight.rules.limits import limit_for
-from mcpsight.rules.rates import breaks, is_nearly_all, mostly_mistakes, over_limit, say_recovered
+from mcpsight.rules.rates import breaks, is_nearly_all, is_over, mostly_mistakes, over_limit, say_recovered
 from mcpsight.rules.rule import BY_SERVER, Breach, Rule
 from mcpsight.settings import Settings
 from mcpsight.wording import counted, period
@@ -29,8 +29,9 @@ def counted_rejection(time: float, event: RpcEvent) -> Call | None:
 
 def _failing_reads(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
     for method, figures in server.methods.items():
-        if (recent := figures.recent.counts).failed:
-            limit, usual = limit_for(settings, "alert_error_rate", server.name, None), figures.past.usual()
+        recent, limit = figures.recent.counts, limit_for(settings, "alert_error_rate", server.name, None)
+        if is_over(recent.failed, recent.calls, limit):
+            usual = figures.past.usual()
             if breaks(recent.server_failed, recent.calls, usual, limit):
                 failures = [call for call in figures.recent.failures() if call.blame == "server"]
                 breach = over_limit(method, failures, recent, usual, limit, "requests")

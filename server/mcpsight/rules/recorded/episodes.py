@@ -41,7 +41,7 @@ def episodes(recordings: Recordings, settings: Settings, now: float | None = Non
         first, last = min(each.start for each in stretches), max(each.end for each in stretches)
         learned, subjects = Evaluator(settings, State(first, int(first))), {each.subject for each in stretches}
         past = between(recordings, first - REACH, last)
-        reading.load_baselines(learned, past, {server for server, _, _ in subjects}, subjects, only_timed=True)
+        reading.load_baselines(learned, past, subjects, subjects)
         calls = reading.calls_in(between(recordings, first, last), _calls_within(stretches))
         for stretch in stretches:
             own = [

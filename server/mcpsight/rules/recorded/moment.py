@@ -15,7 +15,6 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.rules.alert import Alert
 from mcpsight.rules.availability import REMEMBERED
 from mcpsight.rules.baseline import PERIOD, usual_periods
-from mcpsight.rules.evaluator import Evaluator
 from mcpsight.rules.figures import DAY, NOTICEABLE_MS, RUN_WITHIN, took_ms
 from mcpsight.rules.recorded import reading
 from mcpsight.rules.recorded.reading import IS_REJECTED, between
@@ -50,7 +49,7 @@ def look(recordings: Recordings, settings: Settings, now: float) -> Look:
     findings = [each for each in others.findings if each.is_above_info and each.time > now - settings.alert_window]
 
     load_uptime(evaluator, recordings, settings, start, start)
-    _load_past(evaluator, recordings, settings, calls, start, now)
+    reading.load_runs(evaluator, between(recordings, now - RUN_WITHIN, start))
     reading.load_context(evaluator, recordings, findings, start, now)
     with suppress(ReadError):
         if findings or any(map(_is_noticeable, calls)):
@@ -65,7 +64,10 @@ def look(recordings: Recordings, settings: Settings, now: float) -> Look:
         load_uptime(whole, recordings, settings, start, now)
         for name in whole.servers:
             evaluator.window(name).availability = whole.window(name).availability
-    return Look(evaluator.holding(now), evaluator.notifying(findings), evaluator.doubts(now))
+    alerts = evaluator.holding(now)
+    if reading.load_baselines_read(evaluator, between(recordings, usual_periods(now).start * PERIOD, start)):
+        alerts = evaluator.holding(now)
+    return Look(alerts, evaluator.notifying(findings), evaluator.doubts(now))
 
 
 def _timed(
@@ -78,18 +80,3 @@ def _timed(
 
 def _is_noticeable(call: Call) -> bool:
     return (took_ms(call) or 0) > NOTICEABLE_MS
-
-
-def _load_past(
-    evaluator: Evaluator, recordings: Recordings, settings: Settings, calls: list[Call], start: float, now: float
-) -> None:
-    """Baselines only where the window holds something to compare with them."""
-    reading.load_runs(evaluator, between(recordings, now - RUN_WITHIN, start))
-    slow = {(call.server, call.label, False) for call in calls if _is_noticeable(call)}
-    servers = {call.server for call in calls if call.is_error} | {server for server, _, _ in slow}
-    servers |= {
-        name for name in evaluator.servers if any(tool.run for tool in evaluator.window(name).memory.tools.values())
-    }
-    if settings.defaults.slo or any("slo" in table for table in settings.overrides.values()):
-        servers |= {call.server for call in calls}
-    reading.load_baselines(evaluator, between(recordings, usual_periods(now).start * PERIOD, start), servers, slow)

@@ -12,6 +12,7 @@ from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
 from mcpsight.rules import describing
+from mcpsight.rules.alert import Alert
 from mcpsight.rules.baseline import ENDS_AGO, BaselineAt
 from mcpsight.rules.evaluator import Evaluator
 from mcpsight.rules.figures import DAY, NOTICEABLE_MS, Admissions, Counts, Figures, ServerFigures
@@ -99,12 +100,23 @@ def look_over(recordings: Recordings, settings: Settings) -> Look:
     reading.load_context(evaluator, recordings, found, max(since, first), math.inf)
     for finding in found:
         evaluator.window(finding.server).add_finding(finding)
-    servers = _figures(evaluator, recordings, settings, end)
-    alerts = [alert for _, each in sorted(servers.items()) for alert in describing.alerts_on(each, settings, end, None)]
+    baseline_ends = max(0, min(since, end - ENDS_AGO))
+    servers = _figures(evaluator, recordings, settings, baseline_ends)
+
+    def verdict() -> list[Alert]:
+        return [alert for name in sorted(servers) for alert in describing.alerts_on(servers[name], settings, end, None)]
+
+    alerts = verdict()
+    if baseline_ends and reading.load_baselines_read(
+        evaluator, between(recordings, baseline_ends - DAY, baseline_ends)
+    ):
+        alerts = verdict()
     return Look(outages + alerts, evaluator.notifying(found), [])
 
 
-def _figures(evaluator: Evaluator, recordings: Recordings, settings: Settings, end: float) -> dict[str, ServerFigures]:
+def _figures(
+    evaluator: Evaluator, recordings: Recordings, settings: Settings, baseline_ends: float
+) -> dict[str, ServerFigures]:
     tools: dict[Subject, _IndexedCalls] = {}
     slow: list[Subject] = []
     failing: dict[Subject, tuple[float, float | None]] = {}
@@ -128,23 +140,14 @@ def _figures(evaluator: Evaluator, recordings: Recordings, settings: Settings, e
             tools[tuple(key)].p95_ms = p95_ms
         for finding in reading.findings_in(recordings, "anomaly = 'loop' AND severity = 'info'"):
             evaluator.window(finding.server).add_finding(finding)
-    # One query for the failures that a rule is sure to ask for.
-    rates = {subject: calls.counts.server_failed / calls.counts.calls for subject, calls in tools.items()}
-    likely = [subject for subject, rate in rates.items() if rate > settings.for_tool(*subject[:2]).alert_error_rate]
-    for subject, failures in _failures_of(recordings, likely).items():
-        if subject in tools:
-            tools[subject].fetched = failures
+    _fetch_failures(tools, recordings, settings)
     if failing:
         reading.load_runs_after(evaluator, recordings, failing)
-    baseline_ends = min(recordings.selection.span[0], end - ENDS_AGO)
-    if math.isfinite(baseline_ends):
-        troubled = {subject[0] for subject, calls in tools.items() if calls.counts.failed or calls.p95_ms}
-        reading.load_baselines(evaluator, between(recordings, baseline_ends - DAY, baseline_ends), troubled, slow)
 
     servers: dict[str, ServerFigures] = {}
     for (server, label, is_method), calls in tools.items():
         track = evaluator.window(server).track(label, is_method)
-        before = _Before(BaselineAt(track.baseline, max(0, baseline_ends) + ENDS_AGO), calls.counts)
+        before = _Before(BaselineAt(track.baseline, baseline_ends + ENDS_AGO), calls.counts)
         figures = servers.setdefault(server, ServerFigures(server))
         (figures.methods if is_method else figures.tools)[label] = Figures(
             calls, before, track.memory.run, track.memory.pollers
@@ -154,6 +157,15 @@ def _figures(evaluator: Evaluator, recordings: Recordings, settings: Settings, e
         if isinstance(gap, GapEvent) and not gap.history:
             servers.setdefault(gap.server, ServerFigures(gap.server)).dropped += gap.dropped
     return servers
+
+
+def _fetch_failures(tools: dict[Subject, _IndexedCalls], recordings: Recordings, settings: Settings) -> None:
+    """One query for those that a rule is sure to ask for."""
+    rates = {subject: calls.counts.server_failed / calls.counts.calls for subject, calls in tools.items()}
+    likely = [subject for subject, rate in rates.items() if rate > settings.for_tool(*subject[:2]).alert_error_rate]
+    for subject, failures in _failures_of(recordings, likely).items():
+        if subject in tools:
+            tools[subject].fetched = failures
 
 
 def _add_admissions(servers: dict[str, ServerFigures], recordings: Recordings) -> None:

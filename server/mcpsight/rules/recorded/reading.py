@@ -67,31 +67,39 @@ def is_among(subjects: Iterable[Subject]) -> str:
 
 
 def load_baselines(
-    evaluator: Evaluator,
-    past: Recordings,
-    servers: Collection[str],
-    timed: Collection[Subject],
-    only_timed: bool = False,
+    evaluator: Evaluator, past: Recordings, subjects: Collection[Subject], timed: Collection[Subject]
 ) -> None:
-    """The counts of all tools of `servers`, and the durations of the tools in `timed`."""
-    if not servers:
+    """With the durations of those that are also in `timed`."""
+    if not subjects:
         return
     # As `rounded_ms`.
     whole = f"floor({TOOK} + 0.5)::BIGINT"
     step = f"(10 ** greatest(0, length({whole}::VARCHAR) - 2))::BIGINT"
     rounded = f"({whole} + {step} // 2) // {step} * {step}"
     durations = f"histogram(if({is_among(timed)}, {rounded}, NULL))" if timed else "NULL"
-    wanted = is_among(timed) if only_timed else f"server IN {sql.texts(servers)}"
     for server, label, is_method, number, calls, failed, by_server, counted in earlier_rows(
         past,
         f"""
         SELECT {SUBJECT}, floor(time / {PERIOD})::BIGINT, count(*), count(*) FILTER (is_error),
             count(*) FILTER (is_error AND blame = 'server'), {durations}
-        FROM {TRACKED} WHERE {wanted} GROUP BY ALL
+        FROM {TRACKED} WHERE {is_among(subjects)} GROUP BY ALL
         """,
     ):
-        periods = evaluator.window(server).track(label, is_method).memory.periods
-        periods[number] = Period(calls, failed, by_server, counted or {})
+        baseline = evaluator.window(server).track(label, is_method).baseline
+        baseline.merge(number, Period(calls, failed, by_server, counted or {}))
+
+
+def load_baselines_read(evaluator: Evaluator, past: Recordings) -> bool:
+    """Those that the rules have asked for in a first verdict. False if none, and then that verdict stands."""
+    baselines = {
+        (server, label, is_method): evaluator.window(server).track(label, is_method).baseline
+        for server, memory in evaluator.memory.servers.items()
+        for is_method, labels in ((False, memory.tools), (True, memory.methods))
+        for label in labels
+    }
+    read = [subject for subject, baseline in baselines.items() if baseline.was_read]
+    load_baselines(evaluator, past, read, [subject for subject in read if baselines[subject].were_durations_read])
+    return bool(read)
 
 
 def load_runs(evaluator: Evaluator, recordings: Recordings) -> None:

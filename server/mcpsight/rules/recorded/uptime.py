@@ -84,15 +84,19 @@ _TURNS = summed(f"""
         FROM bounds
     )
 """)
+_ANY_TURN = """
+    SELECT 1 FROM {events} WHERE event = 'heartbeat' OR anomaly IN ('hung_request', 'crash')
+    OR (event = 'rpc' AND NOT contains(line, '"outcome":"ok"')) LIMIT 1
+"""
 
 
 def load_uptime(evaluator: Evaluator, recordings: Recordings, settings: Settings, since: float, until: float) -> None:
     """Plays what happened up to `until`, from long enough before `since` to know which servers are expected."""
     of_servers = recordings.narrowed(Selection(server=recordings.selection.server))
     # Whole days, since their rows are kept.
-    start = (since - REMEMBERED) // DAY * DAY if math.isfinite(since) else since
+    starts = [max(0, since - reach) // DAY * DAY for reach in (REMEMBERED, 0)]
     assembler = Assembler()
-    for server, at, last, kind, line in _turns(of_servers, settings, (start, since), until):
+    for server, at, last, kind, line in _turns(of_servers, settings, starts, until):
         if kind in ("answer", "success"):
             evaluator.window(server).availability.see_answer(at, line, kind == "success")
         elif kind == "call":
@@ -109,7 +113,7 @@ def load_uptime(evaluator: Evaluator, recordings: Recordings, settings: Settings
 
 
 def _turns(
-    recordings: Recordings, settings: Settings, starts: tuple[float, float], until: float
+    recordings: Recordings, settings: Settings, starts: list[float], until: float
 ) -> list[tuple[str, float, float, str, str]]:
     named = [server for server in settings.by_server if is_named_as_expected(server, settings)]
     query = f"""
@@ -122,10 +126,10 @@ def _turns(
             WHERE event = 'session' AND server IN {sql.texts(named)} AND (line ->> 'transport') = 'stdio'
         """
     query += " ORDER BY time, kind"
-    with suppress(ReadError):  # A damaged day before the selection must not stop its answer.
-        return between(recordings, starts[0], until).tuples(query)
-    with suppress(ReadError):
-        return between(recordings, starts[1] // DAY * DAY if starts[1] > 0 else starts[1], until).tuples(query)
+    for start in starts:
+        with suppress(ReadError):  # A damaged day before the selection must not stop its answer.
+            period = between(recordings, start, until)
+            return period.tuples(query) if named or period.tuples(_ANY_TURN) else []
     return []
 
 
