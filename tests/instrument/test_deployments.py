@@ -85,7 +85,7 @@ async def test_a_mounted_tool_that_waits_for_the_user_is_not_hung_and_keeps_no_a
 
     end = recorded(home).ends().only
     assert (end["progress"], end["waited"], end["error_message"].endswith("*** is locked")) == (1, True, True)
-    assert recorded(home).findings() == []
+    assert (recorded(home).findings(), end.get("slow_at")) == ([], None)
 
 
 @pytest.mark.parametrize(

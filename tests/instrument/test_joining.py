@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -50,13 +51,14 @@ assert not {"mcp", "starlette", "mcpsight.record.recorder"} & set(sys.modules)
     }
 
 
-TRACING = """
+TRACING = f"""
 import sys
+sys.path.append({sysconfig.get_path("purelib")!r})  # The other environments have no OpenTelemetry SDK.
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 trace.set_tracer_provider(provider := TracerProvider())
-as_line = lambda span: f"{span.context.trace_id:032x} {span.name}\\n"
+as_line = lambda span: f"{{span.context.trace_id:032x}} {{span.name}}\\n"
 provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=sys.stdout, formatter=as_line)))
 """
 
@@ -78,6 +80,16 @@ def test_a_call_and_its_log_lines_have_the_trace_id_of_the_servers_span(words, h
     assert (sorted(ends.values("trace_id")), set(ends.values("traced"))) == (traces, {True})
     assert len(set(recorded(home).where(tool_name="logs").values("trace_id"))) == 1
     assert ids_in(tmp_path / "log") == sorted(ends.values(*IDS))
+
+
+@pytest.mark.parametrize(("python", "sdk"), [each for each in environments_with("fastmcp") if "fastmcp-3" in each.id])
+def test_on_mcp_1_a_span_that_begins_inside_the_handler_is_joined(python, sdk, home):
+    with over_http(sdk, (python, *after(TRACING)[1:]), stdout=subprocess.PIPE) as (server, url):
+        HttpClient(f"{url}/mcp").greet().call("double", n=1)
+        server.terminate()
+        traces = [line.split()[0] for line in server.stdout if "tools/call" in line]
+
+    assert recorded(home).ends().values("trace_id", "traced") == [(traces[0], True)]
 
 
 def test_with_no_tracer_a_call_is_not_traced(home):

@@ -83,6 +83,19 @@ def test_the_tool_that_blocks_the_loop_is_named_and_the_call_that_waited_is_not(
     assert recorded(home).findings().where(tool_name="bystander") == []
 
 
+@pytest.mark.parametrize("words", ["", "uvloop"])
+def test_a_block_with_no_call_open_has_its_line_and_no_tool(words, home):
+    with over_http(words, (sys.executable, SLOW, "{}")) as (_, url):
+        call_all(url, "schedules")
+        finding = until(lambda: recorded(home).findings()).only
+
+    assert (finding["anomaly"], finding.get("tool_name"), blamed(finding)) == (
+        "blocked_loop",
+        None,
+        MARKED["housekeeping"],
+    )
+
+
 def test_behind_a_proxy_a_block_is_still_reported_with_no_ids_that_lead_nowhere(home):
     with over_http("", (sys.executable, SLOW, "{}")) as (_, url), proxying(f"{url}/mcp", "--name", "app") as proxy:
         call_all(proxy.url, "sleeps_on_loop")

@@ -150,6 +150,16 @@ async def deadlocks() -> str:
     return ""
 
 
+def housekeeping():
+    time.sleep(WAIT + 0.5)  # housekeeping time
+
+
+@tool()
+async def schedules() -> str:
+    asyncio.get_running_loop().call_later(0.3, housekeeping)
+    return ""
+
+
 @tool()
 async def bystander() -> str:
     await asyncio.sleep(0.4)

@@ -76,7 +76,7 @@ class Appender:
             with _opened(self._home, _name_for(day)) as file:
                 size = file.seek(0, os.SEEK_END)
                 if size != self._size or day != self._day:  # Otherwise the last line is our own, and whole.
-                    self._note_deletion(day, size)
+                    self._count_deleted(day, size)
                     if _ends_in_a_torn_line(file):
                         file.write(b"\n")
                 while written < len(lines):
@@ -93,8 +93,8 @@ class Appender:
             return len(events) - lines.count(b"\n", 0, written + 1)
         return 0
 
-    def _note_deletion(self, day: str, size: int) -> None:
-        """A file only ever grows. Readers still find one that was gzipped."""
+    def _count_deleted(self, day: str, size: int) -> None:
+        """A file that has shrunk was deleted. A gzipped file is no loss, since readers still find it."""
         if day == self._day and size < self._size and not (self._home / f"{_name_for(day)}.gz").exists():
             self._deleted += self._written
         if day != self._day or size < self._size:
@@ -115,7 +115,7 @@ class _StreamAppender(Appender):
         lines = b"".join(map(to_line, events))
         descriptor, written = STREAMS[self._stream], 0
         try:
-            with _alone_on(descriptor), STREAM_GUARDS.get(descriptor, nullcontext)() as line_end:
+            with _stream_lock(descriptor), STREAM_GUARDS.get(descriptor, nullcontext)() as line_end:
                 if line_end:
                     _write_when_ready(descriptor, line_end)
                 while written < len(lines):
@@ -138,7 +138,7 @@ def _write_when_ready(descriptor: int, data: bytes) -> int:
 
 
 def _ends_in_a_torn_line(file: FileIO) -> bool:
-    """And not in one that a writer without the lock is in the middle of."""
+    """False for a line that a writer without the lock is still writing."""
     seen = 0
     while (size := file.seek(0, os.SEEK_END)) > seen:
         seen = file.seek(size - 1) + 1
@@ -163,7 +163,7 @@ def _opened(home: Path, name: str) -> Iterator[FileIO]:
 
 
 @contextmanager
-def _alone_on(descriptor: int) -> Iterator[None]:
+def _stream_lock(descriptor: int) -> Iterator[None]:
     """A server's workers share its streams, and a line may be longer than one atomic write."""
     with ExitStack() as stack:
         if sys.platform != "win32":

@@ -23,14 +23,14 @@ from mcpsight.settings import Settings
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric
 
-_FORGOTTEN_AFTER = 30 * 86400
+_DELETED_AFTER = 30 * 86400
 
 _Values = dict[tuple[str, ...], list[float]]
 
 
 class _Totals(msgspec.Struct):
     counters: list[Series] = []
-    """They outlive the worker that counted them, so that recycling one makes none go down."""
+    """Counters outlive the worker that counted them, so they never go down when a worker is replaced."""
     gauges: dict[int, list[Series]] = {}
     """By process id."""
 
@@ -43,7 +43,7 @@ def supervisor_pid() -> int | None:
     return os.getppid() if os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn") else None
 
 
-def warn_of_own_counts(error: OSError) -> None:
+def warn_of_unshared_metrics(error: OSError) -> None:
     warn(f"the workers cannot share their metrics: {error.strerror}. Each scrape shows only one worker's.")
 
 
@@ -59,9 +59,9 @@ class WorkerMetrics:
         now = {key: values.copy() for key, values in metrics.series.items()}
         if now == self._shared:
             return
-        with self._alone() as (home, prefix):
+        with self._locked() as (home, prefix):
             if not self._shared:
-                _remove_forgotten(home / "workers")
+                _remove_stale(home / "workers")
             name = f"workers/{prefix}{port}.json"
             totals = _read(home / name)
             counters = dict(totals.counters)
@@ -74,7 +74,7 @@ class WorkerMetrics:
 
     def registry(self, port: int | None) -> "CollectorRegistry":
         """Of the workers on that port, or with None on any."""
-        with self._alone() as (home, prefix):
+        with self._locked() as (home, prefix):
             groups = [_read(path) for path in (home / "workers").glob(f"{prefix}{port or '*'}.json")]
         total: _Values = {}
         for group in groups:
@@ -85,8 +85,8 @@ class WorkerMetrics:
         return registry
 
     @contextmanager
-    def _alone(self) -> Iterator[tuple[Path, str]]:
-        """The home of the group's files, and how their names begin."""
+    def _locked(self) -> Iterator[tuple[Path, str]]:
+        """Yields the home of the group's files, and the prefix of their names."""
         home = self._settings.home if self._settings.output == "file" else _private_temporary_folder()
         try:
             # Containers that share a home have the same process ids, and so does a machine after a restart.
@@ -128,10 +128,10 @@ def _add(total: _Values, key: tuple[str, ...], values: list[float]) -> None:
     total[key] = [a + b for a, b in zip(total[key], values, strict=True)] if key in total else values
 
 
-def _remove_forgotten(folder: Path) -> None:
+def _remove_stale(folder: Path) -> None:
     for path in folder.glob("*.json"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _FORGOTTEN_AFTER:
+            if time.time() - path.stat().st_mtime > _DELETED_AFTER:
                 path.unlink()
 
 

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from mcpsight.events import Event
 from mcpsight.record.metrics import Metrics
 from mcpsight.record.metrics_access import REFUSAL, may_read_metrics
-from mcpsight.record.metrics_of_workers import WorkerMetrics, supervisor_pid, warn_of_own_counts
+from mcpsight.record.metrics_of_workers import WorkerMetrics, supervisor_pid, warn_of_unshared_metrics
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps.inprocess.identify import Headers
 from mcpsight.record.taps.worker import BATCH_DELAY, WORKER
@@ -71,7 +71,7 @@ class MetricsEndpoint:
             try:
                 self._workers.share(self.metrics, os.getpid(), self._app_port)
             except OSError as error:
-                warn_of_own_counts(error)
+                warn_of_unshared_metrics(error)
 
     # For a scrape.
 
@@ -131,7 +131,7 @@ class MetricsEndpoint:
             try:
                 return WorkerMetrics(self._settings, supervisor).registry(port)
             except OSError as error:
-                warn_of_own_counts(error)
+                warn_of_unshared_metrics(error)
         return self.metrics.registry
 
 

@@ -61,7 +61,7 @@ class RecordingTap(ThreadedTap):
         frame = Frame.of(data)
         if call := recorder.receive(session, "client", frame, at, exchange, parent, caller=caller):
             running.call = call
-            self.watchdog.call_started(running)
+            self.watchdog.call_started(running, call, at)
         else:
             running.frame = frame
 

@@ -17,7 +17,7 @@ from mcpsight.record.taps.inprocess.stacks import Place, Stack
 SLOW = 1.0
 """For a call, and for a block of the loop."""
 FAILING_AFTER = 10.0
-_BUSY_INTERVAL, _IDLE_INTERVAL = 0.1, 1.0
+_BUSY_INTERVAL, _IDLE_INTERVAL = 0.1, 0.5
 _SAMPLED_AFTER = 0.25
 _CPU_SHARE_FOR_SAMPLING = 0.02
 _PAUSE = 0.6
@@ -55,8 +55,24 @@ class _Watched:
     """An open call."""
 
     samples: _Samples | None = None
-    sampled_seconds = 0.0
-    blocked_seconds = 0.0
+    sampled_seconds = blocked_seconds = asking_seconds = 0.0
+
+    def __init__(self, call: LiveCall, at: Moment) -> None:
+        self.call, self._started = call, at.mono
+
+    def own_seconds(self, at: Moment) -> float:
+        """How long the call has run, apart from its waits for a blocked loop and for the user."""
+        return at.mono - self._started - self.blocked_seconds - self.asking_seconds
+
+    def add_sample(self, place: Place, at: Moment) -> None:
+        self.samples, seconds = self.samples or _Samples(), self.own_seconds(at)
+        self.samples.add(place, seconds - self.sampled_seconds)
+        self.sampled_seconds = seconds
+        self.name_the_place(at)
+
+    def name_the_place(self, at: Moment) -> None:
+        if self.samples and self.own_seconds(at) >= SLOW:
+            self.call.slow_at, self.call.slow_in = self.samples.leading() or (None, None)
 
 
 class _Stall:
@@ -97,12 +113,12 @@ class Watchdog:
             return _BUSY_INTERVAL
         return _IDLE_INTERVAL if self.loop and self._heartbeat.poll_interval else None
 
-    def call_started(self, running: Running) -> None:
-        self._calls[running] = _Watched()
+    def call_started(self, running: Running, call: LiveCall, at: Moment) -> None:
+        self._calls[running] = _Watched(call, at)
 
     def call_ending(self, running: Running, at: Moment) -> None:
-        if (watched := self._calls.pop(running, None)) and watched.samples:
-            _name_the_place(running, watched, at)
+        if watched := self._calls.pop(running, None):
+            watched.name_the_place(at)
 
     def pong(self, at: Moment) -> None:
         self._pinged = None
@@ -120,11 +136,12 @@ class Watchdog:
         self._heartbeat.alive()
         self._report(stall.as_block(), at)
         for running, seconds in stall.waiters.items():
-            if running.call and (watched := self._calls.get(running)):
+            if watched := self._calls.get(running):
                 watched.blocked_seconds += seconds
-                running.call.blocked_ms = round(watched.blocked_seconds * 1000, 3)
+                watched.call.blocked_ms = round(watched.blocked_seconds * 1000, 3)
 
     def look(self, now: Moment) -> None:
+        """Call this at least every `poll_interval`, after the jobs from before `now`."""
         elapsed = now.mono - self._last_look
         if elapsed < _BUSY_INTERVAL / 2:
             return
@@ -135,7 +152,9 @@ class Watchdog:
         self._cpu_at_last_look = cpu
         if self._calls:  # A call may end with no reply, as when it is cancelled.
             still_open = self._open_calls()
-            self._calls = {running: watched for running, watched in self._calls.items() if running.call in still_open}
+            self._calls = {running: watched for running, watched in self._calls.items() if watched.call in still_open}
+            for watched in self._calls.values():
+                watched.asking_seconds += elapsed if watched.call.waits else 0
         loop = self.loop if self.loop and self.loop.loop.is_running() else None
         if self._pinged and self._pinged is not loop:
             self.pong(now)
@@ -163,8 +182,7 @@ class Watchdog:
         stall.samples.add(stacks.place_in([stack]), seconds)
         for running in self._calls.keys() - stacks.thread_stacks().keys() - {holder}:
             stall.waiters[running] += seconds
-            if running.call:
-                running.call.last_heard += seconds  # Only the call that holds the loop is hung.
+            self._calls[running].call.last_heard += seconds  # Only the call that holds the loop is hung.
         if stall.seconds >= FAILING_AFTER and not stall.is_reported:
             stall.is_reported, block = True, stall.as_block()
             call = block.holder.call if block.holder else None
@@ -178,7 +196,7 @@ class Watchdog:
         due = {
             running: watched
             for running, watched in self._calls.items()
-            if running not in waiters and _own_seconds(running, watched, now) >= _SAMPLED_AFTER
+            if running not in waiters and not watched.call.waits and watched.own_seconds(now) >= _SAMPLED_AFTER
         }
         if not due or now.mono < self._next_sample:
             return
@@ -190,19 +208,5 @@ class Watchdog:
             if holder and holder[0] is running:
                 found.append(holder[1])
             if place := stacks.place_in(found):
-                watched.samples = watched.samples or _Samples()
-                seconds = _own_seconds(running, watched, now)
-                watched.samples.add(place, seconds - watched.sampled_seconds)
-                watched.sampled_seconds = seconds
-                _name_the_place(running, watched, now)
+                watched.add_sample(place, now)
         self._next_sample = now.mono + (time.thread_time() - cpu) / _CPU_SHARE_FOR_SAMPLING
-
-
-def _own_seconds(running: Running, watched: _Watched, at: Moment) -> float:
-    """How long the call has run, apart from its waits for a blocked loop."""
-    return at.mono - running.call.started.mono - watched.blocked_seconds if running.call else 0
-
-
-def _name_the_place(running: Running, watched: _Watched, at: Moment) -> None:
-    if running.call and watched.samples and _own_seconds(running, watched, at) >= SLOW:
-        running.call.slow_at, running.call.slow_in = watched.samples.leading() or (None, None)
