@@ -22,10 +22,7 @@ def test_failures_are_counted_by_cause_and_blame_whatever_their_flag_said():
 
 
 def test_labels_stay_few_with_older_and_newer_events():
-    assert failures_after({"error_type": "unknown_tool"}, {}, {"cause": "novel", "blame": "nobody"}) == {
-        ("unknown", "caller"): 1,
-        ("unknown", "server"): 2,
-    }
+    assert failures_after({}, {"cause": "novel", "blame": "nobody"}) == {("unknown", "server"): 2}
 
 
 def test_history_and_replays_are_not_counted():
