@@ -58,7 +58,7 @@ def test_the_example_settings_load(name, tmp_path):
 
 
 def test_the_example_server_runs():
-    (code,) = examples("python", page("recording.md"))
+    code = "\n".join(["import logging", *examples("python", page("recording.md"))])
 
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

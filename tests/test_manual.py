@@ -40,6 +40,8 @@ ELSEWHERE = {
     ".venv/bin/python scripts/preview": "dashboards/preview.py",
     ".venv/bin/python scripts/bench": "test_benchmark.py",
     "openssl req": "stack/test_beyond_one_machine.py",
+    "pip install .": "cli/test_demo.py",
+    "python server.py": "test_production.py",
     "mcpsight replay": "test_troubleshooting.py",
     ".venv/bin/pip install atheris && .venv/bin/python tests/fuzz.py": "test_fuzz_targets.py",
 }
