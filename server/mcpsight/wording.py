@@ -1,6 +1,7 @@
 """How counts, shares, times and sizes are written for people, the same in every view."""
 
 import math
+import re
 from datetime import datetime
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ CUT_TO_FIT = "Its event was too long to record whole, so some fields are shorten
 WAIT_IS_UNSEEN = (
     "Requests that arrived meanwhile waited before we saw them, so clients felt more latency than is recorded."
 )
+_SDK_PREAMBLE = re.compile(r"^Error (?:executing|calling) tool \S+: (?=\S+ \S)")
 _WORDS = {
     "unended": "no reply yet",
     "unflagged_error": "error without isError",
@@ -37,8 +39,8 @@ def label(value: str) -> str:
 
 
 def error_title(reason: str | None, error_type: str) -> str:
-    """An error's own sentence, if it has one."""
-    return reason or label(error_type)
+    """An error's own sentence, if it has one. The SDK's preamble goes where a sentence follows it."""
+    return _SDK_PREAMBLE.sub("", reason) if reason else label(error_type)
 
 
 def whose_failure(cause: str | None, blame: str | None) -> str:

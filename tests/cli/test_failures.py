@@ -148,7 +148,7 @@ def test_an_event_that_was_cut_to_fit_says_so(home):
 
 def test_an_errors_sentence_is_its_title(home):
     session = Session(home, START)
-    session.call("read").fails("503 Service Unavailable")
+    session.call("read").fails("Error executing tool read: 503 Service Unavailable")
     session.save()
 
     assert "\nErrors\n503 Service Unavailable\n" in invoke("report").stdout
@@ -212,10 +212,13 @@ def test_a_blocked_loop_names_its_line_and_spares_the_calls_that_waited(home):
 
 def test_of_two_hung_calls_the_one_that_has_not_ended_is_still_open(home):
     session = Session(home, time.time() - 21)
-    first, _ = session.call("slow", n=1), session.call("slow", n=2)
+    first, second = session.call("slow", n=1), session.call("slow", n=2)
     session.wait(20)
     first.returns()
     session.save()
 
     assert [group["still_open"] for group in answer("report")["findings"] if group["count"] == 2] == [1]
-    assert "Still no reply to 1 call." in shown("report")
+    assert "Still no reply to 1 call." in shown("report", "--since", "20s")
+    second.returns()
+    session.save()
+    assert "None of them is still open." in shown("report")

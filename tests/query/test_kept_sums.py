@@ -17,7 +17,7 @@ MIDNIGHT = 1_800_000_000 + 16 * 3600
 QUESTIONS = [
     ["report"],
     ["report", "--tool", "search", "--since", "2027-01-15T23:59:00Z"],
-    ["report", "--client", "agent"],
+    ["report", "--user", "git"],
     ["compare"],
     ["advise"],
 ]
@@ -28,7 +28,7 @@ def work(home, start, version, server, slower=1):
     chance, session = random.Random(start), Session(home, start, server)
     hello = {"protocolVersion": "2025-11-25", "serverInfo": {"version": version}}
     session.ask("initialize", hello).result(hello)
-    session.lists(tool("search", str(slower)), tool("fetch", ""))
+    session.by(server).lists(tool("search", str(slower)), tool("fetch", ""))
     for number in range(30):
         name = chance.choice(["search", "search", "fetch"])
         for fails in [True] * chance.choice([0, 0, 2]) + [False]:
@@ -36,6 +36,7 @@ def work(home, start, version, server, slower=1):
             session.now += chance.random() * slower / 10
             call.fails("The upstream service answered 503") if fails else call.returns("x" * chance.randrange(9999))
             session.wait(4)
+    session.call("fetch", n="never answered")
     return session.save()
 
 

@@ -28,7 +28,7 @@ _SHOWN = 50
     metavar="OUTCOME",
     help="Only the calls that ended so, such as ok or cancelled; or with `unended`, those that have no reply.",
 )
-@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help=f"Default: {_SHOWN}, or with --json all.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help=f"Default: {_SHOWN}, or with --json all.")
 @click.option("--json", "as_json", is_flag=True, help="Print their end events, as a JSON list.")
 @reading.from_paths
 @reading.filters
@@ -53,7 +53,7 @@ def calls(
     from mcpsight.query.calls import matching, newest
 
     selection, settings = reading.take_selection(options), load_settings(options)
-    table, limit = matching(text, outcome, failed), limit or (None if as_json else _SHOWN)
+    table, limit = matching(text, outcome, failed), min(limit, 10**12) if limit else None if as_json else _SHOWN
     with reading.opened_index(paths, settings, options, selection) as recordings:
         if as_json:
             _print_events(newest(recordings, table, limit), settings)
@@ -63,11 +63,11 @@ def calls(
 
         found = list(newest(recordings, table, (limit or _SHOWN) + 1))
         reading.show_servers_down(recordings, settings)
-        is_empty = not recordings.files
     shown = found[:limit]
     with reading.printing():
         show_calls(shown, settings)
     if not found:
+        is_empty = not (any(selection) or text or outcome or failed) or not recordings.files
         click.echo(f"No calls are recorded. {HOW_TO_RECORD}" if is_empty else _nothing_matches(text), err=True)
     if len(found) > len(shown):
         more = "For more use --limit, --until or --json."

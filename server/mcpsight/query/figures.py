@@ -6,7 +6,7 @@ from mcpsight.events import GapEvent
 from mcpsight.model.documents import timestamp
 from mcpsight.query import events, sql
 from mcpsight.query.recordings import Recordings
-from mcpsight.query.tables import TOOL, summed
+from mcpsight.query.tables import CALLER, TOOL, summed
 
 _OUTLIER = 10
 _SLOW_PLACES = summed(
@@ -14,7 +14,7 @@ _SLOW_PLACES = summed(
 )
 # A start with no end may only be a second copy of a line. Then a finished call has the same `started`.
 _LONE_STARTS = summed(f"""
-    SELECT {TOOL}, time, span_id, request_id FROM {{unpaired}} AS start
+    SELECT {TOOL}, {CALLER}, time, span_id, request_id FROM {{unpaired}} AS start
     ANTI JOIN {{nearby_calls}} AS later ON later.started = start.started AND {sql.ENDS_IT}
 """)
 # An end that was indexed apart from its start is in `unusual`.

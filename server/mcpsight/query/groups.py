@@ -97,7 +97,7 @@ class FindingGroup(msgspec.Struct):
     rate: float | None = None
     users: int = 0
     tenants: int = 0
-    still_open: int = 0
+    still_open: int | None = None
     """Of hung calls, how many have no reply yet. This and the silence are filled in by the view."""
     silenced: bool = False
     silence: str | None = None

@@ -26,6 +26,7 @@ from mcpsight.query.selection import Selection
 from mcpsight.query.store import Store, StoredPart, merged, touching
 
 TOOL = "server, tool_name, tool_label"
+CALLER = '"user", tenant, client, tags'
 BYTES_PER_TOKEN = 4
 """For a definition, and for a reply that is too small or too old to have the recorder's own estimate."""
 
@@ -43,8 +44,8 @@ def summed(query: str, during: tuple[float, float] = (-math.inf, math.inf)) -> s
     """A table with the rows that `query` gives for each piece of the selection, which the caller adds up.
 
     The rows for a whole part of the index are cached beside it, so only new calls are read again. A part never changes,
-    so the cache cannot go stale. It also serves a selection of one server or tool if `query` selects the columns TOOL.
-    With a filter on callers, `query` always runs on the calls themselves.
+    so the cache cannot go stale. It also serves a selection of one server or tool if `query` selects the columns TOOL,
+    and one of callers if it selects CALLER. Otherwise `query` runs on the calls themselves.
     Parts that lie outside `during` are passed over.
 
     Besides the selected tables, `query` may look at what surrounds its piece: {nearby_calls} and {nearby_unusual} reach
@@ -163,7 +164,7 @@ class Tables:
     def _summed(self, query: str, first: float, last: float) -> str:
         since, until = self._selection.span
         names_tools = self._selection.server or self._selection.tool
-        can_serve = (TOOL in query or not names_tools) and not self._selection.names_callers
+        can_serve = (TOOL in query or not names_tools) and (CALLER in query or not self._selection.names_callers)
         # The digest covers the tables' own SQL, so that no result is reused after an upgrade has changed them.
         kind = _digest(self._of([], Selection()).expand(query))
         kept, rest = [], []
@@ -174,7 +175,8 @@ class Tables:
                 kept.append(file)
             else:
                 rest.append(each)
-        selects = [f"(FROM {sql.parquet(kept, named=False)} WHERE {self._is_of_the_tool()})"] if kept else []
+        is_selected = f"{self._is_of_the_tool()} AND {self._is_of_the_callers('usual')}"
+        selects = [f"(FROM {sql.parquet(kept, named=False)} WHERE {is_selected})"] if kept else []
         if rest or not kept:
             selects.append(f"({self._of(rest, self._selection).expand(query)})")
         return _union(selects)

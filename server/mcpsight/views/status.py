@@ -54,16 +54,8 @@ class ServiceStatus(msgspec.Struct):
 def status_of(recordings: Recordings, settings: Settings, now: float, report: Report | None = None) -> ServiceStatus:
     """Also marks the groups of `report` that are silenced, and counts their calls that still hang."""
     status = ServiceStatus(downtimes(recordings, settings, now), availability(recordings, settings, now))
-    if report and report.unended:
-        since, until = recordings.selection.span
-        running = [each for each in open_calls(recordings, settings, now) if since <= each.call.time < until]
-        status.open_calls = len(running)
-        for group in (group for group in report.findings if group.anomaly == "hung_call"):
-            group.still_open = sum(
-                (call.server, call.tool_name) == (group.server, group.tool_name)
-                and any(hang.severity == group.severity for _, hang in hangs)
-                for call, hangs in running
-            )
+    if report:
+        status.open_calls = _count_open(report, recordings, settings, now)
     if report and (active := silences.active(settings.home, now)):
         _mark_silenced(report, active)
     return status
@@ -95,6 +87,19 @@ def availability(recordings: Recordings, settings: Settings, now: float) -> list
     for each in found:
         each.seconds_down = sum(outage.seconds for outage in outages if outage.server == each.server)
     return found
+
+
+def _count_open(report: Report, recordings: Recordings, settings: Settings, now: float) -> int:
+    hung = [group for group in report.findings if group.anomaly == "hung_call"]
+    running = open_calls(recordings, settings, now) if report.unended or hung else []
+    since, until = recordings.selection.span
+    for group in hung:
+        group.still_open = sum(
+            (call.server, call.tool_name) == (group.server, group.tool_name)
+            and any(hang.severity == group.severity and since <= time < until for time, hang in hangs)
+            for call, hangs in running
+        )
+    return sum(since <= each.call.time < until for each in running)
 
 
 def _mark_silenced(report: Report, active: Sequence[Silence]) -> None:

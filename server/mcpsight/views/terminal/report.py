@@ -181,7 +181,9 @@ def _figures(group: FailureGroup | FindingGroup) -> Text:
     figures = [f"{group.count:,} times"] if group.count > 1 else []
     if group.rate and group.rate <= 1 and (figures or isinstance(group, FailureGroup)):
         figures.append(f"{share(group.rate)} of its calls")
-    figures.append(who_is_hit(group.users, group.tenants))
+    # A blocked loop's finding names the caller whose call held the loop, who is not the one that was hit.
+    if not (isinstance(group, FindingGroup) and group.anomaly == "blocked_loop"):
+        figures.append(who_is_hit(group.users, group.tenants))
     figures += [local_span(group.first, group.last), _place(group.samples[0].chain_id, group.samples[0].step)]
     return Text(", ".join(filter(None, figures)), "dim")
 
@@ -193,10 +195,16 @@ def _place(chain_id: str | None, step: int | None) -> str:
 def show_findings(console: Console, groups: Sequence[FindingGroup], settings: Settings | None = None) -> None:
     for group in section(console, "Findings", groups, _MOST_GROUPS):
         console.print(Text("  ").join([kind(group.newest), subject(group.server, group.tool_name), _figures(group)]))
-        still_open = Text(f"Still no reply to {counted(group.still_open, 'call')}." * bool(group.still_open), "yellow")
-        details(console, [*about_finding(group.newest), still_open, plain(group.silence or "", "dim")])
+        details(console, [*about_finding(group.newest), _still_open(group), plain(group.silence or "", "dim")])
         if settings:
             show_trace_link(console, settings, group.server, group.newest.trace_id)
+
+
+def _still_open(group: FindingGroup) -> Text | None:
+    if group.still_open:
+        return Text(f"Still no reply to {counted(group.still_open, 'call')}.", "yellow")
+    ended = "It is no longer open." if group.count == 1 else "None of them is still open."
+    return None if group.still_open is None else Text(ended, "dim")
 
 
 def _failures(console: Console, title: str, groups: Sequence[FailureGroup], settings: Settings | None) -> None:
@@ -212,7 +220,7 @@ def _failures(console: Console, title: str, groups: Sequence[FailureGroup], sett
 
 def _about(group: FailureGroup) -> Iterator[Text | str | None]:
     newest = group.samples[0]
-    for each in group.arguments[:_MOST_HINTS]:
+    for each in group.arguments[:_MOST_HINTS] if group.count > 1 else ():
         yield f"{each.name}: {each.rule} ({counted(each.count, 'call')})"
     if more := group.arguments[_MOST_HINTS:]:
         yield f"And {len(more):,} more, which --json has."
@@ -223,7 +231,7 @@ def _about(group: FailureGroup) -> Iterator[Text | str | None]:
         yield plain(f"Also: {reason}") + plain(f"  {where}", "dim")
     yield from about_exception(group.error_type, newest.logged_exception, newest.raised_at, newest.stack)
     yield CUT_TO_FIT if newest.truncated else None
-    is_told = group.error_type == "tool_error" or newest.raised_at or not newest.reason
+    is_told = group.error_type == "tool_error" or newest.raised_at or newest.logged_exception or not newest.reason
     yield plain(whose_failure(group.cause, group.blame) + ("" if is_told else f", {in_words(group.error_type)}"), "dim")
     if group.only_user:
         yield plain(f"Only one user, {group.only_user}, gets this error. Other users' calls succeed.", "yellow")
