@@ -77,7 +77,7 @@ def test_the_tool_that_blocks_the_loop_is_named_and_the_call_that_waited_is_not(
     finding, ends = recorded(home).where(anomaly="blocked_loop").only, recorded(home).ends()
     holder, bystander = ends.where(tool_name=guilty).only, ends.where(tool_name="bystander").only
     assert (finding["span_id"], blamed(finding), blamed(holder)) == (holder["span_id"], MARKED[guilty], MARKED[guilty])
-    assert finding["duration_ms"] == pytest.approx(holder["duration_ms"], rel=0.3)
+    assert 1000 <= finding["duration_ms"] <= holder["duration_ms"] + 250
     assert 0 < bystander["blocked_ms"] < bystander["duration_ms"]
     assert ("slow_at" in bystander, "blocked_ms" in holder) == (False, False)
     assert recorded(home).findings().where(tool_name="bystander") == []
