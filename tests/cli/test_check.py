@@ -4,6 +4,7 @@ import pytest
 
 from programs import answer, invoke
 from recordings import Session
+from rules.world import World, append
 
 
 def rules(*arguments):
@@ -88,3 +89,72 @@ def test_with_nothing_to_check_it_exits_2(tmp_path, content):
 
     for done in (invoke("check", tmp_path / "a.jsonl"), invoke("check"), invoke("check", "--alert-p95", "soon")):
         assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+def test_a_silence_is_marked_and_changes_no_verdict(home):
+    Session(home).calls(10, failures=5).calls(10, "other", failures=5).loops("stuck").save()
+    for tool in ("query_db", "stuck"):
+        assert invoke("silence", "--tool", tool, "--for", "1h", "--reason", f"mending {tool}").exit_code == 0
+
+    verdict, shown = answer("check"), invoke("check")
+
+    marked = {each["tool_name"]: each["silenced"] for each in verdict["alerts"] + verdict["findings"]}
+    assert marked == {"query_db": True, "other": False, "stuck": True}
+    assert (shown.exit_code, "mending query_db" in shown.stdout, "mending stuck" in shown.stdout) == (1, True, True)
+
+
+def test_an_alert_counts_users_names_none_and_links_its_trace(home):
+    session = Session(home)
+    for user in ("ada", "bob", "eve"):
+        session.by(user, "acme")
+        session.calls(4, failures=2 * (user != "eve"))
+    session.save()
+    (home / "config.toml").write_text('trace_url = "https://traces.example.org/{trace_id}"')
+
+    (alert,) = answer("check")["alerts"]
+
+    assert (alert["users"], alert["tenants"], alert["value"], alert["limit"]) == (2, 1, 4 / 12, 0.1)
+    assert alert["trace_link"] == f"https://traces.example.org/{alert['trace_id']}"
+    assert not any(name in invoke("check").stdout for name in ("ada ", "bob", "acme"))
+    assert invoke(*alert["command"].split()[1:]).exit_code == 0
+
+
+def test_a_name_that_a_shell_would_run_is_left_out_of_the_command(home):
+    Session(home, server="shop; rm -r ~").calls(10, failures=5).save()
+
+    assert answer("check")["alerts"][0]["command"] == "mcpsight report --tool query_db --since 1h"
+
+
+def test_an_outage_comes_first_whatever_the_filter_and_fails_a_gate_afterwards(home):
+    world = World("zoo", time.time() - 1000)
+    world.heartbeats(0, 300)
+    world.heartbeats(600, 800, instance="two")
+    world.agent(700).works(1)
+    Session(home).calls(10, failures=5).save()
+    append(home / "logs", world.events)
+
+    assert rules() == rules("--tool", "query_db") == rules("--since", "1h") == ["server_down", "error_rate"]
+    assert rules("--server", "shop") == ["error_rate"]
+    assert "1 earlier outage" in answer("check", home)["alerts"][0]["summary"]
+
+
+def test_a_server_that_may_be_restarting_is_named_and_fails_nothing(home):
+    (world := World("shop", time.time() - 20)).fails_to_answer(0, 1, "unreachable", tap="proxy")
+    append(home / "logs", world.events)
+
+    shown = invoke("check")
+
+    assert (shown.exit_code, "shop may be restarting" in shown.stdout) == (0, True)
+
+
+def test_a_stdio_server_is_down_without_a_session_only_if_it_is_expected(home):
+    session = Session(home, time.time() - 200)
+    session.handshake()
+    session.leave()
+    session.save()
+    assert rules() == []
+    (home / "config.toml").write_text("[servers.shop]\nexpect_up = true")
+    assert rules() == ["server_down"]
+    (other := Session(home, time.time() - 10)).handshake()
+    other.save()
+    assert rules() == []

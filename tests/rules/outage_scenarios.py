@@ -289,6 +289,22 @@ def one_handshake_fails_on_an_idle_service(world):
 
 
 @scenario()
+def a_server_has_resources_and_no_tools(world):
+    (agent := world.agent(60)).handshake()
+    agent.ask("tools/list").error(-32601, "Method not found")
+    world.checked_at = 200
+
+
+@scenario()
+def listings_come_in_sessions_that_have_expired(world):
+    world.heartbeats(-HOUR, LENGTH, tap="proxy")
+    expired = {"outcome": "transport_error", "is_error": True, "cause": "not_found", "blame": "server"}
+    for n in range(5):
+        world.write(60 + n, "rpc", method="tools/list", sender="client", request_id=f"{n}", **expired)
+    world.checked_at = 200
+
+
+@scenario()
 def the_probe_stops_with_watch(world):
     world.heartbeats(-DAY - HOUR, 60, stops=True, tap="probe")
     world.checked_at = 500

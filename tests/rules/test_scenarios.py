@@ -3,7 +3,6 @@
 import json
 import time
 from bisect import bisect
-from collections import defaultdict
 from datetime import UTC, datetime
 from functools import cache
 
@@ -21,7 +20,7 @@ from mcpsight.watch.alerts.incidents import Incidents
 from mcpsight.watch.base import Reader
 from programs import answer, program
 from rules import outage_scenarios, scenarios  # noqa: F401
-from rules.world import HOUR, LENGTH, SCENARIOS, World
+from rules.world import HOUR, LENGTH, SCENARIOS, World, append
 from services import catch_up
 from stack.local import LocalStack, eventually
 
@@ -34,16 +33,6 @@ LOCAL = [name for name, each in SCENARIOS.items() if not each.only_stack]
 def played(name):
     SCENARIOS[name].play(world := World(name, START))
     return world
-
-
-def append(logs, entries):
-    logs.mkdir(parents=True, exist_ok=True)
-    days = defaultdict(list)
-    for at, event in entries:
-        days[f"tools_{datetime.fromtimestamp(at, UTC):%Y%m%d}.jsonl"].append(json.dumps(event) + "\n")
-    for name, lines in days.items():
-        with (logs / name).open("a") as file:
-            file.writelines(lines)
 
 
 def settings_in(home, name):

@@ -4,10 +4,12 @@ Times are seconds from the moment at which the alerts are switched on. What lies
 """
 
 import asyncio
+import json
 import os
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import count
 from unittest import mock
 
@@ -141,6 +143,16 @@ class World:
     def events(self):
         every = [*self._written, *(event for agent in self._agents for event in agent.events)]
         return sorted(((datetime.fromisoformat(event["timestamp"]).timestamp(), event) for event in every), key=_time)
+
+
+def append(logs, entries):
+    logs.mkdir(parents=True, exist_ok=True)
+    days = defaultdict(list)
+    for at, event in entries:
+        days[f"tools_{datetime.fromtimestamp(at, UTC):%Y%m%d}.jsonl"].append(json.dumps(event) + "\n")
+    for name, lines in days.items():
+        with (logs / name).open("a") as file:
+            file.writelines(lines)
 
 
 def _time(entry):

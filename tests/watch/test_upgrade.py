@@ -18,6 +18,7 @@ from mcpsight.watch.file_metrics import FileMetrics
 from mcpsight.watch.otlp.endpoint import endpoints
 from mcpsight.watch.otlp.export import Export
 from programs import recorded
+from recordings import Session
 from services import catch_up, service
 
 STOPPED = 1_780_000_070
@@ -59,6 +60,25 @@ def test_open_incidents_chains_and_counts_go_on(settings):
     assert [notice.headline for notice in told] == ["Resolved: Tool is failing (query_db on shop)"]
     (file,) = settings.home.glob("chains/*")
     assert json.loads(file.read_text())["summary"]["steps"] == 11
+
+
+def test_an_outage_and_the_findings_that_version_0_2_knew_of_go_on(home):
+    shutil.copytree(Path(__file__).parents[1] / "rules/home_of_0_2", home)
+    told, stopped = [], 1_800_000_240
+    reader = Reader(incidents := Incidents(Settings(home), stopped, told.extend, pytest.fail))
+    for second in range(0, 60, 5):
+        catch_up(reader, stopped + second)
+    assert (told, [alert.rule for alert in incidents.firing()]) == ([], ["server_down"])
+
+    session = Session(home, stopped + 60, agent="another").loops()
+    asked = session.call("ask")
+    session.wait(30)
+    asked.fails()
+    session.save()
+    for second in range(90, 200, 5):
+        catch_up(reader, stopped + second)
+
+    assert [notice.headline for notice in told] == ["Resolved: Server is down (shop)"]
 
 
 def test_export_repeats_no_span(settings):

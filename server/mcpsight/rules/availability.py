@@ -27,6 +27,8 @@ _OUTWEIGHED_AFTER = 30
 """Once no client has failed for so long, a probe that passes shows that the server is back."""
 _MOST_INTERRUPTIONS = 10_000
 _SESSION = "session"
+_METHOD_NOT_FOUND = -32601
+_NEVER_HEARD = "It is expected to be up, and nothing has been recorded from it."
 
 
 class Interruption(msgspec.Struct):
@@ -102,6 +104,10 @@ class Availability:
 
     def see_request(self, request: Call | RpcEvent, time: float) -> None:
         if request.method not in WAYS_IN or request.error_type == AUTH_REJECTED:
+            return
+        # A server need not have tools, and a listing in a session that has expired is tried again in a new one.
+        has_expired = request.outcome == "transport_error" and request.cause in _NOT_THE_WAY_IN
+        if request.method == LISTING and (request.error_code == _METHOD_NOT_FOUND or has_expired):
             return
         if request.outcome == "ok":
             self.see_answer(time, request.method, is_success=False)
@@ -200,8 +206,7 @@ class Availability:
             return None
         found = list(self._liveness.troubles(now, self._is_expected, self.uptime.last_answer))
         if self._is_named and not (self._liveness.instances or self.uptime.last_answer):
-            never = "It is expected to be up, and nothing has been recorded from it."
-            found.append(Trouble("silent", self._began, self._began + BACK_WITHIN, now, never))
+            found.append(Trouble("silent", self._began, self._began + BACK_WITHIN, now, _NEVER_HEARD))
         stops = [each.since for each in found if each.kind == "stopped"]
         if stops and self._expect_up is False:
             return None
@@ -234,6 +239,9 @@ class Availability:
     def _record(self, now: float) -> Trouble | None:
         self._observed = now
         trouble, current, record = self.trouble(now), self._open, self.uptime.interruptions
+        if current and current.summary == _NEVER_HEARD and not (trouble and trouble.summary == _NEVER_HEARD):
+            record.pop()  # The time before a server was first recorded is no outage.
+            current = None
         if trouble and not current:
             record.append(current := Interruption(trouble.kind, trouble.summary, trouble.since))
             del record[:-_MOST_INTERRUPTIONS]

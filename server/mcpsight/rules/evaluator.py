@@ -37,6 +37,8 @@ _FINDING_HOLDS = HOUR
 _ASLEEP_FOR = 45
 _TIME_FOR_A_HEARTBEAT = 35
 _MOST_WAITING = 1000
+_MAY_BE_LATE = 120
+"""A heartbeat from just before the memory was saved may have come after. Hearing one twice does no harm."""
 
 Seen = Call | Finding | Event
 
@@ -162,7 +164,7 @@ class Evaluator:
             window = self.window(event.server)
             window.memory.findings.audience.see_session(event)
             window.availability.see_session(event, time)
-        elif isinstance(event, HeartbeatEvent) and not is_remembered:
+        elif isinstance(event, HeartbeatEvent) and time > self._remembered_until - _MAY_BE_LATE:
             self.hear(event, time, time)
 
     def hear(self, beat: HeartbeatEvent, time: float, until: float) -> None:

@@ -151,7 +151,8 @@ class Liveness(msgspec.Struct):
                 continue
             elif last.phase == "alive":
                 summary = "It has sent no heartbeat, and told of no stop: it was killed or is frozen."
-                yield Trouble("silent", last.last, last.last + last.interval + GRACE, last.last, summary)
+                since = max(last.last, last_answer)
+                yield Trouble("silent", since, last.last + last.interval + GRACE, last.last, summary)
             elif not any(each.is_alive(now) for each in self.recorders):
                 due = last.last + BACK_WITHIN if is_expected else math.inf
                 yield Trouble("stopped", last.last, due, last.last, "It was stopped, and has not started again.")

@@ -13,6 +13,8 @@ WAYS_IN = (*HANDSHAKES, TOOL_CALL, "unknown")
 """A request that fails before the server has read it is no call, and may have no method."""
 _FEWEST_FAULTS, _FEWEST_TRIES, _FEWEST_TOOLS, _FEWEST_ON_ONE_TOOL = 2, 3, 2, 10
 _MOST_NAMES = 10_000
+_TIME_TO_RETRY = 10
+"""A stdio server that has exited is not restarting, unless its client tries again at once."""
 
 
 class Lockout(msgspec.Struct):
@@ -57,7 +59,8 @@ class Lockout(msgspec.Struct):
             summary = f"Clients cannot {step}: {counted(self.tries, 'request')} failed or got no reply."
         if self.cannot_start:
             summary = "It exits before it answers its client. Check its command, and its stderr in the client's log."
-        return Trouble("handshake", self.first, self.first + GRACE if is_shown else math.inf, self.last, summary)
+        wait = _TIME_TO_RETRY if self.cannot_start else GRACE
+        return Trouble("handshake", self.first, self.first + wait if is_shown else math.inf, self.last, summary)
 
     @property
     def has_hit_many(self) -> bool:

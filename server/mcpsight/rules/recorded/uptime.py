@@ -35,9 +35,10 @@ _IS_LIVE = "(line ->> 'history') IS DISTINCT FROM 'true' AND (line ->> 'source')
 # answer soon after; and, between any two of those, the first and the last answer of each kind.
 _TURNS = summed(f"""
     WITH beats AS (
-        SELECT server, time, line, line ->> 'tap' AS tap, line ->> 'instance' AS instance, line ->> 'phase' AS phase,
+        SELECT server, time, line, line ->> 'tap' AS tap, line ->> 'instance' AS instance,
+            concat(line ->> 'phase', line ->> 'history') AS phase,
             coalesce(try_cast(line ->> 'interval_s' AS DOUBLE), 0) + {LATE_BY} AS patience
-        FROM {{events}} WHERE event = 'heartbeat' AND (line ->> 'tap') <> '{STDIO}' AND {_IS_LIVE}
+        FROM {{events}} WHERE event = 'heartbeat' AND (line ->> 'tap') <> '{STDIO}'
     ), breaks AS (
         SELECT *, (time - lag(time) OVER own > patience OR phase <> lag(phase) OVER own) IS NOT false AS is_break
         FROM beats WINDOW own AS (PARTITION BY server, tap, instance ORDER BY time)
@@ -90,26 +91,40 @@ _ANY_TURN = """
 """
 
 
-def load_uptime(evaluator: Evaluator, recordings: Recordings, settings: Settings, since: float, until: float) -> None:
-    """Plays what happened up to `until`, from long enough before `since` to know which servers are expected."""
+def load_uptime(
+    evaluator: Evaluator,
+    recordings: Recordings,
+    settings: Settings,
+    since: float,
+    until: float,
+    with_history: bool = False,
+) -> set[str]:
+    """Plays what happened up to `until`, from long enough before `since` to know which servers are expected.
+
+    Returns the servers whose last heartbeat is imported history, which says nothing about the present.
+    """
     of_servers = recordings.narrowed(Selection(server=recordings.selection.server))
     # Whole days, since their rows are kept.
     starts = [max(0, since - reach) // DAY * DAY for reach in (REMEMBERED, 0)]
-    assembler = Assembler()
+    assembler, is_history = Assembler(), {}
     for server, at, last, kind, line in _turns(of_servers, settings, starts, until):
         if kind in ("answer", "success"):
             evaluator.window(server).availability.see_answer(at, line, kind == "success")
         elif kind == "call":
             evaluator.window(server).availability.see_call(msgspec.json.decode(line, type=Call))
-        elif (entry := read_line(line.encode())) and (seen := assembler.see(*entry)) and not seen.history:
-            if isinstance(seen, HeartbeatEvent):
+        elif (entry := read_line(line.encode())) and (seen := assembler.see(*entry)):
+            if isinstance(seen, HeartbeatEvent) and (with_history or not seen.history):
                 evaluator.hear(seen, at, last)
+                is_history[server] = seen.history
+            elif seen.history:
+                continue
             elif isinstance(seen, Finding):
                 evaluator.window(server).availability.see_finding(seen)
             elif isinstance(seen, Call):
                 evaluator.window(server).availability.see_request(seen, at)
             else:
                 evaluator.see(at, seen, until, is_new=False)
+    return {server for server in is_history if is_history[server]}
 
 
 def _turns(
@@ -146,8 +161,9 @@ def outages(recordings: Recordings, settings: Settings, now: float | None = None
     until = min(until, time.time() if now is None else now)
     first = min((first for first, _ in recordings.stretches()), default=until - REMEMBERED)
     evaluator = new_evaluator(recordings, settings, min(first, until), until)
-    load_uptime(evaluator, recordings, settings, since, until)
-    return sorted(outages_of(evaluator, since, until), key=lambda outage: (outage.since, outage.server))
+    unknown = load_uptime(evaluator, recordings, settings, since, until, with_history=True)
+    found = (each for each in outages_of(evaluator, since, until) if each.until or each.server not in unknown)
+    return sorted(found, key=lambda outage: (outage.since, outage.server))
 
 
 def outages_of(evaluator: Evaluator, since: float, until: float) -> Iterator[Outage]:
