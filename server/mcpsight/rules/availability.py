@@ -44,7 +44,7 @@ class Interruption(msgspec.Struct):
 
 
 class Uptime(msgspec.Struct):
-    """All that `Availability` remembers."""
+    """All that `AvailabilityTracker` remembers."""
 
     liveness: Liveness = msgspec.field(default_factory=Liveness)
     lockout: Lockout | None = None
@@ -54,7 +54,7 @@ class Uptime(msgspec.Struct):
     """Oldest first. Only the last may still be open."""
 
 
-class Availability:
+class AvailabilityTracker:
     def __init__(self, server: str, settings: Settings, began: float, uptime: Uptime) -> None:
         """`began` is since when anybody has been looking."""
         self._server, self._began, self.uptime = server, began, uptime

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from mcpsight.model.calls import Call
-from mcpsight.rules.figures import DAY, MINUTE, Counts
+from mcpsight.rules.figures import DAY, MINUTE, CallCounts
 
 PERIOD = 10 * MINUTE
 ENDS_AGO = 30 * MINUTE
@@ -29,7 +29,7 @@ def usual_periods(clock: float) -> range:
     return range(until - DAY // PERIOD, until)
 
 
-class Period(msgspec.Struct, array_like=True, gc=False):
+class PeriodCounts(msgspec.Struct, array_like=True, gc=False):
     calls: int = 0
     failed: int = 0
     server_failed: int = 0
@@ -38,18 +38,18 @@ class Period(msgspec.Struct, array_like=True, gc=False):
 
 
 class Baseline:
-    def __init__(self, periods: dict[int, Period]) -> None:
+    def __init__(self, periods: dict[int, PeriodCounts]) -> None:
         """`periods` are by number, counted from 1970."""
         self.periods = periods
         self.was_read = self.were_durations_read = False
         """By a rule. Only then must `check` fetch them."""
         self._summed = range(0)
-        self._usual = Counts()
+        self._usual = CallCounts()
         self._usual_p95: tuple[int, float | None] | None = None
 
     def add(self, call: Call, time: float, took: float | None) -> None:
         if (period := self.periods.get(number := int(time // PERIOD))) is None:
-            period = self.periods[number] = Period()
+            period = self.periods[number] = PeriodCounts()
         period.calls += 1
         if call.is_error:
             period.failed += 1
@@ -60,15 +60,15 @@ class Baseline:
         if number < self._summed.stop:
             self._summed = range(0)
 
-    def merge(self, number: int, more: Period) -> None:
-        period = self.periods.setdefault(number, Period())
+    def merge(self, number: int, more: PeriodCounts) -> None:
+        period = self.periods.setdefault(number, PeriodCounts())
         period.calls += more.calls
         period.failed += more.failed
         period.server_failed += more.server_failed
         period.durations = Counter(period.durations) + Counter(more.durations) if period.durations else more.durations
         self._summed = range(0)
 
-    def usual(self, clock: float) -> Counts:
+    def usual(self, clock: float) -> CallCounts:
         if (wanted := usual_periods(clock)) != self._summed:
             self._summed, self._usual, self._usual_p95 = wanted, self.total(wanted), None
         return self._usual
@@ -83,14 +83,14 @@ class Baseline:
             self._usual_p95 = durations.total(), _p95_of_counted(durations)
         return self._usual_p95
 
-    def total(self, numbers: Sequence[int]) -> Counts:
+    def total(self, numbers: Sequence[int]) -> CallCounts:
         self.was_read = True
         calls = failed = server_failed = 0
         for period in filter(None, map(self.periods.get, numbers)):
             calls += period.calls
             failed += period.failed
             server_failed += period.server_failed
-        return Counts(calls, failed, server_failed)
+        return CallCounts(calls, failed, server_failed)
 
     def forget_old(self, clock: float) -> None:
         for number in [number for number in self.periods if number < usual_periods(clock).start]:
@@ -105,13 +105,13 @@ class BaselineAt(NamedTuple):
     interrupted: Sequence[tuple[float, float]] = ()
     """When the server was down. That has an alert of its own, and must not set off another afterwards."""
 
-    def usual(self) -> Counts:
+    def usual(self) -> CallCounts:
         return self.baseline.usual(self.clock)
 
     def usual_p95(self) -> tuple[int, float | None]:
         return self.baseline.usual_p95(self.clock)
 
-    def latest(self, seconds: float) -> Counts:
+    def latest(self, seconds: float) -> CallCounts:
         numbers: Sequence[int] = range(round((self.clock - seconds) / PERIOD), int(self.clock // PERIOD) + 1)
         for since, until in self.interrupted:
             numbers = [number for number in numbers if not since // PERIOD <= number <= until // PERIOD]

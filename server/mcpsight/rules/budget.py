@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from mcpsight.rules.failures import users_of
-from mcpsight.rules.figures import DAY, HOUR, MINUTE, Figures, ServerFigures, added
+from mcpsight.rules.figures import DAY, HOUR, MINUTE, ServerFigures, WindowFigures, added
 from mcpsight.rules.rates import leading_cause, say_too_few
 from mcpsight.rules.rule import BY_TOOL, Breach, Rule
 from mcpsight.settings import Settings
@@ -27,9 +27,9 @@ class _Pair(NamedTuple):
 _PAIRS = (_Pair(14.4, HOUR, None), _Pair(6, 6 * HOUR, 30 * MINUTE))
 
 
-def _objectives(server: ServerFigures, settings: Settings) -> dict[str | None, list[Figures]]:
+def _objectives(server: ServerFigures, settings: Settings) -> dict[str | None, list[WindowFigures]]:
     """A tool with an objective of its own is judged alone, and the others together."""
-    found: dict[str | None, list[Figures]] = {}
+    found: dict[str | None, list[WindowFigures]] = {}
     for tool, figures in server.tools.items():
         if any("slo" in settings.overrides.get(scope, ()) for scope in ((None, tool), (server.name, tool))):
             found[tool] = [figures]
@@ -45,7 +45,7 @@ def _burning(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
             yield breach
 
 
-def _burn(subject: str | None, tools: list[Figures], objective: float, fewest: int) -> Breach | None:
+def _burn(subject: str | None, tools: list[WindowFigures], objective: float, fewest: int) -> Breach | None:
     budget = 1 - objective
     for pair in _PAIRS:
         short = added([tool.past.latest(pair.short) if pair.short else tool.recent.counts for tool in tools])

@@ -49,7 +49,7 @@ class Incident(msgspec.Struct):
     ends: float | None = None
 
 
-class Change(NamedTuple):
+class AlertChange(NamedTuple):
     time: float
     alert: Alert
     ending: str | None = None
@@ -85,7 +85,7 @@ class Evaluator:
         self._remembered_until = self.memory.until
         self._hosts = Hosts(self.memory.shippers)
         self._windows: dict[str, Window] = {}
-        self._changes: list[Change] = []
+        self._changes: list[AlertChange] = []
         self._active: set[str] = set()
         """The servers with a new event that may begin an alert."""
         self._last_active: dict[str, float] = {}
@@ -208,7 +208,7 @@ class Evaluator:
             if not incident or incident.alert.cause == "probe":
                 self._judge_availability(window, now, trusts_silence=False)
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[AlertChange]:
         """The alerts that began or ended since it was last asked."""
         changes, self._changes = self._changes, []
         return changes
@@ -364,12 +364,12 @@ class Evaluator:
 
     def _begin(self, alert: Alert, time: float, ends: float | None = None) -> None:
         self.state.incidents[alert.key] = Incident(alert, ends)
-        self._changes.append(Change(time, alert))
+        self._changes.append(AlertChange(time, alert))
 
     def _end(self, key: str, time: float, ending: str | None) -> None:
         alert = self.state.incidents.pop(key).alert
         if ending is not None:
-            self._changes.append(Change(time, alert, ending))
+            self._changes.append(AlertChange(time, alert, ending))
 
     def _forget_old(self) -> None:
         self._swept = clock = self.state.clock

@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 
 from mcpsight.model.calls import Call
-from mcpsight.rules.figures import MINUTE, Counts, Figures, ServerFigures, added, agent_of
+from mcpsight.rules.figures import MINUTE, CallCounts, ServerFigures, WindowFigures, added, agent_of
 from mcpsight.rules.limits import Limit, limit_for
 from mcpsight.rules.rates import (
     breaks,
@@ -36,7 +36,7 @@ _FEWEST_ARGUMENTS = _FEWEST_AGENTS = 3
 _AGAINST_THE_TOOL_LIST = ("invalid_arguments", "unknown_tool")
 
 
-def users_of(*tools: Figures) -> int:
+def users_of(*tools: WindowFigures) -> int:
     return len({user for tool in tools for user in tool.recent.users()})
 
 
@@ -50,7 +50,7 @@ def _failing_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach
                 yield breach
 
 
-def _over_limit(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+def _over_limit(tool: str, figures: WindowFigures, limit: Limit) -> Breach | None:
     recent = figures.recent.counts
     if not is_over(recent.server_failed, recent.calls, limit):
         return None
@@ -59,7 +59,7 @@ def _over_limit(tool: str, figures: Figures, limit: Limit) -> Breach | None:
     return over_limit(tool, failures, recent, usual, limit) if is_broken else None
 
 
-def _one_error(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+def _one_error(tool: str, figures: WindowFigures, limit: Limit) -> Breach | None:
     """One error that hits most calls, whoever is blamed. Blame is a guess from words, and must not hide an outage."""
     recent, limit = figures.recent.counts, limit._replace(above=max(limit.above, _MOST))
     if not is_over(recent.failed, recent.calls, limit):
@@ -97,7 +97,7 @@ def _run_length(limit: Limit) -> float:
     return max(_SHORTEST_RUN, by_chance, limit.min_calls if limit.min_calls > ToolSettings().alert_min_calls else 0)
 
 
-def _run(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+def _run(tool: str, figures: WindowFigures, limit: Limit) -> Breach | None:
     run = figures.run
     if len(run) < _run_length(limit) or (seconds := run[-1].time - run[0].time) < _RUN_LASTS:
         return None
@@ -108,7 +108,7 @@ def _run(tool: str, figures: Figures, limit: Limit) -> Breach | None:
     return Breach(tool, summary, 1, limit.above, usual_rate, cause, run, is_of_window=False)
 
 
-def _is_misused(figures: Figures, limit: Limit) -> bool:
+def _is_misused(figures: WindowFigures, limit: Limit) -> bool:
     recent = figures.recent.counts
     if not is_nearly_all(recent.failed, recent.calls, limit):
         return False
@@ -122,7 +122,7 @@ def _is_misused(figures: Figures, limit: Limit) -> bool:
     return len(guesses) <= len(failures) / 2 or _is_new_for_everybody(guesses, figures.past.usual(), limit)
 
 
-def _is_new_for_everybody(failures: Sequence[Call], usual: Counts, limit: Limit) -> bool:
+def _is_new_for_everybody(failures: Sequence[Call], usual: CallCounts, limit: Limit) -> bool:
     used_to_work = usual.calls >= limit.min_calls and usual.failed / usual.calls < _MOST
     return used_to_work and len({call.user or agent_of(call) for call in failures}) >= _FEWEST_AGENTS
 
@@ -160,7 +160,7 @@ def _failing_across_tools(server: ServerFigures, settings: Settings) -> Iterator
         yield breach._replace(summary=summary, users_seen=partial(users_of, *rare))
 
 
-def _recent(server: ServerFigures, tool: str | None) -> Counts:
+def _recent(server: ServerFigures, tool: str | None) -> CallCounts:
     return added([each.recent.counts for name, each in server.tools.items() if tool in (None, name)])
 
 

@@ -20,13 +20,13 @@ def took_ms(call: Call) -> float | None:
     return max(0.0, call.duration_ms - call.blocked_ms) if call.blocked_ms else call.duration_ms
 
 
-class Counts(NamedTuple):
+class CallCounts(NamedTuple):
     calls: int = 0
     failed: int = 0
     server_failed: int = 0
 
 
-class Callers(NamedTuple):
+class CallerCounts(NamedTuple):
     users: int = 0
     tenants: int = 0
 
@@ -34,7 +34,7 @@ class Callers(NamedTuple):
 class Calls(Protocol):
     """One tool's calls in the window. A rule asks for single calls only once the counts have passed its limit."""
 
-    counts: Counts
+    counts: CallCounts
     timed: int
     p95_ms: float | None
     """With `timed`, it may be left out where too few calls are slow for a rule to need it."""
@@ -51,16 +51,16 @@ class Calls(Protocol):
 
 
 class Past(Protocol):
-    def usual(self) -> Counts: ...
+    def usual(self) -> CallCounts: ...
 
     def usual_p95(self) -> tuple[int, float | None]:
         """How many calls were timed, and their 95th percentile in ms."""
 
-    def latest(self, seconds: float) -> Counts:
+    def latest(self, seconds: float) -> CallCounts:
         """The calls of about so many seconds until now."""
 
 
-class Figures(NamedTuple):
+class WindowFigures(NamedTuple):
     """Of one tool, or of one method such as resources/read."""
 
     recent: Calls
@@ -79,7 +79,7 @@ class Admissions(NamedTuple):
     accepted: Callable[[], int] = int
 
 
-class Reach(NamedTuple):
+class Spread(NamedTuple):
     """How many agents had one kind of finding on one tool in the window."""
 
     agents: int
@@ -91,19 +91,19 @@ class Reach(NamedTuple):
 @dataclass(slots=True)
 class ServerFigures:
     name: str
-    tools: dict[str, Figures] = field(default_factory=dict)
+    tools: dict[str, WindowFigures] = field(default_factory=dict)
     """By label, so that invented names add up under _other."""
-    methods: dict[str, Figures] = field(default_factory=dict)
+    methods: dict[str, WindowFigures] = field(default_factory=dict)
     admissions: Admissions = field(default_factory=Admissions)
     dropped: int = 0
     unrecorded_for: float = 0
     """For how many seconds its recorder has been silent while the server passed its probe."""
-    reach: dict[tuple[str, str | None], Reach] = field(default_factory=dict)
+    reach: dict[tuple[str, str | None], Spread] = field(default_factory=dict)
     """By kind of finding and tool."""
 
 
-def added(counts: Collection[Counts]) -> Counts:
-    return Counts(*map(sum, zip(*counts, strict=True)))
+def added(counts: Collection[CallCounts]) -> CallCounts:
+    return CallCounts(*map(sum, zip(*counts, strict=True)))
 
 
 def agent_of(call: Call) -> str:

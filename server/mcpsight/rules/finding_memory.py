@@ -7,7 +7,7 @@ import msgspec
 
 from mcpsight.events import SessionEvent
 from mcpsight.model.findings import Finding
-from mcpsight.rules.figures import DAY, HOUR, Reach
+from mcpsight.rules.figures import DAY, HOUR, Spread
 from mcpsight.rules.findings import HANGS, rule_of
 from mcpsight.rules.limits import limit_for
 from mcpsight.rules.rule import Rule
@@ -105,7 +105,7 @@ class ServerFindings(msgspec.Struct):
         found = self.sightings.get(finding.anomaly, {}).get(finding.label or "", [])
         return found[bisect(found, (finding.time - HOUR,)) : bisect(found, (finding.time + HOUR,))]
 
-    def reach(self, start: float) -> dict[tuple[str, str | None], Reach]:
+    def reach(self, start: float) -> dict[tuple[str, str | None], Spread]:
         """Of the warnings that came after `start`, and also before."""
         reach = {}
         for kind, by_tool in self.sightings.items():
@@ -113,7 +113,7 @@ class ServerFindings(msgspec.Struct):
                 if kind != _ONCE_A_WEEK and found[-1].time > start:
                     in_day, in_hour, in_window = (bisect(found, (start - ago,)) for ago in (DAY, HOUR, 0))
                     victims = len({each.victim for each in found[in_window:]})
-                    reach[kind, tool or None] = Reach(victims, in_window - in_hour, in_window - in_day)
+                    reach[kind, tool or None] = Spread(victims, in_window - in_hour, in_window - in_day)
         return reach
 
     def forget_old(self, clock: float) -> bool:

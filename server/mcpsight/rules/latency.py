@@ -6,7 +6,7 @@ from functools import partial
 from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules.failures import users_of
-from mcpsight.rules.figures import NOTICEABLE_MS, Figures, ServerFigures, agent_of, took_ms
+from mcpsight.rules.figures import NOTICEABLE_MS, ServerFigures, WindowFigures, agent_of, took_ms
 from mcpsight.rules.limits import Limit, limit_for
 from mcpsight.rules.rates import say_too_few
 from mcpsight.rules.rule import BY_TOOL, Breach, Rule
@@ -26,13 +26,13 @@ def tells_of_polling(finding: Finding) -> bool:
     return (finding.anomaly, finding.severity, finding.rule, finding.cause) == ("loop", "info", "same_call", None)
 
 
-def _is_long_polling(slow: Sequence[Call], figures: Figures, limit: Limit) -> bool:
+def _is_long_polling(slow: Sequence[Call], figures: WindowFigures, limit: Limit) -> bool:
     """A tool may block on purpose for agents that poll it. That excuses no wait of the other agents."""
     others = sum(agent_of(call) not in figures.pollers for call in slow)
     return others < min(limit.min_calls, len(slow) / 2)
 
 
-def _verdict(tool: str, figures: Figures, limit: Limit) -> Breach | None:
+def _verdict(tool: str, figures: WindowFigures, limit: Limit) -> Breach | None:
     recent, limit_ms = figures.recent, limit.above * 1000
     if (p95 := recent.p95_ms) is None or recent.timed < limit.min_calls or p95 <= min(limit_ms, NOTICEABLE_MS):
         return None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mcpsight.model.calls import Call
-from mcpsight.rules.figures import Calls, Counts, Figures
+from mcpsight.rules.figures import CallCounts, Calls, WindowFigures
 from mcpsight.rules.limits import Limit
 from mcpsight.rules.rule import Breach
 from mcpsight.wording import counted, period, share
@@ -33,7 +33,7 @@ def is_over(failed: int, calls: int, limit: Limit) -> bool:
     return calls >= limit.min_calls and failed / calls > limit.above
 
 
-def breaks(failed: int, calls: int, usual: Counts, limit: Limit) -> bool:
+def breaks(failed: int, calls: int, usual: CallCounts, limit: Limit) -> bool:
     return is_over(failed, calls, limit) and (
         limit.is_chosen
         or failed / calls >= NEARLY_ALL
@@ -72,7 +72,12 @@ def say_usual(failed: int, calls: int) -> str:
 
 
 def over_limit(
-    subject: str | None, failures: Sequence[Call], recent: Counts, usual: Counts, limit: Limit, what: str = "calls"
+    subject: str | None,
+    failures: Sequence[Call],
+    recent: CallCounts,
+    usual: CallCounts,
+    limit: Limit,
+    what: str = "calls",
 ) -> Breach:
     (cause, about_cause), failed = leading_cause(failures), len(failures)
     summary = f"{failed:,} of {recent.calls:,} {what} failed ({share(failed, recent.calls)}); "
@@ -83,7 +88,7 @@ def over_limit(
     return Breach(subject, summary, failed / recent.calls, limit.above, usual_rate, cause, failures)
 
 
-def mostly_mistakes(subject: str, figures: Figures, what: str = "calls") -> Breach:
+def mostly_mistakes(subject: str, figures: WindowFigures, what: str = "calls") -> Breach:
     recent, usual, failures = figures.recent.counts, figures.past.usual(), figures.recent.failures()
     mistakes = [call for call in failures if call.blame != "server"] or failures
     cause, about_cause = leading_cause(mistakes)

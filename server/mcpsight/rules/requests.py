@@ -7,7 +7,7 @@ from typing import TypeGuard
 from mcpsight.events import AUTH_REJECTED, Event, RpcEvent
 from mcpsight.model.calls import Call, request_of
 from mcpsight.rules.failures import users_of
-from mcpsight.rules.figures import Counts, ServerFigures
+from mcpsight.rules.figures import CallCounts, ServerFigures
 from mcpsight.rules.limits import limit_for
 from mcpsight.rules.rates import breaks, is_nearly_all, is_over, mostly_mistakes, over_limit, say_recovered
 from mcpsight.rules.rule import BY_SERVER, Breach, Rule
@@ -43,7 +43,7 @@ def _failing_reads(server: ServerFigures, settings: Settings) -> Iterator[Breach
 
 
 def _reads_recovered(server: ServerFigures, method: str | None, settings: Settings) -> str:
-    recent = figures.recent.counts if (figures := server.methods.get(method or "")) else Counts()
+    recent = figures.recent.counts if (figures := server.methods.get(method or "")) else CallCounts()
     limit = limit_for(settings, "alert_error_rate", server.name, None)
     return say_recovered(recent.server_failed, recent.calls, limit, settings.alert_window, "request")
 

@@ -8,8 +8,8 @@ from operator import attrgetter
 import msgspec
 
 from mcpsight.model.calls import Call
-from mcpsight.rules.baseline import Baseline, Period
-from mcpsight.rules.figures import LONGEST_RUN, NOTICEABLE_MS, POLLED_WITHIN, RUN_WITHIN, Counts, took_ms
+from mcpsight.rules.baseline import Baseline, PeriodCounts
+from mcpsight.rules.figures import LONGEST_RUN, NOTICEABLE_MS, POLLED_WITHIN, RUN_WITHIN, CallCounts, took_ms
 
 _TIME = attrgetter("time")
 _UNTIMED = -1.0
@@ -20,7 +20,7 @@ IsExcused = Callable[[Call], bool] | None
 class ToolMemory(msgspec.Struct):
     """What is known of a tool from before the window."""
 
-    periods: dict[int, Period] = {}
+    periods: dict[int, PeriodCounts] = {}
     last_success: float = 0
     run: list[Call] = []
     pollers: dict[str, float] = {}
@@ -107,7 +107,7 @@ class RecentCalls:
         self._slow = _after(track.slow, start, is_excused)
         excused = len(track.failures) - bisect(track.failures, start, key=_TIME) - len(self._failures)
         by_server = [call.blame for call in self._failures].count("server")
-        self.counts = Counts(len(track.ends) - first - excused, len(self._failures), by_server)
+        self.counts = CallCounts(len(track.ends) - first - excused, len(self._failures), by_server)
         self.timed = 0
         self.p95_ms: float | None = None
         if self._slow:

@@ -10,9 +10,9 @@ import msgspec
 from mcpsight.events import GapEvent, RpcEvent
 from mcpsight.model.calls import READS, Call
 from mcpsight.model.findings import Finding
-from mcpsight.rules.availability import Availability, Interruption, Uptime
+from mcpsight.rules.availability import AvailabilityTracker, Interruption, Uptime
 from mcpsight.rules.baseline import BaselineAt
-from mcpsight.rules.figures import DAY, HOUR, Admissions, Callers, Figures, ServerFigures
+from mcpsight.rules.figures import DAY, HOUR, Admissions, CallerCounts, ServerFigures, WindowFigures
 from mcpsight.rules.finding_memory import ServerFindings
 from mcpsight.rules.latency import tells_of_polling
 from mcpsight.rules.liveness import LATE_BY
@@ -37,7 +37,7 @@ class ServerMemory(msgspec.Struct):
 class Window:
     def __init__(self, name: str, memory: ServerMemory, settings: Settings, began: float) -> None:
         self.name, self.memory, self._settings = name, memory, settings
-        self.availability = Availability(name, settings, began, memory.uptime)
+        self.availability = AvailabilityTracker(name, settings, began, memory.uptime)
         self._tools = {label: self._new_track(label, known) for label, known in memory.tools.items()}
         self._methods = {label: self._new_track(label, known) for label, known in memory.methods.items()}
         self._accepted = array("d")
@@ -110,9 +110,9 @@ class Window:
             for each in self.availability.interruptions_after(finding.time - LATE_BY)
         )
 
-    def callers_since(self, start: float) -> Callers:
+    def callers_since(self, start: float) -> CallerCounts:
         users = {user for track in self._tools.values() for user, time in track.users.items() if time > start}
-        return Callers(len(users), sum(time > start for time in self._tenants.values()))
+        return CallerCounts(len(users), sum(time > start for time in self._tenants.values()))
 
     @property
     def is_busy(self) -> bool:
@@ -127,9 +127,9 @@ class Window:
         lately = [each for each in interruptions if each.touches(clock - max(2 * length, 2 * HOUR), clock)]
         is_excused = (lambda call: _is_explained(call, lately)) if lately else None
 
-        def of(track: Track) -> Figures:
+        def of(track: Track) -> WindowFigures:
             end = track.ends[-1] if as_of_last_calls and track.ends else clock
-            return Figures(
+            return WindowFigures(
                 RecentCalls(track, end - length, is_excused),
                 BaselineAt(track.baseline, clock, spans),
                 track.run(clock, is_excused),

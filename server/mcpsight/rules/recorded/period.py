@@ -15,7 +15,7 @@ from mcpsight.rules import describing
 from mcpsight.rules.alert import Alert
 from mcpsight.rules.baseline import ENDS_AGO, BaselineAt
 from mcpsight.rules.evaluator import Evaluator
-from mcpsight.rules.figures import DAY, NOTICEABLE_MS, Admissions, Counts, Figures, ServerFigures
+from mcpsight.rules.figures import DAY, NOTICEABLE_MS, Admissions, CallCounts, ServerFigures, WindowFigures
 from mcpsight.rules.recorded import reading
 from mcpsight.rules.recorded.moment import Look
 from mcpsight.rules.recorded.reading import IS_REJECTED, SUBJECT, TOOK, TRACKED, Subject, between
@@ -33,7 +33,7 @@ _SUMS = summed(f"""
 
 
 class _IndexedCalls:
-    def __init__(self, recordings: Recordings, subject: Subject, counts: Counts, timed: int) -> None:
+    def __init__(self, recordings: Recordings, subject: Subject, counts: CallCounts, timed: int) -> None:
         server, label, is_method = self._subject = subject
         self._recordings = recordings.narrowed(recordings.selection._replace(server=server))
         self._is_own = f"{reading.LABEL} = {sql.text(label)} AND (method IS NOT NULL) = {is_method}"
@@ -74,15 +74,15 @@ class _Before(NamedTuple):
     """The day before the period. Every stretch of the latest calls is the whole period."""
 
     baseline: BaselineAt
-    counts: Counts
+    counts: CallCounts
 
-    def usual(self) -> Counts:
+    def usual(self) -> CallCounts:
         return self.baseline.usual()
 
     def usual_p95(self) -> tuple[int, float | None]:
         return self.baseline.usual_p95()
 
-    def latest(self, seconds: float) -> Counts:
+    def latest(self, seconds: float) -> CallCounts:
         return self.counts
 
 
@@ -126,7 +126,7 @@ def _figures(
         FROM {_SUMS} GROUP BY ALL ORDER BY ALL
     """):
         server, label, is_method = subject = tuple(key)
-        tools[subject] = _IndexedCalls(recordings, subject, Counts(calls, failed, by_server), timed)
+        tools[subject] = _IndexedCalls(recordings, subject, CallCounts(calls, failed, by_server), timed)
         has_low_limit = settings.for_tool(server, label).alert_p95 * 1000 < NOTICEABLE_MS
         if not is_method and (has_low_limit or noticeable >= max(1, (timed - 1) // 20)):
             slow.append(subject)
@@ -149,7 +149,7 @@ def _figures(
         track = evaluator.window(server).track(label, is_method)
         before = _Before(BaselineAt(track.baseline, baseline_ends + ENDS_AGO), calls.counts)
         figures = servers.setdefault(server, ServerFigures(server))
-        (figures.methods if is_method else figures.tools)[label] = Figures(
+        (figures.methods if is_method else figures.tools)[label] = WindowFigures(
             calls, before, track.memory.run, track.memory.pollers
         )
     _add_admissions(servers, recordings)

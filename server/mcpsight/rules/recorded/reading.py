@@ -13,7 +13,7 @@ from mcpsight.model.calls import READS, Call
 from mcpsight.model.findings import Finding
 from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
-from mcpsight.rules.baseline import PERIOD, Period
+from mcpsight.rules.baseline import PERIOD, PeriodCounts
 from mcpsight.rules.evaluator import Evaluator
 from mcpsight.rules.figures import DAY, LONGEST_RUN, RUN_WITHIN
 from mcpsight.rules.finding_memory import MOST_CALLERS, ONE_AGENTS_AFFAIR, WEEK
@@ -86,7 +86,7 @@ def load_baselines(
         """,
     ):
         baseline = evaluator.window(server).track(label, is_method).baseline
-        baseline.merge(number, Period(calls, failed, by_server, counted or {}))
+        baseline.merge(number, PeriodCounts(calls, failed, by_server, counted or {}))
 
 
 def load_baselines_read(evaluator: Evaluator, past: Recordings) -> bool:

@@ -14,9 +14,12 @@ from mcpsight.rules.describing import utc
 _MOST_IN_DIGEST = 15
 
 
-class Message(NamedTuple):
+class NoticeText(NamedTuple):
     subject: str
     body: str
+
+
+Message = NoticeText
 
 
 class Notice(msgspec.Struct):
@@ -49,11 +52,11 @@ class Notice(msgspec.Struct):
     def when(self) -> str:
         return utc(self.time)
 
-    def message(self, host: str) -> Message:
+    def message(self, host: str) -> NoticeText:
         lines = [printable(self.text[:700]), f"At {self.when} on {host}."]
         if not self.resolved:
             lines += self._where_to_look()
-        return Message(self.headline, "\n".join(lines))
+        return NoticeText(self.headline, "\n".join(lines))
 
     def _where_to_look(self) -> Iterator[str]:
         if not self.host:
@@ -84,7 +87,7 @@ def notice_of(time: float, alert: Alert, ending: str | None = None) -> Notice:
     )
 
 
-def digest(notices: Sequence[Notice], uncounted: int, host: str) -> Message:
+def digest(notices: Sequence[Notice], uncounted: int, host: str) -> NoticeText:
     """`uncounted` notices were too many to keep."""
     order = ["critical", "warning", "resolved"]
     tally = Counter(notice.status for notice in notices)
@@ -94,4 +97,4 @@ def digest(notices: Sequence[Notice], uncounted: int, host: str) -> Message:
     if rest := len(notices) + uncounted - len(ranked):
         lines.append(f"- and {rest:,} more")
     lines += [f"From {notices[0].when} on {host}.", "Look with: mcpsight report --since 1h"]
-    return Message(subject, "\n".join(lines))
+    return NoticeText(subject, "\n".join(lines))
