@@ -48,7 +48,7 @@ def test_a_long_indexing_shows_its_progress(home, monkeypatch):
         sent.append(message)
 
     with Source(load_settings({})) as source:
-        source.in_turn(go_on.wait)
+        source.submit(go_on.wait)
         asked = application(source, Background(source.settings), "x")(
             scope | {"headers": [(b"host", b"localhost"), (b"accept", b"text/html")]}, None, send
         )

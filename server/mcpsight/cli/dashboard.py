@@ -53,7 +53,7 @@ def open_dashboard(home: Path, port: int | None, view: Mapping[str, str | Sequen
             with suppress(OSError):  # The printed address still works.
                 page = stack.enter_context(_redirect_page(address))
                 threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
-        source.in_turn(compile_templates)
+        source.submit(compile_templates)
         server.run([listener])
         signal.signal(signal.SIGINT, before)
 

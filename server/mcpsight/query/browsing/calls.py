@@ -20,14 +20,14 @@ _LISTED = f"* REPLACE ({', '.join(f'NULL::VARCHAR AS {column}' for column in _UN
 
 
 def key_of_group(group: FailureGroup) -> str:
-    """Stands for the group in an address."""
+    """The id by which an address names the group."""
     cause = "unknown" if group.cause_is_from_log else group.cause  # As the index has it.
     parts = group.server, group.tool_name, group.method, group.error_type, cause, group.blame, group.error_group
     return hashlib.sha256("\n".join(part or "" for part in parts).encode()).hexdigest()[:_KEY_LENGTH]
 
 
 def failures_of_group(key: str) -> str:
-    """A table, in SQL."""
+    """A table, in SQL, of the failures whose group has that key."""
     parts = ", ".join(f"coalesce({column}, '')" for column in _ERROR_KEY)
     return f"(FROM {{failures}} WHERE left(sha256(concat_ws(chr(10), {parts})), {_KEY_LENGTH}) = {sql.text(key)})"
 
@@ -57,7 +57,7 @@ def with_ended(unended: str) -> str:
 
 def call_page(recordings: Recordings, table: str, paging: Paging, order: Order = "time") -> Page[Call]:
     """The greatest in `order` first, without their values. Finding the page reads only that column, for speed."""
-    rows = f"FROM {table} WHERE {paging.is_in_time} AND {order} IS NOT NULL"
+    rows = f"FROM {table} WHERE {paging.time_condition} AND {order} IS NOT NULL"
     query = f"SELECT {order}, time {rows} ORDER BY {order} DESC, time DESC"
     keys = newest(recordings, query, paging) if order == "time" else recordings.tuples(f"{query} {paging.limit}")
     if not keys:
@@ -77,7 +77,7 @@ def call_page(recordings: Recordings, table: str, paging: Paging, order: Order =
 
 
 def greatest(recordings: Recordings, order: Order, paging: Paging) -> str:
-    """A table, in SQL, of ended calls, among which are those of that page."""
+    """A table, in SQL, of ended calls, which includes that page's. Each part's top calls are cached."""
     is_filtered = recordings.selection.server or recordings.selection.tool
     kept, among = (_KEPT_OF_A_TOOL, f"GROUP BY {TOOL}") if is_filtered else (_KEPT_OF_A_PART, "")
     if paging.skipped + paging.size >= kept or paging.up_to is not None or recordings.selection.names_callers:

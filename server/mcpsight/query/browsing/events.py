@@ -12,14 +12,14 @@ def kinds(recordings: Recordings) -> dict[str, int]:
 
 def event_page(recordings: Recordings, kind: str | None, paging: Paging) -> Page[TimedEvent]:
     """The newest first."""
-    rows = f"FROM {{events}} WHERE {paging.is_in_time}" + (f" AND event = {sql.text(kind)}" if kind else "")
+    rows = f"FROM {{events}} WHERE {paging.time_condition}" + (f" AND event = {sql.text(kind)}" if kind else "")
     ((total, last),) = recordings.tuples(f"SELECT count(*), max(time) {rows}")
     found = recordings.events(f"FROM ({rows} ORDER BY time DESC, line LIMIT {paging.size} OFFSET {paging.skipped})")
     return Page(found[::-1], paging.from_newest(last), total > paging.skipped + paging.size, total)
 
 
 def versions(recordings: Recordings) -> list[str]:
-    """Those that the selected servers have told, the newest first."""
+    """The versions that the selected servers have reported, the newest first."""
     rows = recordings.narrowed(recordings.selection.of_everybody()._replace(tool=None)).tuples("""
         SELECT server_version AS version FROM {events} WHERE event = 'session' AND version <> ''
         GROUP BY version ORDER BY min(time) DESC

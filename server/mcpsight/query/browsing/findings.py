@@ -21,8 +21,8 @@ _SAMPLES = Paging(size=3)
 _NAMED_TOOLS = " || ".join(f"coalesce((line->'{key}')::VARCHAR[], [])" for key in ("changed", "added", "removed"))
 
 
-class Wanted(NamedTuple):
-    """None stands for any."""
+class FindingFilter(NamedTuple):
+    """A field that is None matches any finding."""
 
     anomaly: str | None = None
     severity: str | None = None
@@ -30,10 +30,10 @@ class Wanted(NamedTuple):
     server: str | None = None
 
 
-def finding_page(recordings: Recordings, wanted: Wanted, paging: Paging) -> Page[Finding]:
+def finding_page(recordings: Recordings, wanted: FindingFilter, paging: Paging) -> Page[Finding]:
     """The newest first."""
     every_tool, rows = _rows(recordings, wanted)
-    rows += f" AND {paging.is_in_time}"
+    rows += f" AND {paging.time_condition}"
     ((total, last),) = every_tool.tuples(f"SELECT count(*), max(time) {rows}")
     found = every_tool.events(f"FROM ({rows} ORDER BY time DESC, line LIMIT {paging.size} OFFSET {paging.skipped})")
     has_more = total > paging.skipped + paging.size
@@ -45,15 +45,15 @@ def finding_groups(recordings: Recordings) -> list[FindingGroup]:
     found = groups.findings(recordings)
     if not recordings.selection.tool:
         return found
-    every_tool, rows = _rows(recordings, Wanted("drift"))
+    every_tool, rows = _rows(recordings, FindingFilter("drift"))
     query = f"SELECT severity, server, count(*), min(line->>'timestamp') {rows} AND tool_name IS NULL GROUP BY ALL"
     for severity, server, count, first in every_tool.tuples(query):
-        samples = list(finding_page(recordings, Wanted("drift", severity, None, server), _SAMPLES).rows)
+        samples = list(finding_page(recordings, FindingFilter("drift", severity, None, server), _SAMPLES).rows)
         found.append(FindingGroup("drift", severity, server, None, None, count, first, samples[0].timestamp, samples))
     return sorted(found, key=lambda group: (group.severity != "critical", group.severity == "info"))
 
 
-def _rows(recordings: Recordings, wanted: Wanted) -> tuple[Recordings, str]:
+def _rows(recordings: Recordings, wanted: FindingFilter) -> tuple[Recordings, str]:
     tests = [f"{column} = {sql.text(value)}" for column, value in wanted._asdict().items() if value]
     if tool := recordings.selection.tool:
         tests.append(
@@ -72,7 +72,7 @@ def latest_block(recordings: Recordings, servers: Iterable[str]) -> Finding | No
 
 def redefined_tools(recordings: Recordings) -> set[tuple[str, str]]:
     """Each server and tool that a `drift` finding names."""
-    every_tool, rows = _rows(recordings, Wanted("drift"))
+    every_tool, rows = _rows(recordings, FindingFilter("drift"))
     return set(every_tool.tuples(f"SELECT DISTINCT server, unnest({_NAMED_TOOLS}) {rows}"))
 
 

@@ -25,8 +25,8 @@ class Paging(NamedTuple):
         return self._replace(up_to=newest) if self.up_to is None and self.number == 1 else self
 
     @property
-    def is_in_time(self) -> str:
-        """A condition, in SQL."""
+    def time_condition(self) -> str:
+        """In SQL."""
         return "true" if self.up_to is None else f"time <= {sql.number(self.up_to)}"
 
     @property
@@ -44,13 +44,13 @@ class Page(Generic[Row]):
 
 
 def page_of(rows: Sequence[Row], paging: Paging) -> Page[Row]:
-    """Cut from the whole list."""
+    """One page of a list that is all in memory."""
     end = paging.skipped + paging.size
     return Page(rows[paging.skipped : end], paging._replace(up_to=None), len(rows) > end, len(rows))
 
 
 def fetched(rows: Sequence[Row], paging: Paging, total: int | None = None) -> Page[Row]:
-    """From the rows that `paging.limit` gave."""
+    """A page of the rows that a query with `paging.limit` gave."""
     return Page(rows[: paging.size], paging, len(rows) > paging.size, total)
 
 

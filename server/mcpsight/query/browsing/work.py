@@ -13,7 +13,7 @@ from mcpsight.query.ids import ID_OF
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import summed
 
-Worker = Literal["agent", "task"]
+WorkKind = Literal["agent", "task"]
 
 
 class Work(msgspec.Struct):
@@ -34,7 +34,7 @@ def chain_page(recordings: Recordings, failed: bool, paging: Paging) -> Page[tup
     """Each with the time that orders them: of its last selected call, or with `failed` of its last failure."""
     query = f"""
         SELECT chain_id, max(time) AS last FROM {"{failures}" if failed else "{begun}"}
-        WHERE chain_id <> '' AND {paging.is_in_time} GROUP BY chain_id ORDER BY last DESC, chain_id
+        WHERE chain_id <> '' AND {paging.time_condition} GROUP BY chain_id ORDER BY last DESC, chain_id
     """
     rows = newest(recordings, query, paging)
     ids = [chain_id for chain_id, _ in rows]
@@ -43,24 +43,24 @@ def chain_page(recordings: Recordings, failed: bool, paging: Paging) -> Page[tup
     return fetched(listed, paging.from_newest(rows[0][1] if rows else None))
 
 
-def work_page(recordings: Recordings, kind: Worker, unended: str, paging: Paging) -> Page[Work]:
-    """`unended` is that table, in SQL."""
+def work_page(recordings: Recordings, kind: WorkKind, unended: str, paging: Paging) -> Page[Work]:
+    """`unended` is the table that `calls.unended` gives."""
     had_begun = "true" if paging.up_to is None else f"min(first) <= {sql.number(paging.up_to)}"
     query = f"FROM ({_work(kind, unended)} HAVING {had_begun}) ORDER BY last DESC, id {paging.limit}"
     rows = recordings.rows(Work, query)
     return fetched(rows, paging.from_newest(rows[0].last if rows else None))
 
 
-def one_work(recordings: Recordings, kind: Worker, unended: str, name: str) -> Work | None:
+def one_work(recordings: Recordings, kind: WorkKind, unended: str, name: str) -> Work | None:
     return next(iter(recordings.rows(Work, f"{_work(kind, unended)} HAVING id = {sql.text(name)}")), None)
 
 
-def calls_of(recordings: Recordings, kind: Worker, unended: str, work: Work, paging: Paging) -> Page[Call]:
+def calls_of(recordings: Recordings, kind: WorkKind, unended: str, work: Work, paging: Paging) -> Page[Call]:
     its_own = f"(FROM {with_ended(unended)} WHERE {ID_OF[kind]} = {sql.text(work.id)})"
     return call_page(recordings.during(work.first, work.last), its_own, paging)
 
 
-def _work(kind: Worker, unended: str) -> str:
+def _work(kind: WorkKind, unended: str) -> str:
     def sums(calls: str) -> str:
         return f"""
             SELECT {ID_OF[kind]} AS id, max(client) AS client, max("user") AS "user",

@@ -52,7 +52,7 @@ _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "events": {"events": events.show},
 }
 _UNFILTERED = ("chain", "call", "search")
-"""These open what they name, however old it has become. They only pass the filters on."""
+"""These views open what their address names, whatever the filters are. Their links keep the filters."""
 _FILES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
     # A page may show a call's real values, which the browser must not keep on disk.
@@ -64,16 +64,16 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_GLANCE_SECONDS = 0.2
-_PAGES_REMEMBERED = 16
+_PROGRESS_AFTER_SECONDS = 0.2
+_PAGES_CACHED = 16
 
 
 def application(source: Source, background: Background, token: str) -> ASGIApp:
     def current_version() -> str:
         return f"{source.version()} {background.changes}"
 
-    @lru_cache(_PAGES_REMEMBERED)
-    def remembered(query: str, version: str) -> Response:
+    @lru_cache(_PAGES_CACHED)
+    def cached_page(query: str, version: str) -> Response:
         """So that Back, and a second window, cost nothing while nothing changes."""
         return _answer(source, background, Address(QueryParams(query).multi_items()), version)
 
@@ -81,11 +81,11 @@ def application(source: Source, background: Background, token: str) -> ASGIApp:
         query = QueryParams([pair for pair in request.query_params.multi_items() if pair[0] != TOKEN])
         here = Address(query.multi_items())
         # Values are looked up each time, and not even kept in memory.
-        drawn = partial(_answer, source, background, here) if "values" in here else partial(remembered, str(query))
-        answer = source.in_turn(lambda: drawn(current_version()))
-        while "text/html" in request.headers.get("accept", "") and not wait([answer], _GLANCE_SECONDS).done:
+        draw = partial(_answer, source, background, here) if "values" in here else partial(cached_page, str(query))
+        answer = source.submit(lambda: draw(current_version()))
+        while "text/html" in request.headers.get("accept", "") and not wait([answer], _PROGRESS_AFTER_SECONDS).done:
             if (done := source.indexed) is not None:
-                answer.cancel()  # Unless it is the one that is indexing.
+                answer.cancel()  # A job that has begun, such as the indexing, goes on.
                 return _framed(View("indexing", "Indexing", done=done), here, "indexing")
         return answer.result()
 
@@ -101,7 +101,7 @@ def application(source: Source, background: Background, token: str) -> ASGIApp:
 
 
 def _answer(source: Source, background: Background, here: Address, version: str) -> Response:
-    if here.view == "compare":  # Its two sides are its times.
+    if here.view == "compare":  # A time filter would silently cut one of its sides short.
         here = here.without("since", "until")
     is_filtered = here.view not in _UNFILTERED
     frame: dict[str, object] = {"filters": filters(here, []) if is_filtered else None}

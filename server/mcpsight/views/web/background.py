@@ -15,12 +15,12 @@ from mcpsight.views.web.source import Source
 
 Answer = TypeVar("Answer")
 Question = Callable[[Recordings, Settings, float], Answer]
-"""Its last argument is the time."""
+"""The last argument is the time now."""
 
 _SMALL_HOME_BYTES = 20_000_000
 _MOST_ANSWERS = 32
 _OLDEST_SECONDS = 60
-_REST_PER_SECOND_OF_WORK, _SHORTEST_REST_SECONDS = 10, 5
+_PAUSE_PER_SECOND_OF_WORK, _SHORTEST_PAUSE_SECONDS = 10, 5
 
 
 @dataclass
@@ -29,7 +29,7 @@ class _Cached:
     version: str | None = None
     answer: Any = None
     answered_at: float = float("-inf")
-    rests_until: float = float("-inf")
+    next_renewal: float = float("-inf")
 
 
 class Background:
@@ -60,12 +60,12 @@ class Background:
         self._cache.move_to_end((question, key))
         if len(self._cache) > _MOST_ANSWERS:
             self._cache.popitem(last=False)
-        is_due = cached.version != self._source.version() and time.time() >= cached.rests_until
+        is_due = cached.version != self._source.version() and time.time() >= cached.next_renewal
         if is_due and (cached.job is None or cached.job.done()):
             for (asked, _), other in self._cache.items():
                 if asked is question and other.job:
-                    other.job.cancel()  # If it has not begun: its page has been left.
-            cached.job = self._source.in_turn(lambda: self._renew(cached, question, recordings.selection))
+                    other.job.cancel()  # The page that asked for it has been left.
+            cached.job = self._source.submit(lambda: self._renew(cached, question, recordings.selection))
         if cached.job and not _is_recent(cached):
             wait([cached.job], patience)
         return cached.answer if _is_recent(cached) else None
@@ -75,8 +75,8 @@ class Background:
         try:
             answer = question(self._source.recordings(selection), self._source.settings, began)
         finally:
-            rest = max(_SHORTEST_REST_SECONDS, (time.time() - began) * _REST_PER_SECOND_OF_WORK)
-            cached.rests_until = time.time() + min(rest, _OLDEST_SECONDS / 2)
+            pause = max(_SHORTEST_PAUSE_SECONDS, (time.time() - began) * _PAUSE_PER_SECOND_OF_WORK)
+            cached.next_renewal = time.time() + min(pause, _OLDEST_SECONDS / 2)
         has_changed = answer != cached.answer or not _is_recent(cached)
         cached.answer, cached.answered_at, cached.version = answer, time.time(), version
         self.changes += has_changed

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import Literal, NamedTuple
 
@@ -31,6 +32,7 @@ class Difference(NamedTuple):
         return same < min(removed, added)
 
 
+@lru_cache(256)
 def difference(old: str, new: str) -> Difference:
     """Sentences are matched first, so that a moved one is shown whole; then the words of those that differ."""
     pieces: list[Piece] = []

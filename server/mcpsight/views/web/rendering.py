@@ -70,6 +70,6 @@ def render(template: str, **shown: object) -> str:
 
 
 def compile_templates() -> None:
-    """Spares each view's first visitor the wait."""
+    """So that the first request for each view does not wait for its template."""
     for name in _templates.list_templates():
         _templates.get_template(name)

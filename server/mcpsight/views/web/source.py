@@ -27,7 +27,7 @@ class Source:
         self._recordings: Recordings | None = None
         self._files_read: str | None = None
         self._indexing: tuple[float, float] | None = None
-        """When it began, and how much of it is done."""
+        """When the indexing began, and the share that is done."""
         self._is_closing = False
 
     def __enter__(self) -> Self:
@@ -39,7 +39,7 @@ class Source:
         if self._recordings:
             self._recordings.close()
 
-    def in_turn(self, read: Callable[[], Answer]) -> Future[Answer]:
+    def submit(self, read: Callable[[], Answer]) -> Future[Answer]:
         """Runs `read` in the one thread that may call `recordings`."""
 
         def run() -> Answer:
@@ -52,7 +52,7 @@ class Source:
 
     def recordings(self, selection: Selection) -> Recordings:
         files = fingerprint(self.settings.logs)
-        self._recordings = self._recordings or Recordings([], Selection(), self.settings.home, self._advance)
+        self._recordings = self._recordings or Recordings([], Selection(), self.settings.home, self._note_progress)
         if files != self._files_read:
             self._recordings.refresh()
             self._files_read = files
@@ -65,12 +65,12 @@ class Source:
         return done if time.monotonic() - began > _LONG_INDEXING_SECONDS else None
 
     def version(self) -> str:
-        """Changes when a view may have."""
+        """Differs whenever a view may have changed."""
         now = time.time()
         state = f"{fingerprint(self.settings.logs)} {silences.active(self.settings.home, now)}"
         return f"{zlib.crc32(state.encode(errors='replace'))} {now // _STALE_AFTER_SECONDS:.0f} {self.indexed}"
 
-    def _advance(self, done: float) -> None:
+    def _note_progress(self, done: float) -> None:
         if self._is_closing:
             raise ReadError("the dashboard is closing.")
         self._indexing = None if done == 1 else (self._indexing[0] if self._indexing else time.monotonic(), done)

@@ -34,7 +34,7 @@ def shown(moment: float | str) -> Shown:
 
 
 def lasted(milliseconds: float | None) -> str:
-    """Also for hours and days."""
+    """A duration, which may be of hours or days."""
     whole = int((milliseconds or 0) / 1000)
     for large, length, small, part in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
         if whole >= 2 * length:

@@ -47,6 +47,10 @@ def _table(here: Address, recordings: Recordings, order: calls.Order, paging: Pa
         return matching(text, which)
     if which == "failed" or (text and not which):
         return matching(text, failed=True)
+    if text:
+        return (
+            f"(FROM {_table(here.without('q'), recordings, order, paging)} SEMI JOIN {matching(text)} USING (span_id))"
+        )
     match which:
         case "empty":
             return "(FROM {calls} WHERE empty)"

@@ -18,8 +18,8 @@ from mcpsight.views.web.pages.view import MovedError, View, Visit
 from mcpsight.views.web.waterfall import Axis
 
 _STEPS_A_PAGE = 100
-_SEQUEL_SECONDS = 600
-"""The link to its agent's timeline shows this much of what came after a chain."""
+_TIMELINE_AFTER_SECONDS = 600
+"""A chain's link to its agent's timeline shows this much of what came after the chain."""
 
 
 def show_list(visit: Visit) -> View:
@@ -39,7 +39,7 @@ def show(visit: Visit) -> View:
     if "page" not in here:
         place = next(place for place, step in enumerate(timeline) if step is chosen)
         paging = paging._replace(number=place // _STEPS_A_PAGE + 1)
-    page, after = page_of(timeline, paging), chain.ended + _SEQUEL_SECONDS
+    page, after = page_of(timeline, paging), chain.ended + _TIMELINE_AFTER_SECONDS
     return View(
         "chain",
         f"Chain {chain.chain_id[:8]}",

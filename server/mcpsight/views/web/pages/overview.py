@@ -1,4 +1,4 @@
-"""Is anything wrong?"""
+"""The overview: is anything wrong?"""
 
 import math
 import shlex
@@ -26,14 +26,14 @@ def show(visit: Visit) -> View:
 
 
 def welcome(settings: Settings) -> View:
-    """For a home with nothing in it. Its commands record to that very home."""
+    """The page for an empty home. The commands that it shows record to that home."""
     is_usual = settings.home == Path("~/.mcpsight").expanduser()
     home_flag = "" if is_usual else f" --home {shlex.quote(str(settings.home))}"
     return View("welcome", "Welcome", logs=str(settings.logs), home_flag=home_flag)
 
 
 def summary(visit: Visit, template: str, title: str, **more: object) -> View:
-    """Of all that is selected, be that everything or one tool."""
+    """What the overview and a tool's page share."""
     here, recordings = visit.here, visit.recordings
     tools = figures.by_tool(recordings)
     findings = _each_kind_first(finding_groups(recordings))

@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 30
 
 def show(visit: Visit) -> View:
     here, recordings = visit.here, visit.recordings
-    kind: work.Worker = "task" if "task" in here else "agent"
+    kind: work.WorkKind = "task" if "task" in here else "agent"
     unended, paging = calls.unended(recordings), here.paging(_CALLS_A_PAGE)
     listed = work.work_page(recordings, kind, unended, here.paging(_LISTED, "list_"))
     chosen = here.get(kind) or next((each.id for each in listed.rows), "")
