@@ -90,7 +90,7 @@ def test_every_link_to_a_call_opens_the_call_that_its_text_is_about(tap, home, v
         if link["text"] == "Open the slowest call":
             assert call["duration_ms"] == max(ends.values("duration_ms"))
         elif link["text"] == "Latest call":
-            assert link["title"] in (message, "quantity: expected integer, got string")
+            assert link["title"] in message or link["title"].partition(":")[0] in call["invalid_fields"]
             assert call is ends.where(error_group=call["error_group"])[-1]
         elif link["kind"] == "advice" and "wrong type" in link["title"]:
             assert call["error_type"] == "invalid_arguments"

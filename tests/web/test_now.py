@@ -18,7 +18,7 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.views.web.app import application
 from mcpsight.views.web.background import Background
-from mcpsight.views.web.source import Source
+from mcpsight.views.web.source import RecordingsSource
 from programs import recorded, until
 from recordings import Session
 from wrapping import is_gone
@@ -40,14 +40,14 @@ def test_with_no_data_it_says_how_to_get_some_then_fills_by_itself_and_says_when
 
 
 def test_a_long_indexing_shows_its_progress(home, monkeypatch):
-    monkeypatch.setattr(Source, "indexed", 0.4)
+    monkeypatch.setattr(RecordingsSource, "indexed", 0.4)
     go_on, sent = threading.Event(), []
     scope = {"type": "http", "method": "GET", "path": "/", "query_string": b"token=x", "server": ("127.0.0.1", 1)}
 
     async def send(message):
         sent.append(message)
 
-    with Source(load_settings({})) as source:
+    with RecordingsSource(load_settings({})) as source:
         source.submit(go_on.wait)
         asked = application(source, Background(source.settings), "x")(
             scope | {"headers": [(b"host", b"localhost"), (b"accept", b"text/html")]}, None, send

@@ -21,14 +21,14 @@ from mcpsight.views.web.access import TOKEN
 from mcpsight.views.web.app import application
 from mcpsight.views.web.background import Background
 from mcpsight.views.web.rendering import compile_templates
-from mcpsight.views.web.source import Source
+from mcpsight.views.web.source import RecordingsSource
 
 _USUAL_PORT = 8501
 
 
 def open_dashboard(home: Path, port: int | None, view: Mapping[str, str | Sequence[str]], browser: bool) -> None:
     settings = load_settings({"home": str(home)})
-    source, background = Source(settings), Background(settings)
+    source, background = RecordingsSource(settings), Background(settings)
     try:
         listener = listen("--port", f"127.0.0.1:{port or _USUAL_PORT}")
     except Problem:

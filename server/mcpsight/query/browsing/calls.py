@@ -35,8 +35,7 @@ def failures_of_group(key: str) -> str:
 def unended(recordings: Recordings) -> str:
     """A table, in SQL, of the calls that began in the selection and have no end, even outside it."""
     named = f"coalesce({sql.call_id('start')}, '') || start.time::VARCHAR"
-    everybody = recordings.narrowed(recordings.selection.of_everybody())  # Only its sums are cached.
-    names = [name for (name,) in everybody.tuples(f"SELECT {named} FROM {figures.UNENDED_STARTS} AS start")]
+    names = [name for (name,) in recordings.tuples(f"SELECT {named} FROM {figures.UNENDED_STARTS} AS start")]
     is_one = f"{named} IN {sql.texts(names)}" if names else "false"
     return f"(FROM {{unpaired}} AS start WHERE {is_one})"
 

@@ -25,7 +25,7 @@ class Bar(NamedTuple):
     caller_errors: int = 0
 
 
-class Series(NamedTuple):
+class TimeSeries(NamedTuple):
     step: int
     """In seconds."""
     bars: list[Bar]
@@ -37,12 +37,12 @@ class Latency(NamedTuple):
     p95_ms: float
 
 
-def calls_over_time(recordings: Recordings, calls: str | None = None, reach: float = -math.inf) -> Series:
+def calls_over_time(recordings: Recordings, calls: str | None = None, reach: float = -math.inf) -> TimeSeries:
     """`calls` is a table, in SQL. The series goes on until `reach`, even if the calls end sooner."""
     extent = f"min(time), max(time) FROM {calls}" if calls else "min(first), max(last) FROM {tallies}"
     ((first, last),) = recordings.tuples(f"SELECT {extent}")
     if first is None:
-        return Series(_STEPS[0], [])
+        return TimeSeries(_STEPS[0], [])
     since, until = recordings.selection.span
     if math.isfinite(since):  # A time that was asked for is shown whole, so that a silence at either end can be seen.
         first, reach = since, time.time()
@@ -51,7 +51,7 @@ def calls_over_time(recordings: Recordings, calls: str | None = None, reach: flo
     step = next((step for step in _STEPS if step >= shortest), math.ceil(shortest / _STEPS[-1]) * _STEPS[-1])
     bars = _bars(recordings, _by_step(recordings, step, _COUNTS, calls))
     start = math.floor((first + _zone()) / step) * step - _zone()
-    return Series(step, [bars.get(place, Bar(place)) for place in range(start, math.floor(last) + 1, step)])
+    return TimeSeries(step, [bars.get(place, Bar(place)) for place in range(start, math.floor(last) + 1, step)])
 
 
 def latency_over_time(recordings: Recordings, step: int) -> dict[int, Latency]:

@@ -36,7 +36,7 @@ from mcpsight.views.web.pages import (
 )
 from mcpsight.views.web.pages.view import MovedError, View, Visit
 from mcpsight.views.web.rendering import render
-from mcpsight.views.web.source import Source
+from mcpsight.views.web.source import RecordingsSource
 
 _TABS: dict[str, dict[str, Callable[[Visit], View]]] = {
     "overview": {"overview": overview.show},
@@ -68,7 +68,7 @@ _PROGRESS_AFTER_SECONDS = 0.2
 _PAGES_CACHED = 16
 
 
-def application(source: Source, background: Background, token: str) -> ASGIApp:
+def application(source: RecordingsSource, background: Background, token: str) -> ASGIApp:
     def current_version() -> str:
         return f"{source.version()} {background.changes}"
 
@@ -100,7 +100,7 @@ def application(source: Source, background: Background, token: str) -> ASGIApp:
     return guarded(Starlette(routes=routes), token)
 
 
-def _answer(source: Source, background: Background, here: Address, version: str) -> Response:
+def _answer(source: RecordingsSource, background: Background, here: Address, version: str) -> Response:
     if here.view == "compare":  # A time filter would silently cut one of its sides short.
         here = here.without("since", "until")
     is_filtered = here.view not in _UNFILTERED

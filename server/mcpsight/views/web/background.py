@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.settings import Settings
-from mcpsight.views.web.source import Source
+from mcpsight.views.web.source import RecordingsSource
 
 Answer = TypeVar("Answer")
 Question = Callable[[Recordings, Settings, float], Answer]
@@ -36,7 +36,7 @@ class Background:
     """In a small home a question is answered at once. In a large one, another thread renews its cached answer."""
 
     def __init__(self, settings: Settings) -> None:
-        self._source = Source(settings)
+        self._source = RecordingsSource(settings)
         self._cache: OrderedDict[tuple[object, Hashable], _Cached] = OrderedDict()
         self.changes = 0
         """Grows when an answer has changed, so that pages are drawn again."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from mcpsight.query.browsing.series import LATENCY_BOUNDS_MS, Bar, Latency, Series
+from mcpsight.query.browsing.series import LATENCY_BOUNDS_MS, Bar, Latency, TimeSeries
 from mcpsight.views.web.address import Address
 from mcpsight.views.web.times import lasted, shown
 from mcpsight.wording import counted, period, share
@@ -55,7 +55,7 @@ class Chart(NamedTuple):
 class TimeCharts:
     """Charts that share one time axis. Each bar leads to a view of its own time."""
 
-    def __init__(self, series: Series, here: Address, marks: Iterable[Mark] = ()) -> None:
+    def __init__(self, series: TimeSeries, here: Address, marks: Iterable[Mark] = ()) -> None:
         self._series = series
         self._here = here
         self._since, self._until = here.selection().span

@@ -10,21 +10,21 @@ from mcpsight.views.web.times import shown
 _MOST_NAMES = 1000
 
 
-class Period(NamedTuple):
+class TimeChoice(NamedTuple):
     label: str
     since: str = ""
     until: str = ""
 
 
 _PERIODS = [
-    Period("All time"),
-    Period("Last 15 minutes", "15m"),
-    Period("Last hour", "1h"),
-    Period("Today", "today"),
-    Period("Yesterday", "yesterday", "today"),
-    Period("Last 24 hours", "24h"),
-    Period("Last 7 days", "7d"),
-    Period("Last 30 days", "30d"),
+    TimeChoice("All time"),
+    TimeChoice("Last 15 minutes", "15m"),
+    TimeChoice("Last hour", "1h"),
+    TimeChoice("Today", "today"),
+    TimeChoice("Yesterday", "yesterday", "today"),
+    TimeChoice("Last 24 hours", "24h"),
+    TimeChoice("Last 7 days", "7d"),
+    TimeChoice("Last 30 days", "30d"),
 ]
 
 
@@ -35,8 +35,8 @@ class Menu(NamedTuple):
 
 
 class Filters(NamedTuple):
-    periods: list[Period]
-    period: Period
+    periods: list[TimeChoice]
+    period: TimeChoice
     """The chosen one."""
     period_in_words: str | None
     """Set where the chosen period is not in the menu."""
@@ -47,7 +47,7 @@ def filters(here: Address, names: Sequence[tuple[str, str | None]]) -> Filters:
     """`names` are servers with their tools, the busiest first."""
     ends = here.get("since") or "", here.get("until") or ""
     usual = next((period for period in _PERIODS if period[1:] == ends), None)
-    chosen = usual or Period("Chosen times", *ends)
+    chosen = usual or TimeChoice("Chosen times", *ends)
     tools = (tool for server, tool in names if tool and here.get("server") in (None, server))
     menus = {
         "server": _menu((server for server, _ in names), here.get("server")),

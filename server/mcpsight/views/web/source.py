@@ -20,7 +20,7 @@ _STALE_AFTER_SECONDS = 30
 _LONG_INDEXING_SECONDS = 2
 
 
-class Source:
+class RecordingsSource:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._reader = ThreadPoolExecutor(1)
