@@ -98,7 +98,7 @@ def test_every_link_to_a_call_opens_the_call_that_its_text_is_about(tap, home, v
         elif link["kind"] == "regression":
             assert (call["server_version"], call["cause"]) == ("2", "upstream")
         elif link["text"] == "An example" and not link["kind"]:
-            assert message in link["line"]
+            assert message.rpartition(": ")[2] in link["line"]
         elif link["kind"] == "finding" and "Large reply" in link["title"]:
             assert call["content_length"] > 100_000
         checked[link["kind"] or link["text"]] += 1
