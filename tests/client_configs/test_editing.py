@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpsight.client_configs import plans
-from mcpsight.client_configs.config import Config, Source
+from mcpsight.client_configs.config import Config, ConfigSource
 from mcpsight.client_configs.document import ConfigError, Span
 from mcpsight.client_configs.editing import Change, Splice
 from mcpsight.client_configs.known import OTHER
@@ -19,7 +19,7 @@ OURS = ["wrap", "--name", "a", "--home", "/recordings", "--"]
 
 
 def parsed(text, kind="json"):
-    return Config(Source(OTHER, Path(f"config.{kind}")), text.encode())
+    return Config(ConfigSource(OTHER, Path(f"config.{kind}")), text.encode())
 
 
 def after(step, text, kind="json"):

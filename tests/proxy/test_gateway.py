@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 import trustme
 
-from mcpsight.record.taps.http.target import Target
+from mcpsight.record.taps.http.target import ProxyTarget
 from mcpsight.record.taps.http.upstream import gateway_for
 from programs import everything_in, free_port, mcpsight
 from proxy.rig import answer, call, scripted
@@ -114,7 +114,7 @@ def test_which_targets_go_direct(url, no_proxy, is_used, monkeypatch):
     for name, value in {"HTTPS_PROXY": "gate.test:3128", "HTTP_PROXY": "gate.test:3128", "NO_PROXY": no_proxy}.items():
         monkeypatch.setenv(name, value)
 
-    assert (gateway_for(Target(url)) is not None) == is_used
+    assert (gateway_for(ProxyTarget(url)) is not None) == is_used
 
 
 def test_a_proxy_of_another_kind_gets_one_line(monkeypatch):

@@ -15,7 +15,7 @@ from mcpsight.privacy import printable
 from mcpsight.wording import counted, size
 
 if TYPE_CHECKING:
-    from mcpsight.client_configs.config import Source
+    from mcpsight.client_configs.config import ConfigSource
     from mcpsight.client_configs.plans import Plan, Step
     from mcpsight.client_configs.status import ServerStatus
     from mcpsight.log.usage import DiskUse
@@ -142,7 +142,7 @@ def _disk_line(home: Path, disk: "DiskUse") -> str:
     return f"{_short(home)} holds {size(disk.total)}: {parts}. `mcpsight prune`, or the setting `keep`, bounds that."
 
 
-def _sources(clients: Sequence[str], files: Sequence[Path], home: str | None) -> "tuple[Path, list[Source]]":
+def _sources(clients: Sequence[str], files: Sequence[Path], home: str | None) -> "tuple[Path, list[ConfigSource]]":
     from mcpsight.client_configs import discovery
 
     # Only the home is needed here, and a bad setting must not stand in the way of `uninstall`.
@@ -153,7 +153,7 @@ def _sources(clients: Sequence[str], files: Sequence[Path], home: str | None) ->
     return folder, discovery.find(folder, clients, files)
 
 
-def _drafts(sources: "Sequence[Source]", step: "Step", servers: Sequence[str]) -> "list[Plan]":
+def _drafts(sources: "Sequence[ConfigSource]", step: "Step", servers: Sequence[str]) -> "list[Plan]":
     from mcpsight.client_configs import plans
 
     drafts = [plans.draft(source, step, servers) for source in sources]

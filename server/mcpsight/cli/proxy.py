@@ -25,11 +25,11 @@ def proxy(url: str | None, address: str, name: str | None, allow_host: tuple[str
     """
     from mcpsight.record.taps.http.guard import host_name
     from mcpsight.record.taps.http.serve import serve
-    from mcpsight.record.taps.http.target import Target
+    from mcpsight.record.taps.http.target import ProxyTarget
     from mcpsight.record.taps.http.upstream import gateway_for
 
     try:
-        target = Target(url or "")
+        target = ProxyTarget(url or "")
     except ValueError as expected:
         raise Problem(f"--target must be {expected}.") from None
     try:

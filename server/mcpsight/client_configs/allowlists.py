@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcpsight.client_configs.config import Config, Source, read
+from mcpsight.client_configs.config import Config, ConfigSource, read
 from mcpsight.client_configs.discovery import project_folders
 from mcpsight.client_configs.document import ConfigError
 from mcpsight.client_configs.entries import Entry
@@ -88,7 +88,7 @@ def _policies(config: Config) -> Iterator[_Policy]:
                 yield _Policy(client, Path(path), _settings_in(Path(path)), project)
 
 
-def _readers_of(source: Source) -> list[McpClient]:
+def _readers_of(source: ConfigSource) -> list[McpClient]:
     """Several clients read a project's .mcp.json, and a file that the user names may be any client's."""
     shared = source.project and source.client.project_file
     return [
@@ -101,4 +101,4 @@ def _readers_of(source: Source) -> list[McpClient]:
 def _settings_in(path: Path) -> dict[str, Any]:
     if path.suffix == ".plist":
         return dict(plistlib.loads(path.read_bytes()))
-    return read(Source(OTHER, path)).document.data
+    return read(ConfigSource(OTHER, path)).document.data

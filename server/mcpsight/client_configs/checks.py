@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from mcpsight.client_configs.config import Config, Source
+from mcpsight.client_configs.config import Config, ConfigSource
 from mcpsight.client_configs.display import shown_program
 from mcpsight.client_configs.entries import VARIABLE, Entry, holds_arguments
 from mcpsight.client_configs.known import SERVER_TABLES
@@ -36,7 +36,7 @@ def malformation(entry: Entry) -> str | None:
     return "Its command must be text in quotes, and its args a list of such texts. Correct that."
 
 
-def obstacle(entry: Entry, source: Source) -> str | None:
+def obstacle(entry: Entry, source: ConfigSource) -> str | None:
     """Why a server that may work as it is would not work behind `wrap`."""
     command = entry.words[0]
     if holds_arguments(command):

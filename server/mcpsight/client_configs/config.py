@@ -18,7 +18,7 @@ MAX_JSON_BYTES = 256 * 2**20
 MAX_TOML_BYTES = 16 * 2**20
 
 
-class Source(NamedTuple):
+class ConfigSource(NamedTuple):
     client: McpClient
     path: Path
     project: Path | None = None
@@ -29,7 +29,7 @@ class Source(NamedTuple):
 
 
 class Config:
-    def __init__(self, source: Source, content: bytes) -> None:
+    def __init__(self, source: ConfigSource, content: bytes) -> None:
         self.source, self.content = source, content
         self.document = _parsed(source, content)
         self.entries = entries_in(self.document, source.client.tables)
@@ -55,7 +55,7 @@ class Config:
         return after.data == self.document.data
 
 
-def read(source: Source) -> Config:
+def read(source: ConfigSource) -> Config:
     limit = MAX_TOML_BYTES if source.is_toml else MAX_JSON_BYTES
     try:
         found = source.path.stat()
@@ -71,7 +71,7 @@ def read(source: Source) -> Config:
         raise ConfigError(f"It cannot be read: {error.strerror}. Check its owner and permissions.") from None
 
 
-def _parsed(source: Source, content: bytes) -> Document:
+def _parsed(source: ConfigSource, content: bytes) -> Document:
     try:
         return (toml.parse if source.is_toml else jsonc.parse)(content.decode(), source.client.tables)
     except UnicodeDecodeError:

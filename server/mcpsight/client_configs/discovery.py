@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from mcpsight.client_configs.config import Source
+from mcpsight.client_configs.config import ConfigSource
 from mcpsight.client_configs.known import OTHER, McpClient, known_clients
 from mcpsight.client_configs.sharing import repository_of
 from mcpsight.log.home import locked
@@ -17,7 +17,7 @@ _CHANGED_FILES = "configs.json"
 _Changed = dict[bytes, tuple[str, bytes | None]]
 
 
-def find(home: Path, client_names: Sequence[str] = (), files: Sequence[Path] = ()) -> list[Source]:
+def find(home: Path, client_names: Sequence[str] = (), files: Sequence[Path] = ()) -> list[ConfigSource]:
     clients = known_clients(Path.home())
     usual = [source for source in (*_usual(clients), *_remembered(home, clients)) if _may_exist(source.path)]
     sources = [source for source in usual if source.client.name in client_names or not (client_names or files)]
@@ -25,13 +25,13 @@ def find(home: Path, client_names: Sequence[str] = (), files: Sequence[Path] = (
         path = Path(os.path.abspath(file))
         sources.append(next((source for source in usual if source.path == path), None) or _named(path, clients))
     # Two paths can lead to one file: through a link, or because the project is the home folder.
-    distinct: dict[object, Source] = {}
+    distinct: dict[object, ConfigSource] = {}
     for source in sources:
         distinct.setdefault((os.path.realpath(source.path), source.client.tables[0]), source)
     return list(distinct.values())
 
 
-def remember(home: Path, source: Source, is_installed: bool) -> None:
+def remember(home: Path, source: ConfigSource, is_installed: bool) -> None:
     """So that `uninstall` finds a project's file from any folder."""
     with locked(home, _CHANGED_FILES) as file:
         changed = _decoded(file.read())
@@ -51,12 +51,12 @@ def _may_exist(path: Path) -> bool:
     return True
 
 
-def _usual(clients: Sequence[McpClient]) -> Iterator[Source]:
+def _usual(clients: Sequence[McpClient]) -> Iterator[ConfigSource]:
     projects = project_folders()
     for client in clients:
-        yield from (Source(client, path) for path in client.user_files)
+        yield from (ConfigSource(client, path) for path in client.user_files)
         if client.project_file:
-            yield from (Source(client, project / client.project_file, project) for project in projects)
+            yield from (ConfigSource(client, project / client.project_file, project) for project in projects)
 
 
 def project_folders() -> list[Path]:
@@ -69,13 +69,13 @@ def project_folders() -> list[Path]:
     return [folder for folder in (here, *here.parents) if folder.is_relative_to(top)]
 
 
-def _remembered(home: Path, clients: Sequence[McpClient]) -> Iterator[Source]:
+def _remembered(home: Path, clients: Sequence[McpClient]) -> Iterator[ConfigSource]:
     with suppress(OSError):
         for path, (name, project) in _decoded((home / _CHANGED_FILES).read_bytes()).items():
             folder = Path(os.fsdecode(project)) if project else None
             file = Path(os.fsdecode(path))
             owners = (client for client in clients if client.name == name and _has_file_named(client, file.name))
-            yield Source(next(owners, OTHER), file, folder)
+            yield ConfigSource(next(owners, OTHER), file, folder)
 
 
 def _has_file_named(client: McpClient, name: str) -> bool:
@@ -89,8 +89,8 @@ def _decoded(stored: bytes) -> _Changed:
         return {}
 
 
-def _named(path: Path, clients: Sequence[McpClient]) -> Source:
+def _named(path: Path, clients: Sequence[McpClient]) -> ConfigSource:
     for client in clients:
         if client.project_file and path.match(client.project_file):
-            return Source(client, path, path.parents[client.project_file.count("/")])
-    return Source(OTHER, path)
+            return ConfigSource(client, path, path.parents[client.project_file.count("/")])
+    return ConfigSource(OTHER, path)

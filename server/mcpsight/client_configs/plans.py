@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcpsight.client_configs import checks, discovery, editing, saving
 from mcpsight.client_configs.allowlists import Allowlists
-from mcpsight.client_configs.config import Config, Source, read
+from mcpsight.client_configs.config import Config, ConfigSource, read
 from mcpsight.client_configs.document import ConfigError, Keys
 from mcpsight.client_configs.editing import Change
 from mcpsight.client_configs.entries import Entry
@@ -23,7 +23,7 @@ Step = Callable[[Config, Entry], Change | str | None]
 
 @dataclass
 class Plan:
-    source: Source
+    source: ConfigSource
     entries: list[Entry] = field(default_factory=list)
     changes: dict[Keys, Change] = field(default_factory=dict)
     reasons: dict[Keys, str] = field(default_factory=dict)
@@ -72,7 +72,7 @@ def uninstall(config: Config, entry: Entry) -> Change | str | None:
     return editing.unwrapped(config.document, entry)
 
 
-def draft(source: Source, step: Step, servers: Collection[str] = ()) -> Plan:
+def draft(source: ConfigSource, step: Step, servers: Collection[str] = ()) -> Plan:
     try:
         config = read(source)
         plan = Plan(source, [entry for entry in config.entries if entry.name in servers or not servers])

@@ -9,12 +9,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mcpsight.client_configs.config import Config, Source
+from mcpsight.client_configs.config import Config, ConfigSource
 from mcpsight.client_configs.document import ConfigError
 from mcpsight.log.home import locked
 
 
-def check_writable(source: Source) -> None:
+def check_writable(source: ConfigSource) -> None:
     file = Path(os.path.realpath(source.path))
     try:
         found = file.stat()

@@ -11,7 +11,7 @@ import msgspec
 
 from mcpsight.client_configs import checks
 from mcpsight.client_configs.allowlists import Allowlists
-from mcpsight.client_configs.config import Source, read
+from mcpsight.client_configs.config import ConfigSource, read
 from mcpsight.client_configs.display import shown_name
 from mcpsight.client_configs.document import ConfigError
 from mcpsight.client_configs.entries import Entry
@@ -42,7 +42,7 @@ class ConfigStatus(msgspec.Struct):
     servers: list[ServerStatus] = []
 
 
-def status_of(sources: Sequence[Source], home: Path) -> list[ConfigStatus]:
+def status_of(sources: Sequence[ConfigSource], home: Path) -> list[ConfigStatus]:
     seen_in = cache(_seen_in)
     return [_config_status(source, home, seen_in) for source in sources]
 
@@ -58,7 +58,7 @@ def _seen_in(home: Path) -> dict[str, datetime] | ReadError:
         return ReadError(f"{home}: {error.strerror}. Check its owner and permissions.")
 
 
-def _config_status(source: Source, home: Path, seen_in: SeenIn) -> ConfigStatus:
+def _config_status(source: ConfigSource, home: Path, seen_in: SeenIn) -> ConfigStatus:
     status = ConfigStatus(source.client.title, str(source.path), source.client.logs)
     try:
         config = read(source)
@@ -73,7 +73,7 @@ def _config_status(source: Source, home: Path, seen_in: SeenIn) -> ConfigStatus:
     return status
 
 
-def _server_status(entry: Entry, source: Source, home: Path, seen_in: SeenIn) -> ServerStatus:
+def _server_status(entry: Entry, source: ConfigSource, home: Path, seen_in: SeenIn) -> ServerStatus:
     status = ServerStatus(shown_name(entry), entry.project, _state(entry))
     name = entry.wrap_name
     if entry.wrapping and entry.server_words:
@@ -110,7 +110,7 @@ def _state(entry: Entry) -> State:
     return "recorded" if entry.wrapping else "not recorded"
 
 
-def _problems(entry: Entry, source: Source, home: Path) -> Iterator[str]:
+def _problems(entry: Entry, source: ConfigSource, home: Path) -> Iterator[str]:
     if malformation := checks.malformation(entry):
         yield malformation
         return

@@ -18,9 +18,9 @@ from mcpsight.record.taps.http.exchange import failure
 from mcpsight.record.taps.http.reachability import Reachability
 from mcpsight.record.taps.http.refusals import Answer, refusal
 from mcpsight.record.taps.http.resumable import CLIENT_LEFT
-from mcpsight.record.taps.http.route import Route, may_name_an_endpoint
+from mcpsight.record.taps.http.route import Router, may_name_an_endpoint
 from mcpsight.record.taps.http.tap import HttpTap
-from mcpsight.record.taps.http.upstream import Connection, Pool
+from mcpsight.record.taps.http.upstream import Pool, TargetConnection
 from mcpsight.record.taps.http.wire import Body, NotHttpError, RequestHead, ResponseHead
 
 _SMALL_BODY = 1024 * 1024
@@ -31,7 +31,7 @@ _BROKE = failure("The connection to the server broke before its reply was comple
 class Relay(NamedTuple):
     """What all of the clients' connections share."""
 
-    route: Route
+    route: Router
     pool: Pool
     tap: HttpTap
     reachability: Reachability
@@ -134,7 +134,7 @@ class Transfer:
     def __init__(self, client: ClientConnection, request: RequestHead, body: bytes | None) -> None:
         """`body` is None where it is large or of unknown size, and follows in parts."""
         self._client, self._relay, self._request, self._body = client, client.relay, request, body
-        self.server: Connection | None = None
+        self.server: TargetConnection | None = None
         self._upload = None if body is not None else Body(request.length, request.is_chunked)
         self._copy = ExchangeCopy(self._relay.tap)
         self._task: asyncio.Task[None] | None = None
@@ -221,7 +221,7 @@ class Transfer:
         else:
             self._use(server, b"".join(unsent))
 
-    def _use(self, server: Connection, data: bytes) -> None:
+    def _use(self, server: TargetConnection, data: bytes) -> None:
         self.server, server.listener = server, self
         server.transport.write(data)
         if self._client.is_full:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from mcpsight.record.taps.http.guard import Guard
 from mcpsight.record.taps.http.refusals import Answer, refusal
-from mcpsight.record.taps.http.target import Target, without_origin
+from mcpsight.record.taps.http.target import ProxyTarget, without_origin
 from mcpsight.record.taps.http.wire import RequestHead, ResponseHead, bytes_of
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -15,8 +15,8 @@ def may_name_an_endpoint(request: RequestHead) -> bool:
     return request.method == "GET" and "mcp-session-id" not in request.headers
 
 
-class Route:
-    def __init__(self, target: Target, gateway: Target | None, guard: Guard, own_name: str) -> None:
+class Router:
+    def __init__(self, target: ProxyTarget, gateway: ProxyTarget | None, guard: Guard, own_name: str) -> None:
         self.target, self._guard, self._own_name = target, guard, own_name
         # The gateway is the network's own proxy. For an https target it only carries a tunnel's bytes.
         self._gateway = gateway if target.url.scheme == "http" else None

@@ -20,9 +20,9 @@ from mcpsight.record.taps.http.guard import Guard
 from mcpsight.record.taps.http.reachability import Reachability
 from mcpsight.record.taps.http.refusals import Answer
 from mcpsight.record.taps.http.relay import ClientConnection, Relay
-from mcpsight.record.taps.http.route import Route
+from mcpsight.record.taps.http.route import Router
 from mcpsight.record.taps.http.tap import HttpTap
-from mcpsight.record.taps.http.target import Target
+from mcpsight.record.taps.http.target import ProxyTarget
 from mcpsight.record.taps.http.upstream import Pool
 from mcpsight.record.taps.http.wire import RequestHead
 from mcpsight.record.taps.worker import WORKER
@@ -33,8 +33,8 @@ _OPEN_FILES = 65536
 
 
 def serve(
-    target: Target,
-    gateway: Target | None,
+    target: ProxyTarget,
+    gateway: ProxyTarget | None,
     listener: socket.socket,
     name: str | None,
     allowed_hosts: Iterable[str],
@@ -46,7 +46,7 @@ def serve(
     sys.setswitchinterval(0.00005)
     metrics = Metrics()
     tap = HttpTap(target, name, settings, metrics)
-    route, pool = Route(target, gateway, Guard(allowed_hosts), tap.via.name), Pool(target, gateway)
+    route, pool = Router(target, gateway, Guard(allowed_hosts), tap.via.name), Pool(target, gateway)
     relay = Relay(route, pool, tap, Reachability(pool, tap), partial(_scrape, metrics, settings), set())
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(listener, relay))

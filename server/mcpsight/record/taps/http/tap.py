@@ -16,7 +16,7 @@ from mcpsight.record.taps.heartbeat import Heartbeat, new_instance
 from mcpsight.record.taps.http.credentials import credentials_in
 from mcpsight.record.taps.http.held_requests import HeldRequests
 from mcpsight.record.taps.http.resumable import CLIENT_LEFT, ResumablePosts
-from mcpsight.record.taps.http.target import Target
+from mcpsight.record.taps.http.target import ProxyTarget
 from mcpsight.record.taps.http.wire import RequestHead, bytes_of
 from mcpsight.record.taps.threaded import Link, ThreadedTap
 from mcpsight.record.taps.via import Via
@@ -34,7 +34,7 @@ def _caller_of(settings: Settings, request: RequestHead) -> Caller | None:
 
 
 class HttpTap(ThreadedTap):
-    def __init__(self, target: Target, name: str | None, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, target: ProxyTarget, name: str | None, settings: Settings, metrics: Metrics) -> None:
         super().__init__("proxy", metrics, Heartbeat("proxy", new_instance()))
         self._expiring: OrderedDict[str, Link] = OrderedDict()
         # One host may have many servers, so an unnamed one's earlier tools are looked up by its path too.

@@ -11,7 +11,7 @@ _THIS_MACHINE = LOOPBACK | {"0.0.0.0", "::"}
 _USUAL_PATH = re.compile(r"(?:/(?:mcp|sse|api|v\d))*/?")
 
 
-class Target:
+class ProxyTarget:
     def __init__(self, text: str) -> None:
         try:
             url = URL(text.strip())

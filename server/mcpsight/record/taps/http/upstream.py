@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from mcpsight.loopback import LOOPBACK
-from mcpsight.record.taps.http.target import Target
+from mcpsight.record.taps.http.target import ProxyTarget
 from mcpsight.record.taps.http.wire import NotHttpError, head_size, response_head
 
 _TIME_TO_CONNECT = 10
@@ -31,7 +31,7 @@ class Listener(Protocol):
     def server_is_full(self, is_full: bool) -> None: ...
 
 
-class Connection(asyncio.Protocol):
+class TargetConnection(asyncio.Protocol):
     transport: asyncio.Transport
 
     def __init__(self) -> None:
@@ -101,14 +101,14 @@ class _Tunnel(asyncio.Protocol):
             self.status.set_result(None)
 
 
-def gateway_for(target: Target) -> Target | None:
+def gateway_for(target: ProxyTarget) -> ProxyTarget | None:
     """The proxy that HTTPS_PROXY or HTTP_PROXY names for it, unless NO_PROXY excepts it. Raises ValueError."""
     variables, host, is_plain = getproxies_environment(), str(target.url.raw_host), target.url.scheme == "http"
     named = variables.get(target.url.scheme, "").strip()
     excepted = proxy_bypass_environment(f"{host}:{target.url.port}", variables)
     if not named or excepted or _is_in(host, variables.get("no", "")) or (is_plain and host in LOOPBACK):
         return None
-    gateway = Target(named if "://" in named else f"http://{named}")
+    gateway = ProxyTarget(named if "://" in named else f"http://{named}")
     # A proxy on another machine cannot reach this one's loopback.
     return None if host in LOOPBACK and gateway.url.raw_host not in LOOPBACK else gateway
 
@@ -122,12 +122,12 @@ def _is_in(host: str, networks: str) -> bool:
 
 
 class Pool:
-    def __init__(self, target: Target, gateway: Target | None) -> None:
+    def __init__(self, target: ProxyTarget, gateway: ProxyTarget | None) -> None:
         self._target, self._gateway = target, gateway
-        self._idle: list[Connection] = []
+        self._idle: list[TargetConnection] = []
         self._sweep: asyncio.TimerHandle | None = None
 
-    def take(self) -> Connection | None:
+    def take(self) -> TargetConnection | None:
         while self._idle:
             connection = self._idle.pop()
             if not connection.transport.is_closing() and time.monotonic() - connection.idle_since < _KEEP_ALIVE:
@@ -135,16 +135,16 @@ class Pool:
             connection.transport.abort()
         return None
 
-    def keep(self, connection: Connection) -> None:
+    def keep(self, connection: TargetConnection) -> None:
         connection.idle_since = time.monotonic()
         connection.transport.resume_reading()
         self._idle.append(connection)
         self._sweep = self._sweep or asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._close_idle)
 
-    async def connect(self) -> Connection:
+    async def connect(self) -> TargetConnection:
         """Raises OSError."""
         async with asyncio.timeout(_TIME_TO_CONNECT):
-            connection = Connection()
+            connection = TargetConnection()
             if self._gateway is None:
                 await self._open(self._target, connection)
             elif self._target.url.scheme == "http":
@@ -153,20 +153,20 @@ class Pool:
                 await self._tunnel(self._gateway, connection)
             return connection
 
-    async def _open(self, peer: Target, protocol: asyncio.Protocol) -> asyncio.Transport:
+    async def _open(self, peer: ProxyTarget, protocol: asyncio.Protocol) -> asyncio.Transport:
         tls = self._tls if peer.url.scheme == "https" else None
         transport, _ = await asyncio.get_running_loop().create_connection(
             lambda: protocol, str(peer.url.raw_host), peer.url.port or 0, ssl=tls, happy_eyeballs_delay=0.25
         )
         return transport
 
-    async def _open_gateway(self, gateway: Target, protocol: asyncio.Protocol) -> asyncio.Transport:
+    async def _open_gateway(self, gateway: ProxyTarget, protocol: asyncio.Protocol) -> asyncio.Transport:
         try:
             return await self._open(gateway, protocol)
         except OSError:
             raise GatewayError(f"the proxy at {gateway.address} cannot be reached") from None
 
-    async def _tunnel(self, gateway: Target, connection: Connection) -> None:
+    async def _tunnel(self, gateway: ProxyTarget, connection: TargetConnection) -> None:
         transport = await self._open_gateway(gateway, tunnel := _Tunnel())
         try:
             login = f"Proxy-Authorization: {gateway.authorization}\r\n" if gateway.authorization else ""

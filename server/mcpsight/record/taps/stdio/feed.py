@@ -37,7 +37,7 @@ _SENT_TO_EACH = (records.START, records.RESUME, records.EXIT)
 _pack = records.HEADER.pack
 
 
-class Feed:
+class RecorderFeed:
     def __init__(self, stderr: SharedStderr, *about_server: object) -> None:
         self._stderr, self._about_server = stderr, about_server
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from mcpsight.record.taps.stdio import records
-from mcpsight.record.taps.stdio.feed import Feed
+from mcpsight.record.taps.stdio.feed import RecorderFeed
 from mcpsight.record.taps.stdio.posix_server import PASSED_ON, ServerProcess, end_like
 from mcpsight.record.taps.stdio.pump import Pump
 from mcpsight.record.taps.stdio.sentinel import SignalSentinel, is_sleeping
@@ -36,7 +36,7 @@ _POLLS_ASLEEP = 3
 class Supervisor:
     """The main thread does everything but the copying, so a signal keeps its place before the end of input."""
 
-    def __init__(self, server: ServerProcess, feed: Feed, stderr: SharedStderr) -> None:
+    def __init__(self, server: ServerProcess, feed: RecorderFeed, stderr: SharedStderr) -> None:
         self._server, self._feed, self._stderr = server, feed, stderr
         self._status: int | None = None
         self._is_told_to_stop = False

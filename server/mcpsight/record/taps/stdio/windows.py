@@ -11,7 +11,7 @@ from functools import partial
 
 from mcpsight.record.taps.stdio import records
 from mcpsight.record.taps.stdio.batch_files import command_line
-from mcpsight.record.taps.stdio.feed import Feed
+from mcpsight.record.taps.stdio.feed import RecorderFeed
 from mcpsight.record.taps.stdio.pump import Pump
 from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
 from mcpsight.record.taps.stdio.streams import STDERR, STDIN, STDOUT, shut
@@ -47,7 +47,7 @@ class ServerProcess:
 
 
 class Supervisor:
-    def __init__(self, server: ServerProcess, feed: Feed, stderr: SharedStderr) -> None:
+    def __init__(self, server: ServerProcess, feed: RecorderFeed, stderr: SharedStderr) -> None:
         self._server, self._feed, self._stderr = server, feed, stderr
         self._is_told_to_stop = False
         for number in (signal.SIGINT, signal.SIGBREAK):

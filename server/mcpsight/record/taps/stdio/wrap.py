@@ -23,7 +23,7 @@ def wrap(command: list[str], name: str | None, flags: dict[str, str | None]) -> 
         program = command[0].split(" ")[0] + " …" * (" " in command[0])
         warn(f"cannot start {program}: {error.strerror}. Give its absolute path, and each argument on its own.")
     # These load while the server starts.
-    from mcpsight.record.taps.stdio.feed import Feed
+    from mcpsight.record.taps.stdio.feed import RecorderFeed
     from mcpsight.record.taps.stdio.shared_stderr import SharedStderr
 
     if sys.platform == "win32":
@@ -32,7 +32,7 @@ def wrap(command: list[str], name: str | None, flags: dict[str, str | None]) -> 
         from mcpsight.record.taps.stdio.posix import Supervisor
 
     stderr = SharedStderr()
-    feed = Feed(stderr, os.getpid(), name, command, flags, server is not None, stderr.carries_protocol)
+    feed = RecorderFeed(stderr, os.getpid(), name, command, flags, server is not None, stderr.carries_protocol)
     if server is None:
         feed.close(CANNOT_START, b"")
         os._exit(CANNOT_START)
