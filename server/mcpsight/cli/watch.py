@@ -201,7 +201,7 @@ def _complain(problem: str) -> None:
 
 
 def _send_trial(settings: Settings) -> None:
-    from mcpsight.watch.alerts.notices import Message, Notice
+    from mcpsight.watch.alerts.notices import Notice, NoticeText
     from mcpsight.watch.channels.routes import Routes
     from mcpsight.watch.delivery import UndeliveredError
 
@@ -209,7 +209,7 @@ def _send_trial(settings: Settings) -> None:
         raise Problem(
             "there is nowhere to send it. Set slack_webhook, notify, or smtp_url and email_to, in config.toml."
         )
-    message = Message("Test message", f"mcpsight watch on {socket.gethostname()} can reach you here.")
+    message = NoticeText("Test message", f"mcpsight watch on {socket.gethostname()} can reach you here.")
     failed = False
     for route in routes:
         try:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, unquote
 
 from mcpsight.loopback import LOOPBACK
 from mcpsight.settings import SettingsError
-from mcpsight.watch.alerts.notices import Message, Notice
+from mcpsight.watch.alerts.notices import Notice, NoticeText
 from mcpsight.watch.delivery import PartlyDeliveredError, UndeliveredError, parse_url
 
 _TIME_LIMIT = 15
@@ -38,7 +38,7 @@ class Mail:
         if not _ADDRESS.fullmatch(self._from):
             raise SettingsError("the sender in smtp_url must be an address, as in ?from=alerts@example.org.")
 
-    def send(self, message: Message, about: Notice) -> None:
+    def send(self, message: NoticeText, about: Notice) -> None:
         mail = EmailMessage()
         # "=?" would begin an encoded word, which a mail program decodes.
         mail["Subject"] = f"[mcpsight] {message.subject}".replace("=?", "= ?")

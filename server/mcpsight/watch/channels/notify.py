@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from mcpsight.hashing import digest
 from mcpsight.settings import SettingsError
-from mcpsight.watch.alerts.notices import Message, Notice
+from mcpsight.watch.alerts.notices import Notice, NoticeText
 from mcpsight.watch.delivery import UndeliveredError
 
 _TYPES = {"critical": "failure", "warning": "warning", "resolved": "success"}
@@ -39,7 +39,7 @@ class Notify:
         self._has_own_key = self._is_pager and bool(self._service.dedup)
         self._apprise = apprise.Apprise(self._service, asset=asset)
 
-    def send(self, message: Message, about: Notice) -> None:
+    def send(self, message: NoticeText, about: Notice) -> None:
         title, body = (_MARKUP.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text) for text in message)
         if self._is_pager and not self._has_own_key:
             self._service.dedup = digest(about.key or title + body, 16)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from mcpsight.watch.alerts.notices import Message, Notice, digest
+from mcpsight.watch.alerts.notices import Notice, NoticeText, digest
 from mcpsight.watch.delivery import PartlyDeliveredError, UndeliveredError
 from mcpsight.watch.state import Complain, StateFile
 
@@ -23,7 +23,7 @@ _AFTER_A_DIGEST = 30.0
 class Channel(Protocol):
     name: str
 
-    def send(self, message: Message, about: Notice) -> None:
+    def send(self, message: NoticeText, about: Notice) -> None:
         """For a digest, `about` is its gravest notice, without a key."""
 
 
@@ -83,7 +83,7 @@ class Outbox:
             self._file.save()
         return False
 
-    def _send(self, message: Message, about: Notice) -> None:
+    def _send(self, message: NoticeText, about: Notice) -> None:
         try:
             self.route.channel.send(message, about)
         except PartlyDeliveredError as failure:

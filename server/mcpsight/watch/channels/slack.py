@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from mcpsight.watch.alerts.notices import Message, Notice
+from mcpsight.watch.alerts.notices import Notice, NoticeText
 from mcpsight.watch.delivery import UndeliveredError, parse_url, post
 
 _TIME_LIMIT = 10
@@ -21,7 +21,7 @@ class Slack:
         parse_url("slack_webhook", webhook, ("https", "http"), "https://hooks.slack.com/services/…")
         self._webhook = webhook
 
-    def send(self, message: Message, about: Notice) -> None:
+    def send(self, message: NoticeText, about: Notice) -> None:
         text = html.escape("\n".join(message), quote=False)
         body = msgspec.json.encode({"text": text, **_AS_PLAIN_TEXT})
         try:
