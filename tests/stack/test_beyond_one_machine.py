@@ -8,7 +8,8 @@ from collections import Counter
 import pytest
 import yaml
 
-from stack.grafana_files import RULES, firing, query_of
+from mcpsight.settings import Settings
+from stack.grafana_files import firing, query_of, with_limits
 from stack.local import ROOT, LocalStack, Processes, eventually, free_port, http, key, program, run
 from stack.mending import audited, delete_requests, lose, notice_deletes, ship_twice
 from stack.traffic import DAY, Traffic
@@ -223,7 +224,7 @@ def test_two_lokis_on_s3_give_the_same_exact_counts_and_keep_them_there(s3, tmp_
             assert re.search(
                 r"^loki_ingester_memory_streams\S* [1-9]", http("GET", loki.url("loki") + "/metrics").text, re.M
             )
-        rule = RULES["mcp-error-rate"]
+        rule = with_limits(Settings(ROOT))["mcp-error-rate"]
         assert [dict(found)["tool_name"] for found in firing(rule, second.logql(query_of(rule), traffic.now))] == [
             "tool_3"
         ]
