@@ -59,6 +59,12 @@ def test_links_lead_to_the_trace_and_choose_the_exports_datasource(render):
     assert "Trace" not in render(alert(annotations={"trace": "!channel"}))["text"]
 
 
+def test_a_findings_link_opens_before_the_calls_that_led_to_it(render):
+    _, query = links(render(alert("mcp-crash", server="shop", at="1767260123"))["text"])["Dashboard"]
+
+    assert query["from"] == ["1767260000000"]
+
+
 def test_a_resolved_message_repeats_no_stale_figure(render):
     message = render(alert(status="resolved", server="shop", tool_name="query_db"))
 

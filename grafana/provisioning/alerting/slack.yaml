@@ -95,8 +95,8 @@ templates:
 
       {{ define "mcp.view" -}}
         /d/{{ template "mcp.param" (or .Annotations.dashboard "mcp-overview") }}
-        {{- /* From the time of a crash or an outage, which may have come late, or else an hour before the alert. */ -}}
-        ?from={{ if .Labels.at }}{{ template "mcp.param" .Labels.at }}000{{ else }}{{ (.StartsAt.Add -3600000000000).UnixMilli }}{{ end }}
+        {{- /* From some minutes before a finding or an outage, which may have come late, or else an hour before the alert. */ -}}
+        ?from={{ if .Labels.at }}{{ template "mcp.param" (reReplaceAll "...$" "000" .Labels.at) }}000{{ else }}{{ (.StartsAt.Add -3600000000000).UnixMilli }}{{ end }}
         {{- if eq .Status "resolved" }}&amp;to={{ .EndsAt.UnixMilli }}{{ else }}&amp;to=now{{ end }}
         {{- with .Labels.server }}&amp;var-server={{ template "mcp.param" . }}{{ end }}
         {{- with .Labels.tool_name }}&amp;var-tool={{ template "mcp.param" . }}{{ end }}
