@@ -19,9 +19,6 @@ class NoticeText(NamedTuple):
     body: str
 
 
-Message = NoticeText
-
-
 class Notice(msgspec.Struct):
     time: float
     title: str
