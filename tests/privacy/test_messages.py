@@ -91,6 +91,9 @@ def test_what_stands_where_data_stands_is_masked_though_no_call_held_it(talk, te
     [
         "'contents' is a required property",
         "Timeout 5000ms exceeded",
+        "The size of 9123456 bytes is over the rate limit of 60",
+        "Field is required. Job is still running. An error came from Settings. Do not retry",
+        "invalid_grant: the pod has no kubelet",
         "no such table: order_items",
         "The user's file isn't there, and the users' folder can't be read",
         "'NoneType' object has no attribute 'get'",
@@ -235,6 +238,12 @@ def test_a_large_result_does_not_push_out_an_argument(talk):
         ("Cannot merge Global Payments with First Data", "Cannot merge *** with ***"),
         ("duplicate record for mark price", "duplicate record for ***"),
         ("Account of BLUE WATER TRADING is frozen", "Account of *** is frozen"),
+        ("Page is on leave", "*** is on leave"),
+        ("Long was moved by Li Na", "*** was moved by ***"),
+        ("User long is locked", "User *** is locked"),
+        ("An Nguyen and DE LA CRUZ share a phone", "*** and *** share a phone"),
+        ("Cannot ship to Mobile", "Cannot ship to ***"),
+        ("The patient is in recovery, and has relapsed", "The patient is in ***, and has ***"),
         ("The result is positive", "The result is ***"),
         ("Patient is 47 and has MS", "Patient is *** and has ***"),
         ("Walker is over the credit limit of 500", "*** is over the credit limit of ***"),
@@ -253,6 +262,14 @@ def test_tool_definitions_vouch_for_their_words_but_not_for_examples_choices_or_
     assert stored(talk, "Acmetron has no frobnicator") == "Acmetron has no frobnicator"
     assert stored(talk, "Okonkwo (lindqvist) has diabetes in maternity") == "*** (***) has *** in ***"
     assert stored(talk, "ward must be maternity or burns") == "ward must be maternity or burns"
+
+
+def test_a_descriptions_ordinary_words_do_not_vouch_for_names(talk):
+    about = "Mark a bill as paid in Stripe, or grant access to a page."
+    talk.lists(tool("failing", about, properties={"pregnant": {}}))
+
+    assert stored(talk, "Mark was added to Stripe by Page for Bill") == "*** was added to Stripe by *** for ***"
+    assert stored(talk, "Grant is pregnant") == "*** is ***"
 
 
 @pytest.mark.parametrize(
@@ -282,6 +299,7 @@ def test_the_raising_codes_templates_are_kept_and_its_values_are_not(text, const
         ),
         ([{"path": ["items", 0, "size"], "message": "Required"}], "Required (field 'size')"),
         ({"error": json.dumps({"message": "Bad gateway"})}, "Bad gateway"),
+        ({"status": "error", "content": "The model is not available"}, "The model is not available"),
         ({"error": "Not saved", "record": {"description": "a private note"}}, "Not saved"),
     ],
 )

@@ -24,301 +24,290 @@ would wouldn written wrote x y yes yet you your z
 """
 
 _SOFTWARE = """
-abandon abbreviation ability able abnormal abort absent absolute abstract accelerator accept acceptable acceptance
-access accessible accessor accidental accommodate accompany accomplish accord account accumulate accuracy accurate
-achieve acknowledge acknowledgement acquire acquisition act action activate activation active activity actor actual
-actually acyclic adapt adapter adaptor add addition additional addon address adequate adhere adjacent adjust adjustment
-admin administrative administrator admission admit adopt advance advertise advice advisable advise advisory affect
-affinity agent aggregate aggregation agree agreement aim alert algorithm alias aliases align alignment alive allocate
-allocation allow allowance allowlist alpha alphabet alphabetic alphabetical alphanumeric alright alter alternate
-alternative altogether ambiguity ambiguous amend amount analyse analyses analysis analytics analyze analyzer ancestor
-ancestry anchor angle animate animation annotate annotation announce anomaly anonymous answer anyhow apart api apologies
-apologize apostrophe app apparent appear appearance append applicable application apply approach appropriate approval
-approve approver approximate arbitrary architecture archive area arg argument arithmetic arity arrange array arrive
-arrow article artifact ascend aside ask aspect assemble assembly assert assertion assess asset assign assignee
-assignment assist assistance assistant associate association assume assumption asterisk async asynchronous atomic attach
-attachment attempt attend attention attribute attribution audio audit auth authenticate authentication authenticator
-authenticity author authorisation authorise authoritative authority authorization authorize authorizer auto autocommit
-autocomplete autoincrement automatic automatically automation autonomous autoscale auxiliary availability available
-average avoid await aware axes axis backend backfill background backlog backoff backpressure backslash backtest backtick
-backtrace backup backward bad badge balance bandwidth banner bar bare barrier base baseline basename basic basis batch
-bearer become beforehand begin behavior behaviour belong benchmark beta bidirectional big bigger bigint billable billed
-billing billion binary bind binder bit bitmap bitrate bitwise blacklist blank blob block blocker blocklist blog board
-body bold book bookmark bool boolean boost boot bootstrap border borrow bot bottleneck bottom bounce bound boundary box
-brace bracket branch breadcrumb break breaker breakpoint bridge brief bring broad broadcast broker browse browser bucket
-budget buffer bug build builder builtin bulk bullet bump bundle bundler burst bus busy button bypass byte bytearray
-bytecode cache calculate calculation calendar calibrate calibration call callable callback caller camel camera cancel
-cancellation candidate candlestick canonical canvas cap capability capacity capped captcha caption capture card
-cardinality careful caret carriage carry cart cascade case cast cat catalog catalogue catch categorical category cause
-caution ceiling cell center central centre cert certain certificate certification chain challenge change changelog
-changeset channel char character charge charset chart chat check checkbox checker checklist checkout checkpoint checksum
-child choice choose chunk cipher circle circuit circular citation cite city claim clarification clarify clash class
-classic classification classifier classify clause clean cleanup clear cli click client climb clip clipboard clock clone
-close closure cloud cluster coalesce code codec codepoint coefficient coerce coercion coincide collaborator collapse
-collation collect collection collector collide collision colon color colour column combination combinator combine combo
-come comma command commence comment commit committer common communicate communication compact company comparable
-comparator compare comparison compatibility compatible compete compilation compile compiler complain complete completion
-complex complexity compliance compliant comply component compose composite composition compound comprehensive compress
-compression compromise computation compute computer concat concatenate concatenation concept concern concerning concise
-conclude concrete concurrency concurrent condition conditional conduct confidence config configuration configure confine
-confirm confirmation conflict conform conformance confuse congestion conjunction connect connection connectivity
-connector consecutive consensus consent consequence conservative consider consist consistency consistent console const
-constant constitute constraint construct construction constructor consult consume consumer consumption contact contain
-container content contention context contiguous continuation continue continuous contract contradict contrast contribute
-contribution contributor control controller convention converge convergence conversation conversion convert converter
-convertible cookie cooldown coordinate coordinator copy core coroutine correct correction correctness correlate
-correlation correspond corrupt corruption cost count counter counterpart country couple course cover coverage crash
-crawl crawler create creation creator credential credit criteria criterion critical cron crop cross crypto
-cryptocurrency cryptographic cryptography cube cumulative curly currency current currently cursor curve custom customer
-customize cut cutoff cycle cyclic daemon daily damage danger dangerous dangle dash dashboard data database datacenter
-datagram dataset datasource datastore datatype datatypes date datetime day daylight db deactivate deactivated
-deactivation dead deadletter deadline deadlock deal deallocate dealt debounce debug debugger decide decimal decision
-declaration declare decline decode decoder decommission decompress decompression decorate decorator decrease decrement
-decrypt decryption dedicate deduplicate deem deep default defect defer define definition deflate degrade degree delay
-delegate delegation delete deletion deliberate delimit delimiter delist deliver delivery delta demand demo denial
-denominator denote dense density deny denylist depend dependency dependent deplete deploy deployment deprecate
-deprecation depth dequeue dereference deregister derivation derive descend descendant describe description descriptor
-deserialization deserialize design designate desire desktop despite destination destroy destruction destructive
-destructure detach detail detect detection detector determine deterministic dev develop developer development deviation
-device diagnose diagnostic diagonal diagram dialog dict dictionary diff differ difference different digest digit digital
-dimension dimensional dir direct direction directions directive directly directory dirname dirty disable disabled
-disallow disambiguate disappear discard disconnect discontinue discourage discover discovery discrepancy discrete
-discriminate discriminator discussion disk dismiss dispatch dispatcher display disposal dispose disposition disrupt
-disruption distance distinct distinguish distribute distribution disturb diverge divergent divide divider divisible
-division divisor doc dock docstring doctype document documentation domain dot double downgrade download downloader
-downstream downtime draft drag drain draw drawer drew drift drive driver drop dropdown dry dual dump dup duplex
-duplicate durable duration dynamic early easily easy echo ecosystem edge edit editable edition editor effect effective
+abandon abbreviation ability able abnormal abort absent absolute abstract accelerator accept acceptance access
+accessible accessor accidental accommodate accompany accomplish accord account accumulate accuracy accurate achieve
+acknowledge acknowledgement acquire acquisition act action activate activation active activity actor actual acyclic
+adapt adapter adaptor add addition additional addon address adequate adhere adjacent adjust adjustment admin
+administrative administrator admission admit adopt advance advertise advice advise advisor advisory affect affinity
+agent aggregate aggregation agree agreement aim alert algorithm alias align alignment alive allocate allocation allow
+allowance allowlist alpha alphabet alphabetic alphabetical alphanumeric alright alter alternate alternative altogether
+ambiguity ambiguous amend amount analyse analysis analytics analyze analyzer ancestor ancestry anchor angle animate
+animation annotate annotation announce anomaly anonymous answer anyhow apart api apologies apologize apostrophe app
+apparent appear appearance append applicable application apply approach appropriate approval approve approver
+approximate arbitrary architecture archive area arg argument arithmetic arity arrange array arrive arrow article
+artifact ascend aside ask aspect assemble assembly assert assertion assess asset assign assignee assignment assist
+assistance assistant associate association assume assumption asterisk async asynchronous atomic attach attachment
+attempt attend attention attribute attribution audio audit auth authenticate authentication authenticator authenticity
+author authorisation authorise authoritative authority authorization authorize authorizer auto automatic automation
+autonomous auxiliary availability available average avoid await aware axes axis backend backfill background backlog
+backoff backpressure backslash backtest backtick backtrace backup backward bad badge balance bandwidth banner bar bare
+barrier base baseline basename basic basis batch bearer become beforehand begin behavior behaviour belong benchmark beta
+bidirectional big bigger bigint billable billed billing billion binary bind binder bit bitmap bitrate bitwise blacklist
+blank blob block blockchain blocker blocklist blog board body bold book bookmark bool boolean boost boot bootstrap
+border borrow bot bottleneck bottom bounce bound boundary box brace bracket branch breadcrumb break breaker breakpoint
+bridge brief bring broad broadcast broker browse browser bucket budget buffer bug build builder builtin bulk bullet bump
+bundle bundler burst bus busy button bypass byte bytearray bytecode cache calculate calculation calendar calibrate
+calibration call callable callback caller camel camera cancel cancellation candidate candlestick canonical canvas cap
+capability capacity captcha caption capture card cardinality careful caret carriage carry cart cascade case cast cat
+catalog catalogue catch categorical category cause caution ceiling cell center central centre cert certain certificate
+certification chain challenge change changelog changeset channel char character charge charset chart chat check checkbox
+checker checklist checkout checkpoint checksum child choice choose chunk cipher circle circuit circular citation cite
+city claim clarification clarify clash class classic classification classifier classify clause clean cleanup clear
+cleartext cli click client climb clip clipboard clock clone close closure cloud cluster coalesce code codec codepoint
+coefficient coerce coercion coincide collaborator collapse collation collect collection collector collide collision
+colon color colour column combination combinator combine combo come comma command commence comment commit committer
+common communicate communication compact company comparator compare comparison compatibility compatible compete
+compilation compile compiler complain complete completion complex complexity compliance compliant comply component
+compose composite composition compound comprehensive compress compression compromise computation compute computer concat
+concatenate concatenation concept concern concise conclude concrete concurrency concurrent condition conditional conduct
+confidence config configuration configure confine confirm confirmation conflict conform conformance confuse congestion
+conjunction connect connection connectivity connector consecutive consensus consent consequence conservative consider
+consist consistency consistent console const constant constitute constraint construct construction constructor consult
+consume consumer consumption contact contain container content contention context contiguous continuation continue
+continuous contract contradict contrast contribute contribution contributor control controller convention converge
+convergence conversation conversion convert converter convertible cookie cooldown coordinate coordinator copy cordon
+core coroutine correct correction correctness correlate correlation correspond corrupt corruption cost count counter
+counterpart country couple course cover coverage crash crawl crawler create creation creator credential credit criteria
+criterion critical cron crop cross crypto cryptocurrency cryptographic cryptography cube cumulative curly currency
+current cursor curve custom customer customize cut cutoff cycle cyclic daemon daily damage danger dangerous dangle dash
+dashboard data database datacenter datagram dataset datasource datastore datatype date datetime day daylight db
+deactivate deactivation dead deadletter deadline deadlock deal deallocate dealt debounce debug debugger decide decimal
+decision declaration declare decline decode decoder decommission decompile decompress decompression decorate decorator
+decrease decrement decrypt decryption dedicate dedupe deduplicate deem deep default defect defer define definition
+deflate degrade degree delay delegate delegation delete deletion deliberate delimit delimiter delist deliver delivery
+delta demand demo denial denominator denote dense density deny denylist depend dependency dependent deplete deploy
+deployment deprecate deprecation depth dequeue dereference deregister derivation derive descend descendant describe
+description descriptor deserialization deserialize design designate desire desktop despite destination destroy
+destruction destructive destructure detach detail detect detection detector determine deterministic dev develop
+developer development deviation device diagnose diagnostic diagonal diagram dialect dialog dict dictionary diff differ
+difference different digest digit digital dimension dimensional dir direct direction directive directory dirname dirty
+disable disallow disambiguate disappear disassemble discard disconnect discontinue discourage discover discovery
+discrepancy discrete discriminate discriminator discussion disk dismiss dispatch dispatcher display disposal dispose
+disposition disrupt disruption distance distinct distinguish distribute distribution disturb diverge divergent divide
+divider divisible division divisor doc dock docstring doctype document documentation domain dot dotfile double downgrade
+download downloader downstream downtime draft drag drain draw drawer drew drift drive driver drop dropdown dry dual dump
+dup duplex duplicate durable duration dynamic early easy echo ecosystem edge edit edition editor effect effective
 efficient effort egress eight eject elapse element elevate elevation elicitation eligibility eligible eliminate ellipsis
 email embed emit emitter emoji empty emulate emulation emulator enable enclose enclosure encode encoder encounter
 encourage encrypt encryption end endpoint enforce enforcement engage engine enhance enqueue enrich enroll enrollment
 ensure enter entire entitle entitlement entity entropy entry entrypoint enum enumerate enumeration env envelope
 environment ephemeral epic epoch equal equality equation equivalent erase err errno erroneous error escalate escape
-especially essential establish estimate eval evaluate evaluation event eventual evict evidence exact exactly examine
-example exceed exception excerpt excess excessive exchange exclude excluding exclusion exclusive exec executable execute
-execution executor exemplar exempt exercise exhaust exhaustion exhaustive exist existence exit expand expansion expect
-expectation expensive experience experiment experimental expiration expire expiry explain explanation explicit explore
-explorer exponent exponential export exporter expose express expression extend extension extent external extra extract
-extraction extractor extraneous extreme face facet facility fact factor factory fail failover failure fair fake fall
+especially essential establish estimate eval evaluate evaluation event eventual evict evidence exact examine example
+exceed exception excerpt excess excessive exchange exclude exclusion exclusive exec executable execute execution
+executor exemplar exempt exercise exhaust exhaustion exhaustive exist existence exit expand expansion expect expectation
+expensive experience experiment experimental expiration expire expiry explain explanation explicit explore explorer
+exponent exponential export exporter expose express expression extend extension extent external extra extract extraction
+extractor extraneous extreme face facet facility fact factor factorial factory fail failover failure fair fake fall
 fallback false falsy far fashion fast fatal fault faulty favor favorite feasible feature federate federation feed
-feedback fell felt fence fetch fetcher fewest fidelity field figure file filename filepath filesystem filetype filing
-fill filter final finalize finalizer find finder fine fingerprint finish finite fire firewall firmware first fit five
-fix fixture flag flaky flat flatten flavor flexible flip float floor flow flush focus fold folder follow following font
+feedback fell felt fence fetch fetcher fewest fidelity field figure file filename filepath filesystem filetype fill
+filter final finalize finalizer find finder fine fingerprint finish finite fire firewall firmware first fit five fix
+fixture flag flaky flashcard flat flatten flavor flexible flip float floor flow flush focus fold folder follow font
 footer footnote forbade forbid forbidden force forcefully forcibly foreground foreign forever forget forgone forgot
 forgotten fork form formal format formatter former formula forth forward four fourth fraction fractional fragment frame
-framework free freeze frequency frequent fresh friendly front frontend frontmatter froze fulfill full fully func
-function functional functionality fundamental furthermore future fuzzy gain gap garbage garble gate gateway gather gauge
-general generate generation generator generic geocode geocoder geocoding geographic geolocation geometry gesture getter
-gigabyte gist give glob global glyph go goal good goto govern governance grab graceful grade gradient gradual grammar
-granted granular granularity graph graphic graphical grayscale great greedy grew grid group grow growth guarantee guard
-guess guest guidance guide guideline hack half halt hand handle handler handoff handshake handy hang happen hard
-hardcode hardware harmful hash hashable head header heading headless headline health healthy heap heard heartbeat height
-help hence hex hexadecimal hide hierarchical hierarchy high highlight him hint histogram historic historical history hit
-hold home hook hop horizontal host hostname hot hotkey hour hourly hover hub huge human hundred hunk hybrid hydrate
+framework free freeze frequency frequent fresh front frontend frontmatter froze fulfill full fully func function
+functional functionality fundamental furthermore future fuzzy gain gap garbage garble gate gateway gather gauge general
+generate generation generator generic geocode geocoder geofence geographic geolocation geometry gesture getter gigabyte
+gist give glob global glyph go goal good goto govern governance grab graceful grade gradient gradual grammar granted
+granular granularity graph graphic graphical grayscale great greedy grew grid group grow growth guarantee guard
+guardrail guess guest guidance guide guideline hack half halt hand handle handler handoff handshake handy hang happen
+hard hardcode hardware harmful hash hashtag head header headless headline health healthy heap heard heartbeat height
+help helper hence hex hexadecimal hide hierarchical hierarchy high highlight him hint histogram historic historical
+history hit hold home hook hop horizontal host hostname hot hotkey hour hover hub huge human hundred hunk hybrid hydrate
 hydration hyperlink hyphen icon id ideal idempotency idempotent identical identification identifier identify identity
 idle iframe ignore illegal illustrate image imbalance immediate immutable impact impersonate impersonation implement
 implementation implicit imply import important importer impose impossible imprecise improper improve improvement
 inability inaccessible inaccurate inactive inactivity inadequate inapplicable inappropriate inbound inbox incident
-include including inclusion inclusive incognito incoming incompatibility incompatible incomplete inconclusive
-inconsistency inconsistent inconvenience incorporate incorrect increase increment incremental incur indefinite indent
-indentation independent indeterminate index indexer indicate indication indicator indirect individual inefficient
-ineligible inequality infer inference infinite infinity inflate inflight influence info inform information informational
+include inclusion inclusive incognito incompatibility incompatible incomplete inconclusive inconsistency inconsistent
+inconvenience incorporate incorrect increase increment incremental incur indefinite indent indentation independent
+indeterminate index indexer indicate indication indicator indirect individual inefficient ineligible inequality
+infeasible infer inference infinite infinity inflate inflight influence info inform information informational
 infrastructure ingest ingestion ingress inherit inheritance init initial initialise initialization initialize
 initializer initiate initiator inject injection inline inner inode input insecure insensitive insert insertion insight
 inspect inspection inspector install installation installer instance instant instantiate instantiation instruct
 instruction instrument instrumentation insufficient int intact integer integral integrate integration integrity intend
-intensive intent intention intentional interact interactable interaction interactive intercept interception interceptor
-interest interface interfere interim interleave intermediate intermittent internal international internet interpolate
+intensive intent intention intentional interact interaction interactive intercept interception interceptor interest
+interface interfere interim interleave intermediate intermittent internal international internet interpolate
 interpolation interpret interpretation interpreter interrupt interruption intersect intersection interval intervention
-intrinsic introduce introspect introspection invalid invalidate invalidated invalidation invariant inventory inverse
-invert investigate invisible invitation invite invocation invoice invoke involve io irrecoverable irregular irrelevant
+intrinsic introduce introspect introspection invalid invalidate invalidation invariant inventory inverse invert
+investigate invisible invitation invite invocation invoice invoke involve inward io irrecoverable irregular irrelevant
 irreversible isoformat isolate isolation issue issuer italic item iterable iterate iteration iterator jitter job join
 journal jump junction justification justify keep keepalive kernel key keyboard keychain keyframe keypair keyring
-keyspace keystore keystroke keyword kill kilobyte kind kindly know knowledge label lack lag laid lambda land landscape
-language lapse large largely late lately latency latest latitude latter launch launcher layer layout lazy lead leader
-leaf leak leap learn lease leave led legacy legal legitimate length lengthy lenient let letter level lexer lexical lib
-library licence license lie life lifecycle lifespan lifetime lift light lightweight limit limitation limiter line linear
-link linkage linker lint linter list listen listener literal little live liveness load loader local locale localhost
-localization localize locate location locator lock lockfile lockout log logger logic logical login logon logout long
-longitude look lookback lookup loop loopback loose lose lossy lot low lower lowercase luck lying machine macro magic
-magnitude mail mailbox main mainly maintain maintainer maintenance major make malformed malfunction malicious manage
+keyspace keystore keystroke keyword kill kilobyte kind know knowledge label lack lag laid lambda land landscape language
+lapse large late latency latest latitude latter launch launcher layer layout lazy lead leader leaf leak leap learn lease
+leave led legacy legal legitimate length lengthy lenient let letter level lexer lexical lib library licence license lie
+life lifecycle lifespan lifetime lift light lightweight limit limitation limiter line linear link linkage linker lint
+linter liquidity list listen listener literal little live liveness load loader local locale localhost localization
+localize locate location locator lock lockdown lockfile lockout log logger logic logical login logon logout long
+longitude look lookahead lookback lookup loop loopback loose lose lossy lot low lower lowercase luck lying machine macro
+magic magnitude mail mailbox main maintain maintainer maintenance major make malformed malfunction malicious manage
 management manager mandatory mangle manifest manipulate manipulation manner manual map mapper margin marked marker
-market markup marshal mask massive master match material materialize math mathematical matrices matrix matter max
-maximize maximum mean meaningful meaningless meantime meanwhile measure measurement mechanism media median medium meet
-megabyte member membership memo memory mention menu merely merge mergeability mergeable mesh message meta metadata meter
+market markup marshal mask massive master match matcher material materialize math mathematical matrices matrix matter
+max maximize maximum mean meaningful meaningless meantime meanwhile measure measurement mechanism media median medium
+meet megabyte member membership memo memory mention menu merely merge mergeability mesh message meta metadata meter
 method metric microphone microsecond microservice middle middleware midnight migrate migration milestone million
-millisecond mime mimetype min mind mini minimal minimize minimum minor minus minute mirror misconfiguration misconfigure
-misformat mismatch misplace miss misspell mistake misuse mitigate mix mixture mobile mock modal mode model moderate
-moderation modern modification modifier modify modular module modulo modulus moment momentarily monitor monotonic month
-monthly moreover mostly motion mount mouse move movement ms msg multi multibyte multiline multipart multiple
-multiplication multiplier multiply mustn mutable mutate mutation mute mutex mutual naive name namely namespace nan
-nanosecond narrow native natural nature navigate navigation navigator nearby nearly necessarily necessary need needn
-negate negation neglect negotiate negotiation neighbor nest net network neutral new newline newsletter nightly nil nine
-node noise nominal nonce nonetheless nonexistent nonnegative noon noop norm normal normalization normalize notably
-notation note notebook noteworthy notice notification notifier notify nowhere null nullable num number numeral numerator
-numeric numerical numerous obey obj object objective obscure observable observation observe observer obsolete obstruct
-obtain obvious occasional occupy occur occurrence octal octet odd offend offer official offline offload offset ok old
-omission omit onboard oneself ongoing online op opacity opaque open opener operand operate operation operational
-operator opt optimal optimistic optimization optimize optimizer option optional orchestration orchestrator order
-ordering ordinal ordinary org organisation organization organize orient orientation origin original originate orphan os
-ours ourselves outage outbound outbox outcome outdated outer outgoing outgrow outlier outline output outstanding overall
-overdue overflow overhead overlap overlay overload overlong overly override overrun oversize overview overwhelm
-overwrite owner ownership pace pack package packet pad page paginate pagination pair palette pane panel panicked paper
-paragraph parallel param parameter parameterize paren parent parenthesis parity parse parser part partial participant
-participate particular partition party pass passive passkey passphrase passthrough password past paste patch path
-pathname pathspec pattern pause pay payload payment paywall peak peek peer penalty pend percent percentage perfect
-perform performance period periodic permanent permissible permission permissive permit persist persistence persistent
-personal perspective pertain phase phone phrase physical pick picker pickup picture pid pie piece pin ping pinned pipe
-pipeline pivot pixel place placeholder placement plain plaintext plan planner platform play playback playlist plenty
-plot plug plugin plural plus point pointer policy polite poll polygon polymorphic pool pop popular populate population
-popup port portable portal portion portrait position positional possess possibility possible possibly post postfix
-postpone potential power practical practice pragma precede precedence precise precision precondition predecessor
-predicate predict prediction preempt prefer preference prefix preflight preliminary preload premature premium
-preparation prepare prepend preprint preprocess prerelease prerequisite presence present presentation preserve preset
-presign press presume pretty prevent prevention preview previous previously price primary primitive principal print
-printable printer prior prioritize priority privacy private privilege privileged probability probable probably probe
-problem procedure proceed process processor produce producer product production profile profiler program programmatic
-progress prohibit project projection promise promote promotion prompt prop propagate propagation proper property
-proportion proposal propose proprietary protect protection proto protocol prototype prove provenance provide provider
-provision proxy prune pseudo public publication publish publisher pull punctuation pure purge purpose push put quadratic
-qualifier qualify quality quantifier quantity quarantine quarter quarterly query queryable question queue quick quiet
-quit quorum quota quotation quote race radio radius raise random range rank rapid rare raster rate ratelimit ratio raw
-reach reachability reachable react reaction reactivate read readable readback reader readiness readme readonly ready
-real realm realtime reason reasonable reassign reattempt reauth reauthenticate reauthentication reauthorization
-reauthorize rebase reboot rebuild rebuilt recalculate recall receipt receive receiver recent reception recheck recipe
-recipient reclaim recognise recognition recognize recommend recommendation reconcile reconciliation reconfigure
-reconnect reconnection record recorder recover recoverable recovery recreate rectangle recur recurrence recursion
-recursive recycle redact redefine redeploy redirect redirection redo reduce redundant reenter ref refactor refer
-reference referential referrer refine refinement reflect reflection reformat refrain refresh refund refusal refuse
-regard regarding regardless regenerate regex regexp region regional register registration registry regression regular
-regulate reindex reinitialize reinstall reissue reject rejection relate relation relational relationship relative relax
-relay release relevance relevant reliable reload relocate rely remain remainder remark remediation remedy remember
-remind reminder remote removal remove rename render renderer renew renewal reopen reorder repair repeat repetition
-repetitive rephrase replace replacement replay replica replicate replication reply repo report reporter repository
-represent representation reprocess reproduce req request requester requestor requeue require requirement reran rerun
-reschedule research resend reservation reserve reset reside resize resolution resolvable resolve resolver resource
-respect respective respond responder response responsible responsive rest restart restore restrict restriction
-restrictive resubmit result resume resync retain retention retire retransmit retriable retrieval retrieve retriever
-retry retryable return reusable reuse reveal reverse revert review reviewer revise revision revocation revoke rewind
-rewrite rewritten rewrote rich right rigid risen risk roadmap robot robust role roll rollback rollout rollover rollup
-room root rotate rotation rough round roundtrip route router routine row rowid rule run runaway runbook runner runtime
-safe safeguard safety sample sandbox sanitize sanity sat satisfiable satisfy saturate save savepoint say scaffold scalar
-scale scan scanner scarce scatter scenario scene schedule scheduler schema schemata scheme scientific scope scoped score
-scrape scraper scratch screen screenshot script scroll scrollable seal search searchable seat sec second secondary
-secret section secure security see seed seek seem segment segmentation select selection selective selector self semantic
-semaphore semi semicolon send sender sense sensible sensitive sensor sentence sentiment sentinel separate separation
-separator sequence sequential serial serializable serialization serialize serializer series serious serve server
-serverless service session set setter setting settle setup seven severe severity shadow shallow shape shard share
-shebang sheet shell shift ship short shortcut shorten shorthand shortly show shrink shrunk shuffle shut shutdown sibling
-side sidebar sidecar sign signal signature signer significant signin signoff signup silence silent similar similarity
-simple simplify simply simulate simulation simulator simultaneous single singleton singular sink site sitemap situation
-six size skew skip slash sleep slept slice slide slider slight slot slow slowdown slug small smart smooth snapshot sniff
-snippet socket soft software solicit solid solution solve somehow somewhat sort sought sound source space spam span
-spare sparse spatial spawn speak spec special specific specification specifier specify speed spell spike spin spinner
-splice split splitter spoken spool spot spread spreadsheet sprint spurious square stability stable stack stacktrace
-stage staging stale stall stamp stand standalone standard standby star start startup stash stat state stateful stateless
-statement static station statistic statistical status stay stderr stdin stdio stdout steady steal stem step stick sticky
-stock stood stop stopped storage store str strategy stray stream stretch strict stride string stringify strip strong
-struck struct structural structure stub style stylesheet sub subclass subcommand subdirectory subdomain subfield
-subfolder subgraph subgroup subitem subject subkey sublist submission submit submodule subnet subpath subprocess
-subquery subrequest subroutine subschema subscribe subscriber subscript subscriptable subscription subsequent subset
-substantial substitute substitution substring subsystem subtask subtitle subtotal subtract subtraction subtree subtype
-succeed success successful suffice sufficient suffix suggest suggestion suit suitable suite sum summarize summary super
-superclass superfluous supersede superset superuser supervisor supplement supplemental supply support suppose suppress
-surface surpass surplus surrogate surround survey survive suspend suspension suspicious sustain swap sweep swimlane
-swipe switch symbol symbolic symlink sync synchronization synchronize synchronous synonym syntactic syntax synthesis
-synthesize synthetic syscall system tab table tabular tag tail taint take talk tamper tap tar target task team teamspace
-teardown technical technique technology telemetry tell temp template temporarily temporary ten tenancy tenant tend
-tensor terabyte term terminal terminate termination terminator ternary test text textarea textbox textual thank theirs
-theme themselves theory thereby thereof thin thing think third thorough thousand thread threat threshold threw throttle
-throughout throughput throw thumbnail tick ticker ticket tidy tie tier tight tilde tile time timeframe timeline timely
-timeout timer timeseries timespan timestamp timezone tiny tip title today toggle token tokenization tokenize tokenizer
-tolerance tolerate tombstone tomorrow tool toolbar toolcall toolchain toolkit toolset tooltip top topic topological
-topology torn total touch trace traceback tracer track tracker traffic trail trailer train trait transaction
-transactional transcode transcribe transcript transcription transfer transform transformation transformer transient
-transition transitive translate translation translator transmission transmit transparency transparent transpile
-transport transpose trap trash travel traversal traverse treat tree triage trial triangle trick trigger trim triple
-trivial trouble troubleshoot troubleshooting true truly truncate truncated truncation trunk trust truth truthy try tune
-tunnel tuple turn turnaround tutorial tweak type typecheck typeversion typical typo ultimate unable unary
-unauthenticated unauthorised unauthorized unavailable unblock unbound uncaught undefined underflow undergo underline
-underlying underneath underscore understand underway undo undone unexpected unfortunately unhandled unhashable unicode
-uniform unify uninstall union unique uniqueness unit universal unknown unlike unlimited unlock unmarshal unmet unpack
-unparsable unparseable unprivileged unprocessable unquoted unreachable unrecognised unresolved unresponsive unsafe unset
-unsubscribe unsupported unto unusual unwind unwrap upcoming updatable update upgrade upload uploader upper uppercase
-upsert upstream uptime upward urgent usability usable usage use useful useless user useragent username usual util
-utility utilization utilize vacuum vague valid validate validation validator validity value var variable variadic
-variance variant variation variety various vary vault vector vendor verb verbatim verbose verbosity verifiable
-verification verifier verify versa version versus vertex vertical vertices viable video view viewer viewport violate
-violation virtual visibility visible visit visual visualization visualize vocabulary voice void volatile volume vote
-vulnerability vulnerable wait waiter wake walk walkthrough want warehouse warm warn warning waste watch watchdog watcher
-watermark way weak weather web webhook webpage website week weekday weekend weekly weight welcome wheel whereas
-whichever whilst whitelist whitespace wide widget width wiki wildcard window winerror wipe wire wireless wish withdraw
-withdrawn withheld withhold word work workaround workbook workday worker workflow workload worksheet workspace worktree
-world worn worse worst worth wrap wrapper writable write writeable writer wrong year yearly yesterday yield yours
-yourself zero zone zoom
+millisecond mime mimetype min mind mini minimal minimize minimum minor minus minute mirror miss mitigate mix mixture
+mobile mock modal mode model moderate moderation modern modification modifier modify modular module modulo modulus
+moment momentarily monitor monorepo monotonic month moreover mostly motion mount mouse move movement ms msg multi
+multiple multiplication multiplier multiply mustn mutable mutate mutation mute mutex mutual naive name namespace nan
+nanosecond narrow native natural nature navigate navigation navigator nearby nearly necessary need needn negate negation
+neglect negotiate negotiation neighbor nest net network neutral new newline newsletter nightly nil nine node noise
+nominal nonce nonetheless nonexistent nonnegative noon noop norm normal normalization normalize notably notation note
+notebook noteworthy notice notification notifier notify nowhere null num number numeral numerator numeric numerical
+numerous obey obj object objective obscure observability observation observe observer obsolete obstruct obtain obvious
+occasional occupy occur occurrence octal octet odd offend offer official offline offload offset ok okay old omission
+omit onboard oneself ongoing online op opacity opaque open opener operand operate operation operational operator opt
+optimal optimistic optimization optimize optimizer option optional orchestration orchestrator order ordinal ordinary org
+organisation organization organize orient orientation origin original originate orphan os ourselves outage outbound
+outbox outcome outdated outer outgoing outgrow outlier outline output outstanding outward overall overdue overflow
+overhead overlap overlay overload overlong overly override overrun oversize overview overwhelm overwrite owner ownership
+pace pack package packet pad page paginate pagination paginator pair palette pane panel panicked paper paragraph
+parallel param parameter parameterize paren parent parenthesis parity parse parser part partial participant participate
+particular partition party pass passive passkey passphrase passthrough password past paste patch path pathname pathspec
+pattern pause pay payload payment paywall peak peek peer penalty pend percent percentage perfect perform performance
+period periodic permanent permissible permission permissive permit persist persistence persistent personal perspective
+pertain phase phone phrase physical pick picker pickup picture pid pie piece pin ping pipe pipeline pivot pixel place
+placeholder placement plain plaintext plan planner platform play playback playlist plenty plot plug plugin plural plus
+pod point pointer policy polite poll polygon polyline polymorphic polynomial pool pop popular populate population popup
+port portal portion portrait position positional possess possibility possible possibly post postfix postpone potential
+power practical practice pragma precede precedence precise precision predecessor predicate prediction preempt prefab
+prefer preference preliminary premature premium preparation prepare prerequisite presence present presentation press
+presume pretty prevent prevention previous price primary primitive principal print printer prior prioritize priority
+privacy private privilege probability probably probe problem procedure proceed process processor produce producer
+product production profile profiler program programmatic progress prohibit project projection promise promote promotion
+prompt prop propagate propagation proper property proportion proposal propose proprietary protect protection proto
+protocol prototype prove provenance provide provider provision proxy prune pseudo public publication publish publisher
+pull punctuation pure purge purpose push put quadratic qualifier qualify quality quantifier quantity quarantine quarter
+query question queue quick quiet quit quorum quota quotation quote race radio radius raise random range rank rapid rare
+raster rate ratelimit ratio rationale raw reach reachability read readback reader readiness readme readonly ready real
+realm realtime reason rebuilt receipt receive receiver recent reception recipe recipient recognise recognition recognize
+recommend recommendation reconcile reconciliation record recorder recovery rectangle recur recurrence recursion
+recursive redact redo reduce redundant ref refer reference referential referrer refinement reflect reflection refrain
+refusal refuse regard regardless regex regexp region regional register registration registry regression regular regulate
+reject rejection relate relation relational relationship relative relax relay release relevance relevant reliable rely
+remainder remark remediation remedy reminder remote removal render renderer renewal repeat repetition repetitive replica
+replicate replication reply repo reporter repository req request requester requestor require requirement reran
+reservation resolve respect respective respond responder response responsible responsive rest restriction restrictive
+result resume retain retention retire retriable retrieval retrieve retriever reuse reveal reverse revert revise revision
+revocation revoke rewritten rewrote rich right rigid risen risk roadmap robot robust role roll rollback rollout rollover
+rollup room root rotate rotation rough round roundtrip route router routine row rowid rule run runaway runbook runner
+runtime safe safeguard safety sample sandbox sanitize sanitizer sanity sat satisfiable satisfy saturate save savepoint
+say scaffold scalar scale scan scanner scarce scatter scenario scene schedule scheduler schema schemata scheme
+scientific scope score scrape scraper scratch screen screenshot script scroll scrollbar seal search seat sec second
+secondary secret section secure security see seed seek seem segment segmentation select selection selective selector
+self semantic semaphore semi semicolon send sender sense sensible sensitive sensor sentence sentiment sentinel separate
+separation separator sequence sequential serial serialization serialize serializer series serious serve server
+serverless service session set setter settle setup seven severe severity shader shadow shallow shape shard share shebang
+sheet shell shift ship short shortcut shorten shorthand show shrink shrunk shuffle shut shutdown sibling side sidebar
+sidecar sign signal signature signer significant signin signoff signup silence silent similar similarity simple simplify
+simply simulate simulation simulator simultaneous single singleton singular sink site sitemap situation six size skew
+skip slash sleep slept slice slide slider slight slippage slot slow slowdown slug small smart smooth snapshot sniff
+snippet socket soft software solicit solid solution solve solver somehow somewhat sort sought sound source space spam
+span spare sparse spatial spawn speak spec special specific specification specifier specify speed spell spike spin
+spinner splice split splitter spoken spool spot spread spreadsheet sprint spurious square squash stability stable stack
+stacktrace stage stale stall stamp stand standalone standard standby star start startup stash stat state stateful
+stateless statement static station statistic statistical status stay stderr stdin stdio stdout steady steal stem step
+stick sticky stock stood stop storage store str strategy stray stream stretch strict stride stringify strip strong
+struck struct structural structure stub style stylesheet sub subject submission submit subreddit subscribe subscriber
+subscript subscription subsequent substantial substitute substitution subtract subtraction succeed success successful
+suffice sufficient suffix suggest suggestion suit suite sum summarize summary super superclass superfluous supersede
+superset superuser supervisor supplement supplemental supply support suppose suppress surface surpass surplus surrogate
+surround survey survive suspend suspension suspicious sustain swap sweep swimlane swipe switch symbol symbolic symlink
+sync synchronization synchronize synchronous synonym syntactic syntax synthesis synthesize synthetic syscall system tab
+table tabular tag tail taint take talk tamper tap tar tarball target task team teamspace teardown technical technique
+technology telemetry tell temp template temporary ten tenancy tenant tend tensor terabyte term terminal terminate
+termination terminator ternary test text textarea textbox textual texture thank theme themselves theory thereby thereof
+thin thing think third thorough thousand thread threat threshold threw throttle throttler throughout throughput throw
+thumbnail tick ticker ticket tidy tie tier tight tilde tile time timeframe timeline timeout timer timeseries timespan
+timestamp timezone tiny tip title today todo toggle token tokenization tokenize tokenizer tolerance tolerate tombstone
+tomorrow tool toolbar toolcall toolchain toolkit toolset tooltip top topic topological topology torn total touch trace
+traceback tracer track tracker traffic trail trailer train trait transaction transactional transcode transcribe
+transcript transcription transfer transform transformation transformer transient transition transitive translate
+translation translator transmission transmit transparency transparent transpile transport transpose trap trash travel
+traversal traverse treat tree triage trial triangle trick trigger trim triple trivial trouble troubleshoot true truly
+truncate truncation trunk trust truth truthy try tune tunnel tuple turn turnaround tutorial tweak type typecheck
+typeversion typical typo ultimate unary uncaught underflow undergo underline underlying underneath underscore understand
+underway undo undone unexpected unfortunately unicode uniform unify union unique uniqueness unit universal unknown
+unlike unmet unto unzip upcoming update upgrade upload uploader upper uppercase upsert upstream uptime upward urgent
+usability usable usage use useful useless user useragent username usual util utility utilization utilize vacuum vague
+valid validate validation validator validity value var variable variadic variance variant variation variety various vary
+vault vector vendor verb verbatim verbose verbosity verifiable verification verifier verify versa version versus vertex
+vertical vertices viable video view viewer viewport violate violation virtual visibility visible visit visual
+visualization visualize vocabulary voice void volatile volume vote vulnerability vulnerable wait waiter wake walk
+walkthrough want warehouse warm warn waste watch watchdog watcher watermark way waypoint weak weather web webhook
+webpage website week weekday weekend weight welcome wheel whereas whichever whilst whiteboard whitelist whitespace wide
+widget width wiki wildcard window winerror wipe wire wireless wish withdraw withdrawn withheld withhold word work
+workaround workbook workday worker workflow workload worklog worksheet workspace worktree world worn worse worst worth
+wrap wrapper write writeback writer wrong year yesterday yield yourself zero zone zoom
 """
 
 # What applications keep records of.
 _SUBJECTS = """
 academic accountant actuator advertisement age agency agenda aircraft airline airport album altitude annual apartment
 appointment arrival artist artwork assessment attendee auction bank barcode basket battery benefit bid bin birth
-birthdate birthday bonus born boxes brand brightness building business buy buyer cabin campaign campus capital car cargo
-carrier cashier chapter chargeback checkin cinema claimant classroom climate clinic coin colleague commerce commercial
+birthdate birthday bonus born brand brightness business buy buyer cabin campaign campus capital car cargo carrier
+cashier chapter chargeback checkin cinema claimant classroom climate clinic coin colleague commerce commercial
 commission commodity community competition competitor conference consignment contractor corporate corporation county
-coupon courier crew curriculum customs dealer debit deck department departure deposit depot discount dispute district
-dividend dollar door earn earnings economic economy education employee employer employment energy enquiry episode
-equipment equity estate euro exam exhibition expense fare fee film finance financial firstname fiscal fleet flight
-follower food forecast forum freight friend fuel fulfil fulfillment fulfilment fullname fund game gender genre gift
-goods hotel house household humidity income industry ingredient inquiry institution insurance interview investment
-investor itinerary lab laboratory lastname league lecture ledger lesson loan loyalty luggage magazine manufacturer
-marketplace meal meeting merchandise merchant money movie museum music national news nickname occupancy office
-opportunity outlet pallet parcel passenger passport patient payee payer payout payroll people person photo player
-podcast portfolio postal postcode precipitation procurement profit prospect purchase quiz rail rating rebate redeem
-redemption referral reimburse reimbursement rent rental restaurant restock retail revenue reward ride road roster sale
-school season sell seller settlement shelf shipment shop shopper sku social song speaker speech sport staff stakeholder
-storefront street student study supplier surcharge surname tariff tax taxonomy teach teacher temperature tour tournament
-town trade trader trend trip tweet university vehicle venue visitor voucher wallet warranty water wholesale wind
-wishlist withdrawal zipcode
+coupon courier crew curriculum dealer debit deck department departure deposit depot discount dispute district dividend
+dollar door earn economic economy education employee employer employment energy enquiry episode equipment equity estate
+euro exam exhibition expense fare fee film finance financial firstname fiscal fleet flight follower food forecast forum
+freight friend fuel fulfil fulfillment fulfilment fullname fund game gender genre gift hotel house household humidity
+income industry ingredient inquiry institution insurance interview investment investor itinerary lab laboratory lastname
+league lecture ledger lesson loan loyalty luggage magazine manufacturer marketplace meal merchandise merchant money
+movie museum music national nickname occupancy office opportunity outlet pallet parcel passenger passport patient payee
+payer payout payroll people person photo player podcast portfolio postal postcode precipitation procurement profit
+prospect purchase quiz rail rebate redemption referral reimburse reimbursement rent rental restaurant reward ride road
+roster sale school season sell seller settlement shelf shipment shop shopper sku social song speaker speech sport staff
+stakeholder storefront street student study supplier surcharge surname tariff tax taxonomy teach teacher temperature
+tour tournament town trade trader trend trip tweet university vehicle venue visitor voucher wallet warranty water
+wholesale wind wishlist withdrawal zipcode
 """
 
 _TECHNOLOGY = """
-2fa abi acl adb aes ai aiohttp airtable ajv alembic alg amqp android angular ansible anthropic apache apis apk apns
-applescript apt argv aria arm64 arn arxiv asana asc ascii asgi ast asyncio asyncpg atlassian avro aws axios azure babel
-base64 bash bcrypt bigquery bitbucket blender bluetooth bmp bom boto boto3 botocore brave brotli bson bz2 ca cdn cdp cgi
-chmod chown chrome chromium ci cidr classpath clickhouse clickup cloudflare cls cmake cmd coinbase coingecko cols conda
-conf confluence cors cp cpp cpu cpython cql crc crlf crm crossslot crud csp csrf css csv cte ctrl ctx cuda curl cwd
-cypher dataclass datadog dataframe dba dbapi dd ddl deno desc dest devtools df dhcp dial discord dist div django dll dml
-dns docker docx doi dom dotenv dpi dropbox dsl dsn dst dtd dtype duckdb duckduckgo dynamodb e11000 eacces eaddrinuse
+2fa aac abi acl adb aes ai aiohttp airflow airtable ajv alembic alertmanager alg allof amap amqp android angular ansi
+ansible anthropic anyof apache apify apis apk apns applescript apt argocd argv aria arm64 arn arxiv asana asc ascii asgi
+ast asyncio asyncpg atlassian avif avro aws axios azure babel baidu base64 bash bbox bcrypt bibtex bigquery bitbucket
+bitcoin blender bluetooth bmp bom boto boto3 botocore brave brotli browserbase bson bz2 ca cdn cdp cgi chmod chown
+chrome chromium ci cidr circleci classpath clickhouse clickup clinvar cloudflare cloudformation cloudwatch cls cmake cmd
+coinbase coingecko cols composio conda conf configmap confluence cors cp cpp cpu cpython cql crashloopbackoff crc crd
+crlf crm crossslot crud csp csrf css csv cte ctrl ctx cuda curl cwd cypher daemonset dag databricks dataclass datadog
+dataframe dba dbapi dbt dd ddl defi deno desc dest devtools df dhcp dial dicom discord dist div django dll dml dns
+docker docx doi dom dotenv dotnet dpi dropbox dsl dsn dst dtd dtype duckdb duckduckgo dynamodb e11000 eacces eaddrinuse
 eaddrnotavail eagain eai ebadf ebusy ec2 ecdsa echild econnaborted econnrefused econnreset edquot eexist efbig ehostdown
 ehostunreach eintr einval eio eisdir elastic elasticsearch elem eloop emfile ename enametoolong enetdown enetunreach
 enodata enodev enoent enomem enospc enosys enotconn enotdir enotempty enotfound enotsup enterprise enxio eof eol eperm
-epipe eproto epub eq erange erofs erp eslint esm esockettimedout esrch etag etcd etimedout etxtbsy eur excel exdev exe
-execabort exif faq fastapi fastmcp favicon fd fds ffmpeg fifo figma firebase firecrawl firefox firestore fk fkey flask
-float32 float64 fmt fn fps fqdn fs fsync ftp gb gbp gcc gcp gcs geo geojson getaddrinfo getattr gif git github gitlab
-gmail gmt golang google gpg gps gpu gql gradle grafana graphql grep grpc gt gte gui guid gzip hackernews hcl hdf5 helm
+epipe eproto epsg epub eq erange erc20 erofs erp eslint esm esockettimedout esrch etag etcd ethereum etimedout etxtbsy
+eur evm excel exdev exe execabort exif expr faq fasta fastapi fastmcp favicon fd fds ffmpeg fifo figma firebase
+firecrawl firefox firestore fk fkey flac flask float32 float64 fmt fn forex fps fqdn fs fsync ftp gameobject gb gbp gcc
+gcp gcs geo geojson geotiff getaddrinfo getattr ghidra gif git github gitlab gltf gmail gmt godot golang google gpg gps
+gpt gpu gql gradle grafana grant_type graphql graphviz grep grpc gt gte gui guid gzip hackernews hcl hdf5 hdri heic helm
 hh hmac homebrew hostkey href hsts html http https httpx hubspot huggingface iam iana ical icmp ico ics ide idx imap img
-impl inf ini instanceof int32 int64 ios iot ip ipc ipv4 ipv6 ipynb isbn iso iso8601 issn java javascript jdbc jdk jinja
-jinja2 jira jpeg jpg jq jql jre js json jsonb jsonl jsonpath jsonrpc jsonschema jsx jupyter jvm jwk jwks jwt k8s kafka
-kb kerberos kib kms kotlin kube kubectl kubernetes kv kwargs lang lat latex ldap len lf lfs li libc lineno linkedin
-linux llm lng loc lon ls lsp lstat lt lte lxml macos malloc mapbox mariadb markdown matplotlib maven mb mbps mcp md5 mem
-memcached mermaid mfa mib microsoft misconf mkdir mm modelcontextprotocol mongo mongodb mongoose mov mp3 mp4 mqtt
-msgpack mssql mtime mtls mv mvn mysql n8n nat ndarray ndjson ne neo4j netlify nfs nginx noauth nodejs nominatim nonetype
-nosql notion npm npx npy ns nslookup nth ntp nul numpy nvm oauth oauth2 objectid obsidian ocr octokit odata odbc oid
-oidc okta ollama onedrive oom oops opcode openai openapi openid openpyxl opensearch openssl openstreetmap opentelemetry
-oracle orm osascript otp outlook overpass pagerduty pandas pandoc params parquet paypal pdf pem perf perl pg pgp php
-pickle pip pk pkce pkey pkg playwright png pnpm pong pos posix postgres postgresql powerpoint powershell ppt pptx pr
-prisma proc prod prometheus protobuf psql psycopg psycopg2 pty publickey pubmed pubsub puppeteer pwd px py pydantic
-pymongo pymysql pypi pytest python pytorch qr quic quickbooks rabbitmq rbac rdp rds readdir realpath recaptcha recv
-reddit redis repl repr res resp rfc rfc3339 rgb rgba rls rm rmdir rowcount rpc rpm rsa rss rsync rtf s3 saas salesforce
-saml sasl scandir scim scipy scp sdk sdp sed segfault selenium semver sendgrid sentry sep seq sequelize serde servicenow
-sftp sh sha sha1 sha256 sha512 sharding sharepoint shopify sid sigabrt sigbus sighup sigint sigkill sigpipe sigsegv
-sigterm sklearn sla slack smallint smb sms smtp snmp snowflake sns soap sock socks soql sparql spotify sql sqlalchemy
-sqlite sqlite3 sqlstate sqs src srv ss sse ssh ssl sso stmt strftime stripe strptime sts sudo supabase svc svg swagger
-sys systemd tavily tcp td telegram tensorflow terraform th tiff timedelta timestamptz tinyint tld tls tmp todoist toml
-totp tpm tps tr trello ts tsv tsx ttl tty twilio twitter tx txn txt typescript tz tzinfo udp ui uid uint uint8 ul ulimit
-undici unix unlink unpickle uri url urllib urllib3 urlopen urn usb usd utc utf utf16 utf8 utils uuid uv uvicorn uvx val
-varchar venv vercel vm vpc vpn vscode vue waf wal wasm wav webdriver webgl webkit webm webp webpack webrtc websocket
-wget whatsapp wifi wikipedia wkt woocommerce wordpress wrongpass wrongtype ws wsdl wsgi wss www x509 x64 xhr xls xlsm
-xlsx xml xpath xsd xslt xss yahoo yaml yarn yfinance yml youtube yyyy zapier zendesk zip zlib zod zotero zsh zstd
+impl inf influxdb ini instanceof int32 int64 invalid_grant ios iot ip ipc ipv4 ipv6 ipynb isbn iso iso8601 issn istio
+java javascript jdbc jdk jinja jinja2 jira jpeg jpg jq jql jre js json jsonb jsonl jsonpath jsonrpc jsonschema jsx
+jupyter jvm jwk jwks jwt k8s kafka kanban kb kerberos kib kibana kms kotlin kube kubectl kubelet kubernetes kv kwargs
+lang laravel lat latex ldap len lf lfs li libc lineno linkedin linux llm lng loc logql loki lon ls lsp lstat lt lte lxml
+macos malloc mapbox mariadb markdown matplotlib maven mb mbps mcp md5 mem memcached mermaid mfa mib microsoft midi
+misconf mkdir mm modelcontextprotocol mongo mongodb mongoose mov mp3 mp4 mqtt msgpack mssql mtime mtls mv mvn mysql n8n
+nat ncbi ndarray ndjson ne neo4j netcdf netlify nextjs nfs nft nginx noauth nodejs nominatim nonetype nosql notion npm
+npx npy ns nslookup nth ntp nuget nul numpy nvm oauth oauth2 objectid obsidian ocr octokit odata odbc ogg ohlcv oid oidc
+okta ollama onedrive oneof oom oomkilled oops opcode openai openapi openid openpyxl opensearch openssl openstreetmap
+opentelemetry oracle orm osascript otp outlook overpass pagerduty pandas pandoc params parquet paypal pdb pdf pem perf
+perl pg pgp php pickle pinecone pip pk pkce pkey pkg plantuml playwright pmid png pnpm pong pos posix postgres
+postgresql powerpoint powershell ppt pptx pr prd prisma proc prod prometheus promql protobuf psql psycopg psycopg2 pty
+publickey pubmed pubsub puppeteer pwd pwsh px py pydantic pymongo pymysql pypi pytest python pytorch qdrant qr quic
+quickbooks rabbitmq rbac rdp rds readdir realpath recaptcha recv reddit redis redshift refspec repl replicaset repr res
+resp rfc rfc3339 rgb rgba ripgrep rls rm rmdir rowcount rpc rpm rsa rss rsync rtf rtsp s3 saas salesforce saml sasl
+scandir scim scipy scp sdk sdp searxng sed segfault selenium semver sendgrid sentry sep seq sequelize serde serpapi
+serper servicenow sftp sh sha sha1 sha256 sha512 shapefile sharding sharepoint shopify sid sigabrt sigbus sighup sigint
+sigkill sigpipe sigsegv sigterm sklearn sla slack smallint smb smithery sms smtp snmp snowflake sns soap sock socks
+solana soql sparql splunk spotify sql sqlalchemy sqlite sqlite3 sqlstate sqrt sqs src srt srv ss sse ssh ssl sso ssrf
+stac statefulset stmt strftime stripe strptime sts sudo supabase svc svg swagger sympy sys systemd tailwind tavily tcp
+td telegram tensorflow terraform th tiff timedelta timestamptz tinyint tld tls tmp todoist toml totp tpm tps tr trello
+trino ts tsv tsx ttl tts tty twilio twitter tx txn txt typescript tz tzinfo udp ui uid uint uint8 ul ulimit undici
+uniprot unix unlink unpickle uri url urllib urllib3 urlopen urn usb usd utc utf utf16 utf8 utils uuid uv uvicorn uvx val
+varchar venv vercel vite vitest vm vpc vpn vscode vtt vue waf wal wasm wav weaviate webdriver webgl webkit webm webp
+webpack webrtc websocket wget wgs84 whatsapp wifi wikipedia wkt woocommerce wordpress wrongpass wrongtype ws wsdl wsgi
+wsl wss www x509 x64 xcode xhr xls xlsm xlsx xml xpath xsd xslt xss yahoo yaml yarn yfinance yml youtube yyyy zapier
+zendesk zip zlib zod zotero zsh zstd
 """
 
 # German, Spanish, French, Italian, Portuguese and Russian.
@@ -363,26 +352,42 @@ _UNSPACED = """
 했습니다
 """
 
-# Listed words that are also names of people or companies, or illnesses. With a capital, each needs more evidence.
+# Words that are also names of people or companies, or illnesses. With a capital, each needs more evidence.
 _GIVEN_NAMES = """
-alpha carry chance colon con del delta dev doc dom don dot drew echo geo grant haven le len les lon mark marshal max may
-nan nat perl ray rich sid skip star tilde tiny una val von will
+alpha amber angel april aria art august autumn bill buck candy carol carry chance chase chip cliff colon con crystal
+daisy dawn dean del delta dev doc dom don dot drake drew earl echo faith frank gene geo ginger grace grant guy harry
+haven hazel heather holly hope hunter iris ivy jack jade joy june lance lane le len les lily lon mark marshal mason max
+may miles nan nat nick nils olive pat pearl penny perl ray reed rich rob robin rose ruby sandy scout sid skip sky star
+sue summer sunny tilde tiny uma una val victor violet von wade warren will
 """
 _OTHER_NAMES = """
-add advance airtable anthropic asana atlassian bank best block board book box branch brand brave bridge case central
-cloudflare coinbase cross datadog day digital discord dock down dropbox dynamic early elastic express fair fall fee
-field figma fleet free fresh gate general global good google guard guest hand head hook house hubspot hung international
-job key land lang le link linkedin little long low major marker master merchant microsoft minor modern money more ms
-national notion okta openai oracle pace page parent paypal peer post power precision premium press price public read
-reader reading reddit room said sale salesforce seller sentry shell shopify short singleton slack small smart snowflake
-spotify square stack standard std street stripe strong target tb twilio twitter universal vercel wall water way week
-well worth yahoo zendesk zoom
+add advance airtable an anthropic asana atlassian bank bare best binder block board book box branch brand brave bridge
+buffer can carrier case central cloudflare coinbase constant cross da das dash datadog day de deep di digital discord do
+dock down dropbox du dynamic early el elastic else even express fair fall fee field figma fleet free fresh friend gap
+gate general global good google guard guest hand handy he head helm hook house hubspot hung international job key la
+land lang le li lie linear link linkedin little long low major marker master merchant meta microsoft minor modern money
+more ms my national notion odd okta openai oracle pace page parent paypal peer per post power precision premium press
+price public read reader reading reddit room said sale salesforce segment seller sentry sha shell shopify short
+singleton slack small smart snowflake so song soon spotify sprint square stack standard std street stripe strong target
+tb twilio twitter united universal vercel wall water way week well won worth yahoo zendesk zoom
+"""
+# Names and private matters that would pass for a listed word with a prefix or an ending.
+_NEVER_LISTED = """
+arens charly cronly denys devally evers fielding gately harding miscarried miscarries miscarry miscell misconduct mistie
+mistreat mistreated mistry nonbinary pickering predrag relapse relapsed relapses renan resigned seally transitioning
+unborn
 """
 
-GRAMMAR = frozenset(_GRAMMAR.split())
-INFLECTED = frozenset((_SOFTWARE + _SUBJECTS).split())
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+GRAMMAR = word_set(_GRAMMAR)
+INFLECTED = word_set(_SOFTWARE + _SUBJECTS)
 """The words that take prefixes and endings."""
-UNINFLECTED = GRAMMAR.union(_TECHNOLOGY.split(), _OTHER_LANGUAGES.split())
-UNSPACED_WORDS = frozenset(_UNSPACED.split())
-GIVEN_NAMES = frozenset(_GIVEN_NAMES.split())
-ALSO_NAMES = GIVEN_NAMES.union(_OTHER_NAMES.split())
+UNINFLECTED = word_set(_GRAMMAR + _TECHNOLOGY + _OTHER_LANGUAGES)
+NEVER_LISTED = word_set(_NEVER_LISTED)
+UNSPACED_WORDS = word_set(_UNSPACED)
+GIVEN_NAMES = word_set(_GIVEN_NAMES)
+ALSO_NAMES = word_set(_GIVEN_NAMES + _OTHER_NAMES)

@@ -1,5 +1,6 @@
 """Chooses the words by which errors that differ only in their values get one id."""
 
+from mcpsight.privacy.common_words import word_set
 from mcpsight.privacy.spans import cued_spans, pattern
 from mcpsight.privacy.words import Evidence, Word
 
@@ -9,10 +10,10 @@ _MOST_SENTENCES = 3
 _WRAPPERS = r"(?:MCP error \S+ |Error (?:executing|calling) tool \S+ |Error: )*"
 _SENTENCE_END = r"[.!?;] |[\n。]"
 # Whatever follows a sentence that gives a reason is advice or a log, which varies.
-_REASON = frozenset(
+_REASON = word_set(
     """already ambiguous closed denied duplicate empty exceeded exceeds exist exists expected expired find forbidden
     found invalid limit locked malformed missing must no only range refused required reset should timed timeout
-    too unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时""".split()  # noqa: SIM905
+    too unauthorized unavailable undefined unknown unsupported violates 不存在 找不到 未找到 无效 超时"""
 )
 _OPENS_A_LIST = [
     (

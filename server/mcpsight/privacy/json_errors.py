@@ -15,7 +15,9 @@ _REASON_KEY = (
     r"(?:_?(?:message|msg|text|details?|description)s?)?|details?|stderr"
 )
 # Records have these keys too, so they count only at the top or under a key of the kind above.
-_MESSAGE_KEY = r"(?i)(?:status_?)?(?:message|msg|text)s?|description|title|summary|info|data|body|response|results?"
+_MESSAGE_KEY = (
+    r"(?i)(?:status_?)?(?:message|msg|text)s?|description|title|summary|info|data|body|content|response|results?"
+)
 _ECHO_KEY = r"(?i)input|request|arguments|args|params|payload|ctx|value|stack|trace(?:back)?|warnings?"
 _CODE_KEY = r"(?i)(?:err(?:or)?|status|exit|http)?_?(?:code|status)|(?:error_?)?type|errno|expected"
 _FIELD_KEY = r"path|loc|field|param|parameter|property"

@@ -17,6 +17,7 @@ from mcpsight.privacy.words import Evidence, Word, judge_numbers, words_of
 _JOINERS = r"(?:\\+[nt]?|[-_.,:/'])*"
 _NUMBER = r"(?<![\w%-])[0-9]++(?!\w)"
 _LONGEST_CACHED = 500
+_MOST_VALUES_OF_A_SMALL_CALL = 8
 _SYMBOLS = "!#$%&*+@^~"
 
 
@@ -32,7 +33,12 @@ class JudgedText:
         for start, end in self._literal:
             self._echoes += [word for word in words if word.start < end and start < word.end]
         for word in self._echoes:
-            word.evidence = None
+            # One of a large call's values may equal a word of the sentence by chance, which must not split a group.
+            is_in_sentence = word.evidence is Evidence.LISTED and word.text.islower() and word.text.isalpha()
+            if not (
+                len(values) > _MOST_VALUES_OF_A_SMALL_CALL and is_in_sentence and not text.endswith(": ", 0, word.start)
+            ):
+                word.evidence = None
         self.wording = wording_of(text, words)
 
     def data(self, definitions: Definitions, constants: Iterable[str], recent: Sequence[Recent]) -> list[Span]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from mcpsight.privacy.common_words import ALSO_NAMES, GIVEN_NAMES, INFLECTED, UNINFLECTED
+from mcpsight.privacy.common_words import ALSO_NAMES, GIVEN_NAMES, INFLECTED, NEVER_LISTED, UNINFLECTED, word_set
 from mcpsight.privacy.spans import Span, pattern
 
 COMPLAINT = re.compile(
@@ -19,7 +19,7 @@ _PARTS = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+"
 _BETWEEN_PIECES = r"(?<=[a-z])(?:\.\d\d?)+(?:\.|\Z)|[-_.']+"  # `items.0.name` has two.
 _PREFIXES = ("", "un", "re", "non", "pre", "sub", "mis", "auto", "multi")
 _ENDINGS = ("s", "es", "ed", "ing", "ings", "ly", "ally", "able", "ies", "ied", "ily", "er", "est")
-_COMPARED = frozenset("big earl fast few great high larg late long low near new old short simpl slow small".split())  # noqa: SIM905
+_COMPARED = word_set("big earl fast few great high larg late long low near new old short simpl slow small strict")
 _NAME_IN_CODE = (
     r"(?:[a-z][\w.]*\.)?[A-Z][A-Za-z0-9]*(?:Error|Exception|Warning)|(?:ERR|ER|SQLITE|UND)_[A-Z_]+"
     r"|[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD|URL|URI|HOST|PATH|DIR|ID)"
@@ -67,10 +67,12 @@ def is_common(word: str) -> bool:
 def _is_listed(word: str) -> bool:
     if word in INFLECTED or word in UNINFLECTED:
         return True
+    if word in NEVER_LISTED:
+        return False
     if len(word) > 3 and word[-1] == "s" and word[-2] not in "aeos" and word[:-1] in UNINFLECTED:  # URLs
         return True
     forms = (word[len(prefix) :] for prefix in _PREFIXES if word.startswith(prefix) and len(word) > len(prefix) + 2)
-    return any(stem in INFLECTED for form in forms for stem in _stems(form)) or word == "ids"
+    return any(stem in INFLECTED for form in forms for stem in _stems(form))
 
 
 def _stems(word: str) -> Iterator[str]:
@@ -97,6 +99,7 @@ class Definitions:
         """Of tools, and of their arguments and results at any depth."""
         self.choices: set[str] = set()
         self._words: set[str] = set()
+        """In lower case, and also as written where that is in the middle of a sentence."""
         nodes = list(tools)
         self.names.update(tool["name"] for tool in nodes)
         for node in nodes:
@@ -106,6 +109,7 @@ class Definitions:
                 self._learn(node)
             members = node.values() if isinstance(node, dict) else node
             nodes += [member for member in members if isinstance(member, dict | list)]
+        self.names = {name for name in self.names if not (name.isalpha() and pattern(_SENSITIVE).search(name))}
         self._words.update(part.lower() for name in self.names for part in parts_of(name) if part.isalpha())
 
     def _learn(self, node: dict[str, Any]) -> None:
@@ -115,9 +119,14 @@ class Definitions:
         if isinstance(description := node.get("description"), str):
             prose = pattern(_EXAMPLE).sub(" ", description[:4096])
             self._words.update(map(str.lower, pattern(r"[^\W\d_]{3,}").findall(prose)))
+            self._words.update(pattern(r"(?<=[a-z] )[A-Z][a-z]+").findall(prose))
 
     def use(self, word: str) -> bool:
         """Whether a name or a description has the word, outside its examples."""
+        if word.lower() in GIVEN_NAMES:
+            return False
+        if is_common(word):  # It stands as a name here, so "page" does not vouch for "Page".
+            return word.istitle() and word in self._words
         word = word.lower()
         is_used = word in self._words or word.removesuffix("s") in self._words or f"{word}s" in self._words
         return is_used and not pattern(_SENSITIVE).search(word)

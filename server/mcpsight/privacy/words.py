@@ -130,4 +130,4 @@ def _evidence_for_number(text: str, words: list[Word], at: int) -> Evidence | No
         return Evidence.CODE
     is_alone = text[word.start - 1 : word.start] not in (",", "$", "€", "£") or not word.start
     is_alone = is_alone and not (after[:1].isdigit() and words[at + 1].start == word.end + 1)
-    return Evidence.MEASURE if is_alone and is_measure(word.text, earlier, before, after, text) else None
+    return Evidence.MEASURE if is_alone and is_measure(word.text, earlier, before, after, text, word.start) else None
