@@ -399,3 +399,12 @@ def test_an_apps_panel_may_poll_a_tool_that_no_model_sees(talk):
         talk.call("refresh").returns("four cards")
 
     assert loops(talk) == []
+
+
+@pytest.mark.parametrize(("faults", "warnings"), [([3] * 6, 1), ([6, 5, 4, 3, 2, 1], 0)])
+def test_a_check_that_gives_one_verdict_after_each_change_is_a_loop(talk, faults, warnings):
+    for draft, count in enumerate(faults):
+        talk.wait(10)
+        talk.call("validate_flow", draft=draft).returns(f'{{"valid": false, "errors": {list(range(count))}}}')
+
+    assert len(talk.events.alarms()) == warnings

@@ -28,6 +28,12 @@ def blames(talk):
         ("Cannot move 'Start' into itself", {"node": "Start"}, "caller"),
         ("A trigger takes no source_node", {"source_node": "a"}, "caller"),
         ("Failed to load order A-17", {"id": "A-17"}, "server"),
+        ("A trigger can only start a flow", {"id": 7}, "caller"),
+        ('{"ok": false, "error": "not_in_channel"}', {"id": 7}, "caller"),
+        ('{"success": false, "error": "Validation failed: one step is disconnected"}', {"id": 7}, "caller"),
+        ("Cannot complete the request", {"id": 7}, "server"),
+        ("Database index.db not found", {"query": "tea"}, "server"),
+        ("Code error: 'Mesh' object has no attribute 'spin'", {"code": "mesh.spin()"}, "caller"),
         ("The query went nowhere", {"query": "tea"}, "server"),
     ],
 )
@@ -78,11 +84,20 @@ def test_an_error_that_comes_whatever_the_arguments_is_the_servers(talk):
     assert blames(talk) == ["caller"] * 6 + ["server"] * 24
 
 
-def test_a_service_that_refuses_all_of_a_tools_requests_is_the_servers_trouble(talk):
+@pytest.mark.parametrize("error", ["Failed with status code 400", "400 Bad Request for url 'https://a.test/?q={}'"])
+def test_a_service_that_refuses_all_of_a_tools_requests_is_the_servers_trouble(talk, error):
     for city in ("Oslo", "Lima", "Pune", "Kyiv"):
-        talk.call("forecast", city=city).fails("Request failed with status code 400")
+        talk.call("forecast", city=city).fails(error.format(city))
 
     assert blames(talk) == ["caller", "caller", "server", "server"]
+    assert not any(talk.events.ends().values("repeats_argument"))
+
+
+def test_a_service_that_names_the_wrong_argument_stays_the_callers_trouble(talk):
+    for number in range(8):
+        talk.call("append", children=[number + 10]).fails("Error 400: body.children[0].text should be defined")
+
+    assert set(blames(talk)) == {"caller"}
 
 
 @pytest.mark.parametrize("error", ["No such file: {}", "Invalid parameter: path"])

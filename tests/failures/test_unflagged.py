@@ -81,7 +81,14 @@ ERRORS = [
     ("validate_formula", "Error: Sheet 'A' not found"),
     ("create_log_sink", "Error creating the sink: boom"),
     ("get_page", "Error: fetch failed"),
-    ("get_document", "Error: connect ECONNREFUSED 127.0.0.1:5432"),
+    ("get_order", "Error: connect ECONNREFUSED 127.0.0.1:5432"),
+    ("get_document", "Error: A-17 is being indexed"),
+    ("get_order", "Could not work out the price"),
+    ("get_order", "Tool 'get_order' execution failed: no credits left"),
+    ("get_order", "API error in get_order: boom"),
+    ("convert", "No GeoTIFF found at /data/report.docx"),
+    ("lookup", {"summary": "Gene A-17 not found in the database", "data": None}),
+    ("send_webhook", {"success": True, "data": {"status": 404, "data": {"message": "It is not registered"}}}),
     ("get_note", "Failed to get the note"),
     ("chat", "Error: 401 Incorrect API key provided"),
     ("create_order", "panic: runtime error: nil pointer dereference"),
@@ -134,11 +141,16 @@ ERRORS = [
         {"success": True, "data": {"status": 404, "statusText": "Not Found", "data": {"message": "Gone"}}},
     ),
     ("get_order", {"summary": "Order A-17 not found", "id": "A-17", "items": []}),
-    ("get_ticket", "Error: database connection refused"),
     ("edit", {"/data/report.docx": {"result": "error", "reason": "hash mismatch"}}),
 ]
 
 NOT_ERRORS = [
+    ("get_document", "Error: connection refused"),
+    ("get_note", "Failed to launch on time. We left the testing too late."),
+    ("get_pod_logs", "Error: connect ECONNREFUSED 10.0.0.4:5432\n    at connect (node:net:1555:16)"),
+    ("get_job_logs", TRACEBACK),
+    ("search_docs", "Error: A-17 explained\nThis happens when the peer closes the socket."),
+    ("health", {"status": "degraded", "errors": ["the cache is slow"]}),
     ("get_file_contents", "Error codes\n\nE1: boom"),
     ("query_events", "Error: a\nError: b\nError: c"),
     ("get_issue", "Error: crash when saving\n\nSteps to reproduce: …"),
@@ -272,6 +284,8 @@ def test_a_file_or_a_commands_output_is_no_error_whatever_the_tool_is_called(nam
         ("run_command", "command", "Error: the sandbox is gone"),
         ("get_note", "id", "Error: the index is stale\n\nRebuild it."),
         ("get_ticket", "id", "database connection refused"),
+        ("get_ticket", "id", "Error: database connection refused"),
+        ("tap", "element", "The agent is not running, please see the manual"),
     ],
 )
 def test_what_may_be_content_is_an_error_once_other_arguments_get_it_too(talk, name, key, answer):
@@ -279,6 +293,14 @@ def test_what_may_be_content_is_an_error_once_other_arguments_get_it_too(talk, n
         talk.call(name, **{key: value}).returns(answer)
 
     assert talk.events.ends().values("outcome") == ["ok", "ok", "unflagged_error", "unflagged_error"]
+
+
+def test_an_outage_is_known_though_its_texts_take_turns_and_each_has_an_id(talk):
+    for number in range(6):
+        trouble = "connection refused" if number % 2 else "the pool is exhausted"
+        talk.call("get_note", id=number).returns(f"Error: {trouble} (request 7f{number}c)")
+
+    assert talk.events.ends().values("outcome") == ["ok"] * 2 + ["unflagged_error"] * 4
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 
 from conversation import Talk, tool
 from mcpsight.privacy import Context, Privacy
+from mcpsight.record.protocol.calls import Raised
 from programs import until
 
 TABLES = [
@@ -57,6 +58,16 @@ def test_a_group_is_the_same_where_a_tap_sees_the_raising_code():
     assert outside.group("work") == inside.group("work")
 
 
+def test_a_reply_that_gives_a_reason_makes_the_group_whatever_was_raised(talk):
+    call = talk.call("work")
+    call.call.raised = Raised("OSError", "the disk is full", "shop:save:3", [])
+    call.fails("Error executing tool work: could not save")
+
+    inside = talk.events.ends().only
+    assert inside["error_message"].endswith("could not save: the disk is full")
+    assert inside["error_group"] == failure("Error executing tool work: could not save")["error_group"]
+
+
 def test_only_listed_words_schema_names_and_codes_are_hashed():
     text = 'HTTP 409: Okonkwo (asthma, 47) violates check constraint "stays_acuity_check" after 30 s'
 
@@ -89,6 +100,12 @@ def test_a_choice_that_is_also_the_sentences_subject_does_not_split_a_group():
     ends = [failure("File not found", kind=kind) for kind in ("file", "folder")]
 
     assert len({(end["error_message"], end["error_group"]) for end in ends}) == 1
+
+
+def test_a_large_calls_value_that_equals_a_word_of_the_error_does_not_split_a_group():
+    ends = [failure("The flow needs a trigger", steps=[kind, *range(10, 20)]) for kind in ("trigger", "merge")]
+
+    assert ends[0]["error_group"] == ends[1]["error_group"]
 
 
 def test_a_schema_name_that_the_call_supplied_is_its_data():

@@ -1,5 +1,6 @@
 """The rules of `loop` about a tool that gets the agent nowhere, whatever it is sent."""
 
+import re
 from collections import Counter
 
 from mcpsight.events import Cause, Severity
@@ -11,6 +12,7 @@ from mcpsight.record.protocol.failures.results import says_nothing_found
 from mcpsight.record.protocol.failures.tool_kinds import kind_of, kind_of_call
 
 _EMPTY = "empty"
+_FAILED_CHECK = re.compile(r'\{\s*"valid": ?false')
 _MOST_TOOLS = 200
 _MOST_REMEMBERED = 1000
 _LONGEST_PAUSE = 15
@@ -44,7 +46,7 @@ class Streak:
         self.reported: Severity | None = None
         self.rule = ""
         self.times = 0
-        self._endings: Counter[str] = Counter()
+        self.endings: Counter[str] = Counter()
         self._sent: set[str | None] = set()
         self._score = 0
 
@@ -53,13 +55,13 @@ class Streak:
         count = call.thresholds.loop_count
         self._score += self._score_of(call, attempt, ending, had_progress)
         if len(self._sent) >= _MOST_REMEMBERED:
-            self._endings.clear()
+            self.endings.clear()
             self._sent.clear()
-        self._endings[ending] += 1
+        self.endings[ending] += 1
         self._sent.add(call.args_hash)
-        is_alike = self._endings[ending] >= count
+        is_alike = self.endings[ending] >= count
         self.rule = "empty_results" if self.is_empty else "same_error" if is_alike else "keeps_failing"
-        self.times = self._endings[ending] if is_alike else self._endings.total()
+        self.times = self.endings[ending] if is_alike else self.endings.total()
         if self._score >= _FAILURE[0] * (count + 1) and self.times >= count:
             return "warning"
         return "info" if is_alike else None
@@ -74,7 +76,7 @@ class Streak:
             return 2 * _FAILURE[had_progress]
         is_probing = verdict and verdict.repeats_argument and verdict.cause in ("not_found", "conflict")
         # A program that goes through a list without a pause is not trying to mend a call.
-        if not attempt.follows_a_pause and self._endings and (is_probing or ending not in self._endings):
+        if not attempt.follows_a_pause and self.endings and (is_probing or ending not in self.endings):
             return 0
         return (_TRIAL if is_probing else _FAILURE)[had_progress]
 
@@ -108,6 +110,8 @@ class Streaks:
             self._last_progress = attempt.number if is_new_work else self._last_progress
             return None
         is_new = streak is None or streak.is_empty != (ending == _EMPTY) or _is_over(streak, call, attempt)
+        # A check that finds other faults than last time shows progress.
+        is_new |= bool(streak and call.outcome == "ok" and ending != _EMPTY and ending not in streak.endings)
         streak = self._by_tool[call.tool_name] = (
             Streak(attempt, ending == _EMPTY) if is_new or streak is None else streak
         )
@@ -135,9 +139,11 @@ def _is_over(streak: Streak, call: LiveCall, attempt: Attempt) -> bool:
 
 
 def _fruitless_ending(call: LiveCall) -> str | None:
-    """The call's error group, or that it was empty. None if it gave a result."""
+    """The call's error group, a failed check's verdict, or that it was empty. None if it gave a result."""
     if call.outcome != "ok":
         return None if is_told_to_wait(call) else (call.verdict and call.verdict.error_group) or str(call.outcome)
+    if call.verdict and _FAILED_CHECK.match(call.verdict.text):
+        return str(call.answer)
     if not (call.verdict and call.verdict.empty):
         return None
     # A tool that writes may well answer with nothing.

@@ -20,8 +20,20 @@ _MOST_CURES = 16
 _WRAPPER = re.compile(r"\A(?:mcp error \S+ |error (?:executing|calling) tool \S+ )+")
 _SEPARATORS = re.compile(r"[\s'\"`#=/(),\[\]]+|[.:](?= |$)")
 _SINGLED_OUT = re.compile(r"""(?<!\w)['"`]([^'"`\n]{3,200})['"`](?!\w)|: (\S{3,200})$""")
-_MARKED_AS_A_NAME = re.compile(r"""['"`](\w+)['"`]|(?:invalid|param\S*|argument|field) (?=(\w+))|^(\w+) (?:is|must)""")
-_GIVES_NO_REASON = re.compile(r"[^:.]*(?:fail|error|unable|could ?n.t|problem|wrong|exception|broke|crash)[^:]*")
+_MARKED_AS_A_NAME = re.compile(
+    r"""['"`](\w+)['"`]|(?:invalid |param\S* |argument |field |body[./])(?=(\w+))|^(\w+) (?:is|must)"""
+)
+_ID = re.compile(r"\b[a-f]*+\d[\w-]*+")
+_URL = re.compile(r"https?://[^\s'\"]+")
+# What breaks is told in a few well-known ways. A rule of the tool's own has any wording, but mostly one of these.
+_STATES_A_RULE = re.compile(
+    r"\b(?:only|unless|instead|already|needs|has no|(?:does|do) not (?:belong|have|allow|apply|fit)|try (?:an?|using)"
+    r"|(?:cannot|can't) (?!process|complete|handle|proceed|continue|start|load|get|fetch|read|write|save|open|access)"
+    r"|not (?:in|an?|available (?:for|with|in)))\b"
+)
+_GIVES_NO_REASON = re.compile(
+    r"[^:.]*(?:fail|error|unable|could ?n.t (?!resolve)|problem|wrong|exception|broke|crash)[^:]*"
+)
 _BARE_TOKEN = re.compile(
     r"(?:error: )?(?:(?:invalid|expired)(?: or \w+)? token|(?:your |the )?token (?:is |has )?(?:invalid|expired))\b"
 )
@@ -33,9 +45,11 @@ def _own_part(error: str) -> str:
     return _WRAPPER.sub("", error[:_READ].lower())
 
 
-def repeated_values(error: str, values: list[str]) -> list[str]:
+def repeated_values(error: str, values: list[str], status: int | None) -> list[str]:
     """The call's values that the error holds, or a part of which it singles out, as a database does a column's name."""
     error = _own_part(error)
+    if status == 400:  # A library prints the URL that the tool built, whatever the service had against it.
+        error = _URL.sub(lambda url: url[0] if url[0] in map(str.lower, values) else "", error)
     parts = [found[1] or found[2] for found in _SINGLED_OUT.finditer(error)]
     return [
         value
@@ -71,14 +85,16 @@ class ToolHistory:
         self._recent: deque[tuple[str, str | None] | None] = deque(maxlen=_RECENT_CALLS)
         """The error group and the arguments' hash of each failure. None for a success."""
         self._cures: dict[str, dict[str, int | None]] = {}
-        self._doubtful: tuple[int, set[str | None]] = 0, set()
-        """The hash of the last answer that may be an error, and those of the arguments that got it."""
+        self._doubtful: dict[int, set[str | None]] = {}
+        """The hash of each recent answer that may be an error, and those of the arguments that got it."""
 
     def proves_error(self, text: str, call: LiveCall) -> bool:
-        """Content differs with what is asked for. An error is the same."""
-        if self._doubtful[0] != hash(text):
-            self._doubtful = hash(text), set()
-        if len(arguments := self._doubtful[1]) < 2:
+        """Content differs with what is asked for. An error is the same, but for a request's id or a time."""
+        key = hash(text if "\n" in text else _ID.sub("", text))
+        arguments = self._doubtful[key] = self._doubtful.pop(key, set())
+        if len(self._doubtful) > _RECENT_CALLS:
+            del self._doubtful[next(iter(self._doubtful))]
+        if len(arguments) < 2:
             arguments.add(call.args_hash)
         return len(arguments) == 2
 
@@ -143,8 +159,7 @@ def blame_for(
         return "server"
     if reason.cause == "unknown":
         # "Failed to load order A-17" repeats a value, and still says nothing against it.
-        is_about_a_value = any(not value.isdigit() for value in repeated) and not _GIVES_NO_REASON.fullmatch(
-            error.rpartition(": ")[2]
-        )
-        return "caller" if is_named or is_about_a_value else "server"
+        detail = error.rpartition(": ")[2]
+        is_about_a_value = any(not value.isdigit() for value in repeated) and not _GIVES_NO_REASON.fullmatch(detail)
+        return "caller" if is_named or is_about_a_value or _STATES_A_RULE.search(error.replace("_", " ")) else "server"
     return "caller" if is_named or _BARE_TOKEN.match(error) else "server"

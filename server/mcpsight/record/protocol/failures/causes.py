@@ -86,7 +86,7 @@ _MISSING_THING = re.compile(
     re.IGNORECASE,
 )
 _MISSING_EQUIPMENT = re.compile(
-    r"(?i)NoSuchBucket|\b(?:bucket|queue|config\w*(?: file)?) (?:\S+ )?(?:not found|does not exist)"
+    r"(?i)NoSuchBucket|\b(?:bucket|queue|database|config\w*(?: file)?) (?:\S+ )?(?:not found|does not exist)"
 )
 _MISSING_PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?|Command ')([\w.-]+)[:'] (?:command )?not found")
 _UNREADABLE_JSON = re.compile(r"in JSON at position|JSONDecodeError|: line \d+ column \d+ \(char")

@@ -5,6 +5,7 @@ import re
 from mcpsight.events import ERROR_OUTCOMES
 from mcpsight.hashing import digest
 from mcpsight.privacy import Context, masked_name
+from mcpsight.privacy.json_errors import flattened
 from mcpsight.record.protocol.calls import LiveCall
 from mcpsight.record.protocol.catalog import ToolLists
 from mcpsight.record.protocol.errors import METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED, Ending, texts_in
@@ -27,7 +28,8 @@ _TEXT_KEPT = 2000
 _LONGEST_READ = 16_000
 """Errors and empty answers are short, so a longer text is never looked into."""
 _TOKENS_ESTIMATED_FROM = 2000
-_SLIP = re.compile(r"\b(?:Name|Type|Reference|Attribute|Index|Key|ZeroDivision)Error: ")
+_SLIP = re.compile(r"\b(?:Name|Type|Reference|Attribute|Index|Key|ZeroDivision)Error: |has no attribute|is not defined")
+_SAYS_NOTHING = re.compile(r"(?i)(?:error \w+ tool \S+ ?)?(?:internal (?:server )?error)?")
 _ABOUT_THE_CLIENT = re.compile(
     r"(?i)protocol.?version|cursor|session.(?:id|not)|(?:already|before) initiali|must accept"
 )
@@ -116,7 +118,10 @@ class Judge:
         if raised and raised.message not in text:
             text = f"{text}: {raised.message}"
         exception = raised.name if raised else ""
-        reason = _reason(ending, text, values, exception)
+        sentence = flattened(text)
+        reason = _reason(ending, sentence, values, exception)
+        if reason is UNKNOWN and sentence is not text:
+            reason = _reason(ending, text, values, exception)
         if reason is UNKNOWN and call.stderr:
             exception, reason = logged_exception(b"".join(call.stderr).decode(errors="replace"), values)
             exception = masked_name(exception) or ""
@@ -127,16 +132,18 @@ class Judge:
         is_settled |= verdict is not None
         verdict = verdict or Verdict(ending.outcome, exception or ending.outcome, None, reason.cause, reason.blame)
         masked = self._server.privacy.error(text, call.context, raised.constants if raised else ())
-        # Where the reply does not say what was raised, only the exception's class tells two errors apart.
-        withheld = raised.name if raised and (text is not ending.text or not raised.message) else None
         verdict.error_message, verdict.text = masked.message, text[:_TEXT_KEPT]
+        # Every tap sees the reply, so the reply makes the group. Only where it says nothing does the exception.
+        withheld = raised.name if raised and _SAYS_NOTHING.fullmatch(ending.text) else None
+        if text is not ending.text and not withheld:
+            masked = self._server.privacy.error(ending.text, call.context)
         group = verdict.error_group = masked.group(call.tool_name, withheld)
-        repeated = repeated_values(text, values)
+        repeated = repeated_values(sentence, values, reason.status)
         verdict.repeats_argument = bool(repeated)
         if not is_settled:
             history = self._history_of(call)
             history.note_failure(group, call)
-            verdict.blame = blame_for(call, reason, text, repeated, group, history)
+            verdict.blame = blame_for(call, reason, sentence, repeated, group, history)
         return verdict
 
 

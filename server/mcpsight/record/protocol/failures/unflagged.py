@@ -4,11 +4,11 @@ import re
 from typing import Any, NamedTuple
 
 from mcpsight.record.protocol.errors import texts_in
-from mcpsight.record.protocol.failures.tool_kinds import kind_of, kind_of_call
+from mcpsight.record.protocol.failures.causes import reason_for
+from mcpsight.record.protocol.failures.tool_kinds import ToolKind, kind_of, kind_of_call
 from mcpsight.record.protocol.failures.unflagged_json import error_in_json
 from mcpsight.record.protocol.failures.unflagged_text import may_be_error_text, reading_of, tells_of_own_failure
-from mcpsight.record.protocol.failures.values import values_in
-from mcpsight.record.protocol.failures.words import words_for
+from mcpsight.record.protocol.failures.values import repeats, values_in
 from mcpsight.record.protocol.messages import Json, object_at, parsed_or_text
 
 _MOST_BLOCKS_OF_AN_ERROR = 3
@@ -21,6 +21,7 @@ _JSON_HINT = re.compile(
 )
 _TEXT_FILE = re.compile(r"(?i)(?!http).*\.(?:txt|md|log|out|err|json|jsonl|ndjson)")
 _FAILED_JOB = re.compile(r'(?i)\A[\w ]{0,40}\bfailed\b(?! to)|"stat(?:us|e)": ?"fail|"job_?id"')
+_REFUSALS = ("not_found", "denied", "bad_request", "rate_limited")
 _NO_LETTERS = re.compile(r"[\W_]+")
 
 
@@ -51,13 +52,7 @@ def suspect_in(result: Json, texts: list[str], tool: str | None, arguments: obje
     values = values_in(arguments)
     if _is_what_was_sent(text, values):
         return None
-    kind = kind_of(tool)
-    is_a_jobs_state = kind.reports_state and _FAILED_JOB.search(text[:_ENDS]) and not tells_of_own_failure(text)
-    return (
-        Suspect(suspect.error, True)
-        if is_a_jobs_state or _may_be_a_files_text(text, suspect.error, values, kind.reads)
-        else suspect
-    )
+    return Suspect(suspect.error, True) if _may_be_quoted(text, suspect.error, values, kind_of(tool)) else suspect
 
 
 def _in_json_texts(texts: list[str], tool: str | None, arguments: object, depth: int) -> Suspect | None:
@@ -90,11 +85,20 @@ def _is_what_was_sent(text: str, values: list[str]) -> bool:
     return any(plain in _NO_LETTERS.sub("", value.lower()) for value in long_enough)
 
 
-def _may_be_a_files_text(text: str, error: str, values: list[str], reads: bool) -> bool:
-    """The call reads a text file, and the answer says nothing about reading that file."""
+def _may_be_quoted(text: str, error: str, values: list[str], kind: ToolKind) -> bool:
+    """The call reads a file, a document, a log or a job's state, and the answer says nothing about reading it."""
+    if kind.reports_state and _FAILED_JOB.search(text[:_ENDS]):
+        return not tells_of_own_failure(text)
     words = [value for value in values if not value.isdigit()]
-    files = list(filter(_TEXT_FILE.fullmatch, words))
-    if not files or not (reads or len(words) == 1):
+    reads_a_file = any(map(_TEXT_FILE.fullmatch, words)) and (kind.reads or len(words) == 1)
+    if not (reads_a_file or (kind.quotes and not text.startswith("{"))):
         return False
-    is_about_reading = files[0] in text or tells_of_own_failure(error) or words_for("not_found").search(error.lower())
-    return text.endswith("\n") or not is_about_reading
+    if reads_a_file and text.endswith("\n"):
+        return True
+    if tells_of_own_failure(error) or (
+        not kind.searches and any(repeats(error, word) for word in words if len(word) > 2)
+    ):
+        return False
+    # An outage will come again for the next arguments, and be known then. A refusal may not.
+    cause = reason_for(error, values).cause
+    return cause != "not_found" if reads_a_file else cause not in _REFUSALS or "\n" in error

@@ -19,7 +19,7 @@ _CODES = ("code", "errorcode", "type", "errortype")
 _ERRORS = ("error", "errors", "errormessage", "errormessages", "errmsg")
 _SENTENCES = (*_ERRORS, "message", "msg", "reason", "detail", "summary", "statustext")
 _PAYLOADS = ("data", "result", "response")
-_GOOD_STATES = {"ok", "success", "partial", "partial_success", "completed", "running", "pending", "200"}
+_GOOD_STATES = {"ok", "success", "partial", "partial_success", "completed", "running", "pending", "degraded", "200"}
 _NO_ERROR = re.compile(r"(?i)|none|null|ok|success|no error|false|n/a|[-+.\de]+")
 # What may stand beside an error without being a result.
 _EXPLAINS = re.compile(
@@ -76,7 +76,9 @@ def _error_of(answer: Json, arguments: object, kind: ToolKind, depth: int = 0) -
     if fields.keys() & _OF_A_RECORD or (states & {"failed", "failure"} and fields.keys() & _OF_A_JOB):
         return None
     status = _http_status(fields)
-    is_explained = any(fields.get(key) for key in (*_SENTENCES, "details", "body"))
+    is_explained = any(
+        fields.get(key) or object_at(fields, "data").get(key) for key in (*_SENTENCES, "details", "body")
+    )
     sentence = _sentence_in(answer) if is_explained else ""
     has_error = any(_is_error(fields.get(key)) for key in _ERRORS)
     if fields.keys() & {"valid", "isvalid"}:  # A check's verdict lists `errors`. With one `error`, the check failed.
@@ -94,6 +96,8 @@ def _error_of(answer: Json, arguments: object, kind: ToolKind, depth: int = 0) -
         return sentence or (f"status {status}" if status else "The result says that it failed.")
     said = next((text for key in (*_SENTENCES, "result") if isinstance(text := fields.get(key), str) and text), "")
     is_all_it_says = said and not _has_facts(fields, said, arguments)
+    # A search that found nothing shows its empty list.
+    kind = kind._replace(searches=kind.searches and ([] in fields.values() or "result" in fields))
     return said if is_all_it_says and reading_of(said, kind) == "error" else None
 
 

@@ -4,7 +4,6 @@ import re
 from functools import cache, lru_cache
 from typing import Literal
 
-from mcpsight.record.protocol.failures.causes import UNKNOWN, reason_for
 from mcpsight.record.protocol.failures.tool_kinds import ToolKind
 from mcpsight.record.protocol.failures.words import alternatives, words_for
 
@@ -19,7 +18,7 @@ _TRACEBACK = "traceback (most recent call last)"
 # Every error's first line has one of these. Nearly every good answer is passed on this test alone.
 _HINT = re.compile(
     r"err|fail|fatal|exception|traceback|n[o']t|no |unable|denied|invalid|un(?:auth|known|supp)|missing|must|requir"
-    r"|viola|forbid|limit|timed|out of|too many|expired|refused|unavail|bad |^\W*(?:http )?[45]\d\d\b."
+    r"|viola|forbid|limit|exceeded|need to|timed|out of|too many|expired|refused|unavail|bad |^\W*(?:http )?[45]\d\d\b."
     r"|fehler|impossible|please|disabled|panic|wrong|fout|hata|[^\x00-\x7f]"
 )
 _DECORATION = re.compile(r"(?:#+ result\n|oops\b)?[^\w{]{0,8}")
@@ -35,17 +34,19 @@ _STACK = re.compile(r"\n\s+(?:at |File \")|\nLINE \d|validation errors? for |\nC
 # A tool says in these ways that it could not do its own work. People who write about errors seldom open like this.
 _OWN_FAILURE = re.compile(
     r"(?:\w+ failed\n+)?(?:error: )?(?:(?:error (?:while )?|(?:failed|unable) to |could ?n.t |cannot )"
-    r"(?:read|fetch|retriev|get|extract|search|list|download|access|scrap|quer|look|execut|call|open)"
+    r"(?:read|fetch|retriev|get|extract|search|list|download|access|scrap|quer|look|execut|call|open|pars|find)"
     r"|(?:[\w-]+ ){0,2}(?:api|http|mcp|request) (?:error|failed)|success: false)"
 )
 _REFUSED_TO_RUN = re.compile(
     r"(?:error: )?(?:security (?:violation|error)|(?:command|execution) (?:timed out|.{0,60}(?:not allowed|blocked)))"
 )
 _FROM_A_PROGRAM = re.compile(r"(?i)(?:exit|return)(?:ed with)?[ _]?(?:code|status)|traceback|\n\s+at |^\w+Error: ")
-# Words of an outage, wherever they stand in a short answer.
-_OUTAGE = re.compile(
+# Words of a failure, wherever they stand in a short answer.
+_TROUBLE = re.compile(
     r"connection (?:\w+ )?(?:refused|reset|closed|failed|lost)|(?:service|server|database|temporarily) (?:is )?"
-    r"(?:unavailable|down)|timed out|failed to connect|not (?:configured|initiali[sz]ed)|(?:quota|limit) exceeded"
+    r"(?:unavailable|down)|timed out|(?:failed|unable|need) to (?:connect|authenticate)"
+    r"|not (?:configured|initiali[sz]ed)|not supported"
+    r"|(?:quota|limit|deadline) exceeded|[.,] please (?:see|run|install|try|check)|\bmust (?:be|have)"
 )
 
 
@@ -56,7 +57,7 @@ def _labelled() -> re.Pattern[str]:
     forms = (
         rf"{error}\**(?: ?[:!>\]\n\uff1a]| - |$| ?[(\[][\w .-]{{1,40}}[)\]]:)",
         rf"{error}\** ?\(?(?:code:? )?-?\d{{3,5}}\b(?![-/:]\d)",
-        r"error (?:while |when |during |from |occurred|(?:in|on|for|with) (?:\S+ ){0,4}\S+:)",
+        r"error (?:while |when |during |from |occurred)|(?:\w+ )?error (?:in|on|for|with) (?:\S+ ){0,4}\S+:",
         r"error (?!handling in)\w+ing\b[^\n]{0,150}(?::|$)",
         r"(?:an? )?(?:\w+ )?(?:error|exception) (?:has )?occurred|something went wrong|there was an error",
         # "Database error:", "HTTP Error 404", "sqlite3.OperationalError:", "MCP error -32602".
@@ -76,25 +77,26 @@ def _worded() -> re.Pattern[str]:
     """Openings that make an error only of a short answer."""
     forms = (
         alternatives("could_not"),
-        r"(?:[\w-]{1,30} ){1,3}(?:failed|timed out)(?:[:.!]|$| with | after | for | due to )",
+        r"(?:[\w'`-]{1,60} ){1,3}(?:failed|timed out)(?:[:.!]|$| with | after | for | due to )",
         r"invalid (?![^:\n]*found)|missing (?:required|param|arg)|(?:unknown|unsupported) (?:\w+ ){0,2}\w+: |no such ",
         r"(?:unauthorized|forbidden|bad request|internal server error|service unavailable|too many requests)\b(?! \w)",
         r"(?:api )?rate limit(?:ed| exceeded| reached)|authentication required|not (?:authenticated|authorized)",
-        r"not (?:connected to|logged in)|you (?:do not|don't) have (?:permission|access)|bad credentials",
+        r"bad credentials|connection refused",
+        r"not (?:connected to|logged in)|you (?:do not|don't) have (?:permission|access)",
         r"(?:http )?[45]\d\d:? (?:client error|server error|bad |unauth|forbidden|not found|too many|internal|service)",
-        r"(?:\S+ ){1,4}(?:is|are) required\.?$|no \w+ (?:provided|specified)\.?$|connection refused",
-        r"(?:\S+ ){1,6}(?:parameters?|arguments?) (?:is|are) (?:\w+ )?(?:required|missing|invalid)\b",
-        r"please (?:provide|specify) (?:an? valid|at least|either)",
-        r"\w+_\w+ (?:\S+ ){0,4}(?:is|are) (?:invalid|required)",
+        r"no \w+ (?:provided|specified)\.?$|please (?:provide|specify) (?:an? valid|at least|either)",
+        r"(?:\S+ ){1,4}(?:is|are) required\.?$|(?:\S+ ){1,2}(?:(?:must not|cannot) be empty|out of range)",
+        r"(?:\S+ ){0,6}(?:\w+_\w+|parameters?|arguments?) (?:is|are) (?:\w+ )?(?:required|missing|invalid)",
+        r"\w+_\w+ must |\w+ must be (?:greater|less|between|one of|a valid|positive|at (?:least|most))",
         r"(?:\S+ ){0,3}(?:tool|integration) (?:\S+ )?is (?:disabled|not (?:enabled|configured))",
-        r"(?:\S+ ){1,2}(?:(?:must not|cannot) be empty|out of range)|\w+_\w+ must (?:be|contain|have) ",
-        r"\w+ must be (?:greater|less|between|one of|a valid|positive|at (?:least|most))",
         r"(?:\S+ ){0,3}\S*(?:key|token|credentials) (?:is |are )?(?:not set|not configured|missing|invalid|expired)",
     )
     return re.compile("|".join(forms))
 
 
-_MISSING = re.compile(r"(?:[^\s:]+ ){0,8}(?:not found|does not exist|doesn't exist)(?:[.:!]|$| (?:in|on|at|for|or) )")
+_MISSING = re.compile(
+    r"(?:[^\s:]+ ){0,8}(?:not found|does not exist|doesn't exist)(?:[.:!]|$| (?:in|on|at|for|or) )|no .{1,40} found at "
+)
 
 
 def may_be_error_text(text: str) -> bool:
@@ -122,20 +124,13 @@ def reading_of(text: str, kind: ToolKind) -> Reading:
     if _GOOD_NEWS.search(first_line) or (len(text) > _LONGEST and not opening.startswith(_TRACEBACK)):
         return "content"
     if not (is_labelled or is_missing or is_worded):
-        return "doubtful" if is_one_line and _OUTAGE.search(first_line) else "content"
+        return "doubtful" if is_one_line and _TROUBLE.search(first_line) else "content"
     if kind.runs_code:
         return "content" if _FROM_A_PROGRAM.search(text) else "error" if _REFUSED_TO_RUN.match(opening) else "doubtful"
     if len(set(_LOG_LINE.findall(text.lower()))) > 2:
         return "content"
     if _OWN_FAILURE.match(opening) or _STACK.search(text):
         return "error"
-    # A title or a note can open as an error does, but seldom names a cause.
-    if (
-        kind.reads
-        and not (is_one_line and (is_labelled or ": " in first_line))
-        and reason_for(first_line, []) is UNKNOWN
-    ):
-        return "doubtful"
     is_a_document = text.endswith("\n") or "```" in text or ("\n" in text and len(text) > _LONGEST_UNEXPLAINED)
     return "doubtful" if is_a_document else "error"
 
