@@ -5,7 +5,7 @@ import pytest
 from mcpsight.backends.loki import NANOSECONDS, Loki
 from mcpsight.watch.alerts.incidents import Incidents
 from mcpsight.watch.loki.reader import LokiReader
-from mcpsight.watch.loki.source import Source
+from mcpsight.watch.loki.source import LokiSource
 from services import catch_up
 
 
@@ -25,7 +25,7 @@ class Watcher:
     def __init__(self, url, selector, settings, began, complain=pytest.fail):
         self.loki, self.notices = LokiAsOf(url), []
         self.incidents = Incidents(settings, began, self.notices.extend, complain)
-        self.reader = LokiReader(Source(self.loki, selector), self.incidents, self.notices.extend)
+        self.reader = LokiReader(LokiSource(self.loki, selector), self.incidents, self.notices.extend)
 
     def play(self, times, late_by=None):
         """Looks at each of the times, and returns the new notices, each with the time at which it was told."""

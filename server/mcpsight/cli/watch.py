@@ -24,7 +24,7 @@ from mcpsight.signals import on_signals
 if TYPE_CHECKING:
     from mcpsight.watch.alerts.notices import Notice
     from mcpsight.watch.config_file import ConfigFile
-    from mcpsight.watch.loki.source import Source
+    from mcpsight.watch.loki.source import LokiSource
     from mcpsight.watch.service import Watch
 
 _SINKS = [name for name in OPTIONS if name.startswith(("slack", "smtp", "email", "otlp", "diagnosis"))]
@@ -115,7 +115,7 @@ def _source(
     loki_tenant: str | None,
     loki_user: str | None,
     loki_password_file: Path | None,
-) -> "Source | None":
+) -> "LokiSource | None":
     if loki is None:
         if loki_selector or loki_tenant or loki_user or loki_password_file:
             raise Problem("the --loki-… options need Loki's address. Add --loki URL.")
@@ -147,7 +147,7 @@ def _alone_in(home: Path, held: ExitStack) -> threading.Event:
 
 
 def _start(
-    settings: Settings, began: float, source: "Source | None", listener: socket.socket | None, importing: bool
+    settings: Settings, began: float, source: "LokiSource | None", listener: socket.socket | None, importing: bool
 ) -> "Watch":
     from mcpsight.watch.service import Watch
 
@@ -157,9 +157,9 @@ def _start(
     if importing:
         from mcpsight.importers.following import KeepImporting
 
-        watching.workers.append(KeepImporting(settings, _complain))
+        watching.jobs.append(KeepImporting(settings, _complain))
     where = f"{source.selector} at {source.loki.url}" if source else settings.logs
-    names = ", ".join(worker.name for worker in watching.workers)
+    names = ", ".join(job.name for job in watching.jobs)
     click.echo(printable(f"Watching {where} for: {names}. Ctrl-C ends it."), err=True)
     # Events hold no cycles, so searching them for some only slows catching up.
     gc.freeze()

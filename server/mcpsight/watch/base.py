@@ -26,7 +26,9 @@ Seen = tuple[TimedEvent, Call | Finding | Event | None]
 """An event, and what the model makes of it: None for the start of a call, and for a repeated line."""
 
 
-class Worker(Protocol):
+class Job(Protocol):
+    """What one of `watch`'s threads does."""
+
     @property
     def name(self) -> str: ...
 
@@ -39,7 +41,7 @@ class Worker(Protocol):
 Blindness = Literal["catching_up", "loki_unreadable", "loki_gets_nothing"]
 
 
-class Status(msgspec.Struct):
+class ReaderStatus(msgspec.Struct):
     """How far a reader has come. Other threads read it."""
 
     blind: Blindness | None = "catching_up"
@@ -130,7 +132,7 @@ class Reader:
     def __init__(self, *sinks: Sink[Any]) -> None:
         self.name = ", ".join(sink.name for sink in sinks)
         self.sinks = sinks
-        self.status = Status()
+        self.status = ReaderStatus()
         self._group = SinkGroup(*sinks)
         first = sinks[0]
         for sink in sinks:

@@ -12,7 +12,7 @@ from prometheus_client import Metric
 from mcpsight.privacy import printable
 from mcpsight.rules.alert import Alert
 from mcpsight.settings import Settings
-from mcpsight.watch.base import Blindness, Status
+from mcpsight.watch.base import Blindness, ReaderStatus
 from mcpsight.watch.state import Complain, StateFile
 
 # A rule looks back over an hour or more, so that a dead evaluator resolves nothing. Only a zero ends it sooner.
@@ -40,7 +40,7 @@ def _labels(alert: Alert) -> Labels:
 
 
 class Gauges:
-    def __init__(self, settings: Settings, status: Status, complain: Complain) -> None:
+    def __init__(self, settings: Settings, status: ReaderStatus, complain: Complain) -> None:
         self.settings, self._status = settings, status
         self.config_is_ok = True
         self._file = StateFile(settings.home, "gauges", _State(), complain)

@@ -1,4 +1,4 @@
-"""Puts together the workers that the settings ask for, and applies new settings while they run."""
+"""Puts together the jobs that the settings ask for, and applies new settings while they run."""
 
 import os
 import socket
@@ -13,7 +13,7 @@ from mcpsight.events import Event
 from mcpsight.settings import Settings, SettingsError
 from mcpsight.watch.alerts.incidents import Incidents
 from mcpsight.watch.alerts.notices import Notice
-from mcpsight.watch.base import Reader, Sink, Worker, shared_readers
+from mcpsight.watch.base import Job, Reader, Sink, shared_readers
 from mcpsight.watch.chain_files import ChainFiles
 from mcpsight.watch.channels.dispatch import Dispatcher
 from mcpsight.watch.channels.outbox import Outbox
@@ -31,7 +31,7 @@ from mcpsight.watch.state import Complain
 
 if TYPE_CHECKING:
     from mcpsight.watch.loki.reader import LokiReader
-    from mcpsight.watch.loki.source import Source
+    from mcpsight.watch.loki.source import LokiSource
 
 
 class Alerting:
@@ -75,7 +75,7 @@ class Watch:
         began: float,
         show: Callable[[Notice], None],
         complain: Complain,
-        loki: "Source | None" = None,
+        loki: "LokiSource | None" = None,
         listener: socket.socket | None = None,
     ) -> None:
         self._settings, self._show, self._complain = settings, show, complain
@@ -83,7 +83,7 @@ class Watch:
         self._routes, self._targets = Routes(settings), targets(settings, os.environ)
         self._outboxes = {route.file: Outbox(settings.home, route, complain) for route in self._routes}
         self._routes_lock = threading.Lock()
-        self._probes: dict[str, Worker] = {}
+        self._probes: dict[str, Job] = {}
         self._from_probes: Callable[[list[Event]], None] = lambda _: None
         exports = _exports(settings, began, complain)
 
@@ -104,9 +104,9 @@ class Watch:
         self._gauges = Gauges(settings, reader.status, complain) if listener else None
         self._alerting = Alerting(reader, incidents, dispatcher, self._gauges)
         self._alerting.publish(began)
-        self.workers: list[Worker] = [self._alerting, *others, *self._outboxes.values(), *map(Reader, exports)]
-        self.workers += [Pruning(settings, settings.keep, complain)] if settings.keep else []
-        self.workers += map(self._new_probe, self._targets)
+        self.jobs: list[Job] = [self._alerting, *others, *self._outboxes.values(), *map(Reader, exports)]
+        self.jobs += [Pruning(settings, settings.keep, complain)] if settings.keep else []
+        self.jobs += map(self._new_probe, self._targets)
         if listener and self._gauges:
             registry = metrics.metrics.registry if metrics else CollectorRegistry()
             registry.register(self._gauges)
@@ -114,7 +114,7 @@ class Watch:
             serve(listener, registry, settings, lambda: metrics is None or metrics.is_current)
 
     def start(self) -> None:
-        self._runner.start(self.workers)
+        self._runner.start(self.jobs)
 
     def stop(self) -> None:
         self._runner.stop()
@@ -142,7 +142,7 @@ class Watch:
         if self._gauges:
             self._gauges.config_is_ok = False
 
-    def _new_probe(self, target: Target) -> Worker:
+    def _new_probe(self, target: Target) -> Job:
         from mcpsight.watch.probe.worker import Probe
 
         probe = self._probes[target.server] = Probe(self._settings.home, target, self._complain, self._from_probes)

@@ -12,12 +12,12 @@ from mcpsight.hashing import digest
 from mcpsight.log.lines import TimedEvent, read_lines
 from mcpsight.watch.alerts.incidents import Incidents
 from mcpsight.watch.alerts.notices import Notice
-from mcpsight.watch.base import Blindness, SinkGroup, Status
+from mcpsight.watch.base import Blindness, ReaderStatus, SinkGroup
 from mcpsight.watch.channels.dispatch import BLIND_RULE
 from mcpsight.watch.loki.lines import NewLines
 from mcpsight.watch.loki.schedule import FINDINGS_MAY_BE_LATE, USUAL_DELAY, Purpose, Schedule
 from mcpsight.watch.loki.shipping import Shipping
-from mcpsight.watch.loki.source import Source
+from mcpsight.watch.loki.source import LokiSource
 from mcpsight.watch.state import StateFile
 
 _POLL_EVERY = 5.0
@@ -40,7 +40,7 @@ class _State(msgspec.Struct):
 class LokiReader:
     name = "incidents"
 
-    def __init__(self, source: Source, incidents: Incidents, tell: Callable[[list[Notice]], None]) -> None:
+    def __init__(self, source: LokiSource, incidents: Incidents, tell: Callable[[list[Notice]], None]) -> None:
         self._source, self._incidents, self._tell = source, incidents, tell
         self._group = SinkGroup(incidents)
         first = _State(digest(f"{source.selector} {source.tenant}"))
@@ -48,7 +48,7 @@ class LokiReader:
         if self._file.value.source != first.source:
             self._file.value = msgspec.structs.replace(first, told_blind=self._file.value.told_blind)
         self._state = self._file.value
-        self.status = Status(judged=self._state.judged, lines_read=0)
+        self.status = ReaderStatus(judged=self._state.judged, lines_read=0)
         self._poll_every = max(1.0, min(_POLL_EVERY, incidents.settings.alert_window / 5))
         self._schedule = Schedule(source, incidents.settings.alert_window)
         self._lines, self._shipping = NewLines(self._state.findings), Shipping(source)

@@ -11,7 +11,7 @@ from typing import Literal
 
 from mcpsight.backends.loki import DAY, HOUR, NANOSECONDS, Row
 from mcpsight.rules.baseline import REACH
-from mcpsight.watch.loki.source import Source
+from mcpsight.watch.loki.source import LokiSource
 
 FINDINGS_MAY_BE_LATE = 6 * HOUR
 CLOCKS_DIFFER_BY = 5.0
@@ -49,7 +49,7 @@ class _Span:
 
 
 class Schedule:
-    def __init__(self, source: Source, alert_window: float) -> None:
+    def __init__(self, source: LokiSource, alert_window: float) -> None:
         self._source = source
         self._recent = _Sweep(reach := max(300.0, alert_window), reach / 15)
         self._widest = _Sweep(reach := max(HOUR, 2 * alert_window), reach / 6)

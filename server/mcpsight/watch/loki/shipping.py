@@ -6,7 +6,7 @@ from mcpsight.record.detectors.base import listed
 from mcpsight.rules.describing import utc
 from mcpsight.rules.liveness import PROBE, SHIPPER
 from mcpsight.watch.loki.schedule import CLOCKS_DIFFER_BY
-from mcpsight.watch.loki.source import Source
+from mcpsight.watch.loki.source import LokiSource
 
 _USUAL_INTERVAL = 30
 _SLACK = 15
@@ -16,7 +16,7 @@ _MOST_SERVERS = 10_000
 
 
 class Shipping:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: LokiSource) -> None:
         self._source = source
         self._newest_line = 0
         self.heard = 0.0

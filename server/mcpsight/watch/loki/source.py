@@ -18,7 +18,7 @@ PASSWORD_VARIABLE = "MCPSIGHT_LOKI_PASSWORD"
 _TIME_LIMIT = 20
 
 
-class Source(NamedTuple):
+class LokiSource(NamedTuple):
     loki: Loki
     selector: str
     tenant: str | None = None
@@ -39,7 +39,7 @@ def source(
     tenant: str | None = None,
     user: str | None = None,
     password_file: Path | None = None,
-) -> Source:
+) -> LokiSource:
     example = "http://localhost:3100"
     parts = parse_url("--loki", url.strip(), ("http", "https"), example)
     if parts.query or parts.fragment or "@" in parts.path:  # A password that was not encoded ends up there.
@@ -64,7 +64,7 @@ def source(
         advice="Check that it runs, and the --loki options.",
         timeout=_TIME_LIMIT,
     )
-    return Source(loki, selector, tenant)
+    return LokiSource(loki, selector, tenant)
 
 
 def _as_sent(text: str) -> bytes:
