@@ -303,3 +303,13 @@ def test_a_slip_of_spelling_counts_for_its_tool_whatever_came_next(sessions):
         session.call("search_orders", query="tea").returns()
 
     assert advice() == [("get_order", "guessed_tool", None, 2)]
+
+
+def test_calls_with_no_size_or_time_are_advised_on_and_compared(home, sessions):
+    for session in sessions(2):
+        wrong_limit(session)
+    for file in home.glob("logs/*"):
+        file.write_text(file.read_text().replace('"content_length"', '"x"').replace('"duration_ms"', '"y"'))
+
+    assert advice() == [("search_orders", "wrong_argument", "limit", 2)]
+    assert invoke("compare", "--at", "3599.5s").exit_code == 0

@@ -72,7 +72,7 @@ def _by_size(recordings: Recordings) -> Iterator[Advice]:
         FROM {_REPLIES} GROUP BY ALL
     """):
         is_text = not _MEDIA.search(tool)
-        over, (chain, span) = refused.get((server, tool), (over if is_text else 0, call))
+        over, (chain, span) = refused.get((server, tool), (over if is_text else 0, call or (None, None)))
         sizes = f"{size(total)} in {counted(calls, 'call')}: {size(total / calls)} each, and at most {size(largest)}."
         if over:
             advice = "Replies are too large for a model's context. Add paging, a filter or a smaller default."
