@@ -86,6 +86,8 @@ ERRORS = [
     ("get_order", "Could not work out the price"),
     ("get_order", "Tool 'get_order' execution failed: no credits left"),
     ("get_order", "API error in get_order: boom"),
+    ("screenshot", "Protocol error (Page.capture): Target closed"),
+    ("update_issue", "**Input Error**\n\nA duration is needed"),
     ("convert", "No GeoTIFF found at /data/report.docx"),
     ("lookup", {"summary": "Gene A-17 not found in the database", "data": None}),
     ("send_webhook", {"success": True, "data": {"status": 404, "data": {"message": "It is not registered"}}}),
@@ -145,6 +147,7 @@ ERRORS = [
 ]
 
 NOT_ERRORS = [
+    ("lrange", ["Error: bad payload", "Error: timeout"]),
     ("get_document", "Error: connection refused"),
     ("get_note", "Failed to launch on time. We left the testing too late."),
     ("get_pod_logs", "Error: connect ECONNREFUSED 10.0.0.4:5432\n    at connect (node:net:1555:16)"),

@@ -244,6 +244,8 @@ def test_a_large_result_does_not_push_out_an_argument(talk):
         ("An Nguyen and DE LA CRUZ share a phone", "*** and *** share a phone"),
         ("Cannot ship to Mobile", "Cannot ship to ***"),
         ("The patient is in recovery, and has relapsed", "The patient is in ***, and has ***"),
+        ("Okonkwo has a high risk pregnancy", "*** has a ***"),
+        ("Okonkwo is a minor", "*** is a ***"),
         ("The result is positive", "The result is ***"),
         ("Patient is 47 and has MS", "Patient is *** and has ***"),
         ("Walker is over the credit limit of 500", "*** is over the credit limit of ***"),

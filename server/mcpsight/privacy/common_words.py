@@ -64,20 +64,20 @@ confidence config configuration configure confine confirm confirmation conflict 
 conjunction connect connection connectivity connector consecutive consensus consent consequence conservative consider
 consist consistency consistent console const constant constitute constraint construct construction constructor consult
 consume consumer consumption contact contain container content contention context contiguous continuation continue
-continuous contract contradict contrast contribute contribution contributor control controller convention converge
-convergence conversation conversion convert converter convertible cookie cooldown coordinate coordinator copy cordon
-core coroutine correct correction correctness correlate correlation correspond corrupt corruption cost count counter
-counterpart country couple course cover coverage crash crawl crawler create creation creator credential credit criteria
-criterion critical cron crop cross crypto cryptocurrency cryptographic cryptography cube cumulative curly currency
-current cursor curve custom customer customize cut cutoff cycle cyclic daemon daily damage danger dangerous dangle dash
-dashboard data database datacenter datagram dataset datasource datastore datatype date datetime day daylight db
-deactivate deactivation dead deadletter deadline deadlock deal deallocate dealt debounce debug debugger decide decimal
-decision declaration declare decline decode decoder decommission decompile decompress decompression decorate decorator
-decrease decrement decrypt decryption dedicate dedupe deduplicate deem deep default defect defer define definition
-deflate degrade degree delay delegate delegation delete deletion deliberate delimit delimiter delist deliver delivery
-delta demand demo denial denominator denote dense density deny denylist depend dependency dependent deplete deploy
-deployment deprecate deprecation depth dequeue dereference deregister derivation derive descend descendant describe
-description descriptor deserialization deserialize design designate desire desktop despite destination destroy
+continuous contract contradict contrast contribute contribution contributor control controller convenience convention
+converge convergence conversation conversion convert converter convertible cookie cooldown coordinate coordinator copy
+cordon core coroutine correct correction correctness correlate correlation correspond corrupt corruption cost count
+counter counterpart country couple course cover coverage crash crawl crawler create creation creator credential credit
+criteria criterion critical cron crop cross crypto cryptocurrency cryptographic cryptography cube cumulative curly
+currency current cursor curve custom customer customize cut cutoff cycle cyclic daemon daily damage danger dangerous
+dangle dash dashboard data database datacenter datagram dataset datasource datastore datatype date datetime day daylight
+db deactivate deactivation dead deadletter deadline deadlock deal deallocate dealt debounce debug debugger decide
+decimal decision declaration declare decline decode decoder decommission decompile decompress decompression decorate
+decorator decrease decrement decrypt decryption dedicate dedupe deduplicate deem deep default defect defer define
+definition deflate degrade degree delay delegate delegation delete deletion deliberate delimit delimiter delist deliver
+delivery delta demand demo denial denominator denote dense density deny denylist depend dependency dependent deplete
+deploy deployment deprecate deprecation depth dequeue dereference deregister derivation derive descend descendant
+describe description descriptor deserialization deserialize design designate desire desktop despite destination destroy
 destruction destructive destructure detach detail detect detection detector determine deterministic dev develop
 developer development deviation device diagnose diagnostic diagonal diagram dialect dialog dict dictionary diff differ
 difference different digest digit digital dimension dimensional dir direct direction directive directory dirname dirty
@@ -104,11 +104,11 @@ filter final finalize finalizer find finder fine fingerprint finish finite fire 
 fixture flag flaky flashcard flat flatten flavor flexible flip float floor flow flush focus fold folder follow font
 footer footnote forbade forbid forbidden force forcefully forcibly foreground foreign forever forget forgone forgot
 forgotten fork form formal format formatter former formula forth forward four fourth fraction fractional fragment frame
-framework free freeze frequency frequent fresh front frontend frontmatter froze fulfill full fully func function
-functional functionality fundamental furthermore future fuzzy gain gap garbage garble gate gateway gather gauge general
-generate generation generator generic geocode geocoder geofence geographic geolocation geometry gesture getter gigabyte
-gist give glob global glyph go goal good goto govern governance grab graceful grade gradient gradual grammar granted
-granular granularity graph graphic graphical grayscale great greedy grew grid group grow growth guarantee guard
+framework free freeze frequency frequent fresh front frontend frontmatter froze fulfill full fulltext fully func
+function functional functionality fundamental furthermore future fuzzy gain gap garbage garble gate gateway gather gauge
+general generate generation generator generic geocode geocoder geofence geographic geolocation geometry gesture getter
+gigabyte gist give glob global glyph go goal good goto govern governance grab graceful grade gradient gradual grammar
+granted granular granularity graph graphic graphical grayscale great greedy grew grid group grow growth guarantee guard
 guardrail guess guest guidance guide guideline hack half halt hand handle handler handoff handshake handy hang happen
 hard hardcode hardware harmful hash hashtag head header headless headline health healthy heap heard heartbeat height
 help helper hence hex hexadecimal hide hierarchical hierarchy high highlight him hint histogram historic historical
@@ -192,10 +192,10 @@ revocation revoke rewritten rewrote rich right rigid risen risk roadmap robot ro
 rollup room root rotate rotation rough round roundtrip route router routine row rowid rule run runaway runbook runner
 runtime safe safeguard safety sample sandbox sanitize sanitizer sanity sat satisfiable satisfy saturate save savepoint
 say scaffold scalar scale scan scanner scarce scatter scenario scene schedule scheduler schema schemata scheme
-scientific scope score scrape scraper scratch screen screenshot script scroll scrollbar seal search seat sec second
-secondary secret section secure security see seed seek seem segment segmentation select selection selective selector
-self semantic semaphore semi semicolon send sender sense sensible sensitive sensor sentence sentiment sentinel separate
-separation separator sequence sequential serial serialization serialize serializer series serious serve server
+scientific scope score scrape scraper scratch screen screencast screenshot script scroll scrollbar seal search seat sec
+second secondary secret section secure security see seed seek seem segment segmentation select selection selective
+selector self semantic semaphore semi semicolon send sender sense sensible sensitive sensor sentence sentiment sentinel
+separate separation separator sequence sequential serial serialization serialize serializer series serious serve server
 serverless service session set setter settle setup seven severe severity shader shadow shallow shape shard share shebang
 sheet shell shift ship short shortcut shorten shorthand show shrink shrunk shuffle shut shutdown sibling side sidebar
 sidecar sign signal signature signer significant signin signoff signup silence silent similar similarity simple simplify
@@ -285,18 +285,18 @@ impl inf influxdb ini instanceof int32 int64 invalid_grant ios iot ip ipc ipv4 i
 java javascript jdbc jdk jinja jinja2 jira jpeg jpg jq jql jre js json jsonb jsonl jsonpath jsonrpc jsonschema jsx
 jupyter jvm jwk jwks jwt k8s kafka kanban kb kerberos kib kibana kms kotlin kube kubectl kubelet kubernetes kv kwargs
 lang laravel lat latex ldap len lf lfs li libc lineno linkedin linux llm lng loc logql loki lon ls lsp lstat lt lte lxml
-macos malloc mapbox mariadb markdown matplotlib maven mb mbps mcp md5 mem memcached mermaid mfa mib microsoft midi
-misconf mkdir mm modelcontextprotocol mongo mongodb mongoose mov mp3 mp4 mqtt msgpack mssql mtime mtls mv mvn mysql n8n
-nat ncbi ndarray ndjson ne neo4j netcdf netlify nextjs nfs nft nginx noauth nodejs nominatim nonetype nosql notion npm
-npx npy ns nslookup nth ntp nuget nul numpy nvm oauth oauth2 objectid obsidian ocr octokit odata odbc ogg ohlcv oid oidc
-okta ollama onedrive oneof oom oomkilled oops opcode openai openapi openid openpyxl opensearch openssl openstreetmap
-opentelemetry oracle orm osascript otp outlook overpass pagerduty pandas pandoc params parquet paypal pdb pdf pem perf
-perl pg pgp php pickle pinecone pip pk pkce pkey pkg plantuml playwright pmid png pnpm pong pos posix postgres
-postgresql powerpoint powershell ppt pptx pr prd prisma proc prod prometheus promql protobuf psql psycopg psycopg2 pty
-publickey pubmed pubsub puppeteer pwd pwsh px py pydantic pymongo pymysql pypi pytest python pytorch qdrant qr quic
-quickbooks rabbitmq rbac rdp rds readdir realpath recaptcha recv reddit redis redshift refspec repl replicaset repr res
-resp rfc rfc3339 rgb rgba ripgrep rls rm rmdir rowcount rpc rpm rsa rss rsync rtf rtsp s3 saas salesforce saml sasl
-scandir scim scipy scp sdk sdp searxng sed segfault selenium semver sendgrid sentry sep seq sequelize serde serpapi
+macos malloc mapbox mariadb markdown matplotlib maven maxmemory mb mbps mcp md5 mem memcached mermaid mfa mib microsoft
+midi misconf mkdir mm modelcontextprotocol mongo mongodb mongoose mov mp3 mp4 mqtt msgpack mssql mtime mtls mv mvn mysql
+n8n nat ncbi ndarray ndjson ne neo4j netcdf netlify nextjs nfs nft nginx noauth nodejs nominatim nonetype nosql notion
+npm npx npy ns nslookup nth ntp nuget nul numpy nvm oauth oauth2 objectid obsidian ocr octokit odata odbc ogg ohlcv oid
+oidc okta ollama onedrive oneof oom oomkilled oops opcode openai openapi openid openpyxl opensearch openssl
+openstreetmap opentelemetry oracle orm osascript otp outlook overpass pagerduty pandas pandoc params parquet paypal pdb
+pdf pem perf perl pg pgp php pickle pinecone pip pk pkce pkey pkg plantuml playwright pmid png pnpm pong pos posix
+postgres postgresql powerpoint powershell ppt pptx pr prd prisma proc prod prometheus promql protobuf psql psycopg
+psycopg2 pty publickey pubmed pubsub puppeteer pwd pwsh px py pydantic pymongo pymysql pypi pytest python pytorch qdrant
+qr quic quickbooks rabbitmq rbac rdp rds readdir realpath recaptcha recv reddit redis redshift refspec repl replicaset
+repr res resp rfc rfc3339 rgb rgba ripgrep rls rm rmdir rowcount rpc rpm rsa rss rsync rtf rtsp s3 saas salesforce saml
+sasl scandir scim scipy scp sdk sdp searxng sed segfault selenium semver sendgrid sentry sep seq sequelize serde serpapi
 serper servicenow sftp sh sha sha1 sha256 sha512 shapefile sharding sharepoint shopify sid sigabrt sigbus sighup sigint
 sigkill sigpipe sigsegv sigterm sklearn sla slack smallint smb smithery sms smtp snmp snowflake sns soap sock socks
 solana soql sparql splunk spotify sql sqlalchemy sqlite sqlite3 sqlstate sqrt sqs src srt srv ss sse ssh ssl sso ssrf
@@ -355,10 +355,10 @@ _UNSPACED = """
 # Words that are also names of people or companies, or illnesses. With a capital, each needs more evidence.
 _GIVEN_NAMES = """
 alpha amber angel april aria art august autumn bill buck candy carol carry chance chase chip cliff colon con crystal
-daisy dawn dean del delta dev doc dom don dot drake drew earl echo faith frank gene geo ginger grace grant guy harry
-haven hazel heather holly hope hunter iris ivy jack jade joy june lance lane le len les lily lon mark marshal mason max
-may miles nan nat nick nils olive pat pearl penny perl ray reed rich rob robin rose ruby sandy scout sid skip sky star
-sue summer sunny tilde tiny uma una val victor violet von wade warren will
+daisy dawn dean del delta dev dom don dot drake drew earl echo faith frank gene geo ginger grace grant guy harry haven
+hazel heather holly hope hunter iris ivy jack jade joy june lance lane le len les lily lon mark marshal mason max may
+miles nan nat nick nils olive pat pearl penny perl ray reed rich rob robin rose ruby sandy scout sid skip sky star sue
+summer sunny tilde tiny uma una val victor violet von wade warren will
 """
 _OTHER_NAMES = """
 add advance airtable an anthropic asana atlassian bank bare best binder block board book box branch brand brave bridge

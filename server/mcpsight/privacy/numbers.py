@@ -20,7 +20,7 @@ _BEFORE_A_POSITION = word_set(
     "line col column char character position pos offset base version http index port timeout varying varchar"
 )
 _BEFORE_A_BOUND = word_set("expected least most than between and to max maximum min minimum exceed be of is")
-_STATES_A_RULE = r"(?i)\b(?:must|should|expected|max|min)"
+_STATES_A_RULE = r"(?i)\b(?:must|cannot exceed|should|expected|max|min)"
 _UNITS = word_set(
     "ms s sec secs second seconds milliseconds minutes 秒 毫秒 tokens character characters chars bytes bits kb mb"
     " gb kib mib pixels px validation required positional argument arguments element elements item items columns"

@@ -21,6 +21,8 @@ _THINGS = word_set(
 _OPENERS = _ROLES | word_set(
     "ask board book branch call case check configure enable expected field install job key link page see set start use"
 )
+_NO_MATTER = GRAMMAR | _ROLES
+_REACH = 2
 _BEFORE_A_NAME = _ROLES | word_set("at by for from in of to with")
 _AFTER_A_NAME = word_set("already and can can't cannot did didn't does doesn't is isn't may must was wasn't will")
 # A name that one of these ends or follows is software's: `Pull Request`, `Stripe API`.
@@ -43,7 +45,10 @@ _TELLING = word_set(
 
 
 def personal_words_in(text: str, words: list[Word]) -> list[Word]:
-    is_about_a_person = pattern(_ABOUT_A_PERSON).search(text) is not None
+    is_about_a_person = pattern(_ABOUT_A_PERSON).search(text) is not None or any(
+        word.evidence is None and word.text[0].isupper() and not word.is_data and verb.text in ("is", "was", "has")
+        for word, verb in pairwise(words)
+    )
     found = _what_is_said_of_a_person(words) if is_about_a_person else []
     at = 0
     while at < len(words):
@@ -59,13 +64,16 @@ def personal_words_in(text: str, words: list[Word]) -> list[Word]:
 
 
 def _what_is_said_of_a_person(words: list[Word]) -> list[Word]:
-    """An illness often has a listed word in its name, as heart failure does."""
+    """An illness often has listed words beside its unlisted one, as high blood pressure does."""
     found = [word for word in words if word.text.lower() in _TELLING]
-    for first, second in pairwise(words):
-        for unknown, beside in ((first, second), (second, first)) if second.start == first.end + 1 else ():
-            is_unknown = unknown.evidence is None and unknown.text.isalpha() and unknown.text.islower()
-            if is_unknown and beside.text.lower() not in GRAMMAR and beside.text.lower() not in _ROLES:
-                found.append(beside)
+    for in_order in (words, words[::-1]):
+        reach = 0
+        for last, word in pairwise(in_order):
+            is_unknown = last.evidence is None and last.text.isalpha() and last.text.islower()
+            is_joined = word.start == last.end + 1 or last.start == word.end + 1
+            reach = (_REACH if is_unknown else reach - 1) if is_joined and word.text.lower() not in _NO_MATTER else 0
+            if reach > 0:
+                found.append(word)
     return found
 
 

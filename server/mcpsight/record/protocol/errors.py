@@ -1,6 +1,6 @@
 """Reads how a reply ended its request."""
 
-from typing import NamedTuple
+import msgspec
 
 from mcpsight.events import Blame, Cause, Outcome
 from mcpsight.record.protocol.messages import Json, Message, canonical, object_at
@@ -11,7 +11,7 @@ INVALID_PARAMS = -32602
 URL_ELICITATION_REQUIRED = -32042
 
 
-class Ending(NamedTuple):
+class Ending(msgspec.Struct, gc=False):
     outcome: Outcome
     text: str = ""
     code: int | None = None
@@ -26,7 +26,7 @@ class Ending(NamedTuple):
 
 
 def ending_of(message: Message, is_call: bool) -> Ending:
-    reply, size, whole, flaw = message
+    reply, size, flaw = message.body, message.size, message.flaw
     error = reply.get("error")
     if error is not None:
         details = error if isinstance(error, dict) else {"message": error}
@@ -38,7 +38,7 @@ def ending_of(message: Message, is_call: bool) -> Ending:
         return Ending("tool_error", _error_text(result), result=result, size=size)
     if flaw is None and type(reply.get("result")) is not dict:
         flaw = "The result is not an object"
-    return Ending("ok", "", None, result, size, whole, None, None, flaw)
+    return Ending("ok", "", None, result, size, message.whole, None, None, flaw)
 
 
 def texts_in(result: Json) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,7 +15,7 @@ _decode = msgspec.json.Decoder().decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct, gc=False):
     body: Json
     size: int
     whole: bool

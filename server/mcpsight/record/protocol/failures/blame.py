@@ -27,7 +27,8 @@ _ID = re.compile(r"\b[a-f]*+\d[\w-]*+")
 _URL = re.compile(r"https?://[^\s'\"]+")
 # What breaks is told in a few well-known ways. A rule of the tool's own has any wording, but mostly one of these.
 _STATES_A_RULE = re.compile(
-    r"\b(?:only|unless|instead|already|needs|has no|(?:does|do) not (?:belong|have|allow|apply|fit)|try (?:an?|using)"
+    r"\b(?:only|unless|instead|maximum|retry with|already|needs|has no"
+    r"|(?:does|do) not (?:belong|have|allow|apply|fit)|try (?:an?|using)"
     r"|(?:cannot|can't) (?!process|complete|handle|proceed|continue|start|load|get|fetch|read|write|save|open|access)"
     r"|not (?:in|an?|available (?:for|with|in)))\b"
 )

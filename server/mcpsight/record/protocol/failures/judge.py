@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from mcpsight.events import ERROR_OUTCOMES
 from mcpsight.hashing import digest
 from mcpsight.privacy import Context, masked_name
@@ -88,7 +90,7 @@ class Judge:
                         result, texts, call.tool_name, call.arguments
                     )
                     if suspect and self._is_an_error(call, suspect):
-                        return self._of_failure(call, ending._replace(outcome="unflagged_error", text=suspect.error))
+                        return self._of_failure(call, replace(ending, outcome="unflagged_error", text=suspect.error))
                     verdict.empty = is_empty(result, texts, call.arguments)
             except RecursionError:  # What nests so deeply is data.
                 pass

@@ -37,7 +37,7 @@ def suspect_in(result: Json, texts: list[str], tool: str | None, arguments: obje
     if not texts:
         return _in_json(structured, tool, arguments) if structured and not result.get("content") else None
     text = texts[0]
-    if text.lstrip()[:2].rstrip() in ("{", '{"', "[", "[{"):
+    if text.lstrip()[:2].rstrip() in ("{", '{"', "[", "[{", '["'):
         # An error shows near the start or the end of its JSON, so most answers are never parsed.
         if not _JSON_HINT.search(text if len(text) < 2 * _ENDS else text[:_ENDS] + text[-_ENDS:]):
             return None
@@ -101,4 +101,4 @@ def _may_be_quoted(text: str, error: str, values: list[str], kind: ToolKind) -> 
         return False
     # An outage will come again for the next arguments, and be known then. A refusal may not.
     cause = reason_for(error, values).cause
-    return cause != "not_found" if reads_a_file else cause not in _REFUSALS or "\n" in error
+    return cause != "not_found" if reads_a_file else cause not in _REFUSALS or "\n" in text

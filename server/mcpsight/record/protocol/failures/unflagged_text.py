@@ -43,9 +43,9 @@ _REFUSED_TO_RUN = re.compile(
 _FROM_A_PROGRAM = re.compile(r"(?i)(?:exit|return)(?:ed with)?[ _]?(?:code|status)|traceback|\n\s+at |^\w+Error: ")
 # Words of a failure, wherever they stand in a short answer.
 _TROUBLE = re.compile(
-    r"connection (?:\w+ )?(?:refused|reset|closed|failed|lost)|(?:service|server|database|temporarily) (?:is )?"
-    r"(?:unavailable|down)|timed out|(?:failed|unable|need) to (?:connect|authenticate)"
-    r"|not (?:configured|initiali[sz]ed)|not supported"
+    r"connection (?:\w+ )?(?:refused|reset|closed|failed|lost)|(?:service|server|database|temporarily|currently) "
+    r"(?:is )?(?:unavailable|down)|timed out|(?:failed|unable|need) to (?:connect|authenticate)"
+    r"|not (?:configured|initiali[sz]ed|supported|allowed|authorized|enabled)"
     r"|(?:quota|limit|deadline) exceeded|[.,] please (?:see|run|install|try|check)|\bmust (?:be|have)"
 )
 
@@ -61,7 +61,8 @@ def _labelled() -> re.Pattern[str]:
         r"error (?!handling in)\w+ing\b[^\n]{0,150}(?::|$)",
         r"(?:an? )?(?:\w+ )?(?:error|exception) (?:has )?occurred|something went wrong|there was an error",
         # "Database error:", "HTTP Error 404", "sqlite3.OperationalError:", "MCP error -32602".
-        r"(?!last |latest )(?:[\w.-]{1,30} ){0,3}[\w.]{0,60}(?:error|exception)\**(?:: | ?\(?\[?-?\d{3,5}\b)",
+        r"(?!last |latest )(?:[\w.-]{1,30} ){0,3}[\w.]{0,60}(?:error|exception)\**"
+        r"(?:(?: \([\w.]+\))?: |(?<=\*)\n| ?\(?\[?-?\d{3,5}\b)",
         r"[\w ]{0,24}?(?:错误|失败|异常|出错|失敗|エラー|오류|실패)(?:しました)?(?: ?[:,\uff1a\uff0c。]|$)",
         r"(?:access|permission) denied|operation not (?:permitted|allowed)|security violation",
         r"e[a-z]{4,12}: [a-z ]+, \w+ '|\[errno -?\d|panic: |exception in thread |(?:\w+\.){2,}\w+exception$",
@@ -78,10 +79,10 @@ def _worded() -> re.Pattern[str]:
     forms = (
         alternatives("could_not"),
         r"(?:[\w'`-]{1,60} ){1,3}(?:failed|timed out)(?:[:.!]|$| with | after | for | due to )",
-        r"invalid (?![^:\n]*found)|missing (?:required|param|arg)|(?:unknown|unsupported) (?:\w+ ){0,2}\w+: |no such ",
+        r"invalid (?![^:\n]*found)|missing (?:required|param|arg)|unknown (?:\w+ ){0,2}\w+: |unsupported |no such ",
         r"(?:unauthorized|forbidden|bad request|internal server error|service unavailable|too many requests)\b(?! \w)",
         r"(?:api )?rate limit(?:ed| exceeded| reached)|authentication required|not (?:authenticated|authorized)",
-        r"bad credentials|connection refused",
+        r"bad credentials|connection refused|timeout (?:waiting|after)|not allowed|(?:you )?must (?:provide|specify)",
         r"not (?:connected to|logged in)|you (?:do not|don't) have (?:permission|access)",
         r"(?:http )?[45]\d\d:? (?:client error|server error|bad |unauth|forbidden|not found|too many|internal|service)",
         r"no \w+ (?:provided|specified)\.?$|please (?:provide|specify) (?:an? valid|at least|either)",
