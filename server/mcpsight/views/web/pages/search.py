@@ -25,7 +25,7 @@ _TIME = re.compile(
 )
 _AROUND = timedelta(minutes=5)
 """How far a search for one time of day reaches to each side."""
-_LOOKS_LIKE_AN_ID = re.compile(r"[0-9a-f-]{6,}", re.IGNORECASE)
+_LOOKS_LIKE_AN_ID = re.compile(r"[0-9a-f-]{8,}", re.IGNORECASE)
 _MOST_WORDS = 4
 _SHOWN_BY = {words.lower(): outcome for outcome in get_args(Outcome) for words in (outcome, in_words(outcome))}
 _SHOWN_BY |= {name: name for name in ("failed", "hung", "empty", "open")} | {UNENDED: "open", "canceled": "cancelled"}
@@ -66,22 +66,29 @@ def _period(first: str, last: str | None) -> dict[str, str]:
 
 
 def _meaning(visit: Visit, text: str) -> dict[str, str]:
-    """A name or an outcome; or else a piece of an error; or else an id; or else several of the first two."""
+    """A name or an outcome, a piece of an error, or several of those. An id is tried first if `text` looks like one."""
     recordings, words = visit.recordings, text.split()
+    no_such_id = _open_id(visit, text) if _LOOKS_LIKE_AN_ID.fullmatch(text) else None
     if named := _name(recordings, text):
         return {named[0]: named[1], "typed": text}
     if recordings.tuples(f"SELECT 1 FROM {matching(text)} LIMIT 1") or len(words) > _MOST_WORDS:
         return {"q": text}
+    if no_such_id:
+        raise AddressError(no_such_id)
     if len(words) == 1:
-        try:
-            raise MovedError(address_of_id(recordings, visit.here, text))
-        except ReadError as problem:
-            if _LOOKS_LIKE_AN_ID.fullmatch(text):
-                raise AddressError(problem) from None
-            return {"q": text}
+        _open_id(visit, text)
+        return {"q": text}
     names = {word: _name(recordings, word) for word in words}
     rest = " ".join(word for word in words if not names[word])
     return dict(filter(None, names.values())) | ({"q": rest} if rest else {})
+
+
+def _open_id(visit: Visit, text: str) -> ReadError:
+    """Raises MovedError to the view of what the id names, or returns why it names nothing."""
+    try:
+        raise MovedError(address_of_id(visit.recordings, visit.here, text))
+    except ReadError as problem:
+        return problem
 
 
 def _name(recordings: Recordings, text: str) -> tuple[str, str] | None:
