@@ -46,6 +46,7 @@ def selected(request, everything):
 
 
 @pytest.mark.parametrize("number", [1, 2, 9])
+@pytest.mark.slow
 def test_a_page_of_the_newest_or_slowest_calls(selected, number):
     (recordings, every), paging = selected, Paging(number, 40)
     tables = {
@@ -61,6 +62,7 @@ def test_a_page_of_the_newest_or_slowest_calls(selected, number):
         assert page.has_more == (len(having) > number * 40)
 
 
+@pytest.mark.slow
 def test_the_bars_of_both_charts(selected):
     recordings, every = selected
     ended = [call for call in every if call.duration_ms is not None]
@@ -74,6 +76,7 @@ def test_the_bars_of_both_charts(selected):
     assert {bar.place: bar.calls for bar in series.latencies(recordings) if bar.calls} == places
 
 
+@pytest.mark.slow
 def test_each_agents_figures(selected):
     recordings, every = selected
     agents = work.work_page(recordings, "agent", calls.unended(recordings), Paging()).rows
@@ -144,6 +147,7 @@ def test_a_result_is_shown_without_its_wrapping_and_loses_nothing(result, shown)
     assert result_text(result) == shown
 
 
+@pytest.mark.slow
 def test_latency_over_time_is_close_to_each_steps_percentiles(selected):
     recordings, every = selected
     step = series.calls_over_time(recordings).step
