@@ -103,7 +103,7 @@ def _remedy(alike: list[Failures], is_servers: bool, has_worked: bool) -> str:
 
 def _wasted(alike: list[Failures]) -> int:
     """Agents probe. To learn once that a thing is missing, forbidden or taken is an answer, and no waste."""
-    is_an_answer = alike[0].blame == "caller" and alike[0].cause != "bad_request"
+    is_an_answer = alike[0].blame == "caller" and alike[0].cause in ("not_found", "denied", "conflict")
     repeats = sum(each.repeats for each in alike)
     return repeats if is_an_answer else calls_of(alike)
 
