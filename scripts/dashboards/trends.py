@@ -74,8 +74,11 @@ def _objectives() -> list[AnyPanel]:
         by_tool = _calls(_MONTH, "server, tool_name", *matchers).replace(f", {TOOL}", "")
         return f"({by_tool} and {objective} or sum by (server) ({by_tool} unless {objective}))"
 
-    failing = f"(({for_each_objective(_SERVERS)} or {for_each_objective()} * 0) / ({for_each_objective()} > 0))"
-    left = f"1 - {failing} / (1 - {objective})"
+    # Each mention of the calls reads a month of samples, so the tiles fill in their zeros from elsewhere.
+    ratio = f"{for_each_objective(_SERVERS)} / ({for_each_objective()} > 0)"
+    failing = f"({ratio} or {for_each_objective()} * 0)"
+    left = f"1 - ({ratio} or {objective} * 0) / (1 - {objective})"
+    available = f"1 - {or_else(_calls(_MONTH, '', _SERVERS))} / ({_calls(_MONTH)} > 0)"
     # Each outage is a series of its own, whose value is the seconds that it has lasted.
     outages = f"max without (job, instance) (max_over_time({promql.verdicts(alerts.DOWN, SERVER)}{_MONTH}))"
     none_seen = f"max({promql.JUDGING}) * 0"
@@ -89,7 +92,7 @@ def _objectives() -> list[AnyPanel]:
             "Availability, 30 days",
             "The share of calls that did not fail for the server's reasons.",
             "percentunit",
-            metric_now(or_else(f"1 - {_share(_MONTH, '', _SERVERS)}", -1)),
+            metric_now(or_else(available, -1)),
             width=8,
             words=[NO_CALLS],
         ).decimals(3),
@@ -189,7 +192,6 @@ def build() -> Dashboard:
         *objectives,
         *_tiles(),
         *map(_by_day, graphs),
-        by_objective,
         _table("Versions", "Each version that served a call.", Column("server_version", "Version"), "Server"),
         _table(
             "Tools",
@@ -198,4 +200,4 @@ def build() -> Dashboard:
             "-Calls",
         ),
     ]
-    return finish(page, panels)
+    return finish(page, panels, folded=("Each objective", [by_objective]))

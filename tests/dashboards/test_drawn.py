@@ -123,7 +123,7 @@ def test_an_outage_comes_first(on_call):
 
 
 def test_trends_shows_availability_budget_and_time_down_over_30_days(on_call):
-    assert on_call.open("/d/mcp-trends") == []
+    assert on_call.open("/d/mcp-trends?open-rows") == []
 
     shown = [
         on_call.text(f"{title}, 30 days").replace(" ", "") for title in ("Availability", "Budget left", "Time down")
