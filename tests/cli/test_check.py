@@ -41,6 +41,28 @@ def test_a_call_that_waited_for_the_user_is_not_slow(home):
     assert rules() == []
 
 
+@pytest.mark.parametrize(("seconds", "expected"), [(30, []), (300, ["server_down"])])
+def test_over_a_whole_period_a_restart_is_nothing_and_an_outage_is_one_alert(home, seconds, expected):
+    world = World("shop", time.time() - 7200)
+    world.heartbeats(0, 60, tap="proxy")
+    world.fails_to_answer(70, 70 + seconds, "unreachable", tap="proxy")
+    world.cannot_reach(70, 70 + seconds, every=1, method="tools/call")
+    world.heartbeats(70 + seconds, 600, tap="proxy")
+    for n in range(3):
+        world.agent().works(20, 3, f"tool_{n}")
+    append(home / "logs", world.events)
+
+    assert rules(home) == expected
+
+
+def test_a_server_that_was_just_killed_fails_its_own_home_and_not_a_copy(home, tmp_path):
+    (world := World("shop", time.time() - 600)).heartbeats(0, 60)
+    for folder in (home, tmp_path / "copy"):
+        append(folder / "logs", world.events)
+
+    assert (rules(home), rules(tmp_path / "copy")) == (["server_down"], [])
+
+
 def test_invented_names_add_up(home):
     session = Session(home)
     session.lists()

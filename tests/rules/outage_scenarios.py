@@ -1,5 +1,6 @@
 """Servers that are down, and servers that only look so."""
 
+from conversation import tool
 from rules.world import DAY, HOUR, LENGTH, MINUTE, always, scenario
 
 DOWN = "mcp-server-down"
@@ -170,7 +171,45 @@ def a_further_host_stops_shipping(world):
     world.down = 60, None
 
 
+@scenario(DOWN, says="Open sessions still get answers")
+def new_clients_cannot_connect_while_old_sessions_work(world):
+    world.heartbeats(-HOUR, LENGTH, tap="proxy")
+    world.agent().works(200, 3)
+    world.cannot_reach(60, 400, every=10)
+    world.agent(405).handshake()
+    _is_down(world, 60, 405)
+
+
+@scenario(DOWN, says="No call is answered")
+def every_thread_of_the_pool_is_taken_and_handshakes_still_work(world):
+    world.heartbeats(-HOUR, LENGTH)
+    for n in range(20):
+        (agent := world.agent(60 + 5 * n)).handshake()
+        agent.call(f"tool_{n % 3}", n=n)
+        for _ in range(14):
+            agent.wait(5)
+    _is_down(world, 60)
+
+
+@scenario(DOWN, says="Its tool list has become empty")
+def a_release_lists_no_tools(world):
+    world.heartbeats(-HOUR, LENGTH)
+    world.agent().works(3)
+    for at in range(60, 400, 20):
+        world.agent(at).lists()
+    world.agent(400).lists(tool("query_db"))
+    _is_down(world, 60, 400)
+
+
 # These are not outages, and other rules still count.
+
+
+@scenario("mcp-error-rate", says="Leading cause: upstream")
+def one_replica_behind_a_gateway_answers_502_for_good(world):
+    world.heartbeats(-HOUR, LENGTH, tap="proxy")
+    world.cannot_reach(60, 400, every=3, method="tools/call")
+    world.agent(1.5).works(400, 1, "tool_0")
+    world.checked_at = 300
 
 
 @scenario(DOWN, "mcp-error-rate")
@@ -228,6 +267,25 @@ def the_target_of_a_busy_proxy_restarts(world):
         world.agent(1).works(20, 3, f"tool_{n}")
         world.agent(101).works(20, 3, f"tool_{n}")
     world.checked_at = 170
+
+
+@scenario(settings={"slo": 0.999})
+def calls_succeed_after_a_restart_before_the_proxy_says_so(world):
+    _proxy_loses_its_target(world, 70, 110)
+    world.cannot_reach(70, 100, every=1, method="tools/call")
+    for n in range(3):
+        world.agent(1).works(20, 3, f"tool_{n}")
+        world.agent(101).works(60, 1, f"tool_{n}")
+    world.checked_at = 170
+
+
+@scenario()
+def a_gateway_restarts_and_only_old_sessions_go_on(world):
+    world.heartbeats(-HOUR, LENGTH, tap="proxy")
+    world.agent().works(20, 3)
+    world.cannot_reach(70, 120)
+    world.agent(121).works(100, 3)
+    world.checked_at = 300
 
 
 @scenario()

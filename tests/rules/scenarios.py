@@ -74,6 +74,13 @@ def a_tool_has_failed_every_call_for_hours(world):
     world.crowd(20, fails=always)
 
 
+@scenario("mcp-error-rate", "mcp-latency-p95")
+def an_incident_comes_again_hours_later(world):
+    world.history()
+    for at in (-3 * HOUR, 1):
+        world.crowd(200, at=at, fails=lambda n: n % 3 == 0, seconds=7)
+
+
 @scenario("mcp-caller-errors", says="Leading cause: not_found")
 def nearly_every_call_is_the_callers_mistake(world):
     world.crowd(20, fails=lambda n: n != 15, error=NOT_FOUND)

@@ -37,7 +37,7 @@ def play(evaluator, world, since, until, **options):
     for at in range(since, until, 10):
         evaluator.take(lines_of(world, at - 10, at, **options), START + at)
         evaluator.advance(START + at)
-    return [ending or alert.title for _, alert, ending in evaluator.changes()]
+    return [ending or alert.title for _, alert, ending, _ in evaluator.changes()]
 
 
 def started(home, world, **options):
@@ -112,11 +112,7 @@ def test_a_server_that_is_forgotten_is_not_said_to_be_back(home, world):
 
 
 @pytest.mark.parametrize(
-    ("later_calls", "reason"),
-    [
-        (0, "It had no calls in the last 5m, too few to judge. The fault may still be there."),
-        (400, "calls failed, which is within the limit."),
-    ],
+    ("later_calls", "reason"), [(3, "Its last 3 calls went well."), (400, "calls failed, which is within the limit.")]
 )
 def test_an_end_gives_its_one_reason(home, world, later_calls, reason):
     world.crowd(20, fails=always)
@@ -125,6 +121,43 @@ def test_an_end_gives_its_one_reason(home, world, later_calls, reason):
     opening, ending = play(started(home, world), world, 0, 420)
 
     assert (opening, ending[-len(reason) :]) == ("Tool is failing", reason)
+
+
+@pytest.mark.parametrize("fault", [{"fails": always}, {"seconds": 6}])
+def test_an_alert_whose_calls_stop_stays_for_an_hour_and_is_never_resolved(home, world, fault):
+    world.crowd(20, **fault)
+    evaluator = started(home, world)
+    assert len(play(evaluator, world, 0, HOUR)) == len(evaluator.firing()) == 1
+
+    evaluator.advance(START + 2 * HOUR)
+
+    assert [(change.is_expired, change.ending[-29:]) for change in evaluator.changes()] == [
+        (True, "The fault may still be there.")
+    ]
+
+
+def test_failures_across_tools_are_not_resolved_while_the_tools_still_fail(home, world):
+    for n in range(3):
+        world.crowd(40, at=1 + n, every=10, name=f"tool_{n}", fails=always)
+
+    assert set(play(started(home, world), world, 0, 400)) == {"Calls are failing across tools", "Tool is failing"}
+
+
+@pytest.mark.parametrize(("instance", "told"), [("two", ["Server is down", "It is back, after 10m."]), ("one", [])])
+def test_an_outage_that_began_and_ended_while_watch_was_stopped_is_told_once(home, world, instance, told):
+    """The same process goes on after a sleep, and another one after a kill."""
+    world.heartbeats(-HOUR, 60)
+    world.heartbeats(660, HOUR, instance=instance)
+    first = started(home, world)
+    play(first, world, 0, 50)
+
+    second = Evaluator(Settings(home), first.state, first.memory)
+    second.take(lines_of(world, 40, 890), START + 900)
+    assert play(second, world, 900, 1000) == told
+
+    third = Evaluator(Settings(home), first.state)
+    third.take(lines_of(world, until=990), START + 1000, are_new=False)
+    assert play(third, world, 1000, 1100) == []
 
 
 def test_large_replies_are_told_again_after_a_week(home, world):
@@ -193,4 +226,4 @@ def test_the_made_up_teams_healthy_days_give_no_message(home):
     evaluator.advance(until)
 
     assert len(lines) > 1000
-    assert [(alert.server, alert.summary) for _, alert, _ in evaluator.changes()] == []
+    assert [(alert.server, alert.summary) for _, alert, *_ in evaluator.changes()] == []

@@ -77,6 +77,8 @@ def test_an_alert_gets_through_failures_and_throttling_and_is_followed_by_its_en
 
     with watching(tmp_path, slack.flag, "--alert-window=3s") as watch:
         Session(home, server="<!channel> & *co*").calls(20, failures=20).save()
+        until(lambda: slack.tried)
+        Session(home, server="<!channel> & *co*").calls(20).save()
         until(lambda: len(slack.accepted) == 2)
 
     assert slack.texts()[0].startswith("Warning: Tool is failing (query_db on &lt;!channel&gt; &amp; *co*)\n")

@@ -52,6 +52,7 @@ def shop(home):
 
 
 FAILING, RESOLVED = "Warning: Tool is failing (query_db on shop)", "Resolved: Tool is failing (query_db on shop)"
+EXPIRED = "Expired: Tool is failing (query_db on shop)"
 
 
 def test_an_incident_is_announced_once_and_once_more_when_it_ends(watch, shop):
@@ -68,6 +69,8 @@ def test_an_incident_is_announced_once_and_once_more_when_it_ends(watch, shop):
     shop.wait(100)
     shop.calls(20, failures=20).save()
     assert watch.at(400) == []
+    shop.wait(300)
+    shop.calls(10).save()
     assert watch.at(500) == [RESOLVED]
     assert watch.at(90_000) == []
 
@@ -129,8 +132,8 @@ def test_a_restart_repeats_nothing_and_forgets_nothing(watch, shop):
     shop.calls(6, "half", failures=6).save()
 
     assert watch.at(15) == ["Warning: Tool is failing (half on shop)"]
-    watch.restart(1000)
-    assert watch.at(1001) == [RESOLVED, "Resolved: Tool is failing (half on shop)"]
+    watch.restart(5000)
+    assert watch.at(5001) == [EXPIRED, "Expired: Tool is failing (half on shop)"]
 
 
 def test_what_came_and_went_while_it_was_down_is_told(watch, shop):
@@ -139,7 +142,7 @@ def test_what_came_and_went_while_it_was_down_is_told(watch, shop):
     shop.calls(20, failures=20).save()
     watch.restart(5 * 86400)
 
-    assert watch.at(5 * 86400) == [FAILING, RESOLVED]
+    assert watch.at(5 * 86400) == [FAILING, EXPIRED]
 
 
 def test_a_clock_that_is_set_back_silences_nothing(watch, shop):

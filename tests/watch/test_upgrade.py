@@ -56,8 +56,8 @@ def test_open_incidents_chains_and_counts_go_on(settings):
     assert value("mcp_tool_calls_total", tool_name="query_db", outcome="tool_error") == 3
     assert value("mcp_tool_calls_in_flight", tool_name="export") == 1
 
-    catch_up(reader, STOPPED + 4000)
-    assert [notice.headline for notice in told] == ["Resolved: Tool is failing (query_db on shop)"]
+    catch_up(reader, STOPPED + 5000)
+    assert [notice.headline for notice in told] == ["Expired: Tool is failing (query_db on shop)"]
     (file,) = settings.home.glob("chains/*")
     assert json.loads(file.read_text())["summary"]["steps"] == 11
 

@@ -41,7 +41,8 @@ def check(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
         selection = selection._replace(since=end - timedelta(seconds=settings.alert_window))
         over, now = f"over the last {period(settings.alert_window)}", end.timestamp()
     with reading.opened_index(paths, settings, options, selection) as recordings:
-        verdict = check(recordings, settings, now)
+        is_own_home = any(path.resolve() in (settings.home.resolve(), settings.logs.resolve()) for path in paths)
+        verdict = check(recordings, settings, now, is_own_home)
         # An idle home is clean. But a gate that was shown no event at all has checked nothing.
         is_blind = not recordings.files or bool(not verdict.events and (paths or verdict.skipped_lines))
         if is_blind and (selection.since or selection.until):

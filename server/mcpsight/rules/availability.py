@@ -1,16 +1,17 @@
 """Whether clients can use one server, and when they could not."""
 
 import math
+from collections.abc import Iterator
 
 import msgspec
 
-from mcpsight.events import AUTH_REJECTED, HeartbeatEvent, RpcEvent, SessionEvent
+from mcpsight.events import AUTH_REJECTED, HeartbeatEvent, RpcEvent, SessionEvent, ToolsEvent
 from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules.figures import DAY, HOUR, MINUTE
-from mcpsight.rules.liveness import BACK_WITHIN, GRACE, LATE_BY, PROBE, Instance, Liveness, Trouble
-from mcpsight.rules.lockout import HANDSHAKES, LISTING, TOOL_CALL, WAYS_IN, Lockout
-from mcpsight.settings import Settings
+from mcpsight.rules.liveness import BACK_WITHIN, GRACE, LATE_BY, PROBE, Instance, Liveness, Trouble, as_plain_text
+from mcpsight.rules.lockout import HANDSHAKE, LISTING, STEP_OF, TOOL_CALL, UNREAD, Lockout
+from mcpsight.settings import Settings, ToolSettings
 
 BY_SILENCE = ("silent", "stopped")
 """The kinds of outage that only a lack of events shows."""
@@ -18,13 +19,16 @@ REMEMBERED = 7 * DAY
 NO_ANSWER = ("transport_error", "cancelled", "abandoned")
 """The outcomes of a call that the server did not answer."""
 GIVEN_UP_AFTER_MS = 1000
-_KINDS = ("crash_loop", "blocked_loop", "stopped", "silent", "unreachable", PROBE, "handshake")
+_KINDS = ("crash_loop", "blocked_loop", "stopped", "silent", "unreachable", PROBE, "handshake", "no_tools")
 """The first that holds explains the others."""
 _NOT_THE_WAY_IN = ("denied", "not_found", "bad_request", "rate_limited")
 SHELL_CANNOT_RUN = (126, 127)
 _ASLEEP_FROM = 15 * MINUTE
 _OUTWEIGHED_AFTER = 30
 """Once no client has failed for so long, a probe that passes shows that the server is back."""
+_SETTLES_WITHIN = 30
+"""When a server is back, calls succeed before the proxy's or the probe's next heartbeat says so."""
+_RECURS_WITHIN = 5 * MINUTE
 _MOST_INTERRUPTIONS = 10_000
 _SESSION = "session"
 _METHOD_NOT_FOUND = -32601
@@ -32,15 +36,31 @@ _NEVER_HEARD = "It is expected to be up, and nothing has been recorded from it."
 
 
 class Interruption(msgspec.Struct):
+    """A time in which clients could not use a server: a restart, or an outage."""
+
     kind: str
     summary: str
     since: float
     until: float | None = None
     is_outage: bool = False
     """It lasted too long for a restart."""
+    first_success: float | None = None
+    """From when calls succeeded all the same, as when only the probe's way in is broken."""
+
+    @property
+    def explains_until(self) -> float:
+        """Until when it is the reason for whatever else went wrong."""
+        if self.kind == "handshake" and not self.is_outage and (self.until or 0) - self.since > BACK_WITHIN:
+            return -math.inf  # Requests that fail again and again are no restart.
+        works_from = math.inf if self.first_success is None or self.kind == "crash_loop" else self.first_success
+        return min(works_from + _SETTLES_WITHIN, math.inf if self.until is None else self.until + LATE_BY)
 
     def touches(self, first: float, last: float) -> bool:
-        return self.since - LATE_BY <= last and (self.until is None or first <= self.until + LATE_BY)
+        return self.since - LATE_BY <= last and first <= self.explains_until
+
+    def explains(self, call: Call) -> bool:
+        """An outage explains all that went wrong during it. A restart explains only the calls that it cut off."""
+        return (self.is_outage or call.outcome == "transport_error") and self.touches(call.started + LATE_BY, call.time)
 
 
 class Uptime(msgspec.Struct):
@@ -48,7 +68,12 @@ class Uptime(msgspec.Struct):
 
     liveness: Liveness = msgspec.field(default_factory=Liveness)
     lockout: Lockout | None = None
+    steps: dict[str, Lockout] = {}
+    """By step: the handshake, the listing or the call. Only a success of that step ends each."""
+    empty_listings: tuple[float, float] | None = None
+    """The first and the last listing since its tool list became empty."""
     last_answer: float = 0
+    last_call_answer: float = 0
     last_success: float = 0
     interruptions: list[Interruption] = []
     """Oldest first. Only the last may still be open."""
@@ -63,6 +88,7 @@ class AvailabilityTracker:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
+        self._settings = settings
         self._expect_up = settings.for_server(self._server).expect_up
         self._is_named = is_named_as_expected(self._server, settings)
 
@@ -74,6 +100,8 @@ class AvailabilityTracker:
         came_up, lockout = self._liveness.hear(beat, time, until), self.uptime.lockout
         if lockout and came_up and (lockout.last - lockout.first < GRACE or not lockout.has_error_replies):
             lockout.came_up = max(lockout.came_up, time)
+        if came_up and beat.tap != PROBE:
+            self.uptime.steps = {step: each for step, each in self.uptime.steps.items() if each.last > time}
         self.observe(time)
 
     def _is_waking(self, beat: HeartbeatEvent, time: float) -> bool:
@@ -95,6 +123,17 @@ class AvailabilityTracker:
             instances[f"{_SESSION} {event.session_id}"] = Instance(_SESSION, time, time, time, phase, REMEMBERED)
             self.observe(time)
 
+    def see_tools(self, event: ToolsEvent, time: float) -> None:
+        uptime = self.uptime
+        if event.tool_count and not uptime.empty_listings:
+            return
+        self.observe(time)
+        if event.tool_count:
+            uptime.empty_listings = None
+        elif uptime.last_success and not uptime.empty_listings:
+            uptime.empty_listings = time, time
+        self.observe(time)
+
     def see_call(self, call: Call) -> None:
         if call.outcome not in NO_ANSWER:
             self.see_answer(call.time, TOOL_CALL, not call.is_error)
@@ -103,7 +142,7 @@ class AvailabilityTracker:
             self.observe(call.time)
 
     def see_request(self, request: Call | RpcEvent, time: float) -> None:
-        if request.method not in WAYS_IN or request.error_type == AUTH_REJECTED:
+        if request.method not in STEP_OF or request.error_type == AUTH_REJECTED:
             return
         # A server need not have tools, and a listing in a session that has expired is tried again in a new one.
         has_expired = request.outcome == "transport_error" and request.cause in _NOT_THE_WAY_IN
@@ -112,7 +151,7 @@ class AvailabilityTracker:
         if request.outcome == "ok":
             self.see_answer(time, request.method, is_success=False)
             return
-        is_fault, method = request.blame == "server", request.method if request.method in HANDSHAKES else HANDSHAKES[0]
+        is_fault, method = request.blame == "server", STEP_OF[request.method]
         if is_fault and not request.is_error and (lockout := self.uptime.lockout):
             lockout.faults = max(lockout.faults, 1)  # Its finding has counted it as a try.
         elif is_fault or (not request.is_error and _got_no_answer(request)):
@@ -125,36 +164,54 @@ class AvailabilityTracker:
         time, lockout = finding.time, self.uptime.lockout
         began = time - (finding.duration_ms or 0) / 1000
         if finding.anomaly == "hung_request":
-            # A request is reported at `info` first, which may only be a slow start.
-            if finding.severity == "info" or not lockout:
-                lockout = self._fail(time, began, LISTING if finding.method == LISTING else HANDSHAKES[0], finding)
+            # A request that was reported at `info` first, as a slow start may be, has been counted then.
+            if finding.severity == "info" or not lockout or began > lockout.first + 1:
+                lockout = self._fail(time, began, LISTING if finding.method == LISTING else HANDSHAKE, finding)
             if lockout and finding.is_above_info:
                 lockout.faults += 1
-        elif finding.anomaly == "hung_call" and finding.severity == "info" and self._is_behind_proxy:
-            self._fail(time, began, TOOL_CALL, finding, finding.label)
+        elif finding.anomaly == "hung_call" and finding.severity == "info":
+            self._see_stalled_call(finding, began)
         elif finding.anomaly == "crash":
             lost_its_handshake = lockout and lockout.faults and abs(time - lockout.last) < 1
             if not lost_its_handshake and finding.exit_code in SHELL_CANNOT_RUN and not finding.span_id:
-                lockout, lost_its_handshake = self._fail(time, time, HANDSHAKES[0], finding), True
+                lockout, lost_its_handshake = self._fail(time, time, HANDSHAKE, finding), True
             if lockout and lost_its_handshake:
                 lockout.cannot_start, lockout.faults = True, max(lockout.faults, 1)
         else:
             return
         self.observe(time)
 
-    def see_answer(self, time: float, method: str, is_success: bool) -> None:
-        uptime = self.uptime
-        if is_success and time > uptime.last_success:
-            uptime.last_success = time
-        if uptime.lockout and not uptime.lockout.is_ended_by(method):
+    def _see_stalled_call(self, finding: Finding, began: float) -> None:
+        if self._settings.for_tool(self._server, finding.label).hung_after > ToolSettings().hung_after:
             return
-        if is_interrupted := self._open is not None:
+        if self._is_behind_proxy:
+            self._fail(finding.time, began, TOOL_CALL, finding, finding.label)
+        elif self._liveness.instances and began >= self.uptime.last_call_answer:
+            # Its event loop turns, but every thread or connection of a pool may be taken.
+            stall = self._fail_step(finding.time, began, TOOL_CALL, finding, finding.label)
+            stall.place = finding.slow_at and as_plain_text(finding.slow_at)
+
+    def see_answer(self, time: float, method: str, is_success: bool) -> None:
+        uptime, current = self.uptime, self._open
+        if current:
             self.observe(time)
-        if uptime.lockout and time >= uptime.lockout.last:
-            uptime.lockout = None
-        if time > uptime.last_answer:
-            uptime.last_answer = time
-        if is_interrupted:
+        if is_success:
+            uptime.last_success, uptime.empty_listings = max(time, uptime.last_success), None
+            if current and current.first_success is None and time > current.since + LATE_BY:
+                current.first_success = time
+        if method == TOOL_CALL and time > uptime.last_call_answer:
+            uptime.last_call_answer = time
+        elif method == LISTING and uptime.empty_listings:
+            uptime.empty_listings = uptime.empty_listings[0], time
+        if uptime.steps:
+            passed = (method, HANDSHAKE) if method != TOOL_CALL else (method,)
+            uptime.steps = {step: each for step, each in uptime.steps.items() if step not in passed or each.last > time}
+        if not uptime.lockout or uptime.lockout.is_ended_by(method):
+            if uptime.lockout and time >= uptime.lockout.last:
+                uptime.lockout = None
+            if time > uptime.last_answer:
+                uptime.last_answer = time
+        if current or uptime.empty_listings:
             self.observe(time)
 
     def _fail(
@@ -162,6 +219,10 @@ class AvailabilityTracker:
     ) -> Lockout | None:
         """None if the server has answered since the request began."""
         uptime = self.uptime
+        # Failures with no answer between them count once for a step, since all steps may be failing.
+        is_after_an_answer = not uptime.lockout or method not in uptime.lockout.methods
+        if is_after_an_answer and method != UNREAD and (method != TOOL_CALL or began >= uptime.last_call_answer):
+            self._fail_step(time, began, method, of, tool)
         if began < uptime.last_answer and (method == TOOL_CALL or time < uptime.last_answer):
             return None
         self.observe(time)
@@ -170,6 +231,15 @@ class AvailabilityTracker:
             lockout = uptime.lockout = Lockout(max(began, time - MINUTE, uptime.last_answer), time)
         lockout.add(time, method, of.user, of.tenant, tool)
         return lockout
+
+    def _fail_step(
+        self, time: float, began: float, step: str, of: Call | RpcEvent | Finding, tool: str | None
+    ) -> Lockout:
+        found = self.uptime.steps.get(step)
+        if not found or (time - found.last > _RECURS_WITHIN and not found.trouble_of_one_step()):
+            found = self.uptime.steps[step] = Lockout(max(began, time - MINUTE), time)
+        found.add(time, step, of.user, of.tenant, tool)
+        return found
 
     @property
     def _is_behind_proxy(self) -> bool:
@@ -200,9 +270,20 @@ class AvailabilityTracker:
         trouble = lockout.trouble(is_service=bool(self._liveness.instances)) if lockout else None
         return trouble if trouble and now < self._forgotten_at(trouble) else None
 
+    def _step_troubles(self, now: float) -> Iterator[Trouble | None]:
+        """A probe that passes has made a handshake and a listing, but no call."""
+        passes_probe = self._liveness.passes_probe(now)
+        for step, each in self.uptime.steps.items():
+            if step == TOOL_CALL or not passes_probe or now < each.last + _OUTWEIGHED_AFTER:
+                yield each.trouble_of_one_step()
+        first, last = self.uptime.empty_listings or (0, 0)
+        if last > first + 1:  # One empty list may be that of one user with no rights.
+            yield Trouble("no_tools", first, first + GRACE, last, "Its tool list has become empty.")
+
     def trouble(self, now: float, trusts_silence: bool = True) -> Trouble | None:
         """Without `trusts_silence`, a lack of events shows nothing: they may be on their way."""
-        if not (self._liveness.instances or self.uptime.lockout or self._is_named):
+        uptime = self.uptime
+        if not (self._liveness.instances or uptime.lockout or uptime.steps or uptime.empty_listings or self._is_named):
             return None
         found = list(self._liveness.troubles(now, self._is_expected, self.uptime.last_answer))
         if self._is_named and not (self._liveness.instances or self.uptime.last_answer):
@@ -212,7 +293,7 @@ class AvailabilityTracker:
             return None
         if found and (not trusts_silence or self._liveness.passes_probe(now)):
             found = [each for each in found if each.kind not in BY_SILENCE]
-        found += filter(None, [self._lockout_trouble(now)])
+        found += filter(None, [self._lockout_trouble(now), *self._step_troubles(now)])
         if not (found := [each for each in found if now < self._forgotten_at(each)]):
             return None
         shown = [each for each in found if each.due < math.inf] or found
@@ -252,6 +333,9 @@ class AvailabilityTracker:
                 current.since = max(trouble.since, last_outage)
         elif current and not trouble:
             current.until = max(now, current.since)
+            if len(record) > 1 and _is_recurrence(*record[-2:]):
+                record.pop()
+                record[-1].until = current.until
         return trouble
 
     def _next_change(self, now: float) -> float:
@@ -277,9 +361,16 @@ class AvailabilityTracker:
         is_alive = any(each.is_alive(now) for each in self._liveness.instances.values())
         return lately or (is_alive and not (lockout and lockout.came_up <= lockout.last))
 
-    def explains_all(self, trouble: Trouble) -> bool:
-        """False while calls succeed, as when only the probe's way in is broken. Other alerts then still matter."""
-        return self.uptime.last_success < trouble.since + LATE_BY or trouble.kind == "crash_loop"
+    def explains_all(self, now: float) -> bool:
+        """False once calls succeed during an interruption. Other alerts then still matter."""
+        return not self._open or now <= self._open.explains_until
+
+    def ended_with_new_process(self, outage: Interruption) -> bool:
+        """Whether an outage that nobody watched was real. After a machine's sleep, the same process goes on."""
+        since, until = outage.since, outage.until or math.inf
+        started = [each.first for each in self._liveness.recorders if each.last >= until]
+        is_worth_telling = until - since >= GRACE and (self._is_expected or until - since <= HOUR)
+        return is_worth_telling and since < min(started, default=0) <= until + LATE_BY
 
     def interruptions_after(self, time: float) -> list[Interruption]:
         """Those that have ended."""
@@ -295,6 +386,12 @@ class AvailabilityTracker:
 
 def is_named_as_expected(server: str, settings: Settings) -> bool:
     return bool(settings.by_server.get(server, {}).get("expect_up"))
+
+
+def _is_recurrence(earlier: Interruption, later: Interruption) -> bool:
+    """Both are brief runs of failed requests, and close together."""
+    are_brief = all(each.kind == "handshake" and not each.is_outage for each in (earlier, later))
+    return are_brief and later.since - (earlier.until or 0) < _RECURS_WITHIN
 
 
 def _got_no_answer(request: Call | RpcEvent) -> bool:

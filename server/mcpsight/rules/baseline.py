@@ -1,19 +1,25 @@
 """What is usual for one tool: its calls of the day before, in periods of a few minutes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import median_low
 from typing import NamedTuple
 
 import msgspec
 
 from mcpsight.model.calls import Call
-from mcpsight.rules.figures import DAY, MINUTE, CallCounts
+from mcpsight.rules.figures import DAY, MINUTE, CallCounts, added
+from mcpsight.rules.rates import is_unusual
 
 PERIOD = 10 * MINUTE
 ENDS_AGO = 30 * MINUTE
 """The baseline ends this long ago, so that an incident is not compared with itself."""
 REACH = DAY + ENDS_AGO + PERIOD
 """No older call plays a part in any verdict."""
+_FEWEST_IN_AN_INCIDENT = 5
+_LEAST_TYPICAL_RATE = 0.1
+"""So a tool that fails now and then, at random, has no incidents."""
+_SLOWER_BY = 2
 
 
 def rounded_ms(milliseconds: float) -> int:
@@ -70,7 +76,11 @@ class Baseline:
 
     def usual(self, clock: float) -> CallCounts:
         if (wanted := usual_periods(clock)) != self._summed:
-            self._summed, self._usual, self._usual_p95 = wanted, self.total(wanted), None
+            self._summed, self._usual, self._usual_p95 = (
+                wanted,
+                _added(_without_failure_spikes(self._among(wanted))),
+                None,
+            )
         return self._usual
 
     def usual_p95(self, clock: float) -> tuple[int, float | None]:
@@ -78,19 +88,17 @@ class Baseline:
         self.were_durations_read = True
         if self._usual_p95 is None:
             durations: Counter[int] = Counter()
-            for period in filter(None, map(self.periods.get, self._summed)):
+            for period in _without_slow_spikes(self._among(self._summed)):
                 durations.update(period.durations)
-            self._usual_p95 = durations.total(), _p95_of_counted(durations)
+            self._usual_p95 = durations.total(), _quantile(durations, 0.95) if durations else None
         return self._usual_p95
 
     def total(self, numbers: Sequence[int]) -> CallCounts:
+        return _added(self._among(numbers))
+
+    def _among(self, numbers: Sequence[int]) -> list[PeriodCounts]:
         self.was_read = True
-        calls = failed = server_failed = 0
-        for period in filter(None, map(self.periods.get, numbers)):
-            calls += period.calls
-            failed += period.failed
-            server_failed += period.server_failed
-        return CallCounts(calls, failed, server_failed)
+        return [period for period in map(self.periods.get, numbers) if period and period.calls]
 
     def forget_old(self, clock: float) -> None:
         for number in [number for number in self.periods if number < usual_periods(clock).start]:
@@ -118,9 +126,30 @@ class BaselineAt(NamedTuple):
         return self.baseline.total(numbers)
 
 
-def _p95_of_counted(durations: Counter[int]) -> float | None:
-    left = 0.95 * durations.total()
-    for milliseconds in sorted(durations):
-        if (left := left - durations[milliseconds]) <= 0:
-            return milliseconds
-    return None
+def _added(periods: Iterable[PeriodCounts]) -> CallCounts:
+    return added([CallCounts(each.calls, each.failed, each.server_failed) for each in periods])
+
+
+def _without_failure_spikes(periods: list[PeriodCounts]) -> list[PeriodCounts]:
+    """An incident must not excuse its repeat. So a period that is far worse than the median one is left out."""
+    typical = max(_LEAST_TYPICAL_RATE, median_low([each.failed / each.calls for each in periods] or [0]))
+    return [
+        each
+        for each in periods
+        if each.failed < _FEWEST_IN_AN_INCIDENT or not is_unusual(each.failed, typical * each.calls)
+    ]
+
+
+def _without_slow_spikes(periods: list[PeriodCounts]) -> list[PeriodCounts]:
+    timed = [each for each in periods if each.durations]
+    typical = median_low([_quantile(each.durations, 0.95) for each in timed] or [0])
+    return [
+        each
+        for each in timed
+        if each.calls < 2 * _FEWEST_IN_AN_INCIDENT or _quantile(each.durations, 0.5) <= _SLOWER_BY * typical
+    ]
+
+
+def _quantile(counts: dict[int, int], share: float) -> int:
+    left = share * sum(counts.values())
+    return next(value for value in sorted(counts) if (left := left - counts[value]) <= 0)

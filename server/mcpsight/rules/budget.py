@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mcpsight.rules.failures import users_of
 from mcpsight.rules.figures import DAY, HOUR, MINUTE, ServerFigures, WindowFigures, added
-from mcpsight.rules.rates import leading_cause, say_too_few
+from mcpsight.rules.rates import leading_cause
 from mcpsight.rules.rule import BY_TOOL, Breach, Rule
 from mcpsight.settings import Settings
 from mcpsight.wording import counted, period, share
@@ -70,9 +70,11 @@ def _burn(subject: str | None, tools: list[WindowFigures], objective: float, few
     return None
 
 
-def _slowed(server: ServerFigures, subject: str | None, settings: Settings) -> str:
+def _slowed(server: ServerFigures, subject: str | None, settings: Settings) -> str | None:
     recent = added([tool.recent.counts for tool in _objectives(server, settings).get(subject, [])])
-    return say_too_few(recent.calls, 1, settings.alert_window) or (
+    if not recent.calls:
+        return None
+    return (
         f"The budget is no longer spent too fast. In the last {period(settings.alert_window)}, "
         f"{recent.server_failed:,} of {counted(recent.calls, 'call')} failed."
     )

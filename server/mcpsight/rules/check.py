@@ -19,9 +19,13 @@ class CheckResult(Totals):
     """A sentence for each server that cannot answer, but may only be restarting."""
 
 
-def check(recordings: Recordings, settings: Settings, now: float | None = None) -> CheckResult:
+def check(
+    recordings: Recordings, settings: Settings, now: float | None = None, is_own_home: bool = False
+) -> CheckResult:
     """All that is selected is one window. With `now`, that is the alert window which ends then, as in `watch`."""
-    alerts, found, doubts = look_over(recordings, settings) if now is None else look(recordings, settings, now)
+    alerts, found, doubts = (
+        look_over(recordings, settings, is_own_home) if now is None else look(recordings, settings, now)
+    )
     notifying = {(each.anomaly, each.severity, each.server, each.tool_name, each.rule) for each in found}
     findings = [
         group

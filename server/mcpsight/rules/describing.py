@@ -111,7 +111,8 @@ def of_outage(window: Window, trouble: Trouble, settings: Settings, clock: float
     alert = _alert(SERVER_DOWN, window.name, None, summary, trouble.since)
     alert.labels["at"] = f"{trouble.since:.0f}"
     alert.value, alert.cause, alert.place = max(1, clock - trouble.since), trouble.kind, trouble.place
-    lockout = window.availability.uptime.lockout
+    uptime = window.availability.uptime
+    lockout = max(filter(None, [uptime.lockout, *uptime.steps.values()]), key=lambda each: each.tries, default=None)
     if lockout and lockout.last >= trouble.since and (lockout.users or lockout.tenants):
         alert.users, alert.tenants = len(lockout.users), len(lockout.tenants)
         alert.summary += f" It has hit {who_is_hit(alert.users, alert.tenants)} so far."

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from mcpsight.events import Event, GapEvent, HeartbeatEvent, RpcEvent, SessionEvent
+from mcpsight.events import Event, GapEvent, HeartbeatEvent, RpcEvent, SessionEvent, ToolsEvent
 from mcpsight.log.lines import TimedEvent
 from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules import BY_NAME, describing
-from mcpsight.rules.alert import Alert, key_of
-from mcpsight.rules.availability import is_named_as_expected
+from mcpsight.rules.alert import Alert, Outage, key_of
+from mcpsight.rules.availability import BY_SILENCE, is_named_as_expected
 from mcpsight.rules.baseline import REACH
 from mcpsight.rules.figures import DAY, HOUR, ServerFigures
 from mcpsight.rules.finding_memory import WEEK, Told, is_news, told_key
@@ -26,16 +26,21 @@ from mcpsight.rules.recorders import HOST_SILENT, SERVER_DOWN
 from mcpsight.rules.requests import is_rejection
 from mcpsight.rules.window import ServerMemory, Window
 from mcpsight.settings import Settings
-from mcpsight.wording import length_of_time
+from mcpsight.wording import length_of_time, period
 
 # A rule must stay clear for this share of the window, or a rate near its limit would come and go.
 _CLEAR_FOR = 0.2
 _BACK_FOR = 30
+_GOOD_CALLS_TO_END = 3
+"""Where a window has too few calls to judge, so many good ones in a row resolve an alert."""
+_EXPIRES_AFTER = 12
+"""Windows. An alert that no call confirms or resolves for so long is closed, but not as resolved."""
 # Live, the rules are applied every second. Over old events they are applied this many times in a window.
 _JUDGEMENTS_A_WINDOW = 10
 _FINDING_HOLDS = HOUR
 _ASLEEP_FOR = 45
-_TIME_FOR_A_HEARTBEAT = 35
+_WAIT_AFTER_SLEEP, _WAIT_AFTER_START = 35, 10
+"""For heartbeats, before silence means anything."""
 _MOST_WAITING = 1000
 _MAY_BE_LATE = 120
 """A heartbeat from just before the memory was saved may have come after. Hearing one twice does no harm."""
@@ -53,7 +58,9 @@ class AlertChange(NamedTuple):
     time: float
     alert: Alert
     ending: str | None = None
-    """Why it is resolved. None where it begins."""
+    """Why it has ended. None where it begins."""
+    is_expired: bool = False
+    """It has ended with nothing to show that the fault is mended."""
 
 
 class State(msgspec.Struct):
@@ -89,8 +96,9 @@ class Evaluator:
         self._active: set[str] = set()
         """The servers with a new event that may begin an alert."""
         self._last_active: dict[str, float] = {}
-        self._last_awake = self._awake_since = 0.0
-        self._swept = state.clock
+        self._last_awake = 0.0
+        self._trusts_silence_from: float | None = None
+        self._swept = self._resumed_from = state.clock
         for name in self.memory.servers:
             self.window(name)
         self.configure(settings)
@@ -164,6 +172,8 @@ class Evaluator:
             window = self.window(event.server)
             window.memory.findings.audience.see_session(event)
             window.availability.see_session(event, time)
+        elif isinstance(event, ToolsEvent) and not is_remembered:
+            self.window(event.server).availability.see_tools(event, time)
         elif isinstance(event, HeartbeatEvent) and time > self._remembered_until - _MAY_BE_LATE:
             self.hear(event, time, time)
 
@@ -192,17 +202,19 @@ class Evaluator:
     def advance(self, now: float) -> None:
         """Call it only when every event up to `now` has been seen. Not calling it resolves nothing."""
         if math.floor(now) != math.floor(self._last_awake):
-            if not 0 <= now - self._last_awake < _ASLEEP_FOR:
-                self._awake_since = now
-            self._last_awake = now
             # Just after a start, a sleep or a blind spell, every heartbeat may be old.
-            self._advance(now, is_live=now - self._awake_since >= _TIME_FOR_A_HEARTBEAT)
+            if self._trusts_silence_from is None:
+                self._trusts_silence_from = now + _WAIT_AFTER_START
+            elif not 0 <= now - self._last_awake < _ASLEEP_FOR:
+                self._trusts_silence_from = now + _WAIT_AFTER_SLEEP
+            self._last_awake = now
+            self._advance(now, is_live=now >= self._trusts_silence_from)
         self.state.reads_backlog, self._remembered_until = False, 0
         self.memory.until = now
 
     def advance_blind(self, now: float) -> None:
         """While events cannot be read. Only a probe can begin or end an outage, and nothing else changes."""
-        self._last_awake = 0
+        self._last_awake = self._trusts_silence_from = 0
         for window in self._windows.values():
             incident = self.state.incidents.get(_key_of_outage(window.name))
             if not incident or incident.alert.cause == "probe":
@@ -223,7 +235,7 @@ class Evaluator:
         for _, window in sorted(self._windows.items()):
             if trouble := window.availability.outage(now):
                 outages.append(describing.of_outage(window, trouble, self._settings, now))
-            if not self._is_held(window, trouble):
+            if not self._is_held(window, trouble, now):
                 others += self._confirmed(window, self._alerts(window.figures(now), now), now)
         return outages + others
 
@@ -271,20 +283,21 @@ class Evaluator:
             trouble = self._judge_availability(window, clock, trusts_silence and not is_blind)
             if trusts_silence and not is_blind and window.availability.unrecorded_for(clock):
                 active.add(name)
-            if self._is_held(window, trouble):
+            if self._is_held(window, trouble, clock):
                 self._active.update(active & {name})
             elif name in active or name in alerted:
                 self._judge_figures(window, may_begin=name in active, may_end=not is_blind)
         self._judge_findings()
 
-    def _is_held(self, window: Window, trouble: Trouble | None) -> bool:
+    def _is_held(self, window: Window, trouble: Trouble | None, now: float) -> bool:
         """One outage is one message. So a server's other rules wait while it may be down."""
-        return trouble is not None and window.availability.explains_all(trouble)
+        return trouble is not None and window.availability.explains_all(now)
 
     def _judge_availability(self, window: Window, now: float, trusts_silence: bool) -> Trouble | None:
         availability, key = window.availability, _key_of_outage(window.name)
         trouble, incident = availability.observe(now), self.state.incidents.get(key)
         if incident is None:
+            self._tell_unwatched_outages(window, now)
             shown = trouble if trusts_silence or not trouble else availability.trouble(now, trusts_silence=False)
             if shown and now >= shown.due:
                 self._begin(describing.of_outage(window, shown, self._settings, now), now)
@@ -297,7 +310,21 @@ class Evaluator:
             lasted = ((outages[-1].until if outages else None) or now - _BACK_FOR) - incident.alert.since
             # A server that is taken for retired is not said to be resolved.
             self._end(key, now, f"It is back, after {length_of_time(lasted)}." if availability.is_back(now) else None)
+            self.state.told[told_key(SERVER_DOWN, window.name, None)] = Told(now)
         return trouble
+
+    def _tell_unwatched_outages(self, window: Window, now: float) -> None:
+        """Silence is trusted only live, so an outage that ended before then is told once it is seen to be over."""
+        key = told_key(SERVER_DOWN, window.name, None)
+        told = self.state.told.get(key)
+        for each in window.availability.interruptions_after(max(self._resumed_from, told.time if told else 0)):
+            if each.is_outage and each.kind in BY_SILENCE and window.availability.ended_with_new_process(each):
+                until = each.until or now
+                outage = Outage(window.name, each.kind, each.summary, each.since, until, until - each.since)
+                (alert,) = describing.of_past_outages([outage], now)
+                self._begin(alert, now)
+                self._end(alert.key, now, f"It is back, after {length_of_time(outage.seconds)}.")
+                self.state.told[key] = Told(until)
 
     def _judge_hosts(self) -> None:
         clock, incidents = self.state.clock, self.state.incidents
@@ -345,7 +372,19 @@ class Evaluator:
             elif incident.ends is None or not may_end:
                 incident.ends = clock + _CLEAR_FOR * self._settings.alert_window
             elif incident.ends <= clock:
-                self._end(key, clock, rule.ending(figures, alert.tool_name, self._settings))
+                self._end_if_mended(key, window, figures, incident.ends)
+
+    def _end_if_mended(self, key: str, window: Window, figures: ServerFigures, clear_from: float) -> None:
+        """A window that has run empty shows nothing: agents may have given up on the tool."""
+        clock, alert = self.state.clock, self.state.incidents[key].alert
+        patience = _EXPIRES_AFTER * self._settings.alert_window
+        if ending := BY_NAME[alert.rule].ending(figures, alert.tool_name, self._settings):
+            self._end(key, clock, ending)
+        elif (good := window.good_calls_since_last_bad(alert)) >= _GOOD_CALLS_TO_END:
+            self._end(key, clock, f"Its last {good:,} calls went well.")
+        elif clock >= clear_from + patience:
+            ending = f"For {period(patience)}, nothing has shown that it is mended. The fault may still be there."
+            self._end(key, clock, ending, is_expired=True)
 
     def _judge_findings(self) -> None:
         state, clock = self.state, self.state.clock
@@ -355,7 +394,7 @@ class Evaluator:
             if window.explains(finding):
                 continue
             trouble = window.availability.trouble(clock)
-            if trouble and finding.time > trouble.since - LATE_BY and self._is_held(window, trouble):
+            if trouble and finding.time > trouble.since - LATE_BY and self._is_held(window, trouble, clock):
                 if _key_of_outage(finding.server) not in state.incidents and len(state.waiting) < _MOST_WAITING // 2:
                     state.waiting.append(finding)
             elif is_news(state.told, rule, finding, window.is_busy, self._settings.alert_window):
@@ -366,10 +405,10 @@ class Evaluator:
         self.state.incidents[alert.key] = Incident(alert, ends)
         self._changes.append(AlertChange(time, alert))
 
-    def _end(self, key: str, time: float, ending: str | None) -> None:
+    def _end(self, key: str, time: float, ending: str | None, is_expired: bool = False) -> None:
         alert = self.state.incidents.pop(key).alert
         if ending is not None:
-            self._changes.append(AlertChange(time, alert, ending))
+            self._changes.append(AlertChange(time, alert, ending, is_expired))
 
     def _forget_old(self) -> None:
         self._swept = clock = self.state.clock

@@ -18,7 +18,6 @@ from mcpsight.rules.rates import (
     mostly_mistakes,
     over_limit,
     say_recovered,
-    say_too_few,
     say_usual,
     servers_failures,
 )
@@ -164,22 +163,24 @@ def _recent(server: ServerFigures, tool: str | None) -> CallCounts:
     return added([each.recent.counts for name, each in server.tools.items() if tool in (None, name)])
 
 
-def _tool_recovered(server: ServerFigures, tool: str | None, settings: Settings) -> str:
+def _tool_recovered(server: ServerFigures, tool: str | None, settings: Settings) -> str | None:
     recent, limit = _recent(server, tool), limit_for(settings, "alert_error_rate", server.name, tool)
     return say_recovered(recent.server_failed, recent.calls, limit, settings.alert_window)
 
 
-def _server_recovered(server: ServerFigures, _: str | None, settings: Settings) -> str:
-    recent, fewest = _recent(server, None), settings.for_tool(server.name, None).alert_min_calls
-    return say_too_few(recent.calls, fewest, settings.alert_window) or (
-        f"In the last {period(settings.alert_window)}, {recent.server_failed:,} of the server's {recent.calls:,} "
-        "calls failed. A tool that is still failing has its own alert."
-    )
+def _server_recovered(server: ServerFigures, _: str | None, settings: Settings) -> str | None:
+    """Tools that fail on, and now have calls enough for alerts of their own, are no recovery."""
+    recent, limit = _recent(server, None), limit_for(settings, "alert_error_rate", server.name, None)
+    if is_over(recent.server_failed, recent.calls, limit) and any(_failing_tools(server, settings)):
+        return None
+    return say_recovered(recent.server_failed, recent.calls, limit, settings.alert_window)
 
 
-def _fewer_mistakes(server: ServerFigures, tool: str | None, settings: Settings) -> str:
+def _fewer_mistakes(server: ServerFigures, tool: str | None, settings: Settings) -> str | None:
     recent, fewest = _recent(server, tool), settings.for_tool(server.name, tool).alert_min_calls
-    return say_too_few(recent.calls, fewest, settings.alert_window) or (
+    if recent.calls < fewest:
+        return None
+    return (
         f"In the last {period(settings.alert_window)}, {recent.failed - recent.server_failed:,} of {recent.calls:,} "
         "calls were mistakes."
     )

@@ -8,7 +8,6 @@ from mcpsight.model.findings import Finding
 from mcpsight.rules.failures import users_of
 from mcpsight.rules.figures import NOTICEABLE_MS, ServerFigures, WindowFigures, agent_of, took_ms
 from mcpsight.rules.limits import Limit, limit_for
-from mcpsight.rules.rates import say_too_few
 from mcpsight.rules.rule import BY_TOOL, Breach, Rule
 from mcpsight.settings import Settings
 from mcpsight.wording import period
@@ -53,6 +52,8 @@ def _verdict(tool: str, figures: WindowFigures, limit: Limit) -> Breach | None:
         summary += f", more than {_SHARP} times the {usual_ms:,.0f} ms of the day before."
     else:
         return None
+    if len(slow) < (recent.timed - 1) // 20 or not slow:  # An outage explains the others.
+        return None
     slowest_last = sorted(slow, key=lambda call: took_ms(call) or 0)
     return Breach(tool, summary, p95, limit_ms, usual_ms, None, slowest_last, partial(users_of, figures))
 
@@ -65,11 +66,11 @@ def _slow_tools(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
             yield breach
 
 
-def _fast_again(server: ServerFigures, tool: str | None, settings: Settings) -> str:
+def _fast_again(server: ServerFigures, tool: str | None, settings: Settings) -> str | None:
     figures, limit = server.tools.get(tool or ""), limit_for(settings, "alert_p95", server.name, tool)
     calls, p95 = (figures.recent.counts.calls, figures.recent.p95_ms) if figures else (0, None)
-    if too_few := say_too_few(calls, limit.min_calls, settings.alert_window):
-        return too_few
+    if calls < limit.min_calls:
+        return None
     lately = f"In the last {period(settings.alert_window)}, p95 was"
     if p95 is None:
         return f"{lately} under {min(limit.above * 1000, NOTICEABLE_MS):,.10g} ms."

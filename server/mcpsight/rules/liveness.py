@@ -159,12 +159,12 @@ class Liveness(msgspec.Struct):
 
 
 def _failing(instance: Instance) -> Trouble:
-    reason, place = _plain(instance.reason or "unknown"), instance.place and _plain(instance.place)
+    reason, place = as_plain_text(instance.reason or "unknown"), instance.place and as_plain_text(instance.place)
     if instance.tap == PROBE:
         other = f"It answers the probe with HTTP {reason[5:]}." if reason.startswith("http_") else "The probe fails."
         kind, summary = PROBE, _PROBE_FAILURES.get(reason, other)
     elif reason == "blocked_loop":
-        by = f" by {_plain(instance.tool)}" if instance.tool else ""
+        by = f" by {as_plain_text(instance.tool)}" if instance.tool else ""
         kind, summary = reason, f"Its event loop is blocked{by}{f' at {place}' if place else ''}."
     elif reason == "unreachable":
         kind, summary = reason, "The proxy cannot connect to it."
@@ -196,5 +196,5 @@ def _crash_loop(instances: Sequence[Instance], now: float, is_expected: bool, la
     return Trouble("crash_loop", ends[0], ends[0] + GRACE, ends[-1], summary)
 
 
-def _plain(text: str) -> str:
+def as_plain_text(text: str) -> str:
     return printable(shortened(text, 128))

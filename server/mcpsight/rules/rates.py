@@ -98,16 +98,8 @@ def mostly_mistakes(subject: str, figures: WindowFigures, what: str = "calls") -
     return Breach(subject, summary, recent.failed / recent.calls, NEARLY_ALL, usual_rate, cause, mistakes)
 
 
-def say_too_few(calls: int, fewest: int, window: float, what: str = "call") -> str | None:
-    """For an alert that ends because its window has run empty, which does not show that anything was mended."""
-    if calls >= fewest:
+def say_recovered(failed: int, calls: int, limit: Limit, window: float, what: str = "call") -> str | None:
+    if calls < limit.min_calls:
         return None
-    had = f"only {counted(calls, what)}" if calls else f"no {what}s"
-    return f"It had {had} in the last {period(window)}, too few to judge. The fault may still be there."
-
-
-def say_recovered(failed: int, calls: int, limit: Limit, window: float, what: str = "call") -> str:
-    if too_few := say_too_few(calls, limit.min_calls, window, what):
-        return too_few
     standard = "which is usual for it" if failed / calls > limit.above else "which is within the limit"
     return f"In the last {period(window)}, {failed:,} of {counted(calls, what)} failed, {standard}."

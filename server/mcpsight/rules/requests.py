@@ -42,7 +42,7 @@ def _failing_reads(server: ServerFigures, settings: Settings) -> Iterator[Breach
             yield breach._replace(users_seen=partial(users_of, figures))
 
 
-def _reads_recovered(server: ServerFigures, method: str | None, settings: Settings) -> str:
+def _reads_recovered(server: ServerFigures, method: str | None, settings: Settings) -> str | None:
     recent = figures.recent.counts if (figures := server.methods.get(method or "")) else CallCounts()
     limit = limit_for(settings, "alert_error_rate", server.name, None)
     return say_recovered(recent.server_failed, recent.calls, limit, settings.alert_window, "request")
@@ -62,11 +62,11 @@ def _rejecting(server: ServerFigures, settings: Settings) -> Iterator[Breach]:
         yield Breach(None, summary, len(rejected), cause="denied", calls=rejected)
 
 
-def _admitting(server: ServerFigures, _: str | None, settings: Settings) -> str:
+def _admitting(server: ServerFigures, _: str | None, settings: Settings) -> str | None:
     rejected, accepted = len(server.admissions.rejected), server.admissions.accepted()
     lately = f"In the last {period(settings.alert_window)}"
     if not accepted:
-        return f"{lately}, too few requests came to judge, and none was let in. The fault may still be there."
+        return None
     return f"{lately}, it let in {counted(accepted, 'request')} and turned away {rejected:,}."
 
 

@@ -47,8 +47,8 @@ class Rule:
     kinds: tuple[str, ...] = ()
     tells_of_event: bool = False
     """It tells of something that happened, not of a state, so it is never resolved."""
-    ending: Callable[[ServerFigures, str | None, Settings], str] = lambda *_: ""
-    """Says why an alert about that subject no longer holds."""
+    ending: Callable[[ServerFigures, str | None, Settings], str | None] = lambda *_: None
+    """Says why an alert about that subject no longer holds. None if the window does not show that it is mended."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""One tool's latest calls, in order of time, from which the figures of any window among them are quickly had."""
+"""One tool's latest calls, in order of time, so that any window's figures are quick to compute."""
 
 from array import array
 from bisect import bisect, insort
@@ -77,6 +77,11 @@ class Track:
 
     def run(self, clock: float, is_excused: IsExcused) -> Sequence[Call]:
         return _after(self.memory.run, clock - RUN_WITHIN, is_excused) if self.memory.run else ()
+
+    def good_calls_in_a_row(self, slow_ms: float | None) -> int:
+        """Since the last call that failed or, with `slow_ms`, took longer than that."""
+        slow = (call.time for call in reversed(self.slow) if slow_ms is not None and (took_ms(call) or 0) > slow_ms)
+        return len(self.ends) - bisect(self.ends, max(next(slow, 0), self.failures[-1].time if self.failures else 0))
 
     def pollers(self, clock: float) -> Collection[str]:
         return {agent for agent, time in self.memory.pollers.items() if time > clock - POLLED_WITHIN}

@@ -2,7 +2,6 @@
 
 from array import array
 from bisect import bisect, insort
-from collections.abc import Sequence
 from operator import attrgetter
 
 import msgspec
@@ -10,11 +9,12 @@ import msgspec
 from mcpsight.events import GapEvent, RpcEvent
 from mcpsight.model.calls import READS, Call
 from mcpsight.model.findings import Finding
-from mcpsight.rules.availability import AvailabilityTracker, Interruption, Uptime
+from mcpsight.rules.alert import Alert
+from mcpsight.rules.availability import AvailabilityTracker, Uptime
 from mcpsight.rules.baseline import BaselineAt
 from mcpsight.rules.figures import DAY, HOUR, Admissions, CallerCounts, ServerFigures, WindowFigures
 from mcpsight.rules.finding_memory import ServerFindings
-from mcpsight.rules.latency import tells_of_polling
+from mcpsight.rules.latency import LATENCY, tells_of_polling
 from mcpsight.rules.liveness import LATE_BY
 from mcpsight.rules.requests import counted_rejection
 from mcpsight.rules.tracks import RecentCalls, ToolMemory, Track
@@ -114,6 +114,11 @@ class Window:
         users = {user for track in self._tools.values() for user, time in track.users.items() if time > start}
         return CallerCounts(len(users), sum(time > start for time in self._tenants.values()))
 
+    def good_calls_since_last_bad(self, alert: Alert) -> int:
+        """Of the alert's tool or method."""
+        track = (self._methods if "method" in alert.labels else self._tools).get(alert.tool_name or "")
+        return track.good_calls_in_a_row(alert.limit if alert.rule == LATENCY.name else None) if track else 0
+
     @property
     def is_busy(self) -> bool:
         periods = (period for tool in self.memory.tools.values() for period in tool.periods.values())
@@ -123,9 +128,9 @@ class Window:
         """With `as_of_last_calls`, each tool's window ends at its last call."""
         length = self._settings.alert_window
         interruptions = self.availability.interruptions_after(clock - DAY / 4)
-        spans = [(each.since, each.until or clock) for each in interruptions]
+        spans = [(each.since, each.explains_until) for each in interruptions if each.explains_until > each.since]
         lately = [each for each in interruptions if each.touches(clock - max(2 * length, 2 * HOUR), clock)]
-        is_excused = (lambda call: _is_explained(call, lately)) if lately else None
+        is_excused = (lambda call: any(each.explains(call) for each in lately)) if lately else None
 
         def of(track: Track) -> WindowFigures:
             end = track.ends[-1] if as_of_last_calls and track.ends else clock
@@ -165,11 +170,3 @@ class Window:
         self._gaps = [gap for gap in self._gaps if gap[0] > start]
         are_empty = [self.memory.findings.forget_old(clock), self.availability.forget_old(clock)]
         return all(are_empty) and not (self._tools or self._methods or self._rejected or self._gaps)
-
-
-def _is_explained(call: Call, interruptions: Sequence[Interruption]) -> bool:
-    """An outage explains all that went wrong during it. A restart explains only the calls that it cut off."""
-    is_cut_off = call.outcome == "transport_error"
-    return any(
-        (is_cut_off or each.is_outage) and each.touches(call.started + LATE_BY, call.time) for each in interruptions
-    )

@@ -49,7 +49,7 @@ def episodes(recordings: Recordings, settings: Settings, now: float | None = Non
                 for call in calls
                 if stretch.start <= call.time < stretch.end and (call.server, call.label) == stretch.subject[:2]
             ]
-            found += [each for each in _played(stretch, own, learned, settings) if not _is_during(each, down)]
+            found += [each for each in _played(stretch, own, learned, settings, until) if not _is_during(each, down)]
     return sorted((each for each in found if (each.ended or until) > since), key=lambda each: each.began)
 
 
@@ -97,7 +97,9 @@ def _calls_within(stretches: list[_Stretch]) -> str:
     return f"(FROM {TRACKED} WHERE {' OR '.join(tests)})"
 
 
-def _played(stretch: _Stretch, calls: list[Call], learned: Evaluator, settings: Settings) -> list[Episode]:
+def _played(
+    stretch: _Stretch, calls: list[Call], learned: Evaluator, settings: Settings, until: float
+) -> list[Episode]:
     (server, label, is_method), start, end = stretch
     periods = learned.window(server).track(label, is_method).memory.periods
     known = {label: ToolMemory({number: each for number, each in periods.items() if number < start // PERIOD})}
@@ -108,12 +110,15 @@ def _played(stretch: _Stretch, calls: list[Call], learned: Evaluator, settings: 
     evaluator.advance(end)
     found: list[Episode] = []
     began: dict[str, Episode] = {}
-    for at, alert, ending in evaluator.changes():
+    for at, alert, ending, _ in evaluator.changes():
         if ending is not None:
             began.pop(alert.key).ended = at
         else:
             began[alert.key] = Episode(alert, at)
             found.append(began[alert.key])
+    if end < until:  # Its calls stopped, so nothing showed a recovery.
+        for each in began.values():
+            each.ended = end
     return [each for each in found if each.alert.tool_name == label]
 
 

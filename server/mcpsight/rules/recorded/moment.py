@@ -44,7 +44,7 @@ def look(recordings: Recordings, settings: Settings, now: float) -> Look:
     calls = reading.calls_in(
         recent, f"(FROM ({{calls}} UNION ALL BY NAME {{requests}}) WHERE NOT (history OR {IS_REJECTED}))"
     )
-    lines = recent.events("FROM {events} WHERE event IN ('anomaly', 'gap', 'heartbeat', 'rpc', 'session')")
+    lines = recent.events("FROM {events} WHERE event IN ('anomaly', 'gap', 'heartbeat', 'rpc', 'session', 'tools')")
     others, rejections = assemble(lines), [line for line in lines if is_rejection(line.event)]
     findings = [each for each in others.findings if each.is_above_info and each.time > now - settings.alert_window]
 

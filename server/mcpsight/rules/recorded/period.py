@@ -13,9 +13,11 @@ from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
 from mcpsight.rules import describing
 from mcpsight.rules.alert import Alert
+from mcpsight.rules.availability import Interruption
 from mcpsight.rules.baseline import ENDS_AGO, BaselineAt
 from mcpsight.rules.evaluator import Evaluator
-from mcpsight.rules.figures import DAY, NOTICEABLE_MS, Admissions, CallCounts, ServerFigures, WindowFigures
+from mcpsight.rules.figures import DAY, HOUR, NOTICEABLE_MS, Admissions, CallCounts, ServerFigures, WindowFigures
+from mcpsight.rules.liveness import LATE_BY
 from mcpsight.rules.recorded import reading
 from mcpsight.rules.recorded.moment import Look
 from mcpsight.rules.recorded.reading import IS_REJECTED, SUBJECT, TOOK, TRACKED, Subject, between
@@ -23,6 +25,7 @@ from mcpsight.rules.recorded.uptime import load_uptime, new_evaluator, outages_o
 from mcpsight.rules.requests import counted_rejection, is_rejection
 from mcpsight.settings import Settings
 
+_MOST_INTERRUPTIONS, _NEVER = 200, 2**34
 _SUMS = summed(f"""
     SELECT {TOOL}, method, count(*) AS calls, count(*) FILTER (is_error) AS failed,
         count(*) FILTER (is_error AND blame = 'server') AS by_server, count({TOOK}) AS timed,
@@ -40,16 +43,28 @@ class _IndexedCalls:
         self.counts, self.timed = counts, timed
         self.p95_ms: float | None = None
         self.fetched: list[Call] | None = None if counts.failed else []
+        self._interruptions: Sequence[Interruption] = ()
+
+    def leave_out(self, interruptions: Sequence[Interruption], during: Sequence[Call]) -> None:
+        """`during` are its failures during the interruptions."""
+        self._interruptions = interruptions
+        explained = [call for call in during if self.is_explained(call)]
+        by_server = sum(call.blame == "server" for call in explained)
+        calls, failed, server_failed = self.counts
+        self.counts = CallCounts(calls - len(explained), failed - len(explained), server_failed - by_server)
+
+    def is_explained(self, call: Call) -> bool:
+        return any(each.explains(call) for each in self._interruptions)
 
     def failures(self) -> Sequence[Call]:
         if self.fetched is None:
             self.fetched = _failures_of(self._recordings, [self._subject]).get(self._subject, [])
-        return self.fetched
+        return [call for call in self.fetched if not self.is_explained(call)] if self._interruptions else self.fetched
 
     def slower_than(self, milliseconds: float) -> Sequence[Call]:
         least = sql.number(milliseconds)
         slow = f"(FROM {TRACKED} WHERE {self._is_own} AND duration_ms > {least} AND {TOOK} > {least})"
-        return reading.calls_in(self._recordings, slow)
+        return [call for call in reading.calls_in(self._recordings, slow) if not self.is_explained(call)]
 
     def corrected_chains(self) -> Collection[str | None]:
         return self._distinct("chain_id", "outcome = 'ok' AND len(changed_arguments) > 0")
@@ -62,9 +77,10 @@ class _IndexedCalls:
         return {value for (value,) in self._recordings.tuples(query)}
 
 
-def _failures_of(recordings: Recordings, subjects: list[Subject]) -> dict[Subject, list[Call]]:
+def _failures_of(recordings: Recordings, subjects: list[Subject], condition: str = "true") -> dict[Subject, list[Call]]:
     found: dict[Subject, list[Call]] = {}
-    table = f"(FROM {{failures}} WHERE {reading.is_among(subjects)} AND NOT history AND NOT ({IS_REJECTED}))"
+    is_counted = f"NOT history AND NOT ({IS_REJECTED})"
+    table = f"(FROM {{failures}} WHERE {reading.is_among(subjects)} AND {is_counted} AND ({condition}))"
     for call in reading.calls_in(recordings, table) if subjects else ():
         found.setdefault((call.server, call.label, call.method is not None), []).append(call)
     return found
@@ -86,12 +102,13 @@ class _Before(NamedTuple):
         return self.counts
 
 
-def look_over(recordings: Recordings, settings: Settings) -> Look:
+def look_over(recordings: Recordings, settings: Settings, is_own_home: bool = False) -> Look:
     since, until = recordings.selection.span
     stretches = recordings.stretches()
     first, last = min((first for first, _ in stretches), default=0), max((last for _, last in stretches), default=0)
-    # Files may be of any age, so with no period given, nothing is made of the silence after their last event.
-    end = min(until, time.time()) if math.isfinite(since) or math.isfinite(until) else last + 0.001
+    # Files may be copies of any age, so the silence after their last event means something only in a home in use.
+    is_current = math.isfinite(since) or math.isfinite(until) or (is_own_home and 0 < time.time() - last < HOUR)
+    end = min(until, time.time()) if is_current else last + 0.001
     evaluator = new_evaluator(recordings, settings, max(since, first), end)
     load_uptime(evaluator, recordings, settings, since, end)
     outages = describing.of_past_outages(list(outages_of(evaluator, since, end)), end)
@@ -140,6 +157,7 @@ def _figures(
             tools[tuple(key)].p95_ms = p95_ms
         for finding in reading.findings_in(recordings, "anomaly = 'loop' AND severity = 'info'"):
             evaluator.window(finding.server).add_finding(finding)
+    _leave_out_interruptions(tools, evaluator, recordings)
     _fetch_failures(tools, recordings, settings)
     if failing:
         reading.load_runs_after(evaluator, recordings, failing)
@@ -150,7 +168,7 @@ def _figures(
         before = _Before(BaselineAt(track.baseline, baseline_ends + ENDS_AGO), calls.counts)
         figures = servers.setdefault(server, ServerFigures(server))
         (figures.methods if is_method else figures.tools)[label] = WindowFigures(
-            calls, before, track.memory.run, track.memory.pollers
+            calls, before, [call for call in track.memory.run if not calls.is_explained(call)], track.memory.pollers
         )
     _add_admissions(servers, recordings)
     for _, gap in events.of_kind(recordings, GapEvent):
@@ -159,9 +177,22 @@ def _figures(
     return servers
 
 
+def _leave_out_interruptions(tools: dict[Subject, _IndexedCalls], evaluator: Evaluator, recordings: Recordings) -> None:
+    for server in evaluator.servers:
+        every = evaluator.window(server).availability.uptime.interruptions
+        if spans := [each for each in every if each.explains_until > each.since][-_MOST_INTERRUPTIONS:]:
+            own = [subject for subject in tools if subject[0] == server]
+            during = " OR ".join(
+                f"(time >= {each.since - LATE_BY} AND started <= {min(each.explains_until, _NEVER)})" for each in spans
+            )
+            failures = _failures_of(recordings, [subject for subject in own if tools[subject].counts.failed], during)
+            for subject in own:
+                tools[subject].leave_out(spans, failures.get(subject, ()))
+
+
 def _fetch_failures(tools: dict[Subject, _IndexedCalls], recordings: Recordings, settings: Settings) -> None:
     """One query for those that a rule is sure to ask for."""
-    rates = {subject: calls.counts.server_failed / calls.counts.calls for subject, calls in tools.items()}
+    rates = {subject: calls.counts.server_failed / (calls.counts.calls or 1) for subject, calls in tools.items()}
     likely = [subject for subject, rate in rates.items() if rate > settings.for_tool(*subject[:2]).alert_error_rate]
     for subject, failures in _failures_of(recordings, likely).items():
         if subject in tools:

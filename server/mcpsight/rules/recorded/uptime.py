@@ -32,7 +32,8 @@ _OF_A_CALL = (
 _AS_JSON = ", ".join(f'"{name}" := "{name}"' for name in [*_OF_A_CALL.split(), "user", "tenant"])
 _IS_LIVE = "(line ->> 'history') IS DISTINCT FROM 'true' AND (line ->> 'source') IS DISTINCT FROM 'replay'"
 # The rows are: the first heartbeat of each unbroken stretch, with the time of its last; requests that failed with no
-# answer soon after; and, between any two of those, the first and the last answer of each kind.
+# answer of their kind soon after; tool lists that became empty or filled again; and, between any two of those, the
+# first and the last answer of each kind.
 _TURNS = summed(f"""
     WITH beats AS (
         SELECT server, time, line, line ->> 'tap' AS tap, line ->> 'instance' AS instance,
@@ -56,21 +57,25 @@ _TURNS = summed(f"""
         WHERE outcome NOT IN {NO_ANSWER} AND NOT history
         UNION ALL SELECT server, time, method, false FROM handshakes WHERE is_ok
     ), failures AS (
-        SELECT server, time, 'call' AS kind, to_json(struct_pack({_AS_JSON}))::VARCHAR AS line FROM {{calls}}
+        SELECT server, time, '{TOOL_CALL}' AS step, 'call' AS kind,
+            to_json(struct_pack({_AS_JSON}))::VARCHAR AS line FROM {{calls}}
         WHERE outcome IN {NO_ANSWER} AND (is_error OR duration_ms >= {GIVEN_UP_AFTER_MS}) AND NOT history
         AND server IN (SELECT server FROM stretches WHERE tap = 'proxy')
-        UNION ALL SELECT server, time, 'event', line FROM handshakes WHERE NOT is_ok
-        UNION ALL SELECT server, time, 'event', line FROM {{events}} WHERE anomaly = 'hung_request'
+        UNION ALL SELECT server, time, '{LISTING}', 'event', line FROM handshakes WHERE NOT is_ok
+        UNION ALL SELECT server, time, if(anomaly = 'hung_call', '{TOOL_CALL}', '{LISTING}'), 'event', line
+        FROM {{events}} WHERE anomaly = 'hung_request'
             OR (anomaly = 'crash' AND (
                 try_cast(line ->> 'exit_code' AS INT) IN {SHELL_CANNOT_RUN}
                 OR session_id IN (SELECT session_id FROM handshakes WHERE NOT is_ok)
             ))
-            OR (anomaly = 'hung_call' AND server IN (SELECT server FROM stretches WHERE tap = 'proxy'))
+            OR (anomaly = 'hung_call' AND server IN (SELECT server FROM stretches))
     ), lasting AS (
-        SELECT failures.* FROM failures
-        ASOF LEFT JOIN (FROM answers WHERE method IN ('{TOOL_CALL}', '{LISTING}')) AS later
-            ON failures.server = later.server AND failures.time <= later.time
+        SELECT failures.server, failures.time, kind, line FROM failures ASOF LEFT JOIN answers AS later
+            ON failures.server = later.server AND step = later.method AND failures.time <= later.time
         WHERE later.time IS NULL OR later.time - failures.time > {LATE_BY}
+        UNION ALL SELECT server, time, 'event', line FROM (
+            SELECT server, time, line, (line ->> 'tool_count') = '0' AS is_empty FROM {{events}} WHERE event = 'tools'
+        ) QUALIFY is_empty IS DISTINCT FROM lag(is_empty) OVER (PARTITION BY server ORDER BY time)
     ), marks AS (
         SELECT server, time FROM lasting UNION SELECT server, last + wait FROM stretches
     ), bounds AS (
@@ -87,7 +92,8 @@ _TURNS = summed(f"""
 """)
 _ANY_TURN = """
     SELECT 1 FROM {events} WHERE event = 'heartbeat' OR anomaly IN ('hung_request', 'crash')
-    OR (event = 'rpc' AND NOT contains(line, '"outcome":"ok"')) LIMIT 1
+    OR (event = 'rpc' AND NOT contains(line, '"outcome":"ok"')) OR (event = 'tools' AND (line ->> 'tool_count') = '0')
+    LIMIT 1
 """
 
 

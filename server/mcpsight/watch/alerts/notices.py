@@ -35,10 +35,12 @@ class Notice(msgspec.Struct):
     trace_link: str | None = None
     host: str | None = None
     """In place of a server."""
+    is_expired: bool = False
+    """With `resolved`: the alert is closed, though nothing has shown that the fault is mended."""
 
     @property
     def status(self) -> str:
-        return "resolved" if self.resolved else self.severity
+        return "expired" if self.is_expired else "resolved" if self.resolved else self.severity
 
     @property
     def headline(self) -> str:
@@ -65,8 +67,8 @@ class Notice(msgspec.Struct):
             yield f"Its trace: {printable(self.trace_link[:700])}"
 
 
-def notice_of(time: float, alert: Alert, ending: str | None = None) -> Notice:
-    """With `ending`, the notice that the alert is resolved."""
+def notice_of(time: float, alert: Alert, ending: str | None = None, is_expired: bool = False) -> Notice:
+    """With `ending`, the notice that the alert has ended."""
     return Notice(
         time,
         alert.title,
@@ -81,12 +83,13 @@ def notice_of(time: float, alert: Alert, ending: str | None = None) -> Notice:
         command=alert.command,
         trace_link=alert.trace_link,
         host=alert.labels.get("host"),
+        is_expired=is_expired,
     )
 
 
 def digest(notices: Sequence[Notice], uncounted: int, host: str) -> NoticeText:
     """`uncounted` notices were too many to keep."""
-    order = ["critical", "warning", "resolved"]
+    order = ["critical", "warning", "expired", "resolved"]
     tally = Counter(notice.status for notice in notices)
     subject = f"{len(notices) + uncounted:,} alerts: " + ", ".join(f"{tally[s]:,} {s}" for s in order if tally[s])
     ranked = sorted(notices, key=lambda notice: order.index(notice.status))[:_MOST_IN_DIGEST]

@@ -10,7 +10,7 @@ from mcpsight.settings import SettingsError
 from mcpsight.watch.alerts.notices import Notice, NoticeText
 from mcpsight.watch.delivery import UndeliveredError
 
-_TYPES = {"critical": "failure", "warning": "warning", "resolved": "success"}
+_TYPES = {"critical": "failure", "warning": "warning", "resolved": "success", "expired": "info"}
 # Apprise passes text to Discord and Mattermost, and a title to Teams, as it is. These begin a mention or a link.
 _MARKUP = re.compile(r"@(?=\S)|\](?=\()|<(?=[!#]|\w+:)")
 _ZERO_WIDTH_SPACE = "\u200b"
@@ -34,6 +34,7 @@ class Notify:
         self.name = f"notify {number} ({self._service.service_name})"
         self._service.redirects = False  # A redirect would carry the message, and any login, somewhere else.
         self._is_pager = hasattr(service, "dedup") and hasattr(service, "action")
+        self.takes_digests = not self._is_pager
         if self._is_pager and "action=" not in url:
             self._service.action = "map"  # Or "Resolved" would page somebody again.
         self._has_own_key = self._is_pager and bool(self._service.dedup)
@@ -43,5 +44,7 @@ class Notify:
         title, body = (_MARKUP.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text) for text in message)
         if self._is_pager and not self._has_own_key:
             self._service.dedup = digest(about.key or title + body, 16)
-        if not self._apprise.notify(body, title, notify_type=_TYPES.get(about.status, "info"), body_format="text"):
+        # A pager's incident must be closed, or the alert's return would page nobody.
+        kind = _TYPES.get("resolved" if self._is_pager and about.resolved else about.status, "info")
+        if not self._apprise.notify(body, title, notify_type=kind, body_format="text"):
             raise UndeliveredError("it refused the message, or cannot be reached; try its URL with `apprise -vv`")

@@ -68,15 +68,17 @@ class Outbox:
         pause = _BETWEEN_MESSAGES if urgent else self._pause
         if not waiting or (self._sent and 0 <= now - self._sent[-1] < pause):
             return False
+        takes_digests = getattr(self.route.channel, "takes_digests", True)
         in_a_storm = recent + len(waiting) > _STORM or (recent and self._pause == _AFTER_A_DIGEST)
-        if in_a_storm and waiting[1:]:
+        # A pager opens and closes an incident for each alert, which a digest cannot do.
+        if in_a_storm and waiting[1:] and takes_digests:
             gravest = min(waiting, key=lambda notice: (notice.resolved, notice.severity != "critical"))
             self._send(digest(waiting, uncounted, socket.gethostname()), msgspec.structs.replace(gravest, key=""))
         else:
             waiting, uncounted = waiting[:1], 0
             self._send(waiting[0].message(socket.gethostname()), waiting[0])
         self._sent.append(now)
-        self._pause = _AFTER_A_DIGEST if waiting[1:] or recent >= _STORM else _BETWEEN_MESSAGES
+        self._pause = _AFTER_A_DIGEST if takes_digests and (waiting[1:] or recent >= _STORM) else _BETWEEN_MESSAGES
         with self._lock:
             del self._queue.notices[: len(waiting)]
             self._queue.uncounted -= uncounted
