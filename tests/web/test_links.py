@@ -71,7 +71,7 @@ def test_every_link_to_a_call_opens_the_call_that_its_text_is_about(tap, home, v
         session.get(url)
         page, links = visit(url), {}
         views = ["overview", "errors", "findings", "tools", "advice", "calls", "timeline", "compare", "events"]
-        views += ["tool&tool=check_stock", "calls&sort=slowest", f"chain&chain={ends[-1]['chain_id']}"]
+        views += ["tool&tool=check_stock", "calls&page=2", "calls&sort=slowest", f"chain&chain={ends[-1]['chain_id']}"]
         for view in views:
             page.goto(f"{url}&view={view}")
             found = page.locator("main :is(tr, .card, .line, details) a[href*='view=chain'], a.line").evaluate_all(
