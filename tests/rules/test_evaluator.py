@@ -35,14 +35,14 @@ def lines_of(world, since=-DAY, until=DAY, host=None):
 def play(evaluator, world, since, until, **options):
     """Returns the text of each change."""
     for at in range(since, until, 10):
-        evaluator.take(lines_of(world, at - 10, at, **options), START + at)
+        evaluator.add_lines(lines_of(world, at - 10, at, **options), START + at)
         evaluator.advance(START + at)
     return [ending or alert.title for _, alert, ending, _ in evaluator.changes()]
 
 
 def started(home, world, **options):
     evaluator = Evaluator(Settings(home), State(START, START))
-    evaluator.take(lines_of(world, until=-10, **options), START)
+    evaluator.add_lines(lines_of(world, until=-10, **options), START)
     return evaluator
 
 
@@ -67,7 +67,7 @@ def test_calls_that_are_recalled_do_not_count_twice(home, world):
     first.advance(START)
 
     second = Evaluator(Settings(home), first.state, first.memory)
-    second.take(lines_of(world), START, are_new=False)
+    second.add_lines(lines_of(world), START, are_new=False)
 
     figures = second.window("shop").figures(START).tools["query_db"]
     assert (figures.recent.counts.calls, figures.past.latest(HOUR).calls) == (30, 30)
@@ -152,11 +152,11 @@ def test_an_outage_that_began_and_ended_while_watch_was_stopped_is_told_once(hom
     play(first, world, 0, 50)
 
     second = Evaluator(Settings(home), first.state, first.memory)
-    second.take(lines_of(world, 40, 890), START + 900)
+    second.add_lines(lines_of(world, 40, 890), START + 900)
     assert play(second, world, 900, 1000) == told
 
     third = Evaluator(Settings(home), first.state)
-    third.take(lines_of(world, until=990), START + 1000, are_new=False)
+    third.add_lines(lines_of(world, until=990), START + 1000, are_new=False)
     assert play(third, world, 1000, 1100) == []
 
 
@@ -222,7 +222,9 @@ def test_the_made_up_teams_healthy_days_give_no_message(home):
     lines = [to_line(event) for session in simulation.sessions(now, since, until) for event in session]
     evaluator, assembler = Evaluator(Settings(home), State(since + DAY, int(since + DAY))), Assembler()
 
-    evaluator.take([(entry, assembler.see(*entry)) for entry in sorted(read_lines(lines), key=lambda e: e.time)], until)
+    evaluator.add_lines(
+        [(entry, assembler.see(*entry)) for entry in sorted(read_lines(lines), key=lambda e: e.time)], until
+    )
     evaluator.advance(until)
 
     assert len(lines) > 1000

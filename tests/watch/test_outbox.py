@@ -46,6 +46,15 @@ def test_a_few_notices_are_a_message_each_and_a_second_apart(outbox, channel):
     assert sent == [1, 1, 2, 3, 3]
 
 
+def test_a_pager_gets_each_notice_of_a_storm(outbox, channel):
+    channel.takes_digests = False
+    outbox.put(notices(20))
+    for now in range(20):
+        outbox.step(now)
+
+    assert [message.subject for message in channel.messages] == [notice.headline for notice in notices(20)]
+
+
 def test_a_storm_is_one_digest_with_the_worst_first(outbox, channel):
     outbox.put(notices(4000) + notices(1, "critical") + notices(2000))
     outbox.step(0)

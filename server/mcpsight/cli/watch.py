@@ -160,7 +160,7 @@ def _start(
         watching.jobs.append(KeepImporting(settings, _complain))
     where = f"{source.selector} at {source.loki.url}" if source else settings.logs
     names = ", ".join(job.name for job in watching.jobs)
-    click.echo(printable(f"Watching {where} for: {names}. Ctrl-C ends it."), err=True)
+    click.echo(printable(f"Watching {where}. Running: {names}. Ctrl-C ends it."), err=True)
     # Events hold no cycles, so searching them for some only slows catching up.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -56,7 +56,7 @@ def key_of(rule: str, labels: Mapping[str, str]) -> str:
     return msgspec.json.encode([rule, *map(labels.get, _SUBJECT_LABELS), moment]).decode()
 
 
-class Outage(msgspec.Struct):
+class Downtime(msgspec.Struct):
     server: str
     kind: str
     summary: str

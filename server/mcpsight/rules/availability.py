@@ -10,18 +10,19 @@ from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules.figures import DAY, HOUR, MINUTE
 from mcpsight.rules.liveness import BACK_WITHIN, GRACE, LATE_BY, PROBE, Instance, Liveness, Trouble, as_plain_text
-from mcpsight.rules.lockout import HANDSHAKE, LISTING, STEP_OF, TOOL_CALL, UNREAD, Lockout
+from mcpsight.rules.streaks import HANDSHAKE, LISTING, STEP_OF, TOOL_CALL, UNREAD, FailureStreak
 from mcpsight.settings import Settings, ToolSettings
 
-BY_SILENCE = ("silent", "stopped")
+BY_MISSING_HEARTBEATS = ("silent", "stopped")
 """The kinds of outage that only a lack of events shows."""
 REMEMBERED = 7 * DAY
 NO_ANSWER = ("transport_error", "cancelled", "abandoned")
 """The outcomes of a call that the server did not answer."""
 GIVEN_UP_AFTER_MS = 1000
 _KINDS = ("crash_loop", "blocked_loop", "stopped", "silent", "unreachable", PROBE, "handshake", "no_tools")
-"""The first that holds explains the others."""
-_NOT_THE_WAY_IN = ("denied", "not_found", "bad_request", "rate_limited")
+"""Kinds of trouble, by priority: the first that holds explains the others."""
+_CAUSES_OF_NO_OUTAGE = ("denied", "not_found", "bad_request", "rate_limited")
+"""With these, the server was reached, and refused one request."""
 SHELL_CANNOT_RUN = (126, 127)
 _ASLEEP_FROM = 15 * MINUTE
 _OUTWEIGHED_AFTER = 30
@@ -67,8 +68,8 @@ class Uptime(msgspec.Struct):
     """All that `AvailabilityTracker` remembers."""
 
     liveness: Liveness = msgspec.field(default_factory=Liveness)
-    lockout: Lockout | None = None
-    steps: dict[str, Lockout] = {}
+    streak: FailureStreak | None = None
+    steps: dict[str, FailureStreak] = {}
     """By step: the handshake, the listing or the call. Only a success of that step ends each."""
     empty_listings: tuple[float, float] | None = None
     """The first and the last listing since its tool list became empty."""
@@ -81,7 +82,7 @@ class Uptime(msgspec.Struct):
 
 class AvailabilityTracker:
     def __init__(self, server: str, settings: Settings, began: float, uptime: Uptime) -> None:
-        """`began` is since when anybody has been looking."""
+        """`began` is when watching began."""
         self._server, self._began, self.uptime = server, began, uptime
         self._liveness = uptime.liveness
         self._observed = math.inf
@@ -90,31 +91,31 @@ class AvailabilityTracker:
     def configure(self, settings: Settings) -> None:
         self._settings = settings
         self._expect_up = settings.for_server(self._server).expect_up
-        self._is_named = is_named_as_expected(self._server, settings)
+        self._is_set_to_be_up = is_named_as_expected(self._server, settings)
 
-    def hear(self, beat: HeartbeatEvent, time: float, until: float) -> None:
-        """`until` is the time of the last heartbeat like it that follows with no break."""
+    def add_heartbeat(self, beat: HeartbeatEvent, time: float, until: float) -> None:
+        """With a later `until`, it stands for a run of identical heartbeats that ends then."""
         self.observe(time)
         if self._is_waking(beat, time):
             self.uptime.interruptions.pop()
-        came_up, lockout = self._liveness.hear(beat, time, until), self.uptime.lockout
-        if lockout and came_up and (lockout.last - lockout.first < GRACE or not lockout.has_error_replies):
-            lockout.came_up = max(lockout.came_up, time)
+        came_up, streak = self._liveness.add_heartbeat(beat, time, until), self.uptime.streak
+        if streak and came_up and (streak.last - streak.first < GRACE or not streak.has_error_replies):
+            streak.came_up = max(streak.came_up, time)
         if came_up and beat.tap != PROBE:
             self.uptime.steps = {step: each for step, each in self.uptime.steps.items() if each.last > time}
         self.observe(time)
 
     def _is_waking(self, beat: HeartbeatEvent, time: float) -> bool:
-        """The same process goes on after a long silence, on a machine that is not always on."""
+        """Whether a laptop woke: the same process goes on after a long gap, and the server is no service."""
         known, current = self._liveness.instances.get(f"{beat.tap} {beat.instance}"), self._open
         is_service = self._expect_up or self._liveness.is_always_on
         return bool(
             known and current and current.kind == "silent" and time - known.last > _ASLEEP_FROM and not is_service
         )
 
-    def see_session(self, event: SessionEvent, time: float) -> None:
+    def add_session(self, event: SessionEvent, time: float) -> None:
         """A stdio server has no heartbeat. If it is expected to be up all the same, an open session stands for one."""
-        if self._is_named and event.transport == "stdio" and event.phase != "identity":
+        if self._is_set_to_be_up and event.transport == "stdio" and event.phase != "identity":
             self.observe(time)
             phase = "alive" if event.phase == "start" else "stopped"
             instances = self._liveness.instances
@@ -123,7 +124,7 @@ class AvailabilityTracker:
             instances[f"{_SESSION} {event.session_id}"] = Instance(_SESSION, time, time, time, phase, REMEMBERED)
             self.observe(time)
 
-    def see_tools(self, event: ToolsEvent, time: float) -> None:
+    def add_tools(self, event: ToolsEvent, time: float) -> None:
         uptime = self.uptime
         if event.tool_count and not uptime.empty_listings:
             return
@@ -134,54 +135,54 @@ class AvailabilityTracker:
             uptime.empty_listings = time, time
         self.observe(time)
 
-    def see_call(self, call: Call) -> None:
+    def add_call(self, call: Call) -> None:
         if call.outcome not in NO_ANSWER:
-            self.see_answer(call.time, TOOL_CALL, not call.is_error)
+            self.add_answer(call.time, TOOL_CALL, not call.is_error)
         elif self._is_behind_proxy and _got_no_answer(call):
             self._fail(call.time, call.started, TOOL_CALL, call, call.label)
             self.observe(call.time)
 
-    def see_request(self, request: Call | RpcEvent, time: float) -> None:
+    def add_request(self, request: Call | RpcEvent, time: float) -> None:
         if request.method not in STEP_OF or request.error_type == AUTH_REJECTED:
             return
         # A server need not have tools, and a listing in a session that has expired is tried again in a new one.
-        has_expired = request.outcome == "transport_error" and request.cause in _NOT_THE_WAY_IN
+        has_expired = request.outcome == "transport_error" and request.cause in _CAUSES_OF_NO_OUTAGE
         if request.method == LISTING and (request.error_code == _METHOD_NOT_FOUND or has_expired):
             return
         if request.outcome == "ok":
-            self.see_answer(time, request.method, is_success=False)
+            self.add_answer(time, request.method, is_success=False)
             return
         is_fault, method = request.blame == "server", STEP_OF[request.method]
-        if is_fault and not request.is_error and (lockout := self.uptime.lockout):
-            lockout.faults = max(lockout.faults, 1)  # Its finding has counted it as a try.
+        if is_fault and not request.is_error and (streak := self.uptime.streak):
+            streak.faults = max(streak.faults, 1)  # The hung_request finding has already counted this attempt.
         elif is_fault or (not request.is_error and _got_no_answer(request)):
-            if lockout := self._fail(time, time - (request.duration_ms or 0) / 1000, method, request):
-                lockout.faults += is_fault
-                lockout.has_error_replies |= request.outcome not in NO_ANSWER
+            if streak := self._fail(time, time - (request.duration_ms or 0) / 1000, method, request):
+                streak.faults += is_fault
+                streak.has_error_replies |= request.outcome not in NO_ANSWER
             self.observe(time)
 
-    def see_finding(self, finding: Finding) -> None:
-        time, lockout = finding.time, self.uptime.lockout
+    def add_finding(self, finding: Finding) -> None:
+        time, streak = finding.time, self.uptime.streak
         began = time - (finding.duration_ms or 0) / 1000
         if finding.anomaly == "hung_request":
             # A request that was reported at `info` first, as a slow start may be, has been counted then.
-            if finding.severity == "info" or not lockout or began > lockout.first + 1:
-                lockout = self._fail(time, began, LISTING if finding.method == LISTING else HANDSHAKE, finding)
-            if lockout and finding.is_above_info:
-                lockout.faults += 1
+            if finding.severity == "info" or not streak or began > streak.first + 1:
+                streak = self._fail(time, began, LISTING if finding.method == LISTING else HANDSHAKE, finding)
+            if streak and finding.is_above_info:
+                streak.faults += 1
         elif finding.anomaly == "hung_call" and finding.severity == "info":
-            self._see_stalled_call(finding, began)
+            self._add_stalled_call(finding, began)
         elif finding.anomaly == "crash":
-            lost_its_handshake = lockout and lockout.faults and abs(time - lockout.last) < 1
+            lost_its_handshake = streak and streak.faults and abs(time - streak.last) < 1
             if not lost_its_handshake and finding.exit_code in SHELL_CANNOT_RUN and not finding.span_id:
-                lockout, lost_its_handshake = self._fail(time, time, HANDSHAKE, finding), True
-            if lockout and lost_its_handshake:
-                lockout.cannot_start, lockout.faults = True, max(lockout.faults, 1)
+                streak, lost_its_handshake = self._fail(time, time, HANDSHAKE, finding), True
+            if streak and lost_its_handshake:
+                streak.cannot_start, streak.faults = True, max(streak.faults, 1)
         else:
             return
         self.observe(time)
 
-    def _see_stalled_call(self, finding: Finding, began: float) -> None:
+    def _add_stalled_call(self, finding: Finding, began: float) -> None:
         if self._settings.for_tool(self._server, finding.label).hung_after > ToolSettings().hung_after:
             return
         if self._is_behind_proxy:
@@ -191,7 +192,7 @@ class AvailabilityTracker:
             stall = self._fail_step(finding.time, began, TOOL_CALL, finding, finding.label)
             stall.place = finding.slow_at and as_plain_text(finding.slow_at)
 
-    def see_answer(self, time: float, method: str, is_success: bool) -> None:
+    def add_answer(self, time: float, method: str, is_success: bool) -> None:
         uptime, current = self.uptime, self._open
         if current:
             self.observe(time)
@@ -206,9 +207,9 @@ class AvailabilityTracker:
         if uptime.steps:
             passed = (method, HANDSHAKE) if method != TOOL_CALL else (method,)
             uptime.steps = {step: each for step, each in uptime.steps.items() if step not in passed or each.last > time}
-        if not uptime.lockout or uptime.lockout.is_ended_by(method):
-            if uptime.lockout and time >= uptime.lockout.last:
-                uptime.lockout = None
+        if not uptime.streak or uptime.streak.is_ended_by(method):
+            if uptime.streak and time >= uptime.streak.last:
+                uptime.streak = None
             if time > uptime.last_answer:
                 uptime.last_answer = time
         if current or uptime.empty_listings:
@@ -216,34 +217,34 @@ class AvailabilityTracker:
 
     def _fail(
         self, time: float, began: float, method: str, of: Call | RpcEvent | Finding, tool: str | None = None
-    ) -> Lockout | None:
-        """None if the server has answered since the request began."""
+    ) -> FailureStreak | None:
+        """Adds a failed request to the streak. None if the server has answered since the request began."""
         uptime = self.uptime
         # Failures with no answer between them count once for a step, since all steps may be failing.
-        is_after_an_answer = not uptime.lockout or method not in uptime.lockout.methods
+        is_after_an_answer = not uptime.streak or method not in uptime.streak.methods
         if is_after_an_answer and method != UNREAD and (method != TOOL_CALL or began >= uptime.last_call_answer):
             self._fail_step(time, began, method, of, tool)
         if began < uptime.last_answer and (method == TOOL_CALL or time < uptime.last_answer):
             return None
         self.observe(time)
-        lockout = uptime.lockout
-        if not lockout or (time - lockout.last > BACK_WITHIN and not self._lockout_trouble(time)):
-            lockout = uptime.lockout = Lockout(max(began, time - MINUTE, uptime.last_answer), time)
-        lockout.add(time, method, of.user, of.tenant, tool)
-        return lockout
+        streak = uptime.streak
+        if not streak or (time - streak.last > BACK_WITHIN and not self._streak_trouble(time)):
+            streak = uptime.streak = FailureStreak(max(began, time - MINUTE, uptime.last_answer), time)
+        streak.add(time, method, of.user, of.tenant, tool)
+        return streak
 
     def _fail_step(
         self, time: float, began: float, step: str, of: Call | RpcEvent | Finding, tool: str | None
-    ) -> Lockout:
+    ) -> FailureStreak:
         found = self.uptime.steps.get(step)
         if not found or (time - found.last > _RECURS_WITHIN and not found.trouble_of_one_step()):
-            found = self.uptime.steps[step] = Lockout(max(began, time - MINUTE), time)
+            found = self.uptime.steps[step] = FailureStreak(max(began, time - MINUTE), time)
         found.add(time, step, of.user, of.tenant, tool)
         return found
 
     @property
     def _is_behind_proxy(self) -> bool:
-        """Elsewhere a call is lost only with its whole session, or is held up by its own tool."""
+        """Only a proxy records calls that never reached the server."""
         return any(each.tap == "proxy" for each in self._liveness.instances.values())
 
     @property
@@ -256,22 +257,22 @@ class AvailabilityTracker:
         return self._liveness.has_run_for_a_day if self._expect_up is None else self._expect_up
 
     def _forgotten_at(self, trouble: Trouble) -> float:
-        """A server that shows no sign of life for so long is taken for retired."""
-        if trouble.due == math.inf:
+        """When the trouble stops counting. A server with no sign of life for so long is taken for retired."""
+        if trouble.outage_at == math.inf:
             return trouble.last_seen + GRACE
         if self._expect_up:
             return math.inf
         return trouble.last_seen + (REMEMBERED if self._is_expected else DAY if self._liveness.instances else HOUR)
 
-    def _lockout_trouble(self, now: float) -> Trouble | None:
-        lockout = self.uptime.lockout
-        if lockout and now >= lockout.last + _OUTWEIGHED_AFTER and self._liveness.passes_probe(now):
-            lockout.came_up = now
-        trouble = lockout.trouble(is_service=bool(self._liveness.instances)) if lockout else None
+    def _streak_trouble(self, now: float) -> Trouble | None:
+        streak = self.uptime.streak
+        if streak and now >= streak.last + _OUTWEIGHED_AFTER and self._liveness.passes_probe(now):
+            streak.came_up = now
+        trouble = streak.trouble(is_service=bool(self._liveness.instances)) if streak else None
         return trouble if trouble and now < self._forgotten_at(trouble) else None
 
     def _step_troubles(self, now: float) -> Iterator[Trouble | None]:
-        """A probe that passes has made a handshake and a listing, but no call."""
+        """Steps that fail while others work. A probe that passes clears the handshake and the listing."""
         passes_probe = self._liveness.passes_probe(now)
         for step, each in self.uptime.steps.items():
             if step == TOOL_CALL or not passes_probe or now < each.last + _OUTWEIGHED_AFTER:
@@ -280,36 +281,42 @@ class AvailabilityTracker:
         if last > first + 1:  # One empty list may be that of one user with no rights.
             yield Trouble("no_tools", first, first + GRACE, last, "Its tool list has become empty.")
 
-    def trouble(self, now: float, trusts_silence: bool = True) -> Trouble | None:
-        """Without `trusts_silence`, a lack of events shows nothing: they may be on their way."""
+    def trouble(self, now: float, heartbeats_are_current: bool = True) -> Trouble | None:
+        """The leading reason to think that the server is down. Missing heartbeats count only if they are current."""
         uptime = self.uptime
-        if not (self._liveness.instances or uptime.lockout or uptime.steps or uptime.empty_listings or self._is_named):
+        if not (
+            self._liveness.instances or uptime.streak or uptime.steps or uptime.empty_listings or self._is_set_to_be_up
+        ):
             return None
         found = list(self._liveness.troubles(now, self._is_expected, self.uptime.last_answer))
-        if self._is_named and not (self._liveness.instances or self.uptime.last_answer):
+        if self._is_set_to_be_up and not (self._liveness.instances or self.uptime.last_answer):
             found.append(Trouble("silent", self._began, self._began + BACK_WITHIN, now, _NEVER_HEARD))
         stops = [each.since for each in found if each.kind == "stopped"]
         if stops and self._expect_up is False:
             return None
-        if found and (not trusts_silence or self._liveness.passes_probe(now)):
-            found = [each for each in found if each.kind not in BY_SILENCE]
-        found += filter(None, [self._lockout_trouble(now), *self._step_troubles(now)])
+        if found and (not heartbeats_are_current or self._liveness.passes_probe(now)):
+            found = [each for each in found if each.kind not in BY_MISSING_HEARTBEATS]
+        found += filter(None, [self._streak_trouble(now), *self._step_troubles(now)])
         if not (found := [each for each in found if now < self._forgotten_at(each)]):
             return None
-        shown = [each for each in found if each.due < math.inf] or found
-        since, due = min(each.since for each in shown), min(each.due for each in shown)
+        shown = [each for each in found if each.outage_at < math.inf] or found
+        since, outage_at = min(each.since for each in shown), min(each.outage_at for each in shown)
         # A restart has its full time, and then a moment for the proxy or the probe to see that it is over.
         starts = [each.first for each in self._liveness.recorders if since < each.first <= since + BACK_WITHIN]
         waits = [stop + BACK_WITHIN for stop in stops if stop < since + LATE_BY]
-        due = max([due, *waits, *(start + LATE_BY for start in starts)])
+        outage_at = max([outage_at, *waits, *(start + LATE_BY for start in starts)])
         leading = min(shown, key=lambda each: _KINDS.index(each.kind))
-        return leading._replace(since=since, due=due, last_seen=max(each.last_seen for each in shown))
+        return leading._replace(since=since, outage_at=outage_at, last_seen=max(each.last_seen for each in shown))
 
     def outage(self, now: float) -> Trouble | None:
-        """For one look, which cannot wait: where clients are failing now, it need not outlast a restart."""
-        trouble, lockout = self.observe(now), self.uptime.lockout
-        is_plain = lockout and self._lockout_trouble(now) and (lockout.has_hit_many or not self._liveness.instances)
-        return trouble if trouble and (now >= trouble.due or (is_plain and trouble.due < math.inf)) else None
+        """The outage for a one-off check. That cannot wait, so clients that are failing now count at once."""
+        trouble, streak = self.observe(now), self.uptime.streak
+        is_clearly_down = streak and self._streak_trouble(now) and (streak.has_hit_many or not self._liveness.instances)
+        return (
+            trouble
+            if trouble and (now >= trouble.outage_at or (is_clearly_down and trouble.outage_at < math.inf))
+            else None
+        )
 
     def observe(self, now: float) -> Trouble | None:
         """As `trouble`, and it brings the record of interruptions up to `now`."""
@@ -327,7 +334,7 @@ class AvailabilityTracker:
             record.append(current := Interruption(trouble.kind, trouble.summary, trouble.since))
             del record[:-_MOST_INTERRUPTIONS]
         if trouble and current and not current.is_outage:
-            current.kind, current.summary, current.is_outage = trouble.kind, trouble.summary, now >= trouble.due
+            current.kind, current.summary, current.is_outage = trouble.kind, trouble.summary, now >= trouble.outage_at
             if current.is_outage:
                 last_outage = next((each.until or 0 for each in reversed(record[-100:-1]) if each.is_outage), 0)
                 current.since = max(trouble.since, last_outage)
@@ -342,9 +349,9 @@ class AvailabilityTracker:
         """When the verdict may next change with no event."""
         times = {each.last + each.interval + LATE_BY + 0.001 for each in self._liveness.instances.values()}
         if trouble := self.trouble(now):
-            times |= {trouble.due, self._forgotten_at(trouble)}
-        if self.uptime.lockout:
-            times.add(self.uptime.lockout.last + _OUTWEIGHED_AFTER)
+            times |= {trouble.outage_at, self._forgotten_at(trouble)}
+        if self.uptime.streak:
+            times.add(self.uptime.streak.last + _OUTWEIGHED_AFTER)
         return min((time for time in times if time > now), default=math.inf)
 
     def unrecorded_for(self, now: float) -> float:
@@ -352,14 +359,14 @@ class AvailabilityTracker:
         if not self._liveness.passes_probe(now):
             return 0
         found = self._liveness.troubles(now, False, self.uptime.last_answer)
-        return max((now - each.since for each in found if each.due <= now < each.since + DAY), default=0)
+        return max((now - each.since for each in found if each.outage_at <= now < each.since + DAY), default=0)
 
     def is_back(self, now: float) -> bool:
         """Whether anything shows that it is up."""
         lately = now - self.uptime.last_answer < 2 * BACK_WITHIN
-        lockout = self.uptime.lockout
+        streak = self.uptime.streak
         is_alive = any(each.is_alive(now) for each in self._liveness.instances.values())
-        return lately or (is_alive and not (lockout and lockout.came_up <= lockout.last))
+        return lately or (is_alive and not (streak and streak.came_up <= streak.last))
 
     def explains_all(self, now: float) -> bool:
         """False once calls succeed during an interruption. Other alerts then still matter."""
@@ -373,7 +380,7 @@ class AvailabilityTracker:
         return is_worth_telling and since < min(started, default=0) <= until + LATE_BY
 
     def interruptions_after(self, time: float) -> list[Interruption]:
-        """Those that have ended."""
+        """The interruptions that ended after `time`."""
         return [each for each in self.uptime.interruptions[-100:] if each.until is not None and each.until > time]
 
     def forget_old(self, clock: float) -> bool:
@@ -381,7 +388,7 @@ class AvailabilityTracker:
         uptime = self.uptime
         uptime.interruptions = [each for each in uptime.interruptions if (each.until or clock) > clock - DAY]
         last = max(uptime.last_answer, *(each.last for each in self._liveness.instances.values()), 0)
-        return not (self._is_named or self.trouble(clock)) and last < clock - REMEMBERED
+        return not (self._is_set_to_be_up or self.trouble(clock)) and last < clock - REMEMBERED
 
 
 def is_named_as_expected(server: str, settings: Settings) -> bool:
@@ -396,5 +403,5 @@ def _is_recurrence(earlier: Interruption, later: Interruption) -> bool:
 
 def _got_no_answer(request: Call | RpcEvent) -> bool:
     if request.outcome == "transport_error":
-        return request.cause not in _NOT_THE_WAY_IN
+        return request.cause not in _CAUSES_OF_NO_OUTAGE
     return request.outcome in NO_ANSWER and (request.duration_ms or 0) >= GIVEN_UP_AFTER_MS

@@ -9,7 +9,7 @@ from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.privacy import printable
 from mcpsight.rules import RULES
-from mcpsight.rules.alert import Alert, Outage
+from mcpsight.rules.alert import Alert, Downtime
 from mcpsight.rules.figures import HOUR, ServerFigures
 from mcpsight.rules.finding_memory import sighting_of
 from mcpsight.rules.liveness import Trouble
@@ -112,9 +112,9 @@ def of_outage(window: Window, trouble: Trouble, settings: Settings, clock: float
     alert.labels["at"] = f"{trouble.since:.0f}"
     alert.value, alert.cause, alert.place = max(1, clock - trouble.since), trouble.kind, trouble.place
     uptime = window.availability.uptime
-    lockout = max(filter(None, [uptime.lockout, *uptime.steps.values()]), key=lambda each: each.tries, default=None)
-    if lockout and lockout.last >= trouble.since and (lockout.users or lockout.tenants):
-        alert.users, alert.tenants = len(lockout.users), len(lockout.tenants)
+    streak = max(filter(None, [uptime.streak, *uptime.steps.values()]), key=lambda each: each.tries, default=None)
+    if streak and streak.last >= trouble.since and (streak.users or streak.tenants):
+        alert.users, alert.tenants = len(streak.users), len(streak.tenants)
         alert.summary += f" It has hit {who_is_hit(alert.users, alert.tenants)} so far."
     # A server that is down records nobody, so those who called just before stand for them.
     elif clock - trouble.since < settings.alert_window:
@@ -125,7 +125,7 @@ def of_outage(window: Window, trouble: Trouble, settings: Settings, clock: float
     return alert
 
 
-def of_past_outages(outages: Sequence[Outage], clock: float) -> list[Alert]:
+def of_past_outages(outages: Sequence[Downtime], clock: float) -> list[Alert]:
     """One alert for each server, about its last outage."""
     alerts = []
     for server in sorted({outage.server for outage in outages}):
@@ -142,7 +142,7 @@ def of_past_outages(outages: Sequence[Outage], clock: float) -> list[Alert]:
 def doubt(server: str, trouble: Trouble, clock: float) -> str:
     return (
         f"{printable(shortened(server, 128))} may be restarting. {trouble.summary} "
-        f"That counts as down in {length_of_time(trouble.due - clock)}."
+        f"That counts as down in {length_of_time(trouble.outage_at - clock)}."
     )
 
 

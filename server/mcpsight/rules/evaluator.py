@@ -14,8 +14,8 @@ from mcpsight.log.lines import TimedEvent
 from mcpsight.model.calls import Call
 from mcpsight.model.findings import Finding
 from mcpsight.rules import BY_NAME, describing
-from mcpsight.rules.alert import Alert, Outage, key_of
-from mcpsight.rules.availability import BY_SILENCE, is_named_as_expected
+from mcpsight.rules.alert import Alert, Downtime, key_of
+from mcpsight.rules.availability import BY_MISSING_HEARTBEATS, is_named_as_expected
 from mcpsight.rules.baseline import REACH
 from mcpsight.rules.figures import DAY, HOUR, ServerFigures
 from mcpsight.rules.finding_memory import WEEK, Told, is_news, told_key
@@ -40,7 +40,7 @@ _JUDGEMENTS_A_WINDOW = 10
 _FINDING_HOLDS = HOUR
 _ASLEEP_FOR = 45
 _WAIT_AFTER_SLEEP, _WAIT_AFTER_START = 35, 10
-"""For heartbeats, before silence means anything."""
+"""How long to wait before a missing heartbeat counts."""
 _MOST_WAITING = 1000
 _MAY_BE_LATE = 120
 """A heartbeat from just before the memory was saved may have come after. Hearing one twice does no harm."""
@@ -97,7 +97,7 @@ class Evaluator:
         """The servers with a new event that may begin an alert."""
         self._last_active: dict[str, float] = {}
         self._last_awake = 0.0
-        self._trusts_silence_from: float | None = None
+        self._heartbeats_current_from: float | None = None
         self._swept = self._resumed_from = state.clock
         for name in self.memory.servers:
             self.window(name)
@@ -128,14 +128,14 @@ class Evaluator:
             found = self._windows[server] = Window(server, memory, self._settings, self.state.began)
         return found
 
-    def take(self, lines: Iterable[tuple[TimedEvent, Seen | None]], now: float, are_new: bool = True) -> None:
-        """Each line comes with what the model made of it. Lines that are not new were judged before a restart."""
+    def add_lines(self, lines: Iterable[tuple[TimedEvent, Seen | None]], now: float, are_new: bool = True) -> None:
+        """Each line comes with its call or finding, if any. Lines that are not new were judged before a restart."""
         for (time, event), seen in lines:
             if seen is not None:
                 # Only the event says whether a rejected request had credentials.
-                self.see(time, event if type(event) is RpcEvent and is_rejection(event) else seen, now, are_new)
+                self.add_event(time, event if type(event) is RpcEvent and is_rejection(event) else seen, now, are_new)
 
-    def see(self, time: float, seen: Seen, now: float, is_new: bool = True) -> None:
+    def add_event(self, time: float, seen: Seen, now: float, is_new: bool = True) -> None:
         if seen.history:
             return
         time, clock = min(time, now), self.state.clock
@@ -153,15 +153,15 @@ class Evaluator:
                     self._active.add(server)
         elif isinstance(seen, Finding):
             finding = msgspec.structs.replace(seen, time=time)
-            self._see_finding(finding, is_new and self._is_timely(time, now), is_remembered)
+            self._add_finding(finding, is_new and self._is_timely(time, now), is_remembered)
         elif isinstance(seen, GapEvent):
             is_late = is_new and time <= clock - self._settings.alert_window and self._is_timely(time, now)
             self.window(seen.server).add_gap(seen, clock if is_late else time)
             self._active.add(seen.server)
         elif isinstance(seen, Event) and seen.source != "replay":
-            self._see_other(time, seen, is_recent, is_remembered)
+            self._add_other(time, seen, is_recent, is_remembered)
 
-    def _see_other(self, time: float, event: Event, is_recent: bool, is_remembered: bool) -> None:
+    def _add_other(self, time: float, event: Event, is_recent: bool, is_remembered: bool) -> None:
         if is_rejection(event):
             if is_recent:
                 self.window(event.server).add_rejection(event, time)
@@ -170,24 +170,24 @@ class Evaluator:
             self.window(event.server).add_request(event, time, is_recent, is_remembered)
         elif isinstance(event, SessionEvent) and not is_remembered:
             window = self.window(event.server)
-            window.memory.findings.audience.see_session(event)
-            window.availability.see_session(event, time)
+            window.memory.findings.audience.add_session(event)
+            window.availability.add_session(event, time)
         elif isinstance(event, ToolsEvent) and not is_remembered:
-            self.window(event.server).availability.see_tools(event, time)
+            self.window(event.server).availability.add_tools(event, time)
         elif isinstance(event, HeartbeatEvent) and time > self._remembered_until - _MAY_BE_LATE:
-            self.hear(event, time, time)
+            self.add_heartbeat(event, time, time)
 
-    def hear(self, beat: HeartbeatEvent, time: float, until: float) -> None:
-        """`until` is the time of the last heartbeat like it that follows with no break."""
+    def add_heartbeat(self, beat: HeartbeatEvent, time: float, until: float) -> None:
+        """With a later `until`, it stands for a run of identical heartbeats that ends then."""
         if beat.tap == SHIPPER:
-            self._hosts.hear(beat, time, until)
+            self._hosts.add_heartbeat(beat, time, until)
         elif beat.tap != STDIO:
-            self.window(beat.server).availability.hear(beat, time, until)
+            self.window(beat.server).availability.add_heartbeat(beat, time, until)
 
-    def _see_finding(self, finding: Finding, may_be_told: bool, is_remembered: bool) -> None:
+    def _add_finding(self, finding: Finding, may_be_told: bool, is_remembered: bool) -> None:
         window = self.window(finding.server)
         if not is_remembered:
-            window.availability.see_finding(finding)
+            window.availability.add_finding(finding)
         if finding.is_above_info:
             self._active.add(finding.server)
         if window.add_finding(finding) and may_be_told:
@@ -200,25 +200,25 @@ class Evaluator:
         return time >= self.state.began or (not self.state.reads_backlog and time > now - DAY)
 
     def advance(self, now: float) -> None:
-        """Call it only when every event up to `now` has been seen. Not calling it resolves nothing."""
+        """Judges up to `now`. Call it only when every event up to then has been added."""
         if math.floor(now) != math.floor(self._last_awake):
-            # Just after a start, a sleep or a blind spell, every heartbeat may be old.
-            if self._trusts_silence_from is None:
-                self._trusts_silence_from = now + _WAIT_AFTER_START
+            # After a start, a sleep, or a time in which the logs were unreadable, every heartbeat may be old.
+            if self._heartbeats_current_from is None:
+                self._heartbeats_current_from = now + _WAIT_AFTER_START
             elif not 0 <= now - self._last_awake < _ASLEEP_FOR:
-                self._trusts_silence_from = now + _WAIT_AFTER_SLEEP
+                self._heartbeats_current_from = now + _WAIT_AFTER_SLEEP
             self._last_awake = now
-            self._advance(now, is_live=now >= self._trusts_silence_from)
+            self._advance(now, is_live=now >= self._heartbeats_current_from)
         self.state.reads_backlog, self._remembered_until = False, 0
         self.memory.until = now
 
     def advance_blind(self, now: float) -> None:
         """While events cannot be read. Only a probe can begin or end an outage, and nothing else changes."""
-        self._last_awake = self._trusts_silence_from = 0
+        self._last_awake = self._heartbeats_current_from = 0
         for window in self._windows.values():
             incident = self.state.incidents.get(_key_of_outage(window.name))
             if not incident or incident.alert.cause == "probe":
-                self._judge_availability(window, now, trusts_silence=False)
+                self._judge_availability(window, now, heartbeats_are_current=False)
 
     def changes(self) -> list[AlertChange]:
         """The alerts that began or ended since it was last asked."""
@@ -229,13 +229,13 @@ class Evaluator:
         """Those that have been told, and have not ended."""
         return [incident.alert for incident in self.state.incidents.values()]
 
-    def holding(self, now: float) -> list[Alert]:
-        """The verdict of one look, with no regard to what has been told. Outages come first. Findings are left out."""
+    def current_alerts(self, now: float) -> list[Alert]:
+        """A one-off check, which ignores what has been told. Outages come first. Findings are left out."""
         outages, others = [], []
         for _, window in sorted(self._windows.items()):
             if trouble := window.availability.outage(now):
                 outages.append(describing.of_outage(window, trouble, self._settings, now))
-            if not self._is_held(window, trouble, now):
+            if not self._is_suppressed(window, trouble, now):
                 others += self._confirmed(window, self._alerts(window.figures(now), now), now)
         return outages + others
 
@@ -250,7 +250,7 @@ class Evaluator:
             describing.doubt(name, trouble, now)
             for name, window in sorted(self._windows.items())
             if not window.availability.outage(now) and (trouble := window.availability.trouble(now))
-            if trouble.due < math.inf
+            if trouble.outage_at < math.inf
         ]
 
     def _advance(self, until: float, is_live: bool) -> None:
@@ -259,7 +259,7 @@ class Evaluator:
         state.clock = min(state.clock + 1, end)
         active, self._active = self._active, set()
         while True:
-            self._judge(active, trusts_silence=is_live and state.clock == end)
+            self._judge(active, heartbeats_are_current=is_live and state.clock == end)
             if state.clock >= end:
                 break
             may_end = any(not BY_NAME[each.alert.rule].tells_of_event for each in state.incidents.values())
@@ -268,38 +268,42 @@ class Evaluator:
         if abs(end - self._swept) > self._settings.alert_window:
             self._forget_old()
 
-    def _judge(self, active: set[str], trusts_silence: bool) -> None:
+    def _judge(self, active: set[str], heartbeats_are_current: bool) -> None:
         state, clock = self.state, self.state.clock
         for key in [key for key, each in state.incidents.items() if BY_NAME[each.alert.rule].tells_of_event]:
             if (state.incidents[key].ends or 0) <= clock:
                 del state.incidents[key]
-        if trusts_silence:
+        if heartbeats_are_current:
             self._judge_hosts()
         alerted = {each.alert.server for each in state.incidents.values() if BY_NAME[each.alert.rule].test}
         for name in alerted - self._windows.keys():
             self.window(name)
         for name, window in sorted(self._windows.items()):
             is_blind = self._hosts.hides(window.memory.uptime.liveness, clock)
-            trouble = self._judge_availability(window, clock, trusts_silence and not is_blind)
-            if trusts_silence and not is_blind and window.availability.unrecorded_for(clock):
+            trouble = self._judge_availability(window, clock, heartbeats_are_current and not is_blind)
+            if heartbeats_are_current and not is_blind and window.availability.unrecorded_for(clock):
                 active.add(name)
-            if self._is_held(window, trouble, clock):
+            if self._is_suppressed(window, trouble, clock):
                 self._active.update(active & {name})
             elif name in active or name in alerted:
                 self._judge_figures(window, may_begin=name in active, may_end=not is_blind)
         self._judge_findings()
 
-    def _is_held(self, window: Window, trouble: Trouble | None, now: float) -> bool:
-        """One outage is one message. So a server's other rules wait while it may be down."""
+    def _is_suppressed(self, window: Window, trouble: Trouble | None, now: float) -> bool:
+        """Whether the server's other rules must wait, since it may be down. One outage is one message."""
         return trouble is not None and window.availability.explains_all(now)
 
-    def _judge_availability(self, window: Window, now: float, trusts_silence: bool) -> Trouble | None:
+    def _judge_availability(self, window: Window, now: float, heartbeats_are_current: bool) -> Trouble | None:
         availability, key = window.availability, _key_of_outage(window.name)
         trouble, incident = availability.observe(now), self.state.incidents.get(key)
         if incident is None:
             self._tell_unwatched_outages(window, now)
-            shown = trouble if trusts_silence or not trouble else availability.trouble(now, trusts_silence=False)
-            if shown and now >= shown.due:
+            shown = (
+                trouble
+                if heartbeats_are_current or not trouble
+                else availability.trouble(now, heartbeats_are_current=False)
+            )
+            if shown and now >= shown.outage_at:
                 self._begin(describing.of_outage(window, shown, self._settings, now), now)
         elif trouble:
             incident.alert.value, incident.ends = max(1, now - incident.alert.since), None
@@ -314,13 +318,17 @@ class Evaluator:
         return trouble
 
     def _tell_unwatched_outages(self, window: Window, now: float) -> None:
-        """Silence is trusted only live, so an outage that ended before then is told once it is seen to be over."""
+        """Tells of kills and stops that ended while `watch` was not running. Missing heartbeats count only live."""
         key = told_key(SERVER_DOWN, window.name, None)
         told = self.state.told.get(key)
         for each in window.availability.interruptions_after(max(self._resumed_from, told.time if told else 0)):
-            if each.is_outage and each.kind in BY_SILENCE and window.availability.ended_with_new_process(each):
+            if (
+                each.is_outage
+                and each.kind in BY_MISSING_HEARTBEATS
+                and window.availability.ended_with_new_process(each)
+            ):
                 until = each.until or now
-                outage = Outage(window.name, each.kind, each.summary, each.since, until, until - each.since)
+                outage = Downtime(window.name, each.kind, each.summary, each.since, until, until - each.since)
                 (alert,) = describing.of_past_outages([outage], now)
                 self._begin(alert, now)
                 self._end(alert.key, now, f"It is back, after {length_of_time(outage.seconds)}.")
@@ -353,7 +361,7 @@ class Evaluator:
         return told.time > alert.since - self._settings.alert_window if told else is_waiting
 
     def _confirmed(self, window: Window, alerts: dict[str, Alert], clock: float) -> list[Alert]:
-        """No alert begins only because a tool's older, good calls have left the window."""
+        """Drops the alerts that hold only because a tool's older, good calls have left the window."""
         held = self._alerts(window.figures(clock, as_of_last_calls=True), clock) if alerts else {}
         return [alert for key, alert in alerts.items() if key in held]
 
@@ -375,7 +383,7 @@ class Evaluator:
                 self._end_if_mended(key, window, figures, incident.ends)
 
     def _end_if_mended(self, key: str, window: Window, figures: ServerFigures, clear_from: float) -> None:
-        """A window that has run empty shows nothing: agents may have given up on the tool."""
+        """Ends an alert that no longer holds. An empty window is no recovery: agents may have given up."""
         clock, alert = self.state.clock, self.state.incidents[key].alert
         patience = _EXPIRES_AFTER * self._settings.alert_window
         if ending := BY_NAME[alert.rule].ending(figures, alert.tool_name, self._settings):
@@ -394,7 +402,7 @@ class Evaluator:
             if window.explains(finding):
                 continue
             trouble = window.availability.trouble(clock)
-            if trouble and finding.time > trouble.since - LATE_BY and self._is_held(window, trouble, clock):
+            if trouble and finding.time > trouble.since - LATE_BY and self._is_suppressed(window, trouble, clock):
                 if _key_of_outage(finding.server) not in state.incidents and len(state.waiting) < _MOST_WAITING // 2:
                     state.waiting.append(finding)
             elif is_news(state.told, rule, finding, window.is_busy, self._settings.alert_window):

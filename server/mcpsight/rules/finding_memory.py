@@ -52,7 +52,7 @@ class Audience(msgspec.Struct):
                 for oldest in sorted(seen, key=seen.__getitem__)[:-MOST_CALLERS]:
                     del seen[oldest]
 
-    def see_session(self, event: SessionEvent) -> None:
+    def add_session(self, event: SessionEvent) -> None:
         self.is_local = event.transport == "stdio" or event.source is not None
 
     def is_many(self, time: float) -> bool:

@@ -15,12 +15,12 @@ class Hosts:
     def __init__(self, shippers: dict[str, Instance]) -> None:
         self._shippers = shippers
 
-    def hear(self, beat: HeartbeatEvent, time: float, until: float) -> None:
+    def add_heartbeat(self, beat: HeartbeatEvent, time: float, until: float) -> None:
         """Only a line from Loki has a host. Files need no shipper."""
         if beat.host:
             shipper = self._shippers.setdefault(beat.host, Instance(SHIPPER, time, time, time))
             if time >= shipper.last:
-                shipper.hear(beat, time, until)
+                shipper.add_heartbeat(beat, time, until)
 
     def silent(self, now: float) -> Iterator[tuple[str, float]]:
         """Each with the time of its last heartbeat."""

@@ -17,12 +17,13 @@ GRACE = 75
 BACK_WITHIN = 90
 """After an orderly stop."""
 LATE_BY = 10
+"""How late a heartbeat may be, and the margin around an interruption."""
 PROBE, SHIPPER = "probe", "shipper"
 STDIO = "wrap"
 """This tap lives only as long as one client's session, so its end is no outage."""
 _SETTLED_AFTER = 55
 """An instance that has sent three heartbeats is past its start."""
-_LOOP_OF, _LOOP_WITHIN = 4, 10 * MINUTE
+_CRASH_LOOP_RESTARTS, _CRASH_LOOP_WITHIN = 4, 10 * MINUTE
 _LONGEST_INTERVAL = HOUR
 _MOST_INSTANCES = 1000
 _PROBE_FAILURES = {
@@ -43,8 +44,8 @@ class Trouble(NamedTuple):
 
     kind: str
     since: float
-    due: float
-    """If it lasts until then, it is an outage."""
+    outage_at: float
+    """When it becomes an outage, if it lasts. Infinite while there is too little evidence."""
     last_seen: float
     """The time of the latest event that shows it."""
     summary: str
@@ -63,7 +64,7 @@ class Instance(msgspec.Struct):
     place: str | None = None
     host: str | None = None
     relapses: list[float] = []
-    """When it began to fail, each time soon after it had recovered."""
+    """The times at which it failed again soon after recovering."""
 
     def is_current(self, now: float) -> bool:
         return self.phase != "stopped" and now <= self.last + self.interval + LATE_BY
@@ -71,7 +72,7 @@ class Instance(msgspec.Struct):
     def is_alive(self, now: float) -> bool:
         return self.phase == "alive" and self.is_current(now)
 
-    def hear(self, beat: HeartbeatEvent, time: float, until: float) -> None:
+    def add_heartbeat(self, beat: HeartbeatEvent, time: float, until: float) -> None:
         if beat.phase != self.phase or not self.is_current(time):
             if beat.phase == "failing" and beat.reason != "blocked_loop":
                 is_relapse = self.phase == "alive" and time - self.phase_since < _SETTLED_AFTER
@@ -87,15 +88,15 @@ class Instance(msgspec.Struct):
 class Liveness(msgspec.Struct):
     instances: dict[str, Instance] = {}
     """The recent ones, and each tap's last."""
-    streak: tuple[float, float] = (0, 0)
-    """From when until when its recorders' heartbeats have come with no long break."""
+    unbroken: tuple[float, float] = (0, 0)
+    """The start and end of the latest period in which heartbeats came with no break of over an hour."""
     is_always_on: bool = False
-    """A streak has lasted a day."""
+    """Heartbeats have come for a day with no such break."""
     has_run_for_a_day: bool = False
-    """That, or one instance has, though its machine may have slept."""
+    """It is always on, or one process has run for a day, even if its machine slept meanwhile."""
 
-    def hear(self, beat: HeartbeatEvent, time: float, until: float) -> bool:
-        """`until` is the time of the last heartbeat like it that follows with no break. True if it came up just now."""
+    def add_heartbeat(self, beat: HeartbeatEvent, time: float, until: float) -> bool:
+        """Records heartbeats like `beat` from `time` to `until`. True if the instance has just started or recovered."""
         known = self.instances.get(key := f"{beat.tap} {beat.instance}")
         # A probe stops with `watch`, and what it last saw still stands.
         if (known and time < known.last) or (beat.tap, beat.phase) == (PROBE, "stopped"):
@@ -104,10 +105,10 @@ class Liveness(msgspec.Struct):
         if not known:
             self._forget_old(time)
             known = self.instances[key] = Instance(beat.tap, time, time, time)
-        known.hear(beat, time, until)
+        known.add_heartbeat(beat, time, until)
         if beat.tap != PROBE:
-            since, last = self.streak
-            self.streak = since, last = (since if time - last <= HOUR else time), max(last, until)
+            since, last = self.unbroken
+            self.unbroken = since, last = (since if time - last <= HOUR else time), max(last, until)
             self.is_always_on |= last - since >= DAY - MINUTE
             self.has_run_for_a_day |= self.is_always_on or until - known.first >= DAY - MINUTE
         return came_up
@@ -118,7 +119,7 @@ class Liveness(msgspec.Struct):
         self.instances = {
             key: each
             for key, each in by_age[-_MOST_INSTANCES:]
-            if key in last_of_tap or each.is_current(now - _LOOP_WITHIN)
+            if key in last_of_tap or each.is_current(now - _CRASH_LOOP_WITHIN)
         }
 
     @property
@@ -129,7 +130,7 @@ class Liveness(msgspec.Struct):
         return any(each.tap == PROBE and each.is_alive(now) for each in self.instances.values())
 
     def troubles(self, now: float, is_expected: bool, last_answer: float) -> Iterator[Trouble]:
-        """Each tap is a way in that must work: the proxy, the server behind it, and the probe."""
+        """What is wrong, for each tap with no live instance. The proxy, the server and the probe must all work."""
         by_tap: dict[str, list[Instance]] = {}
         for each in self.instances.values():
             by_tap.setdefault(each.tap, []).append(each)
@@ -154,8 +155,8 @@ class Liveness(msgspec.Struct):
                 since = max(last.last, last_answer)
                 yield Trouble("silent", since, last.last + last.interval + GRACE, last.last, summary)
             elif not any(each.is_alive(now) for each in self.recorders):
-                due = last.last + BACK_WITHIN if is_expected else math.inf
-                yield Trouble("stopped", last.last, due, last.last, "It was stopped, and has not started again.")
+                outage_at = last.last + BACK_WITHIN if is_expected else math.inf
+                yield Trouble("stopped", last.last, outage_at, last.last, "It was stopped, and has not started again.")
 
 
 def _failing(instance: Instance) -> Trouble:
@@ -174,8 +175,10 @@ def _failing(instance: Instance) -> Trouble:
 
 
 def _crash_loop(instances: Sequence[Instance], now: float, is_expected: bool, last_answer: float) -> Trouble | None:
-    """One short life after another, each of which would pass for a restart."""
-    if len(instances) < _LOOP_OF and not any(len(each.relapses) >= _LOOP_OF for each in instances):
+    """Finds a series of short-lived processes, each of which alone would pass for a restart."""
+    if len(instances) < _CRASH_LOOP_RESTARTS and not any(
+        len(each.relapses) >= _CRASH_LOOP_RESTARTS for each in instances
+    ):
         return None
     settled = [each for each in instances if each.phase == "alive" and each.last - each.phase_since >= _SETTLED_AFTER]
     if any(each.is_current(now) for each in settled):
@@ -190,7 +193,7 @@ def _crash_loop(instances: Sequence[Instance], now: float, is_expected: bool, la
             ends.append(each.last)
             after = each.last + 1
     ends = max(ends, *(each.relapses for each in instances), key=len)
-    if len(ends) < _LOOP_OF or ends[-1] < now - _LOOP_WITHIN:
+    if len(ends) < _CRASH_LOOP_RESTARTS or ends[-1] < now - _CRASH_LOOP_WITHIN:
         return None
     summary = f"It keeps restarting: {len(ends):,} times so far, and it never stays up for a minute."
     return Trouble("crash_loop", ends[0], ends[0] + GRACE, ends[-1], summary)

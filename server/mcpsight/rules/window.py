@@ -68,7 +68,7 @@ class Window:
         """True if it may begin an alert. One that is remembered is already in the memory, and only fills the window."""
         if call.method is None:
             if not is_remembered:
-                self.availability.see_call(call)
+                self.availability.add_call(call)
                 self.memory.findings.audience.add(call.user, call.agent_id, call.time)
         elif call.method not in READS:
             self.add_request(call, call.time, is_recent, is_remembered)
@@ -81,7 +81,7 @@ class Window:
 
     def add_request(self, request: Call | RpcEvent, time: float, is_recent: bool, is_remembered: bool) -> None:
         if not is_remembered:
-            self.availability.see_request(request, time)
+            self.availability.add_request(request, time)
         if is_recent:
             insort(self._accepted, time)
             self._last_accepted = max(self._last_accepted, time)

@@ -8,7 +8,7 @@ from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.tables import TOOL, summed
 from mcpsight.rules import describing
-from mcpsight.rules.alert import Episode, Outage
+from mcpsight.rules.alert import Downtime, Episode
 from mcpsight.rules.baseline import PERIOD, REACH
 from mcpsight.rules.evaluator import Evaluator, Memory, State
 from mcpsight.rules.figures import NOTICEABLE_MS
@@ -106,7 +106,7 @@ def _played(
     memory = Memory(servers={server: ServerMemory(methods=known) if is_method else ServerMemory(known)})
     evaluator = Evaluator(settings, State(start, int(start)), memory)
     for call in calls:
-        evaluator.see(call.time, call, end)
+        evaluator.add_event(call.time, call, end)
     evaluator.advance(end)
     found: list[Episode] = []
     began: dict[str, Episode] = {}
@@ -122,7 +122,7 @@ def _played(
     return [each for each in found if each.alert.tool_name == label]
 
 
-def _is_during(episode: Episode, down: list[Outage]) -> bool:
+def _is_during(episode: Episode, down: list[Downtime]) -> bool:
     return any(
         each.server == episode.alert.server and each.since <= episode.began <= (each.until or episode.began)
         for each in down

@@ -57,16 +57,16 @@ def look(recordings: Recordings, settings: Settings, now: float) -> Look:
             for finding in reading.findings_in(earlier, "severity <> 'info' OR anomaly = 'loop'"):
                 evaluator.window(finding.server).add_finding(finding)
     for time, seen in sorted(_timed(calls, others.findings, others.others + rejections), key=itemgetter(0)):
-        evaluator.see(time, seen, now, is_new=False)
+        evaluator.add_event(time, seen, now, is_new=False)
     if recordings.selection.tool or recordings.selection.names_callers:
         # The events that such a selection leaves out are those that show whether a server is up.
         whole = new_evaluator(recordings, settings, now - REMEMBERED, now)
         load_uptime(whole, recordings, settings, start, now)
         for name in whole.servers:
             evaluator.window(name).availability = whole.window(name).availability
-    alerts = evaluator.holding(now)
+    alerts = evaluator.current_alerts(now)
     if reading.load_baselines_read(evaluator, between(recordings, usual_periods(now).start * PERIOD, start)):
-        alerts = evaluator.holding(now)
+        alerts = evaluator.current_alerts(now)
     return Look(alerts, evaluator.notifying(findings), evaluator.doubts(now))
 
 

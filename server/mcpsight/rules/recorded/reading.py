@@ -137,7 +137,7 @@ def load_context(evaluator: Evaluator, recordings: Recordings, found: list[Findi
         if any(finding.anomaly in HANGS for finding in found):
             ended = "anomaly = 'hung_call_resolved' AND severity = 'info'"
             for finding in findings_in(between(everybody, start - WEEK, end), ended):
-                evaluator.see(finding.time, finding, end, is_new=False)
+                evaluator.add_event(finding.time, finding, end, is_new=False)
         last = {finding.server: finding.time for finding in found if finding.anomaly in ONE_AGENTS_AFFAIR}
         if last:
             whole_server = everybody.narrowed(everybody.selection._replace(tool=None))
@@ -155,4 +155,4 @@ def _load_audiences(evaluator: Evaluator, recordings: Recordings, servers: Colle
     newest = "QUALIFY row_number() OVER (PARTITION BY server ORDER BY time DESC) = 1"
     for _, event in recordings.events(f"FROM {{events}} WHERE event = 'session' AND {of_servers} {newest}"):
         if isinstance(event, SessionEvent):
-            evaluator.window(event.server).memory.findings.audience.see_session(event)
+            evaluator.window(event.server).memory.findings.audience.add_session(event)

@@ -17,13 +17,13 @@ from mcpsight.query import sql
 from mcpsight.query.recordings import Recordings
 from mcpsight.query.selection import Selection
 from mcpsight.query.tables import TOOL, summed
-from mcpsight.rules.alert import Outage
+from mcpsight.rules.alert import Downtime
 from mcpsight.rules.availability import GIVEN_UP_AFTER_MS, NO_ANSWER, REMEMBERED, SHELL_CANNOT_RUN, is_named_as_expected
 from mcpsight.rules.evaluator import Evaluator, State
 from mcpsight.rules.figures import DAY
 from mcpsight.rules.liveness import LATE_BY, STDIO
-from mcpsight.rules.lockout import LISTING, TOOL_CALL, WAYS_IN
 from mcpsight.rules.recorded.reading import between
+from mcpsight.rules.streaks import LISTING, TOOL_CALL, WAYS_IN
 from mcpsight.settings import Settings
 
 _OF_A_CALL = (
@@ -115,21 +115,21 @@ def load_uptime(
     assembler, is_history = Assembler(), {}
     for server, at, last, kind, line in _turns(of_servers, settings, starts, until):
         if kind in ("answer", "success"):
-            evaluator.window(server).availability.see_answer(at, line, kind == "success")
+            evaluator.window(server).availability.add_answer(at, line, kind == "success")
         elif kind == "call":
-            evaluator.window(server).availability.see_call(msgspec.json.decode(line, type=Call))
+            evaluator.window(server).availability.add_call(msgspec.json.decode(line, type=Call))
         elif (entry := read_line(line.encode())) and (seen := assembler.see(*entry)):
             if isinstance(seen, HeartbeatEvent) and (with_history or not seen.history):
-                evaluator.hear(seen, at, last)
+                evaluator.add_heartbeat(seen, at, last)
                 is_history[server] = seen.history
             elif seen.history:
                 continue
             elif isinstance(seen, Finding):
-                evaluator.window(server).availability.see_finding(seen)
+                evaluator.window(server).availability.add_finding(seen)
             elif isinstance(seen, Call):
-                evaluator.window(server).availability.see_request(seen, at)
+                evaluator.window(server).availability.add_request(seen, at)
             else:
-                evaluator.see(at, seen, until, is_new=False)
+                evaluator.add_event(at, seen, until, is_new=False)
     return {server for server in is_history if is_history[server]}
 
 
@@ -161,7 +161,7 @@ def new_evaluator(recordings: Recordings, settings: Settings, began: float, cloc
     return Evaluator(msgspec.structs.replace(settings, by_server=by_server), State(began, math.floor(clock)))
 
 
-def outages(recordings: Recordings, settings: Settings, now: float | None = None) -> list[Outage]:
+def outages(recordings: Recordings, settings: Settings, now: float | None = None) -> list[Downtime]:
     """Those that touch the selection's period, oldest first."""
     since, until = recordings.selection.span
     until = min(until, time.time() if now is None else now)
@@ -172,11 +172,11 @@ def outages(recordings: Recordings, settings: Settings, now: float | None = None
     return sorted(found, key=lambda outage: (outage.since, outage.server))
 
 
-def outages_of(evaluator: Evaluator, since: float, until: float) -> Iterator[Outage]:
+def outages_of(evaluator: Evaluator, since: float, until: float) -> Iterator[Downtime]:
     for server in evaluator.servers:
         availability = evaluator.window(server).availability
         is_down = availability.outage(until) is not None
         for each in availability.uptime.interruptions:
             end = until if each.until is None else each.until
             if (is_down if each.until is None else each.is_outage) and end > since:
-                yield Outage(server, each.kind, each.summary, each.since, each.until, end - max(each.since, since))
+                yield Downtime(server, each.kind, each.summary, each.since, each.until, end - max(each.since, since))

@@ -68,10 +68,10 @@ class Incidents(Sink[_Saved]):
         return self._evaluator.recalls_from
 
     def recall(self, events: Iterator[Seen], now: float) -> None:
-        self._evaluator.take(events, now, are_new=False)
+        self._evaluator.add_lines(events, now, are_new=False)
 
     def take(self, events: Iterator[Seen], now: float) -> None:
-        self._evaluator.take(events, now)
+        self._evaluator.add_lines(events, now)
         self._publish()
 
     def caught_up(self, now: float, assembler: Assembler) -> None:

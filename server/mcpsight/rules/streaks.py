@@ -20,7 +20,7 @@ _TIME_TO_RETRY = 10
 """A stdio server that has exited is not restarting, unless its client tries again at once."""
 
 
-class Lockout(msgspec.Struct):
+class FailureStreak(msgspec.Struct):
     """The requests that have failed since the last success, of any step or of one step."""
 
     first: float
