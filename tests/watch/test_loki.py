@@ -179,7 +179,7 @@ def test_while_loki_cannot_be_read_nothing_resolves_and_one_message_says_so(job)
 
     watcher.loki.url = job.url
     after = kinds(watcher.play(seconds(4020, 4200), late_by=0))
-    assert sorted(after) == [("resolved", "alerts_blind"), ("resolved", "error_rate")]
+    assert sorted(after) == [("expired", "error_rate"), ("resolved", "alerts_blind")]
 
 
 @pytest.mark.slow
