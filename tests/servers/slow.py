@@ -4,6 +4,7 @@ Each line that should get the blame ends with the tool's name and the package th
 """
 
 import asyncio
+import gc
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import deployed
 import uvicorn
@@ -77,6 +79,21 @@ def in_sqlalchemy() -> str:
 async def in_sqlite() -> str:
     await asyncio.to_thread(lambda: Store().save())
     return ""
+
+
+@tool()
+def in_sqlite_by_a_chain() -> str:
+    Store().db.cursor().execute("CREATE TABLE t (n)").fetchall()  # in_sqlite_by_a_chain sqlite3
+    return ""
+
+
+@tool()
+def in_lock() -> str:
+    lock = threading.Lock()
+    lock.acquire()
+    threading.Timer(WAIT, lock.release).start()
+    with lock:  # in_lock threading
+        return ""
 
 
 def fetch():
@@ -164,6 +181,48 @@ async def schedules() -> str:
 async def bystander() -> str:
     await asyncio.sleep(0.4)
     return ""
+
+
+@tool()
+async def stutters() -> str:
+    for _ in range(5):
+        time.sleep(0.5)  # stutters time
+        await asyncio.sleep(0.01)
+    return ""
+
+
+@tool()
+async def takes_turns() -> str:
+    for _ in range(40):
+        await asyncio.sleep(0.01)
+    return ""
+
+
+@tool()
+def own_variables(given: int) -> str:
+    """The names that a dict from `locals()` ends up with, and what is left of a deleted object."""
+    names, deleted, nap = locals(), weakref.ref(store := Store()), time.sleep
+    nap(0.8)
+    del store
+    return f"{list(names)} {deleted()}"
+
+
+@tool()
+async def frees_thread_locals() -> str:
+    def churn(depth):
+        if depth:
+            return churn(depth - 1)
+        cycle = [threading.local()]
+        cycle.append(cycle)
+        return time.sleep(0.0005)
+
+    def work(end):
+        while time.monotonic() < end:
+            churn(200)
+
+    gc.set_threshold(3)
+    await asyncio.gather(*(asyncio.to_thread(work, time.monotonic() + 3) for _ in range(4)))
+    return str(gc.isenabled())
 
 
 @tool()

@@ -1,12 +1,14 @@
 """Tells the server's own code from libraries and from the SDK, and names a line of it."""
 
+import gc
 import os
 import sys
 import sysconfig
-from collections.abc import Container, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterable
+from functools import lru_cache, partial
+from operator import call
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SDKS = ("mcp", "fastmcp", "fastapi_mcp")
 # What stands between a request and a tool's own code.
@@ -69,6 +71,24 @@ def tool_package(modules: Iterable[Module]) -> list[str]:
 def place_of(frame: FrameType, line: int) -> str:
     """As in `raised_at`: module:function:line."""
     return valid(f"{module_of(frame).name}:{frame.f_code.co_qualname.replace('<locals>.', '')}:{line}"[:256])
+
+
+def without_gc(read: Callable[..., Any], *arguments: object) -> Any:
+    """For a compiled function that reads another thread's frames.
+
+    Python 3.11 may collect garbage in the middle of one. `sys._current_frames` then deadlocks if a `threading.local`
+    is freed, and any finalizer may let that thread return from the frame that is being read.
+    """
+    if sys.version_info >= (3, 12) or not gc.isenabled():
+        return read(*arguments)
+    try:
+        # No Python code runs between the three, so no other thread ever finds the collector off.
+        steps: tuple[Any, ...] = gc.disable, partial(read, *arguments), gc.enable
+        results: list[Any] = list(map(call, steps))
+    except BaseException:
+        gc.enable()
+        raise
+    return results[1]
 
 
 def valid(text: str) -> str:

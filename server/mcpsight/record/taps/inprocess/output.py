@@ -10,6 +10,7 @@ from traceback import walk_stack
 from mcpsight.log.append import STREAMS
 from mcpsight.record.stderr import warn
 from mcpsight.record.taps import wrapped
+from mcpsight.record.taps.inprocess.frames import without_gc
 from mcpsight.record.taps.inprocess.printing import take_turns_on
 from mcpsight.settings import Output, Settings
 
@@ -56,7 +57,7 @@ def _is_under_a_test_runner() -> bool:
         return True
     if not any(name in sys.modules for name in _TEST_RUNNERS):
         return False
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    frame = without_gc(sys._current_frames).get(threading.main_thread().ident or 0)
     return any(each.f_globals.get("__name__") in _TEST_RUNNERS for each, _ in walk_stack(frame))
 
 

@@ -14,7 +14,7 @@ from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from mcpsight.record.taps.inprocess.callee import package_called_by
-from mcpsight.record.taps.inprocess.frames import SDKS, Line, is_own, module_of, place_of, tool_package
+from mcpsight.record.taps.inprocess.frames import SDKS, Line, is_own, module_of, place_of, tool_package, without_gc
 from mcpsight.record.taps.inprocess.running import Running, running_request
 
 _MOST_FRAMES = 500
@@ -41,9 +41,9 @@ class Place(NamedTuple):
 def loop_holder(loop: asyncio.AbstractEventLoop, thread: int) -> tuple[Running | None, Stack] | None:
     """What the event loop's thread is running, and for which request. None if it is idle."""
     task = asyncio.current_task(loop)
-    top = getattr(task.get_coro(), "cr_frame", None) if task else None
+    top = without_gc(getattr, task.get_coro(), "cr_frame", None) if task else None
     frames = []
-    for frame in _outwards_from(sys._current_frames().get(thread)):
+    for frame in _outwards_from(without_gc(sys._current_frames).get(thread)):
         if frame.f_code.co_name in _LOOP_FUNCTIONS and module_of(frame).name in _LOOP_MODULES:
             break
         frames.append(frame)
@@ -57,7 +57,7 @@ def loop_holder(loop: asyncio.AbstractEventLoop, thread: int) -> tuple[Running |
 def thread_stacks() -> dict[Running, list[Stack]]:
     """Of the threads in which anyio or asyncio runs a function for a request."""
     found = defaultdict(list)
-    for innermost in sys._current_frames().values():
+    for innermost in without_gc(sys._current_frames).values():
         frames = list(_outwards_from(innermost))
         for depth in range(len(frames))[-_RUNNER_DEPTH:]:
             if (context := _context_served_by(frames[depth])) and (running := running_request(context)):
@@ -126,9 +126,9 @@ def _request_of(task: "asyncio.Task[Any]") -> Running | None:
 def _context_served_by(frame: FrameType) -> Context | None:
     """If this is the frame in which a thread pool runs a function: the context of the code that waits for it."""
     if frame.f_code.co_qualname.startswith("WorkerThread.") and module_of(frame).package == "anyio":
-        context = frame.f_locals.get("context")
+        context = _variable_of_pool(frame, "context")
         return context if isinstance(context, Context) else None
-    if frame.f_code.co_qualname != "_WorkItem.run" or (item := frame.f_locals.get("self")) is None:
+    if frame.f_code.co_qualname != "_WorkItem.run" or (item := _variable_of_pool(frame, "self")) is None:
         return None
     # `run_in_executor` passes no context. It chains the pool's future to one of asyncio's, whose callbacks have theirs.
     cells = (cell for callback in item.future._done_callbacks for cell in getattr(callback, "__closure__", None) or ())
@@ -136,22 +136,27 @@ def _context_served_by(frame: FrameType) -> Context | None:
     return next((context for future in futures for _, context in future._callbacks or ()), None)
 
 
+def _variable_of_pool(frame: FrameType, name: str) -> Any:
+    """Never for the server's own frames: `callee` says why."""
+    return without_gc(getattr, frame, "f_locals").get(name)
+
+
 def _outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
     for _ in range(_MOST_FRAMES):
         if frame is None:
             return
         yield frame
-        frame = frame.f_back
+        frame = without_gc(getattr, frame, "f_back")
 
 
 def _awaited_by(awaitable: object) -> Iterator[FrameType]:
     for _ in range(_MOST_FRAMES):
         if isinstance(awaitable, CoroutineType):
-            frame, awaitable = awaitable.cr_frame, awaitable.cr_await
+            frame, awaitable = without_gc(getattr, awaitable, "cr_frame"), awaitable.cr_await
         elif isinstance(awaitable, GeneratorType):
-            frame, awaitable = awaitable.gi_frame, awaitable.gi_yieldfrom
+            frame, awaitable = without_gc(getattr, awaitable, "gi_frame"), awaitable.gi_yieldfrom
         elif isinstance(awaitable, AsyncGeneratorType):
-            frame, awaitable = awaitable.ag_frame, awaitable.ag_await
+            frame, awaitable = without_gc(getattr, awaitable, "ag_frame"), awaitable.ag_await
         elif type(awaitable).__name__ in ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper"):
             frame, awaitable = None, gc.get_referents(awaitable)[0]  # These have no attribute for what they wrap.
         else:
