@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,25 @@ def test_the_tool_that_blocks_the_loop_is_named_and_the_call_that_waited_is_not(
     assert recorded(home).findings().where(tool_name="bystander") == []
 
 
+def test_a_call_that_waited_through_many_short_stalls_is_not_blamed(home):
+    with over_http("", (sys.executable, SLOW, "{}")) as (_, url):
+        call_all(url, "takes_turns", "stutters", apart=0.1)
+
+    waiter, holder = (recorded(home).ends().where(tool_name=name).only for name in ("takes_turns", "stutters"))
+    assert ("slow_at" in waiter, blamed(holder)) == (False, MARKED["stutters"])
+    assert 1000 < waiter["blocked_ms"] < waiter["duration_ms"]
+
+
+def test_sampling_changes_no_variable_and_keeps_no_object_alive():
+    with over_stdio(script=SLOW) as (_, client):
+        assert client.call("own_variables", given=1) == "['given'] None"
+
+
+def test_sampling_does_not_deadlock_with_the_garbage_collector():
+    with over_http("", (sys.executable, SLOW, "{}")) as (_, url):
+        assert HttpClient(f"{url}/mcp").greet().call("frees_thread_locals") == "True"
+
+
 @pytest.mark.parametrize("words", ["", "uvloop"])
 def test_a_block_with_no_call_open_has_its_line_and_no_tool(words, home):
     with over_http(words, (sys.executable, SLOW, "{}")) as (_, url):
@@ -147,3 +167,24 @@ def test_a_process_that_was_paused_has_no_blocked_loop_and_no_hang(home, monkeyp
         call.result()
 
     assert (recorded(home).findings(), recorded(home).where(phase="failing")) == ([], [])
+
+
+def test_sampling_does_not_crash_while_finalizers_let_other_threads_run():
+    script = """
+import gc, sys, threading, time
+from mcpsight.record.taps.inprocess import stacks
+class Cycle:
+    def __init__(self): self.itself = self
+    def __del__(self): time.sleep(0)
+def nested(depth):
+    time.sleep(0)
+    yield list(nested(depth - 1)) if depth else Cycle() and None
+def work():
+    while time.monotonic() < end: list(nested(20))
+sys.setswitchinterval(1e-5)
+gc.set_threshold(3)
+end = time.monotonic() + 3
+for _ in range(3): threading.Thread(target=work).start()
+while time.monotonic() < end: Cycle(), stacks.thread_stacks()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

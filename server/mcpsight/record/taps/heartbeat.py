@@ -25,7 +25,7 @@ def new_instance() -> str:
     return os.urandom(6).hex()
 
 
-class Outage(NamedTuple):
+class Unavailable(NamedTuple):
     """Why a server cannot answer."""
 
     reason: str
@@ -43,7 +43,7 @@ class Heartbeat:
         self._last: float | None = None
         """When the last one was written, on the wall clock. None while stopped, and 0 when one is due at once."""
         self._has_run = self._needs_stop_event = False
-        self._outage: Outage | None = None
+        self._outage: Unavailable | None = None
 
     @property
     def poll_interval(self) -> float | None:
@@ -55,7 +55,7 @@ class Heartbeat:
             self._last = now.wall if self._has_run else 0.0
             self._has_run = True
 
-    def failing(self, outage: Outage) -> None:
+    def failing(self, outage: Unavailable) -> None:
         """Repeating this keeps the outage's start, and causes no further event."""
         if self._outage is None:
             self._make_due()

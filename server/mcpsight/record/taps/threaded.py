@@ -4,21 +4,23 @@ import os
 import re
 from collections import Counter
 from collections.abc import Hashable
-from functools import partial
+from functools import cache, partial
 from http.client import responses
 
 from mcpsight.events import AUTH_REJECTED, GapEvent, Moment, RpcEvent
 from mcpsight.hashing import digest
 from mcpsight.log.append import appender_for
+from mcpsight.privacy import Context, Privacy
 from mcpsight.record.metrics import Metrics
 from mcpsight.record.protocol.calls import Caller
+from mcpsight.record.protocol.failures.causes import reason_for
 from mcpsight.record.protocol.identity import client_info, conversation_key
 from mcpsight.record.protocol.messages import Json
 from mcpsight.record.protocol.observer import Exit
 from mcpsight.record.protocol.session import Origin, Session
 from mcpsight.record.recorder import Recorder
 from mcpsight.record.stderr import warn
-from mcpsight.record.taps.heartbeat import Heartbeat, Outage
+from mcpsight.record.taps.heartbeat import Heartbeat, Unavailable
 from mcpsight.record.taps.worker import WORKER, Job
 
 AUTH_STATUSES = (401, 403)
@@ -31,7 +33,11 @@ _STANDARD_METHOD = re.compile(
 
 
 class Link:
-    """One conversation. Only the worker's thread uses its recorder and session."""
+    """A tap's handle on one conversation: an MCP session, or the requests of one caller that has no session.
+
+    The request threads create it. The worker's thread gives it the core's `Session`, which holds the protocol's state,
+    and alone uses that session and its recorder.
+    """
 
     def __init__(self, transport: str, key: str | None = None) -> None:
         self.transport = transport
@@ -55,7 +61,7 @@ def caller_key(params: Json, authorization: str | bytes | None, address: str | N
 
 
 def standard_method(method: str) -> str:
-    """A request that the server never read may be anybody's, so a method that it made up is not kept."""
+    """The method if MCP has it, else "unknown". A request that the server never read may be anybody's."""
     return method if _STANDARD_METHOD.fullmatch(method) else "unknown"
 
 
@@ -77,8 +83,17 @@ def _failed_request(recorder: Recorder, method: str, text: str, at: Moment, call
     return event
 
 
+@cache
+def _warm_up() -> None:
+    """Loads the code and patterns that mask and classify errors, so that the first failing call need not wait."""
+    text = "Error executing tool get_order: order 'A-17' of Ann at https://example.com/orders is odd"
+    reason_for(text, ["A-17"])
+    Privacy("shape", b"").error(text, Context({"order": "A-17"}))
+
+
 class ThreadedTap:
     def __init__(self, kind: str, metrics: Metrics, heartbeat: Heartbeat) -> None:
+        _warm_up()
         self._kind, self._metrics, self._heartbeat = kind, metrics, heartbeat
         self._recorders: dict[Hashable, Recorder] = {}
         self._links: dict[Link, None] = {}
@@ -87,10 +102,10 @@ class ThreadedTap:
         self._is_dropping = False
         self._next_sweep = 0.0
 
-    # On the traffic's side.
+    # On the request threads.
 
     def submit(self, job: Job, size: int = 0) -> bool:
-        """False if it was dropped, as only a job with a size can be."""
+        """Queues a job for the worker. Returns False if the queue is full. A job with no size is always queued."""
         if WORKER.submit(self, job, size):
             self._is_dropping = False
             return True
@@ -98,6 +113,7 @@ class ThreadedTap:
         return False
 
     def miss(self) -> None:
+        """Counts a dropped message, for the next gap."""
         self._missed += 1
         if not self._is_dropping:
             self._is_dropping = True
@@ -111,13 +127,13 @@ class ThreadedTap:
 
     def report_failing(self, reason: str, since: Moment) -> None:
         """The server cannot answer. Heartbeats say so from now on."""
-        self.submit(partial(self._heartbeat.failing, Outage(reason, since.mono)))
+        self.submit(partial(self._heartbeat.failing, Unavailable(reason, since.mono)))
 
     def report_alive(self) -> None:
         self.submit(self._heartbeat.alive)
 
     def report_dropped(self, messages: int) -> None:
-        """Bypasses the worker, which is stuck or too far behind."""
+        """Writes a gap directly, since the worker is stuck or too far behind."""
         server, reason = self.recorder.server, "the process ended before recording had caught up"
         gap = GapEvent(*server.stamp(Moment.now(), None), dropped=messages, reason=reason)
         gap.dropped += self._missed - self._missed_reported
@@ -127,7 +143,7 @@ class ThreadedTap:
 
     @property
     def recorder(self) -> Recorder:
-        """The one for events that belong to no conversation."""
+        """The recorder for events that belong to no conversation."""
         raise NotImplementedError
 
     @property
@@ -179,7 +195,7 @@ class ThreadedTap:
     def record_unanswered(
         self, recorder: Recorder, method: str, text: str, at: Moment, caller: Caller | None = None
     ) -> None:
-        """A request that failed before the server read it. `text` must be our own words."""
+        """Records a request that failed before the server read it. `text` must be our own words."""
         recorder.server.record(_failed_request(recorder, method, text, at, caller))
 
     def attempt(self, job: Job) -> None:
@@ -214,7 +230,7 @@ class ThreadedTap:
         self._in_flight = in_flight
 
     def shut_down(self) -> None:
-        """The process is ending, and with it every call that is still open."""
+        """Ends every conversation and open call, since the process is ending."""
         for link in list(self._links):
             self.end(link, None, Moment.now())
         if self._missed != self._missed_reported:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mcpsight.events import Moment
 from mcpsight.record.protocol.calls import LiveCall
-from mcpsight.record.taps.heartbeat import Heartbeat, Outage
+from mcpsight.record.taps.heartbeat import Heartbeat, Unavailable
 from mcpsight.record.taps.inprocess import stacks
 from mcpsight.record.taps.inprocess.running import Running
 from mcpsight.record.taps.inprocess.stacks import Place, Stack
@@ -18,9 +18,9 @@ SLOW = 1.0
 """For a call, and for a block of the loop."""
 FAILING_AFTER = 10.0
 _BUSY_INTERVAL, _IDLE_INTERVAL = 0.1, 0.5
-_SAMPLED_AFTER = 0.25
+_SAMPLED_AFTER = _SHORTEST_STALL = 0.25
 _CPU_SHARE_FOR_SAMPLING = 0.02
-_PAUSE = 0.6
+_SUSPEND_THRESHOLD = 0.6
 
 
 class Loop(NamedTuple):
@@ -55,24 +55,33 @@ class _Watched:
     """An open call."""
 
     samples: _Samples | None = None
-    sampled_seconds = blocked_seconds = asking_seconds = 0.0
+    sampled_seconds = waiting_for_user_seconds = 0.0
+    blocked_seconds = stalled_seconds = 0.0
+    """Its waits for the event loop: in blocks, and in stalls that were too short to count as blocks."""
 
     def __init__(self, call: LiveCall, at: Moment) -> None:
         self.call, self._started = call, at.mono
 
     def own_seconds(self, at: Moment) -> float:
         """How long the call has run, apart from its waits for a blocked loop and for the user."""
-        return at.mono - self._started - self.blocked_seconds - self.asking_seconds
+        return at.mono - self._started - self.blocked_seconds - self.waiting_for_user_seconds
 
     def add_sample(self, place: Place, at: Moment) -> None:
-        self.samples, seconds = self.samples or _Samples(), self.own_seconds(at)
+        self.samples, seconds = self.samples or _Samples(), self.own_seconds(at) - self.stalled_seconds
         self.samples.add(place, seconds - self.sampled_seconds)
         self.sampled_seconds = seconds
-        self.name_the_place(at)
+        self.explain_if_slow(at)
 
-    def name_the_place(self, at: Moment) -> None:
-        if self.samples and self.own_seconds(at) >= SLOW:
+    def explain_if_slow(self, at: Moment) -> None:
+        """Names the call's slow line, unless most of its time went to stalls that other code caused."""
+        if (seconds := self.own_seconds(at)) < SLOW:
+            return
+        if self.stalled_seconds > seconds / 2:
+            self.call.slow_at = self.call.slow_in = None
+            self.call.blocked_ms = round((self.blocked_seconds + self.stalled_seconds) * 1000, 3)
+        elif self.samples:
             self.call.slow_at, self.call.slow_in = self.samples.leading() or (None, None)
+            self.call.blocked_ms = round(self.blocked_seconds * 1000, 3) or None
 
 
 class _Stall:
@@ -118,43 +127,44 @@ class Watchdog:
 
     def call_ending(self, running: Running, at: Moment) -> None:
         if watched := self._calls.pop(running, None):
-            watched.name_the_place(at)
+            watched.explain_if_slow(at)
 
     def pong(self, at: Moment) -> None:
         self._pinged = None
         self.loop_turned(at)
 
     def loop_turned(self, at: Moment) -> None:
-        """Every message shows that, so a busy loop is never pinged."""
+        """Ends any stall. Each message proves that the loop has turned, so a busy loop is never pinged."""
         self._last_turn = at.mono
         if (stall := self._stall) is None:
             return
         self._stall = None
-        stall.seconds += min(max(0, at.mono - self._last_look), _BUSY_INTERVAL)
-        if stall.seconds < SLOW:
-            return
-        self._heartbeat.alive()
-        self._report(stall.as_block(), at)
+        if (unseen := at.mono - self._last_look) > 0 and not self._was_suspended(unseen):
+            self._lengthen(stall, unseen, stall.waiters.keys() & self._calls.keys())
+        if stall.seconds >= SLOW:
+            self._heartbeat.alive()
+            self._report(stall.as_block(), at)
         for running, seconds in stall.waiters.items():
-            if watched := self._calls.get(running):
+            watched = self._calls.get(running)
+            if watched and stall.seconds >= SLOW:
                 watched.blocked_seconds += seconds
                 watched.call.blocked_ms = round(watched.blocked_seconds * 1000, 3)
+            elif watched and stall.seconds >= _SHORTEST_STALL:
+                watched.stalled_seconds += seconds
 
     def look(self, now: Moment) -> None:
-        """Call this at least every `poll_interval`, after the jobs from before `now`."""
+        """Checks the loop and samples slow calls. Call it every `poll_interval`, after the jobs from before `now`."""
         elapsed = now.mono - self._last_look
         if elapsed < _BUSY_INTERVAL / 2:
             return
-        cpu, self._last_look = time.process_time(), now.mono
-        # The machine slept, or the process was stopped. A tool that kept this thread from running has used the CPU.
-        if elapsed > _PAUSE and cpu - self._cpu_at_last_look < elapsed / 10:
+        if self._was_suspended(elapsed):
             elapsed = 0
-        self._cpu_at_last_look = cpu
+        self._last_look, self._cpu_at_last_look = now.mono, time.process_time()
         if self._calls:  # A call may end with no reply, as when it is cancelled.
             still_open = self._open_calls()
             self._calls = {running: watched for running, watched in self._calls.items() if watched.call in still_open}
             for watched in self._calls.values():
-                watched.asking_seconds += elapsed if watched.call.waits else 0
+                watched.waiting_for_user_seconds += elapsed if watched.call.waits else 0
         loop = self.loop if self.loop and self.loop.loop.is_running() else None
         if self._pinged and self._pinged is not loop:
             self.pong(now)
@@ -167,6 +177,17 @@ class Watchdog:
                 self._ping(loop)
         self._sample(loop, holder, now)
 
+    def _was_suspended(self, since_last_look: float) -> bool:
+        """Whether the machine slept or the process was stopped. A tool that held up this thread has used the CPU."""
+        is_late = since_last_look > _SUSPEND_THRESHOLD
+        return is_late and time.process_time() - self._cpu_at_last_look < since_last_look / 10
+
+    def _lengthen(self, stall: _Stall, seconds: float, waiters: set[Running]) -> None:
+        stall.seconds += seconds
+        for running in waiters:
+            stall.waiters[running] += seconds
+            self._calls[running].call.last_heard += seconds  # Only the call that holds the loop is hung.
+
     def _ping(self, loop: Loop) -> None:
         with suppress(RuntimeError):  # The loop has just closed.
             loop.loop.call_soon_threadsafe(self._on_pong)
@@ -177,17 +198,14 @@ class Watchdog:
             return None
         stall = self._stall = self._stall or _Stall()
         holder, stack = found
-        stall.seconds += seconds
         stall.holders[holder] += seconds
         stall.samples.add(stacks.place_in([stack]), seconds)
-        for running in self._calls.keys() - stacks.thread_stacks().keys() - {holder}:
-            stall.waiters[running] += seconds
-            self._calls[running].call.last_heard += seconds  # Only the call that holds the loop is hung.
+        self._lengthen(stall, seconds, self._calls.keys() - stacks.thread_stacks().keys() - {holder})
         if stall.seconds >= FAILING_AFTER and not stall.is_reported:
             stall.is_reported, block = True, stall.as_block()
             call = block.holder.call if block.holder else None
             tool_name, place = call.public_name if call else None, block.place.at if block.place else None
-            self._heartbeat.failing(Outage("blocked_loop", now.mono - stall.seconds, tool_name, place))
+            self._heartbeat.failing(Unavailable("blocked_loop", now.mono - stall.seconds, tool_name, place))
             self._report(block, now)  # The block may never end.
         return found
 
