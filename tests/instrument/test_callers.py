@@ -1,5 +1,7 @@
 """Who called: a verified token, headers and `identify`."""
 
+import asyncio
+
 import pytest
 from mcp.server import MCPServer
 from starlette.testclient import TestClient
@@ -49,6 +51,10 @@ def test_identify_beats_the_headers_where_it_answers(home):
     assert ends.values("user", "tenant", "tags") == [("7", "acme", {"plan": "pro"}), ("ada", None, None)]
 
 
+def cancelled(_):
+    raise asyncio.CancelledError
+
+
 async def not_awaited(_):
     return {"user": "ada"}
 
@@ -57,6 +63,7 @@ async def not_awaited(_):
     ("identify", "problem"),
     [
         (lambda caller: {"user": int(caller.headers["x-key"])}, "raised KeyError"),
+        (cancelled, "raised CancelledError"),
         (lambda _: "ada", "returned a str, not a dict or None"),
         (not_awaited, "returned a coroutine, not a dict or None"),
     ],

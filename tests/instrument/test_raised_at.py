@@ -48,10 +48,12 @@ async def parse():
     json.loads("")
 
 
-async def test_a_task_group_hides_neither_the_class_nor_the_line(home):
+@pytest.mark.parametrize("failures", [1, 3])
+async def test_a_task_group_hides_neither_the_class_nor_the_line(failures, home):
     async def tool() -> str:
         async with anyio.create_task_group() as group:
-            group.start_soon(parse)
+            for _ in range(failures):
+                group.start_soon(parse)
 
     assert await ends_of(home, tool) == [("JSONDecodeError", f"{__name__}:parse:{parse.__code__.co_firstlineno + 1}")]
 

@@ -14,8 +14,8 @@ _MOST_CONSTANTS = 64
 def raised_by(error: BaseException) -> Raised:
     lines = list(walk_tb(error.__traceback__))
     for _ in range(_LONGEST_CHAIN):
-        # The SDKs wrap a tool's exception in their own, and so does a task group.
-        if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        # The SDKs wrap a tool's exception in their own, and so does a task group, whose first stands for them all.
+        if isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         elif error.__cause__ and type(error).__module__.partition(".")[0] in SDKS:
             error = error.__cause__

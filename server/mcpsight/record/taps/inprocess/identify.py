@@ -1,5 +1,6 @@
 """Finds out who sent a request: from a verified token, from headers, and from the server's own `identify`."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -76,7 +77,7 @@ def _ask(identify: Identify, caller: CallerInfo) -> dict[str, str]:
                 given = {**tags, **given, "tags": None}
             return {valid(str(name)): text for name, value in given.items() if (text := _text(value))}
         problem = f"returned a {type(answer).__name__}, not a dict or None"
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:  # No `await` runs here, so this is not the call's own.
         problem = f"raised {type(error).__name__}"  # Its text may hold a token.
     warn(f"identify {problem}. Calls are still answered and recorded, without its answer.", once_for="identify")
     return {}
