@@ -54,7 +54,7 @@ class CountingTap:
 
 def test_a_message_waits_for_its_write_until_there_is_a_burst(monkeypatch):
     monkeypatch.setattr(worker, "_BURST_RATE", 1e-3)
-    monkeypatch.setattr(worker, "_SLOW_WRITE", 60)
+    monkeypatch.setattr(worker, "_SLOW_WRITE_SECONDS", 60)
     monkeypatch.setattr(worker, "_LONGEST_WAIT", 60)
     monkeypatch.setattr(worker, "BATCH_DELAY", 60)
     thread, tap, unwritten = worker.Worker(), CountingTap(), []
@@ -78,6 +78,39 @@ def test_no_message_waits_for_a_stalled_write(monkeypatch):
     tap.disk.set()
     assert thread.drain().wait(60)
     assert tap.written == 20
+
+
+def test_a_log_line_does_not_wait_for_its_ids_on_a_disk_that_has_proved_slow(monkeypatch):
+    monkeypatch.setattr(worker, "_VERY_SLOW_WRITE_SECONDS", 0)
+    monkeypatch.setattr(worker, "_STALLED_WRITE_SECONDS", 6000)
+    monkeypatch.setattr(worker, "_CATCH_UP_TIMEOUT", 6000)
+    thread, tap = worker.Worker(), CountingTap()
+    for _ in range(2):
+        thread.submit(tap, int, 1)
+        thread.drain().wait()
+    tap.disk.clear()
+    thread.submit(tap, int, 1)
+    thread.drain()
+    thread.wait_until_read()
+
+    assert tap.written == 2
+    tap.disk.set()
+
+
+def test_the_first_failing_call_waits_for_no_import_of_ours():
+    script = """
+import anyio, sys, deployed
+from mcp import Client
+from mcpsight.record.taps.worker import WORKER
+async def main():
+    async with Client(deployed.build()[0]) as client:
+        before = set(sys.modules)
+        await client.call_tool("crash")
+        WORKER.drain().wait()
+        print([name for name in set(sys.modules) - before if name.startswith("mcpsight")])
+anyio.run(main)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=SCRIPT.parent) == b"[]\n"
 
 
 def test_it_has_one_thread_and_starts_no_process(home):

@@ -155,7 +155,7 @@ from mcpsight import settings
 from mcpsight.record.taps import worker
 from mcpsight.record.taps.inprocess.running import Connection, Running
 from mcpsight.record.taps.inprocess.tap import tap_for
-worker._SLOW_WRITE = worker._LONGEST_WAIT = 30  # Wine is slow.
+worker._SLOW_WRITE_SECONDS = worker._LONGEST_WAIT = 30  # Wine is slow.
 tap = tap_for("app", settings.load({}))
 running = Running(tap, Connection("memory"), "tools/call", {"name": "greet"})
 tap.copy_request(running, {"id": 1, "method": "tools/call", "params": running.params}, tap.source_of(None))

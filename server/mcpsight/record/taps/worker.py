@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -19,14 +19,14 @@ BATCH_DELAY = 0.05
 """How long a job that nobody waits for stays queued, so that a burst is recorded in batches."""
 _JOB_OVERHEAD = 512
 _FLUSH_SECONDS = 0.1
-_TIME_TO_CATCH_UP = 1.0
-_TIME_FOR_A_LOCK = TIME_FOR_A_GAP = 0.3
+_CATCH_UP_TIMEOUT = 1.0
+_LOCK_TIMEOUT = GAP_WRITE_TIMEOUT = 0.3
 
 # A burst is traffic that runs this many messages ahead of this rate.
 _BURST_MESSAGES, _BURST_RATE = 64, 120.0
 _BURST_ENDS_AFTER = 0.03
-_SLOW_WRITE, _STALLED_WRITE = 0.005, 0.25
-_SMALL_WRITE = 16
+_SLOW_WRITE_SECONDS, _VERY_SLOW_WRITE_SECONDS, _STALLED_WRITE_SECONDS = 0.005, 0.05, 0.25
+_SMALL_WRITE_MESSAGES = 16
 # Work other than writing needs the interpreter's lock, so the server would have waited for it anyway.
 _LONGEST_WAIT = 0.25
 
@@ -49,29 +49,29 @@ class WorkingTap(Protocol):
 
 
 class Worker:
-    """The traffic's side takes no lock, since a signal handler may log in the middle of another call."""
+    """Request threads queue jobs without a lock, since a signal handler may log in the middle of another call."""
 
     def __init__(self) -> None:
         self._reset()
 
     def _reset(self) -> None:
         self._jobs: SimpleQueue[tuple[WorkingTap | None, Job, int]] = SimpleQueue()
-        self._hurry: SimpleQueue[None] = SimpleQueue()
+        self._skip_batch_delay: SimpleQueue[None] = SimpleQueue()
         self._started = threading.Lock()
         self._bytes_given = self._bytes_done = 0
         self._active: dict[WorkingTap, int] = {}
         """The taps that have work or a timer, each with its count of messages that are read but not yet written."""
         self._burst_level = self._last_message = 0.0
         self._overdue: threading.Lock | None = None
-        """Of the last wait that timed out. It stays locked until the thread has caught up."""
+        """The lock of the last wait that timed out. It stays locked until the thread has caught up."""
         self._writing_since: float | None = None
-        self._slow_writes = 0
-        """How many in a row."""
+        self._last_write_seconds = deque([0.0], maxlen=2)
+        """One slow write may be chance. Two in a row mean a slow disk."""
 
-    # On the traffic's side.
+    # On the request threads.
 
     def submit(self, tap: WorkingTap | None, job: Job, size: int = 0) -> bool:
-        """False if the job was dropped, as only a job with a size can be."""
+        """Queues a job. Returns False if the queue is full. A job with no size is always queued."""
         if size:
             if self._bytes_given - self._bytes_done >= LIMIT_BYTES:
                 return False
@@ -97,25 +97,26 @@ class Worker:
             self._burst_level = min(level + 1, _BURST_MESSAGES + _BURST_ENDS_AFTER * _BURST_RATE)
             return
         self._burst_level = max(0, level) + 1
-        if self._slow_writes > 1:
-            self._hurry.put(None)
+        if min(self._last_write_seconds) > _SLOW_WRITE_SECONDS:
+            self._skip_batch_delay.put(None)
         else:
-            self._wait(_SLOW_WRITE, until_written=True)
+            self._wait(_SLOW_WRITE_SECONDS, until_written=True)
 
     def wait_until_read(self) -> None:
-        """Blocks until every job so far has run, in a burst too. A stalled disk costs one wait."""
-        self._wait(_STALLED_WRITE, until_written=False)
+        """Blocks until every job so far has run, in a burst too. A stalled or slow disk is soon not waited for."""
+        is_disk_slow = min(self._last_write_seconds) > _VERY_SLOW_WRITE_SECONDS
+        self._wait(0 if is_disk_slow else _STALLED_WRITE_SECONDS, until_written=False)
 
     def _wait(self, longest_write: float, *, until_written: bool) -> None:
-        """Gives up once a write has taken that long, or the thread has for `_LONGEST_WAIT` not got to the write."""
+        """Waits for the jobs so far. Gives up once a write has taken `longest_write` seconds, or at a deadline."""
         if self._has_written_for(longest_write) or (self._overdue and self._overdue.locked()):
-            self._hurry.put(None)
+            self._skip_batch_delay.put(None)
             return
         done = threading.Lock()
         done.acquire()
         self._run_now(done.release, until_written)
-        deadline = time.monotonic() + (_LONGEST_WAIT if until_written else _TIME_TO_CATCH_UP)
-        while not done.acquire(timeout=_SLOW_WRITE) and not self._has_written_for(longest_write):
+        deadline = time.monotonic() + (_LONGEST_WAIT if until_written else _CATCH_UP_TIMEOUT)
+        while not done.acquire(timeout=_SLOW_WRITE_SECONDS) and not self._has_written_for(longest_write):
             if time.monotonic() > deadline:
                 self._overdue = done
                 return
@@ -137,11 +138,11 @@ class Worker:
         if after_writing:
             self._jobs.put((None, self._flush, 0))
         self._jobs.put((None, job, 0))
-        self._hurry.put(None)
+        self._skip_batch_delay.put(None)
 
     def catch_up(self) -> None:
-        """So that a scrape counts every call that was answered before it."""
-        self.drain().wait(_TIME_TO_CATCH_UP)
+        """Waits for the queue to empty, so that a scrape counts every call that was answered before it."""
+        self.drain().wait(_CATCH_UP_TIMEOUT)
 
     def finish(self, seconds: float = 5.0) -> None:
         """For a process that is about to end: closes every session, and writes the backlog or a gap for it."""
@@ -149,9 +150,9 @@ class Worker:
             return
         self.submit(None, self._shut_down)
         done = self.drain()
-        if not done.wait(_TIME_FOR_A_LOCK):
+        if not done.wait(_LOCK_TIMEOUT):
             stop_waiting_for_locks()
-            if not done.wait(seconds - _TIME_FOR_A_LOCK):
+            if not done.wait(seconds - _LOCK_TIMEOUT):
                 self._drop_backlog()
 
     def _drop_backlog(self) -> None:
@@ -174,7 +175,7 @@ class Worker:
         writer = threading.Thread(target=write_gaps, daemon=True)  # The disk may be what is stuck.
         with suppress(RuntimeError):
             writer.start()
-            writer.join(TIME_FOR_A_GAP)
+            writer.join(GAP_WRITE_TIMEOUT)
 
     # On the thread.
 
@@ -204,9 +205,9 @@ class Worker:
         first = None
         with suppress(Empty):
             first = self._jobs.get(timeout=min(intervals.values(), default=None))
-            self._hurry.get(timeout=BATCH_DELAY)
-            while not self._hurry.empty():  # This batch serves all who are in a hurry.
-                self._hurry.get_nowait()
+            self._skip_batch_delay.get(timeout=BATCH_DELAY)
+            while not self._skip_batch_delay.empty():  # This batch serves all who asked.
+                self._skip_batch_delay.get_nowait()
         return first
 
     def _run_batch(self, first: tuple[WorkingTap | None, Job, int], more: int) -> None:
@@ -233,8 +234,8 @@ class Worker:
             tap.flush()
             self._active[tap] = 0
         self._writing_since = None
-        if 0 < messages <= _SMALL_WRITE:  # A burst's batch takes long on any disk.
-            self._slow_writes = self._slow_writes + 1 if time.monotonic() - started > _SLOW_WRITE else 0
+        if 0 < messages <= _SMALL_WRITE_MESSAGES:  # A burst's batch takes long on any disk.
+            self._last_write_seconds.append(time.monotonic() - started)
 
     def _shut_down(self) -> None:
         for tap in self._active:

@@ -32,7 +32,7 @@ class RecordingTap(ThreadedTap):
         self._under_wrapper: Recorder | None = None
         self.watchdog = Watchdog(self._heartbeat, self._open_calls, self._pong, self._report_block)
 
-    # On the traffic's side.
+    # On the request threads.
 
     def release_idle(self) -> None:
         self.stop_heartbeat()
@@ -99,7 +99,7 @@ class RecordingTap(ThreadedTap):
         return recorder if recorder and recorder in self._recorders.values() else self._under_wrapper or self.recorder
 
     def recorder_behind(self, via: bytes) -> Recorder:
-        """A proxy of ours in front has recorded the traffic already."""
+        """The recorder for a request with this `Via` header. Behind a proxy of ours, that one writes only logs."""
         return self._recorder_for(self._name, logs_only=bool(via) and self.via.names_our_proxy(via))
 
     @cached_property
@@ -119,7 +119,7 @@ class RecordingTap(ThreadedTap):
         self.share_metrics()
 
     def share_metrics(self) -> None:
-        """With the server's other workers, before this one ends."""
+        """Hands this worker's counts to the server's other workers, before it ends."""
         self.flush()
         ENDPOINT.share()
 
@@ -127,7 +127,7 @@ class RecordingTap(ThreadedTap):
         return {call for recorder in self._recorders.values() for call in recorder.open_calls}
 
     def _report_block(self, block: Block, at: Moment) -> None:
-        """An outer tap cannot see a block, so it is written even where the calls are not."""
+        """Writes `blocked_loop`, even where an outer tap writes the calls, since that tap cannot see a block."""
         name = self._under_wrapper.server.name if self._under_wrapper else self._name
         server, holder = self._recorder_for(name, logs_only=False).server, block.holder
         call, (slow_at, slow_in) = holder.call if holder else None, block.place or (None, None)

@@ -86,7 +86,7 @@ def _as_json(item: Any) -> Json:
     return fields
 
 
-class _Stream:
+class _TappedStream:
     def __init__(self, stream: Any, conversation: Conversation) -> None:
         self._stream, self._conversation = stream, conversation
 
@@ -101,7 +101,7 @@ class _Stream:
         return await self._stream.__aexit__(*exception)
 
 
-class _Reader(_Stream):
+class _Reader(_TappedStream):
     @property
     def last_context(self) -> Context:
         """mcp 2.x runs a handler in the context of whoever sent its message, not in that of `run`."""
@@ -132,7 +132,7 @@ class _Reader(_Stream):
             raise StopAsyncIteration from None
 
 
-class _Writer(_Stream):
+class _Writer(_TappedStream):
     async def send(self, item: Any) -> None:
         try:
             self._conversation.outgoing(item)
