@@ -16,7 +16,7 @@ from mcpsight.rules.evaluator import Evaluator, Memory, State
 from mcpsight.rules.recorded import episodes, firing, outages
 from mcpsight.settings import Settings
 from mcpsight.shop import simulation
-from rules.world import DAY, HOUR, MINUTE, World, always, append
+from rules.world import DAY, HOUR, MINUTE, UPSTREAM, World, always, append
 
 START = 1_800_000_000
 
@@ -134,6 +134,16 @@ def test_an_alert_whose_calls_stop_stays_for_an_hour_and_is_never_resolved(home,
     assert [(change.is_expired, change.ending[-29:]) for change in evaluator.changes()] == [
         (True, "The fault may still be there.")
     ]
+
+
+def test_an_agent_that_retries_a_tool_known_to_be_failing_is_no_news(home, world):
+    world.crowd(20, fails=always)
+    agent = world.agent(40)
+    for _ in range(6):
+        agent.takes(2, n=1).fails(UPSTREAM)
+
+    assert agent.events.findings(anomaly="loop", severity="warning")
+    assert play(started(home, world), world, 0, 100) == ["Tool is failing"]
 
 
 def test_failures_across_tools_are_not_resolved_while_the_tools_still_fail(home, world):

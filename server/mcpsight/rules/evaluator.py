@@ -17,6 +17,7 @@ from mcpsight.rules import BY_NAME, describing
 from mcpsight.rules.alert import Alert, Downtime, key_of
 from mcpsight.rules.availability import BY_MISSING_HEARTBEATS, is_named_as_expected
 from mcpsight.rules.baseline import REACH
+from mcpsight.rules.failures import ERROR_RATE
 from mcpsight.rules.figures import DAY, HOUR, ServerFigures
 from mcpsight.rules.finding_memory import WEEK, Told, is_news, told_key
 from mcpsight.rules.findings import SPREADING, rule_of
@@ -52,6 +53,7 @@ class Incident(msgspec.Struct):
     alert: Alert
     """As it was told. Only its value is kept up to date."""
     ends: float | None = None
+    began: float = 0
 
 
 class AlertChange(NamedTuple):
@@ -399,7 +401,7 @@ class Evaluator:
         findings, state.waiting = state.waiting, []
         for finding in findings:
             window, rule = self.window(finding.server), rule_of(finding.anomaly, finding.severity)
-            if window.explains(finding):
+            if window.explains(finding) or self._retries_a_failing_tool(finding):
                 continue
             trouble = window.availability.trouble(clock)
             if trouble and finding.time > trouble.since - LATE_BY and self._is_suppressed(window, trouble, clock):
@@ -409,8 +411,14 @@ class Evaluator:
                 alert = describing.of_finding(rule, finding, window, self._settings, clock)
                 self._begin(alert, finding.time, ends=max(finding.time, clock) + _FINDING_HOLDS)
 
+    def _retries_a_failing_tool(self, finding: Finding) -> bool:
+        """Whether it is a loop of failed calls, on a tool that people have already been told is failing."""
+        key = key_of(ERROR_RATE.name, {"server": finding.server, "tool_name": finding.label or ""})
+        told = self.state.incidents.get(key)
+        return bool(told and finding.anomaly == "loop" and finding.cause and told.began + 1 < finding.time)
+
     def _begin(self, alert: Alert, time: float, ends: float | None = None) -> None:
-        self.state.incidents[alert.key] = Incident(alert, ends)
+        self.state.incidents[alert.key] = Incident(alert, ends, time)
         self._changes.append(AlertChange(time, alert))
 
     def _end(self, key: str, time: float, ending: str | None, is_expired: bool = False) -> None:
