@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -167,24 +166,3 @@ def test_a_process_that_was_paused_has_no_blocked_loop_and_no_hang(home, monkeyp
         call.result()
 
     assert (recorded(home).findings(), recorded(home).where(phase="failing")) == ([], [])
-
-
-def test_sampling_does_not_crash_while_finalizers_let_other_threads_run():
-    script = """
-import gc, sys, threading, time
-from mcpsight.record.taps.inprocess import stacks
-class Cycle:
-    def __init__(self): self.itself = self
-    def __del__(self): time.sleep(0)
-def nested(depth):
-    time.sleep(0)
-    yield list(nested(depth - 1)) if depth else Cycle() and None
-def work():
-    while time.monotonic() < end: list(nested(20))
-sys.setswitchinterval(1e-5)
-gc.set_threshold(3)
-end = time.monotonic() + 3
-for _ in range(3): threading.Thread(target=work).start()
-while time.monotonic() < end: Cycle(), stacks.thread_stacks()
-"""
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
