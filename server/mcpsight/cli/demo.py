@@ -1,8 +1,10 @@
 """`demo` and `demo-traffic`."""
 
+import signal
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -74,7 +76,9 @@ def demo_traffic(duration: str, history: str, home: str | None) -> None:
     folder = _writable_home(home)
     click.echo(f"Recording made-up calls in {folder} for {duration}.", err=True)
     write_history(folder, past)
-    anyio.run(make_traffic, folder, seconds)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the shop which it starts is stopped too.
+    with suppress(KeyboardInterrupt):
+        anyio.run(make_traffic, folder, seconds)
 
 
 def _seconds(flag: str, text: str) -> float:
