@@ -156,11 +156,11 @@ def add_a_session(home: Path) -> None:
     _append(home / "logs", now, list(_Session(random.Random(now), now, RELEASES - 1, "0" * 12).events()))
 
 
-def write(home: Path, calls: int, days: float = 30) -> None:
-    """About so many calls, over so many days."""
+def write(home: Path, calls: int, days: float = 30, *, newest_files: int | None = None) -> None:
+    """About so many calls, over so many days. With `newest_files`, the older daily files are left out."""
     (home / "logs").mkdir(parents=True)
     end = time.time()
-    midnights = [(end // DAY - ago) * DAY for ago in range(math.ceil(days) + 1)]
+    midnights = [(end // DAY - ago) * DAY for ago in range(math.ceil(days) + 1)][:newest_files]
     with ProcessPoolExecutor() as workers:
         list(workers.map(partial(_write_day, home / "logs", end, days, calls), midnights))
 

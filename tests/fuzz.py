@@ -7,7 +7,7 @@ from pathlib import Path
 
 from conversation import Talk, text_result, tool
 from mcpsight.client_configs import checks, display, plans
-from mcpsight.client_configs.config import Config, Source
+from mcpsight.client_configs.config import Config, ConfigSource
 from mcpsight.client_configs.document import ConfigError
 from mcpsight.client_configs.editing import Change
 from mcpsight.client_configs.known import OTHER
@@ -69,7 +69,7 @@ def after(step, config):
 def configs(content):
     for name in ("config.json", "config.toml"):
         try:
-            config = Config(Source(OTHER, Path(name)), content)
+            config = Config(ConfigSource(OTHER, Path(name)), content)
         except ConfigError as error:
             if "cannot edit" in str(error):
                 raise

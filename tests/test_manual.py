@@ -50,12 +50,16 @@ NOT_RUN = ("docker run ", "kubectl ")
 # What each prints when it has done its job or, if it goes on until Ctrl-C, when it is ready.
 PRINTS = {
     "report": "lookup_order",
+    "report --by": "northwind",
+    "calls": "call",
+    "silence --server": "shop",
+    "silence --list": "ilence",
     "chains": "lookup_order",
     "check": "loop",
     "advise": "lookup_order",
-    "compare": "too few calls",
+    "compare": "Too few calls",
     "import": "added 1 call",
-    "export": "mcp-grafana",
+    "export": "dashboards/overview.json",
     "prune": "Would delete",
     "install": "wrap",
     "uninstall": "notes",
@@ -71,7 +75,9 @@ HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"na
 def shell(tmp_path, monkeypatch):
     """A reader's shell, with recordings, a client and a webhook. Addresses in a command become this test's own."""
     home = tmp_path / ".mcpsight"
-    chain = Session(home).loops("lookup_order").save().chain_id
+    looping = Session(home)
+    looping.by("ada", "northwind")
+    chain = looping.loops("lookup_order").save().chain_id
     for version, days in (("1.4", 10), ("1.5", 1)):
         for folder in (home, tmp_path / ("before" if days > 1 else "after")):
             session, hello = Session(folder, time.time() - days * 86400), {"serverInfo": {"version": version}}
@@ -86,7 +92,8 @@ def shell(tmp_path, monkeypatch):
     environment = {"HOME": str(tmp_path), "BROWSER": "true", "PATH": f"{tmp_path}/.venv/bin:{os.environ['PATH']}"}
 
     def start(line):
-        line = re.sub(r"http://(localhost|127.0.0.1):\d+", backend.url, line).replace("181aec1e", chain[:8])
+        line = re.sub(r"http://(localhost|127.0.0.1):\d+", backend.url, line)
+        line = re.sub("181aec1e|3fa1c2d90b7e", chain[:8], line)
         line = line.replace("9464", str(free_port())).replace(" proxy ", f" proxy --listen 127.0.0.1:{free_port()} ")
         streams = {"stdin": subprocess.PIPE, "stdout": output, "stderr": output}
         process = subprocess.Popen(f"exec {line}", shell=True, cwd=tmp_path, env=environment, **streams)

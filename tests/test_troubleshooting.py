@@ -70,7 +70,7 @@ def test_from_a_failure_to_its_values_a_fix_replay_and_compare(user, home, tmp_p
     for _ in range(3):
         an_agent_asks(tmp_path, user, home)
     compared = next_step()
-    assert ("version 1.0 > version 1.1" in compared, "Gone (1 call" in compared) == (True, True)
+    assert ("version 1.0 -> version 1.1" in compared, "Gone (1 call" in compared) == (True, True)
     with pytest.raises(StopIteration):
         next(steps)
 

@@ -13,7 +13,7 @@ _SDK_PREAMBLE = re.compile(r"^Error (?:executing|calling) tool \S+: (?=\S+ \S)")
 _WORDS = {
     "unended": "no reply yet",
     "unflagged_error": "error without isError",
-    "transport_error": "connection error",
+    "transport_error": "connection lost or failed",
     "auth_rejected": "sign-in rejected",
     "upstream": "upstream failure",
     "hung_call_resolved": "hung call ended",
@@ -55,14 +55,18 @@ def raised(exception: str | None, place: str | None) -> str | None:
     return " ".join(filter(None, ["Raised", exception, place and f"at {place}"])) if exception or place else None
 
 
+def _package(name: str) -> str:
+    return "time.sleep" if name == "time" else name  # "Wait in time" would read as an idiom.
+
+
 def slow_place(part: float, slow_in: str | None, slow_at: str) -> str:
     """`part` is the share of a tool's slow calls that spent their time there."""
-    return f"{part:.0%} of slow calls {f'wait in {slow_in},' if slow_in else 'spend their time'} at {slow_at}"
+    return f"{part:.0%} of slow calls {f'wait in {_package(slow_in)},' if slow_in else 'spend their time'} at {slow_at}"
 
 
 def slow_line(slow_in: str | None, slow_at: str) -> str:
     """The same, for one call."""
-    return f"Waited in {slow_in}, at {slow_at}" if slow_in else f"Spent its time at {slow_at}"
+    return f"Waited in {_package(slow_in)}, at {slow_at}" if slow_in else f"Spent its time at {slow_at}"
 
 
 def waited_for_the_loop(blocked_ms: float) -> str:

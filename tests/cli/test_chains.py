@@ -255,6 +255,17 @@ def test_a_calls_id_marks_that_very_call(shop):
     assert (marked.split()[1], "this call" in marked) == ("3", True)
 
 
+def test_our_own_trace_id_finds_a_call_that_later_joined_the_servers_trace(home):
+    session = Session(home, START)
+    session.call("pay").returns()
+    ours = session.events.ends().only["trace_id"]
+    for event in session.events.where(event="call"):
+        event["trace_id"] = "f" * 32
+    session.save()
+
+    assert answer("chains", ours)["chain_id"] == session.chain_id
+
+
 def test_a_trace_leads_to_its_calls_on_every_server_and_to_the_teams_viewer(home, monkeypatch):
     monkeypatch.setenv("MCPSIGHT_TRACE_URL", "https://traces.example/t/{trace_id}")
     wide, narrow = "ab" * 16, "cd" * 16

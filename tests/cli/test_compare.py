@@ -55,7 +55,7 @@ def regressions(*arguments):
         ({"errors": {EXCEPTION: 4}}, ["new_error"]),
         ({"errors": {EXCEPTION: 1}}, []),
         ({"errors": {"No such order": 5}}, []),
-        ({"errors": {"No such order": 25}}, ["error_rate"]),
+        ({"errors": {"No such order": 0.6}}, ["error_rate"]),
     ],
 )
 def test_only_what_is_worse_and_no_noise_is_a_regression(home, change, found):
@@ -72,7 +72,7 @@ def test_a_large_change_in_a_few_calls_is_too_few_to_tell(home):
     release(home, "2", YESTERDAY, calls=3, slower=50)
 
     assert regressions() == []
-    assert "too few calls to tell" in invoke("compare").stdout
+    assert "Too few calls to tell" in invoke("compare").stdout
 
 
 @pytest.mark.parametrize(("failures", "found"), [(1, []), (2, []), (3, [("shop", "search", "new_error")])])
@@ -94,7 +94,7 @@ def test_versions_periods_folders_and_tool_lists_give_the_same_answer(home, tmp_
     for way in [*ways, ["--from", tmp_path / "unversioned"]]:
         assert regressions(*way) == [("shop", "search", "latency")], way
     shown = invoke("compare").stdout
-    for words in ("version 1 > version 2", "not found 3 > 0", "Gone (3 calls", "Definition changed: description"):
+    for words in ("version 1 -> version 2", "not found 3 -> 0", "Gone (3 calls", "Definition changed: description"):
         assert words in shown
 
 

@@ -26,7 +26,7 @@ _SHOWN = 50
     "--outcome",
     type=click.Choice([*get_args(Outcome), "unended"], case_sensitive=False),
     metavar="OUTCOME",
-    help="Only the calls that ended so, such as ok or cancelled; or with `unended`, those that have no reply.",
+    help="Only the calls with this outcome, such as ok or cancelled; or with `unended`, those that have no reply.",
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help=f"Default: {_SHOWN}, or with --json all.")
 @click.option("--json", "as_json", is_flag=True, help="Print their end events, as a JSON list.")

@@ -37,7 +37,7 @@ def demo(no_ui: bool, home: str | None) -> None:
     folder = _writable_home(home or tempfile.mkdtemp(prefix="mcpsight-demo-"))
     settings = load_settings({"home": folder})
     say = partial(click.echo, err=True)
-    say("A few minutes ago the checkout server was down. That is made up; all that follows really happens.")
+    say("The demo records real servers and agents. Only one thing is made up: a past outage of the server `checkout`.")
     started = datetime.fromtimestamp(write_outage(folder, "checkout", 4 * 60), UTC)
     anyio.run(play_story, folder, say)
     say("\nThis is what mcpsight saw.\n")

@@ -22,13 +22,16 @@ _SYMBOLS = "!#$%&*+@^~"
 
 
 class JudgedText:
-    """A message's words, first judged by the text and its own call alone, since the error group depends on no more."""
+    """A message's words, first judged by the text and its own call alone, since the error group depends on no more.
+
+    A word's `evidence` says why it is safe to store. A word with none is masked.
+    """
 
     def __init__(self, text: str, names: Iterable[str], values: Sequence[str], arguments: bytes) -> None:
         """`names`, `values` and `arguments` are the call's own. `arguments` is their `spelled_json`."""
         self._text = text
         self._words = words = _words_by_the_text_alone(text, tuple([name for name in names if name in text]))
-        self._literal = occurrences_in(text, _odd_values(text, values))
+        self._literal = occurrences_in(text, _values_needing_literal_match(text, values))
         self._echoes = list(echoes_of_own_call(text, words, values, arguments))
         for start, end in self._literal:
             self._echoes += [word for word in words if word.start < end and start < word.end]
@@ -41,7 +44,7 @@ class JudgedText:
                 word.evidence = None
         self.wording = wording_of(text, words)
 
-    def data(self, definitions: Definitions, constants: Iterable[str], recent: Sequence[Recent]) -> list[Span]:
+    def spans_to_mask(self, definitions: Definitions, constants: Iterable[str], recent: Sequence[Recent]) -> list[Span]:
         """What to hide, given all else that is known of the server."""
         text, words = self._text, self._words
         if definitions.names and (unproven := [word for word in words if not (word.evidence or word.text.isdigit())]):
@@ -68,7 +71,7 @@ class JudgedText:
                 word.evidence = Evidence.NAME
             elif not word.is_data and definitions.use(word.text):
                 word.evidence = Evidence.DESCRIBED
-        # A described word is part of a name where it stands beside an unknown one.
+        # A word from the tool descriptions is part of a name where it stands beside an unknown one.
         is_any_described = any(word.evidence is Evidence.DESCRIBED for word in unproven)
         for first, second in pairwise(self._words) if is_any_described else ():
             if first.text.istitle() and second.text.istitle() and second.start == first.end + 1:
@@ -118,7 +121,7 @@ def _words(template: str, names: tuple[str, ...]) -> list[Word]:
 _cached_words = lru_cache(maxsize=32)(_words)
 
 
-def _odd_values(text: str, values: Iterable[str]) -> list[str]:
+def _values_needing_literal_match(text: str, values: Iterable[str]) -> list[str]:
     """The values that the text has letter for letter, and that a search by words can miss."""
     present = {value for value in map(str.strip, values) if len(value) > 1 and value in text}
     return [

@@ -172,7 +172,7 @@ class Privacy:
             text, spans = _cleaned(text), []
         else:
             text = sentence
-            spans = judged.data(self.definitions, constants, (self._recent_arguments, self._recent_results))
+            spans = judged.spans_to_mask(self.definitions, constants, (self._recent_arguments, self._recent_results))
         if capture == "arguments":
             spans = [span for span in spans if b" %b " % spelled(text[slice(*span)]) not in arguments]
         spans += secrets_in(text) + occurrences_in(text, self._secrets(context)) + _answers_in(text, context.never_kept)

@@ -35,7 +35,10 @@ class Resolved(NamedTuple):
 def resolve(recordings: Recordings, text: str) -> Resolved:
     """`text` is an id or its start, in any letter case, or a `traceparent`. Raises ReadError unless it names one."""
     text = text.strip()
-    matches = _matches(recordings, "trace", trace[1]) if (trace := _TRACE.fullmatch(text)) else []
+    matches = []
+    if trace := _TRACE.fullmatch(text):
+        # A call that joins the server's own trace drops ours, which a log line may have. Ours starts with the chain id.
+        matches = _matches(recordings, "trace", trace[1]) or _matches(recordings, "chain", trace[1][:16])
     matches = matches or _matches(recordings, "chain", text)
     # Views print the first characters of a chain's id, so those mean a chain even if an agent's id starts the same.
     if not _exact(matches, text) and (not matches or len(text) > _SHORT_ID):

@@ -19,7 +19,8 @@ def known_tools(home: Path, server_key: str) -> Iterator[Known]:
     file, stored = None, b""
     with ExitStack() as stack:
         with suppress(OSError, msgspec.DecodeError, UnicodeError):
-            file = stack.enter_context(locked(home, name))
+            # Whoever holds the lock is comparing the same list, and may be stopped for ever.
+            file = stack.enter_context(locked(home, name, wait=False))
             stored = file.read()
             known = msgspec.json.decode(stored, type=Known)
         yield known

@@ -28,7 +28,7 @@ _MOST_ROWS = 5
 _MOST_ITEMS = 3
 _LONGEST_NAME = 40
 _LONGEST_TEXT = 140
-_COLUMNS = ("Calls", "Change", "Server errors", "Caller mistakes", "p95", "Replies")
+_COLUMNS = ("Calls", "Change", "Server errors", "Caller mistakes", "p95", "Reply size")
 # What starts markup, a link, a mention or an emoji in CommonMark, on GitHub or in a chat.
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$@#]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 

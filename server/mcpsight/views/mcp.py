@@ -98,7 +98,9 @@ def create(settings: Settings) -> MCPServer:
     def find_calls(
         text: Annotated[str | None, Field(description="A piece of the error's text, in any letter case.")] = None,
         failed_only: bool = False,
-        outcome: Annotated[Outcome | Literal["unended"] | None, Field(description="Only calls that ended so.")] = None,
+        outcome: Annotated[
+            Outcome | Literal["unended"] | None, Field(description="Only calls with this outcome.")
+        ] = None,
         since: _Time = None,
         until: _Time = None,
         server: _Name = None,

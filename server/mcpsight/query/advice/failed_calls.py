@@ -19,7 +19,7 @@ Key = TypeVar("Key")
 _RETRY_WITHIN_SECONDS = 300
 """A model may think for longer than a chain's gap, so a retry is looked for in the whole session."""
 # Orders the calls of a session, also those that began in the same instant.
-_PLACE = "started + coalesce(step, 0) / 1e6"
+_SORT_KEY = "started + coalesce(step, 0) / 1e6"
 _SESSION = "hash(server, session_id)"
 _ROUNDING_SECONDS = 0.0005
 _ALIKE = """
@@ -35,7 +35,7 @@ class Failures(msgspec.Struct, array_like=True, gc=False):
     server: str
     tool_name: str
     error: str
-    """The same for the same error."""
+    """The error group, or for old recordings the start of the message."""
     error_type: str
     cause: str
     blame: str
@@ -59,6 +59,7 @@ class Failures(msgspec.Struct, array_like=True, gc=False):
     repeats: int
     """Sent after the agent had seen this error."""
     episodes: int
+    """Runs of this failure, each in one session."""
     in_several_sessions: bool
     message: str | None
     raised_at: str | None
@@ -66,7 +67,7 @@ class Failures(msgspec.Struct, array_like=True, gc=False):
     captured_arguments: str | None
     """Of the call that gave `message`, as JSON."""
     fixes: tuple[str, ...] = ()
-    """The arguments that the retry changed."""
+    """`changed`, less names that may hold data, and inferred from the shapes for old recordings."""
 
 
 _decode_failures = msgspec.json.Decoder(Failures).decode
@@ -80,12 +81,12 @@ def _each_failure() -> str:
             SELECT {TOOL}, coalesce(error_type, outcome) AS error_type, cause, blame, outcome, nearest_tool,
                 invalid_fields, unknown_arguments, args_shape, args_hash, error_message, arguments,
                 raised_at, chain_id, span_id, step, time, started, filename,
-                {_SESSION} AS session, {_PLACE} AS place, time - {_ROUNDING_SECONDS} AS seen,
+                {_SESSION} AS session, {_SORT_KEY} AS sort_key, time - {_ROUNDING_SECONDS} AS seen,
                 coalesce(error_group, regexp_replace(left(error_message, 60), '[0-9]+', '', 'g'), '') AS error
             FROM {{nearby_unusual}} WHERE is_error AND method IS NULL AND tool_name IS NOT NULL
         ), worked AS NOT MATERIALIZED (
             SELECT tool_name, chain_id, step, started, args_shape, args_hash, changed_arguments,
-                {_SESSION} AS session, {_PLACE} AS place
+                {_SESSION} AS session, {_SORT_KEY} AS sort_key
             FROM {{nearby_calls}} WHERE method IS NULL AND outcome = 'ok'
         ), stretches AS (
             SELECT DISTINCT session, tool_name, {stretch} + unnest([0, 1]) AS stretch FROM failed
@@ -97,26 +98,28 @@ def _each_failure() -> str:
             FROM worked SEMI JOIN failed ON worked.chain_id = failed.chain_id AND worked.step = failed.step + 1
         ), joined AS (
             SELECT failed.*, coalesce(retry.started < time + {_RETRY_WITHIN_SECONDS}, false) AS recovered,
-                retry.place AS retried, retry.changed_arguments AS changed, retry.args_shape AS retry_shape,
-                recovered AND retry.started >= seen AS is_answered,
-                is_answered AND retry.chain_id = failed.chain_id AND retry.step = failed.step + 1 AS came_at_once,
-                is_answered AND retry.args_hash = failed.args_hash AS worked_unchanged,
+                retry.sort_key AS retried, retry.changed_arguments AS changed, retry.args_shape AS retry_shape,
+                recovered AND retry.started >= seen AS retry_followed_error,
+                retry_followed_error AND retry.chain_id = failed.chain_id
+                    AND retry.step = failed.step + 1 AS came_at_once,
+                retry_followed_error AND retry.args_hash = failed.args_hash AS worked_unchanged,
                 CASE WHEN next.started >= seen THEN nullif(next.tool_name, failed.tool_name) END AS next_tool,
                 next_tool IS NOT NULL AND next.args_hash = failed.args_hash AS same_values,
                 next_tool IS NOT NULL
                     AND list_sort(json_keys(next.args_shape)) = list_sort(json_keys(failed.args_shape)) AS same_names
             FROM failed
             ASOF LEFT JOIN retry
-                ON retry.session = failed.session AND retry.tool_name = failed.tool_name AND retry.place > failed.place
+                ON retry.session = failed.session AND retry.tool_name = failed.tool_name
+                    AND retry.sort_key > failed.sort_key
             LEFT JOIN next ON next.chain_id = failed.chain_id AND next.step = failed.step + 1
         ), ordered AS (
-            SELECT *, is_answered AND retried IS DISTINCT FROM lead(retried) OVER calls AS is_last,
+            SELECT *, retry_followed_error AND retried IS DISTINCT FROM lead(retried) OVER calls AS is_last,
                 coalesce(
                     error = lag(error) OVER calls AND retried IS NOT DISTINCT FROM lag(retried) OVER calls
                     AND started < lag(time) OVER calls + {_RETRY_WITHIN_SECONDS}, false
                 ) AS goes_on,
                 goes_on AND started >= lag(seen) OVER calls AS is_repeat
-            FROM joined WINDOW calls AS (PARTITION BY session, tool_name ORDER BY place)
+            FROM joined WINDOW calls AS (PARTITION BY session, tool_name ORDER BY sort_key)
         )
         SELECT {TOOL}, error, error_type, cause, blame, outcome = 'unflagged_error' AS is_unflagged,
             coalesce(invalid_fields, '{{ }}') AS invalid_fields, unknown_arguments, nearest_tool,

@@ -107,7 +107,7 @@ class ChangeFinder:
             limit = (0.0625 if is_bug else 0.02) / (1 + rivals)
             title = " ".join((group.error_message or group.error_type).split())[:120]
             summary = f"a new error in {group.count:,} of {after.figures.calls:,} calls: {title}"
-            measure = Measure(server, tool, "in_group", group.error_group or group.error_type)
+            measure = Measure(server, tool, "has_this_error", group.error_group or group.error_type)
             test = _of_more_errors(before, [], after, [group])
             yield Worsening(measure, "new_error", summary, (group.chain_id, group.span_id), test, limit)
 

@@ -62,6 +62,7 @@ class ErrorGroup(msgspec.Struct):
     error_type: str
     cause: str
     blame: str
+    """That of most of its calls."""
     count: int
     attempts: int
     """Without an agent's repeats."""
@@ -103,7 +104,8 @@ def samples_of(side: Side) -> dict[Tool, Sample]:
         p50, p95 = (round(each, 3) for each in times) if times else (None, None)
         samples[server, tool] = Sample(Figures(calls, errors, {}, p50, p95, size, empty), *rest)
     for server, tool, *group, example in ask(f"""
-        SELECT {SERVER_AND_TOOL}, error_group, kind, cause, blame, sum(calls) AS count,
+        SELECT {SERVER_AND_TOOL}, error_group, kind, cause,
+            if(2 * sum(calls) FILTER (blame = 'server') > sum(calls), 'server', 'caller'), sum(calls) AS count,
             list_unique(flatten(list(attempts))), arg_max(message, last), arg_max(called, last), arg_max(example, last)
         FROM {side.sums(_ERROR_SUMS, "is_error")} GROUP BY ALL ORDER BY count DESC, error_group, kind
     """):

@@ -19,7 +19,7 @@ def report_blocked_loop(
     """`call` is the call that held the loop, open or ended. None if no tool's code did."""
     holder = named(call.public_name) if call else "Code outside any tool"
     where = f" at {printable(slow_at)}" if slow_at else ""
-    inside = f" (in {printable(slow_in)})" if slow_in else ""
+    inside = f" (in the module {printable(slow_in)})" if slow_in else ""
     finding = FindingEvent(
         *server.stamp(at, call.session_id if call else None),
         anomaly="blocked_loop",

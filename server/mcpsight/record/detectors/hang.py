@@ -55,7 +55,7 @@ class Hangs(Detector):
             if call.waits or silence < call.thresholds.hung_after:
                 continue
             if call not in self._reported:
-                self._hung(call, "info", "It may only be slow; a tool that is should send progress.", at)
+                self._hung(call, "info", "It may only be slow. A slow tool should send progress.", at)
             if self._reported[call] == "info" and silence >= _WARN_AT * call.thresholds.hung_after:
                 self._hung(call, "warning", "Look for a lock, a prompt, or a network call with no timeout.", at)
 

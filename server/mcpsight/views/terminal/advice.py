@@ -11,7 +11,9 @@ def show_advice(advice: list[Advice], most: int) -> None:
     console = terminal()
     console.print(Text(f"{counted(len(advice), 'thing')} to change, by the calls that each would have saved.", "bold"))
     for rank, each in enumerate(advice[:most], 1):
-        worth = Text(counted(each.calls, "call") if each.calls else f"{size(each.bytes)} of context", "bold")
+        worth = Text(
+            f"would save {counted(each.calls, 'call')}" if each.calls else f"{size(each.bytes)} of context", "bold"
+        )
         chain = f" (example: {short_id(each.span_id or each.chain_id)})" if each.chain_id else ""
         tools = each.tool_name + (f" and {counted(len(each.other_tools), 'more tool')}" if each.other_tools else "")
         console.print(Text.assemble(f"\n{rank:>2}. ", subject(each.server, tools), ": ", worth, chain))

@@ -112,7 +112,7 @@ def show_chain(chain: Chain, showing: Showing) -> None:
     _steps(console, chain.timeline, view)
     _surroundings(console, [chain])
     if task_id := chain.steps[0].call.task_id or chain.agent_id:
-        console.print(plain(f"For this agent's work on all servers, give the id {task_id}", "dim"))
+        console.print(plain(f"For this agent's work on all servers: mcpsight chains {task_id}", "dim"))
 
 
 def show_task(task: Task, showing: Showing) -> None:

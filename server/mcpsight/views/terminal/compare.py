@@ -21,11 +21,11 @@ from mcpsight.wording import counted, duration, in_words, share, size
 _MOST_TOOLS, _MOST_GROUPS, _MOST_FIXES = 30, 3, 5
 _STYLES = {"worse": "bold red", "inconclusive": "yellow", "too_few_calls": "dim"}
 _COLUMNS: dict[str, Callable[[Figures], str]] = {
-    "calls": lambda side: f"{side.calls:,}",
-    "failed": lambda side: share(side.errors, side.calls) if side.calls else "-",
+    "Calls": lambda side: f"{side.calls:,}",
+    "Failed": lambda side: share(side.errors, side.calls) if side.calls else "-",
     "p50": lambda side: duration(side.p50_ms),
     "p95": lambda side: duration(side.p95_ms),
-    "reply": lambda side: size(side.median_reply_bytes),
+    "Reply size": lambda side: size(side.median_reply_bytes),
 }
 
 
@@ -64,7 +64,9 @@ def _all_clear(comparison: Comparison) -> Text:
     unsure = verdicts.count("too_few_calls")
     few = f"too few calls to tell, which takes {ENOUGH_CALLS} on each side"
     if unsure == len(verdicts):
-        return Text(f"There are {few}.", "bold yellow")
+        return Text(
+            f"Too few calls to tell whether anything got worse. That takes {ENOUGH_CALLS} on each side.", "bold yellow"
+        )
     rest = f" For {unsure:,} more there are {few}." if unsure else ""
     return Text.assemble((f"No regression in {counted(len(verdicts) - unsure, 'tool')}.", "bold green"), rest)
 
@@ -79,13 +81,14 @@ def _show_regression(console: Console, regression: Regression) -> None:
 
 
 def _show_server(console: Console, server: ServerComparison) -> None:
-    console.print(Text.assemble("\n", plain(server.server, "bold"), plain(f": {server.before} > {server.after}")))
-    rows = table(["tool"], list(_COLUMNS), [""])
+    console.print(Text.assemble("\n", plain(server.server, "bold"), plain(f": {server.before} -> {server.after}")))
+    rows = table(["Tool"], list(_COLUMNS), [""])
     for tool in server.tools[:_MOST_TOOLS]:
-        figures = (f"{show(tool.before)} > {show(tool.after)}" for show in _COLUMNS.values())
+        figures = (f"{show(tool.before)} -> {show(tool.after)}" for show in _COLUMNS.values())
         verdict = Text(TITLES[tool.verdict], _STYLES[tool.verdict]) if tool.verdict in _STYLES else ""
         rows.add_row(plain(tool.tool_name), *figures, verdict)
     console.print(rows)
+    details(console, [Text("Times and sizes are of the calls that succeeded.", "dim")], indent=0)
     for tool in server.tools[:_MOST_TOOLS]:
         if lines := list(_about(tool)):
             details(console, [plain(tool.tool_name, "cyan")], indent=2)
@@ -97,7 +100,7 @@ def _show_server(console: Console, server: ServerComparison) -> None:
 def _about(tool: ToolComparison) -> Iterator[str]:
     before, after = tool.before.causes, tool.after.causes
     if before or after:
-        causes = (f"{in_words(cause)} {before.get(cause, 0):,} > {after.get(cause, 0):,}" for cause in after | before)
+        causes = (f"{in_words(cause)} {before.get(cause, 0):,} -> {after.get(cause, 0):,}" for cause in after | before)
         yield f"Failures by cause: {', '.join(causes)}"
     yield from _groups("New", tool.new_errors)
     yield from _groups("Gone", tool.gone_errors)

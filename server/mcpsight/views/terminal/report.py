@@ -54,7 +54,7 @@ _MOST_TOOLS = 50
 _MOST_COSTS = 10
 _MOST_HINTS = 5
 _MOST_CALLERS = 30
-_BY_CALLER = ["Calls", "Share", "Server errors", "Caller mistakes", "p95", "Replies"]
+_BY_CALLER = ["Calls", "Share", "Server errors", "Caller mistakes", "p95", "Reply size"]
 
 
 def show_report(
@@ -249,7 +249,7 @@ def _latency(console: Console, tools: Sequence[ToolFigures]) -> None:
     shown = table(
         ["Server", "Tool"],
         ["Calls", "Errors", *["Mistakes"] * any_mistakes, *["Empty"] * any_empty, "p50", "p95", "p99", "Max"],
-        ["Slowest"],
+        ["Slowest in chain"],
     )
     for tool in section(console, "Latency", tools, _MOST_TOOLS):
         shown.add_row(
@@ -302,7 +302,7 @@ def _part_of(part: int, whole: int, style: str) -> Text:
 
 def _context(console: Console, costs: Sequence[ContextCost]) -> None:
     known = [cost for cost in costs if cost.calls and (cost.reply_bytes or cost.definition_bytes)]
-    shown = table(["Server", "Tool"], ["Definition", "~Tokens", "Replies", "~Tokens", "Largest"], ["In chain"])
+    shown = table(["Server", "Tool"], ["Definition", "~Tokens", "All replies", "~Tokens", "Largest"], ["In chain"])
     for cost in section(console, "Cost in the model's context", known, _MOST_COSTS):
         shown.add_row(
             *_names(cost),

@@ -10,12 +10,12 @@ from mcpsight.record.protocol.failures.causes import Reason
 from mcpsight.record.protocol.failures.values import repeats
 from mcpsight.record.protocol.messages import canonical, object_at
 
-_READ = 600
+_MAX_ERROR_CHARACTERS = 600
 _RECENT_CALLS = 10
-_MOST_OF_THEM = 7
-_ENOUGH_REFUSED_UPSTREAM = 3
-_MOST_TOOLS = 256
-_MOST_CURES = 16
+_MIN_FAILING_ARGUMENTS = 7
+_MIN_FAILING_ARGUMENTS_UPSTREAM = 3
+_MAX_TOOLS = 256
+_MAX_FIXES = 16
 
 _WRAPPER = re.compile(r"\A(?:mcp error \S+ |error (?:executing|calling) tool \S+ )+")
 _SEPARATORS = re.compile(r"[\s'\"`#=/(),\[\]]+|[.:](?= |$)")
@@ -25,7 +25,7 @@ _MARKED_AS_A_NAME = re.compile(
 )
 _ID = re.compile(r"\b[a-f]*+\d[\w-]*+")
 _URL = re.compile(r"https?://[^\s'\"]+")
-# What breaks is told in a few well-known ways. A rule of the tool's own has any wording, but mostly one of these.
+# Infrastructure errors have standard wording. An error that states one of the tool's own rules mostly has these words.
 _STATES_A_RULE = re.compile(
     r"\b(?:only|unless|instead|maximum|retry with|already|needs|has no"
     r"|(?:does|do) not (?:belong|have|allow|apply|fit)|try (?:an?|using)"
@@ -42,27 +42,27 @@ _BARE_TOKEN = re.compile(
 _RAISED_ON_PURPOSE = re.compile(r"(?:Value|Tool|M[Cc][Pp]|Lookup|\w*Validation)Error")
 
 
-def _own_part(error: str) -> str:
-    return _WRAPPER.sub("", error[:_READ].lower())
+def _without_sdk_prefix(error: str) -> str:
+    return _WRAPPER.sub("", error[:_MAX_ERROR_CHARACTERS].lower())
 
 
 def repeated_values(error: str, values: list[str], status: int | None) -> list[str]:
     """The call's values that the error holds, or a part of which it singles out, as a database does a column's name."""
-    error = _own_part(error)
+    error = _without_sdk_prefix(error)
     if status == 400:  # A library prints the URL that the tool built, whatever the service had against it.
         error = _URL.sub(lambda url: url[0] if url[0] in map(str.lower, values) else "", error)
     parts = [found[1] or found[2] for found in _SINGLED_OUT.finditer(error)]
     return [
         value
         for value in map(str.lower, values)
-        if _stands_in(error, value) or any(part in value and repeats(value, part) for part in parts)
+        if _contains_value(error, value) or any(part in value and repeats(value, part) for part in parts)
     ]
 
 
-def _stands_in(error: str, value: str) -> bool:
+def _contains_value(error: str, value: str) -> bool:
     if value not in error:
         return False
-    if len(value) < 3 or value.isdigit():  # Not the 1 of an address.
+    if len(value) < 3 or value.isdigit():  # A digit inside an IP address is no match.
         return value.isdigit() and value in _SEPARATORS.split(error)
     return repeats(error.replace(f" to {value} ", " "), value)  # Not the action of "failed to list".
 
@@ -85,7 +85,7 @@ class ToolHistory:
         self.has_worked = has_worked
         self._recent: deque[tuple[str, str | None] | None] = deque(maxlen=_RECENT_CALLS)
         """The error group and the arguments' hash of each failure. None for a success."""
-        self._cures: dict[str, dict[str, int | None]] = {}
+        self._fixes: dict[str, dict[str, int | None]] = {}
         self._doubtful: dict[int, set[str | None]] = {}
         """The hash of each recent answer that may be an error, and those of the arguments that got it."""
 
@@ -106,20 +106,20 @@ class ToolHistory:
     def note_failure(self, group: str, call: LiveCall) -> None:
         self._recent.append((group, call.args_hash))
 
-    def note_cure(self, group: str, bad_values: dict[str, int], call: LiveCall) -> None:
+    def note_fix(self, group: str, bad_values: dict[str, int], call: LiveCall) -> None:
         """`call` succeeded where one with `bad_values`, given as hashes, had failed."""
         # Another number or id may be just the next thing to work on, so there only the very value that failed counts.
         arguments = object_at(call.arguments)
-        self._cures[group] = {
+        self._fixes[group] = {
             name: None if _is_composed(arguments.get(name)) else bad for name, bad in bad_values.items()
         }
-        if len(self._cures) > _MOST_CURES:
-            del self._cures[next(iter(self._cures))]
+        if len(self._fixes) > _MAX_FIXES:
+            del self._fixes[next(iter(self._fixes))]
 
-    def was_cured(self, group: str, call: LiveCall) -> bool:
+    def was_fixed_by_other_arguments(self, group: str, call: LiveCall) -> bool:
         arguments = object_at(call.arguments)
-        cures = self._cures.get(group, {}).items()
-        return any(bad is None or bad == hash(canonical(arguments.get(name))) for name, bad in cures)
+        fixes = self._fixes.get(group, {}).items()
+        return any(bad is None or bad == hash(canonical(arguments.get(name))) for name, bad in fixes)
 
     def arguments_that_got(self, group: str) -> int:
         return len({failure[1] for failure in self._recent if failure and failure[0] == group})
@@ -133,7 +133,7 @@ class ToolHistories(dict[str | None, ToolHistory]):
     """One server's, so that what one session learns of a tool serves the next."""
 
     def begin(self, tool: str | None, has_worked: bool) -> ToolHistory:
-        if len(self) >= _MOST_TOOLS:
+        if len(self) >= _MAX_TOOLS:
             del self[next(iter(self))]
         history = self[tool] = ToolHistory(has_worked)
         return history
@@ -145,16 +145,16 @@ def blame_for(
     """`history` already holds this failure. `repeated` are the call's values that the error holds."""
     if reason.cause in ("rate_limited", "timeout", "upstream", "bug"):
         return reason.blame
-    error = _own_part(error)
-    if history.was_cured(group, call):
+    error = _without_sdk_prefix(error)
+    if history.was_fixed_by_other_arguments(group, call):
         return "caller"
     arguments_tried, is_named = history.arguments_that_got(group), _names_an_argument(error, call)
     if reason.blame == "caller":
         # A service that refuses all that a tool ever sends it is being asked wrongly by the tool.
         is_refused_upstream = reason.status == 400 and not history.has_worked
-        enough = _ENOUGH_REFUSED_UPSTREAM if is_refused_upstream else _MOST_OF_THEM
+        enough = _MIN_FAILING_ARGUMENTS_UPSTREAM if is_refused_upstream else _MIN_FAILING_ARGUMENTS
         return "server" if arguments_tried >= enough and not (repeated or is_named) else "caller"
-    if arguments_tried >= _MOST_OF_THEM or (
+    if arguments_tried >= _MIN_FAILING_ARGUMENTS or (
         call.raised and reason.cause == "unknown" and not _RAISED_ON_PURPOSE.fullmatch(call.raised.name)
     ):
         return "server"

@@ -59,7 +59,7 @@ class Judge:
         if retry := self._retries.retry_in(call):
             verdict.changed_arguments = list(map(self._server.privacy.argument_name, retry.failed_values))
             if verdict.outcome == "ok" and retry.failed_values:
-                self._history_of(call).note_cure(retry.error_group, retry.failed_values, call)
+                self._history_of(call).note_fix(retry.error_group, retry.failed_values, call)
         if verdict.cause:
             self._retries.note_failure(call, verdict)
         if tool and call.args_shape:

@@ -1,4 +1,7 @@
-"""Reads one HTTP request and its response as MCP, on the worker's thread."""
+"""Reads one HTTP request and its response as MCP, on the worker's thread.
+
+A `Link` is the proxy's record of one client's conversation, which spans many requests. It holds the core's `Session`.
+"""
 
 import re
 from collections.abc import Callable
@@ -61,7 +64,7 @@ class Exchange:
         """The conversation in which this request is kept back, until the server has let it in."""
         self._method: str | None = None
         self._body_hash = 0
-        self._closing_cancels = False
+        self._disconnect_means_cancel = False
         self._status = 0
         self._decompressor: Decompressor | None = None
         self._body = FrameBuffer()
@@ -69,7 +72,7 @@ class Exchange:
         self._refusal: bytes | None = None
         """The body of a 400, kept back until it shows whether the session has expired."""
         self._uploading = False
-        self._unread = False
+        self._parsing_abandoned = False
 
     def run(self, step: Callable[..., None], at: Moment, *details: object) -> None:
         self._tap.advance(at)
@@ -95,7 +98,7 @@ class Exchange:
             self._read(chunk, at)
 
     def on_request_end(self, at: Moment) -> None:
-        if not self._uploading or self._unread:
+        if not self._uploading or self._parsing_abandoned:
             return
         self._uploading = False
         self._tap.recorder.mask(self._credentials)
@@ -149,7 +152,7 @@ class Exchange:
         if self._events and not self._post:
             self._events.skip()
         else:
-            self._unread = True
+            self._parsing_abandoned = True
 
     def on_end(self, at: Moment, ending: Ending | None) -> None:
         """`ending` is None where the response came to its proper end."""
@@ -166,7 +169,7 @@ class Exchange:
             return
         link.open_exchanges -= 1
         link.last_used = at.mono
-        if self._post and self._body.size and not self._unread:
+        if self._post and self._body.size and not self._parsing_abandoned:
             self._receive("server", self._body.take(), at)
         if self._post:
             self._resolve_unanswered(self._post, link, ending, at)
@@ -192,7 +195,7 @@ class Exchange:
         if link is None:
             params = object_at(body, "params")
             revision = revision_of(params) or self._head.headers.get("mcp-protocol-version")
-            self._closing_cancels = is_without_handshake(revision)
+            self._disconnect_means_cancel = is_without_handshake(revision)
             if self._method == "initialize" and not self._session_id:
                 self._handshake, self._handshake_link = (frame, params, at), Link("http")
                 self._tap.held_requests.hold(self._handshake_link, self, at, self._send_late_handshake)
@@ -215,7 +218,7 @@ class Exchange:
 
     @property
     def _names_a_session(self) -> bool:
-        # From 2026-07-28 on there are no sessions, and a 404 means an unknown method.
+        # From protocol revision 2026-07-28 on there are no sessions, and a 404 means an unknown method.
         return bool(self._session_id) or "session" in self._head.path.partition("?")[2].lower()
 
     def _judge_refusal(self, body: bytes, at: Moment) -> None:
@@ -228,7 +231,7 @@ class Exchange:
 
     def _rejected(self, at: Moment) -> None:
         opens_a_stream = self._head.method == "GET" and self._head.accepts_events
-        # A request that was refused only after the longest hold is on record as a call, and ends as a failed one.
+        # A request that was rejected only after it was recorded is on record as a call, and ends as a failed one.
         is_probe = self._caller and self._caller.is_probe
         if self._status in AUTH_STATUSES and not (self._post or is_probe) and (self._method or opens_a_stream):
             has_login = self._tap.has_own_login or has_credentials(
@@ -282,7 +285,7 @@ class Exchange:
     # The bodies.
 
     def _read(self, chunk: bytes, at: Moment) -> None:
-        if self._unread or self._decompressor is None:
+        if self._parsing_abandoned or self._decompressor is None:
             return
         for piece in self._decompressor.feed(chunk):
             if self._events is None:
@@ -317,8 +320,8 @@ class Exchange:
             )
 
     def _give_up_reading(self, reason: str, at: Moment) -> None:
-        if not self._unread:
-            self._unread = True
+        if not self._parsing_abandoned:
+            self._parsing_abandoned = True
             session_id = self._link.session.origin.session_id if self._link and self._link.session else None
             self._tap.recorder.gap(1, f"could not read {reason}", at, session_id)
         if self._link and self._link.session and not self._post:
@@ -337,17 +340,17 @@ class Exchange:
             resumable.wait(post, failure("The client did not follow the server's redirect."), _TIME_TO_REACT, at)
         elif not post.session.awaits_reply(post) or (link.transport == "sse" and self._may_be_accepted(ending)):
             resumable.forget(post)
-        elif self._unread and self._status < 300:
+        elif self._parsing_abandoned and self._status < 300:
             resumable.forget(post)
             post.session.exchange_unread(post)
         elif link.leaving:
             resumable.end(post, CLIENT_LEFT, at)
-        elif ending is CLIENT_LEFT and self._status < 300 and self._closing_cancels:
+        elif ending is CLIENT_LEFT and self._status < 300 and self._disconnect_means_cancel:
             resumable.end(post, Ending("cancelled"), at)
         elif ending is CLIENT_LEFT and self._status < 300:
-            # Before 2026-07-28 a dropped connection is no cancel, though one may be on its way.
+            # Before revision 2026-07-28 a dropped connection is no cancel, though one may be on its way.
             resumable.wait(post, ending, _TIME_TO_RESUME if post.events else _TIME_TO_REACT, at)
-        elif post.events and not self._closing_cancels and self._status != 404:
+        elif post.events and not self._disconnect_means_cancel and self._status != 404:
             resumable.wait(post, self._failure(ending), _TIME_TO_RESUME if self._events else _TIME_TO_REACT, at)
         else:
             resumable.end(post, self._failure(ending), at)
