@@ -50,7 +50,7 @@ NOT_RUN = ("docker run ", "kubectl ")
 # What each prints when it has done its job or, if it goes on until Ctrl-C, when it is ready.
 PRINTS = {
     "report": "lookup_order",
-    "report --by": "northwind",
+    "report --by": "acme",
     "calls": "call",
     "silence --server": "shop",
     "silence --list": "ilence",
@@ -76,7 +76,7 @@ def shell(tmp_path, monkeypatch):
     """A reader's shell, with recordings, a client and a webhook. Addresses in a command become this test's own."""
     home = tmp_path / ".mcpsight"
     looping = Session(home)
-    looping.by("ada", "northwind")
+    looping.by("ada", "acme")
     chain = looping.loops("lookup_order").save().chain_id
     for version, days in (("1.4", 10), ("1.5", 1)):
         for folder in (home, tmp_path / ("before" if days > 1 else "after")):

@@ -55,7 +55,7 @@ def regressions(*arguments):
         ({"errors": {EXCEPTION: 4}}, ["new_error"]),
         ({"errors": {EXCEPTION: 1}}, []),
         ({"errors": {"No such order": 5}}, []),
-        ({"errors": {"No such order": 0.6}}, ["error_rate"]),
+        ({"errors": {"No such order": 25}}, ["error_rate"]),
     ],
 )
 def test_only_what_is_worse_and_no_noise_is_a_regression(home, change, found):

@@ -62,7 +62,7 @@ class ErrorGroup(msgspec.Struct):
     error_type: str
     cause: str
     blame: str
-    """That of most of its calls."""
+    """The caller's if any of its calls was, since an error that keeps coming is blamed on the server."""
     count: int
     attempts: int
     """Without an agent's repeats."""
@@ -105,7 +105,7 @@ def samples_of(side: Side) -> dict[Tool, Sample]:
         samples[server, tool] = Sample(Figures(calls, errors, {}, p50, p95, size, empty), *rest)
     for server, tool, *group, example in ask(f"""
         SELECT {SERVER_AND_TOOL}, error_group, kind, cause,
-            if(2 * sum(calls) FILTER (blame = 'server') > sum(calls), 'server', 'caller'), sum(calls) AS count,
+            min(blame), sum(calls) AS count,
             list_unique(flatten(list(attempts))), arg_max(message, last), arg_max(called, last), arg_max(example, last)
         FROM {side.sums(_ERROR_SUMS, "is_error")} GROUP BY ALL ORDER BY count DESC, error_group, kind
     """):
