@@ -75,7 +75,7 @@ def test_a_finding_goes_where_no_resolved_message_follows_and_one_rule_tells_of_
         **dict.fromkeys(["mcp-error-rate", "mcp-latency-p95", "mcp-latency-p95-2", "mcp-recorder-gap"], "mcpsight"),
         "mcp-crash": "mcpsight-findings",
     }
-    assert [uid for uid, rule in rules.items() if rule["execErrState"] == "Error"] == ["mcp-error-rate"]
+    assert [uid for uid, rule in rules.items() if rule["execErrState"] == "Error"] == ["mcp-recorder-gap"]
     assert max(len(rule["data"][0]["model"]["expr"]) for rule in rules.values()) <= 400
 
 

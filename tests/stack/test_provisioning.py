@@ -1,6 +1,7 @@
 """Grafana's files, checked without Grafana."""
 
 import copy
+import re
 
 import pytest
 
@@ -58,6 +59,13 @@ def test_each_rule_is_one_short_query_and_only_the_backstop_asks_loki():
     assert sources.pop("mcp-most-calls-failing") == ["loki", "__expr__", "__expr__"]
     assert set(map(tuple, sources.values())) == {("prometheus", "__expr__", "__expr__")}
     assert max(len(query_of(rule)) for rule in RULES.values()) <= 400
+
+
+def test_no_link_is_made_from_a_label_that_grafana_would_print_as_no_value():
+    links = [text for rule in RULES.values() for name, text in rule["annotations"].items() if name != "summary"]
+
+    assert '{{ index $labels "trace" }}' in links
+    assert [text for text in links if re.search(r"\$labels\.\w", text)] == []
 
 
 def test_an_upgrade_deletes_the_rule_that_server_down_absorbed():

@@ -17,7 +17,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-overview
       runbook_panel: '1'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -60,9 +60,9 @@ groups:
         }}.{{ end }}{{ end }}'
       dashboard: mcp-tool
       runbook_panel: '2'
-      trace: '{{ $labels.trace }}'
-      window: '{{ $labels.window }}'
-      error_limit: '{{ $labels.above }}'
+      trace: '{{ index $labels "trace" }}'
+      window: '{{ index $labels "window" }}'
+      error_limit: '{{ index $labels "above" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -105,9 +105,9 @@ groups:
         ms.{{ end }}{{ end }}'
       dashboard: mcp-tool
       runbook_panel: '3'
-      trace: '{{ $labels.trace }}'
-      window: '{{ $labels.window }}'
-      p95_limit: '{{ $labels.above }}'
+      trace: '{{ index $labels "trace" }}'
+      window: '{{ index $labels "window" }}'
+      p95_limit: '{{ index $labels "above" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -149,9 +149,9 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-tool
       runbook_panel: '4'
-      trace: '{{ $labels.trace }}'
-      window: '{{ $labels.window }}'
-      error_limit: '{{ $labels.above }}'
+      trace: '{{ index $labels "trace" }}'
+      window: '{{ index $labels "window" }}'
+      error_limit: '{{ index $labels "above" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -194,9 +194,9 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-tool
       runbook_panel: '5'
-      trace: '{{ $labels.trace }}'
-      window: '{{ $labels.window }}'
-      error_limit: '{{ $labels.above }}'
+      trace: '{{ index $labels "trace" }}'
+      window: '{{ index $labels "window" }}'
+      error_limit: '{{ index $labels "above" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -238,7 +238,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-tool
       runbook_panel: '6'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -280,9 +280,9 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-requests
       runbook_panel: '7'
-      trace: '{{ $labels.trace }}'
-      window: '{{ $labels.window }}'
-      error_limit: '{{ $labels.above }}'
+      trace: '{{ index $labels "trace" }}'
+      window: '{{ index $labels "window" }}'
+      error_limit: '{{ index $labels "above" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -324,7 +324,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-requests
       runbook_panel: '8'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -367,7 +367,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '9'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -410,7 +410,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '10'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -453,7 +453,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '11'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -496,7 +496,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '12'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -539,7 +539,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '13'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -582,7 +582,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '14'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -625,7 +625,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '15'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -668,7 +668,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '16'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -710,7 +710,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '17'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -753,7 +753,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '18'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -796,7 +796,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-findings
       runbook_panel: '19'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -839,7 +839,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-pipeline
       runbook_panel: '20'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus
@@ -881,7 +881,7 @@ groups:
       summary: '{{ with $values.B }}{{ if gt .Value 0.0 }}{{ $labels.summary }}{{ end }}{{ end }}'
       dashboard: mcp-pipeline
       runbook_panel: '21'
-      trace: '{{ $labels.trace }}'
+      trace: '{{ index $labels "trace" }}'
     data:
     - refId: A
       datasourceUid: prometheus

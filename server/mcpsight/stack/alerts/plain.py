@@ -45,8 +45,6 @@ def with_fixed_limits(settings: Settings) -> list[GrafanaRule]:
     window = span(settings.alert_window)
     failing = [_failing(scope, window) for scope in scopes(settings, "alert_error_rate")]
     slow = [_slow(scope, window) for scope in scopes(settings, "alert_p95")]
-    # With no rule on Prometheus beside them, one of these must tell of a dead Loki.
-    failing[0] = replace(failing[0], reports_query_errors=True)
     return [*_numbered(failing), *_numbered(slow), _crashes(), _gaps(window)]
 
 
@@ -106,4 +104,6 @@ def _gaps(window: str) -> GrafanaRule:
         query=total("dropped", stream('event="gap"', LIVE) + fields("dropped"), window, "server"),
         summary=f"Events dropped in {window}: {WHOLE}.",
         dashboard="mcp-pipeline",
+        # One rule must tell of a dead Loki. Grafana then resolves that rule's own alerts, and a gap is over anyway.
+        reports_query_errors=True,
     )

@@ -27,10 +27,15 @@ _LIMIT_BOXES = {
 _LATEST = {"error_rate": f" Now: {SHARE}.", "latency_p95": f" Now: {WHOLE} ms."}
 
 
+def _label(name: str) -> str:
+    """Empty if the alert lacks that label. `$labels.name` would give "[no value]", which would end up in links."""
+    return f'{{{{ index $labels "{name}" }}}}'
+
+
 def _passed_on(rule: Rule) -> GrafanaRule:
-    link = {"trace": "{{ $labels.trace }}"}
+    link = {"trace": _label("trace")}
     if box := _LIMIT_BOXES.get(rule.name):
-        link |= {"window": "{{ $labels.window }}", box: "{{ $labels.above }}"}
+        link |= {"window": _label("window"), box: _label("above")}
     return GrafanaRule(
         id=rule.id,
         title=rule.title,
