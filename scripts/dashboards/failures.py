@@ -1,13 +1,13 @@
 """Panels about failures that several dashboards show."""
 
-from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.builders import table, timeseries
 
 from mcpsight.events import AUTH_REJECTED
-from mcpsight.stack.logql import WITH_CAUSE, count, fields, first_time, last_time, stream
+from mcpsight.stack.logql import OR_DEFAULT_CAUSE, WITH_CAUSE, count, fields, first_time, last_time, stream
 
 from . import colours, columns, tables
 from .columns import Column
-from .panels import AnyPanel, bars
+from .panels import bars
 from .queries import (
     AUTO,
     ERROR_TEXT,
@@ -26,14 +26,14 @@ def real_failures(lines: str, *more: str) -> str:
     return (
         lines
         + ' != `"is_error":false`'
-        + WITH_CAUSE
-        + fields("method", "sender", "source", "error_code", "error_type", *more)
+        + fields("cause", "method", "sender", "source", "error_code", "error_type", *more)
+        + OR_DEFAULT_CAUSE
         + ' | sender!="server" | source!="replay"'
         + f' | event="call" or error_type="{AUTH_REJECTED}" or (error_code!="-32601" and method!="server/discover")'
     )
 
 
-def by_cause(failed: str) -> AnyPanel:
+def by_cause(failed: str) -> timeseries.Panel:
     return bars(
         "Failures by cause",
         "Blue and purple causes are mostly the caller's, and the warm ones mostly the server's.",
@@ -57,18 +57,21 @@ def _new(failed: str, by: str) -> str:
 
 def groups() -> table.Panel:
     lines = stream('event=~"call|rpc"', 'direction!~"request|response"', SERVER, TOOL)
-    failed = real_failures(lines, "error_group")
-    failed += formatted(error_group="{{ or .error_group .error_type }}", tool_name="{{ or .tool_name .method }}")
-    by = "server, tool_name, error_group, cause, blame"
-    worded = failed + fields("error_message")
-    worded += formatted(
+    grouped = formatted(error_group="{{ or .error_group .error_type }}", tool_name="{{ or .tool_name .method }}")
+
+    def with_fields(*more: str) -> str:
+        """Parsing is most of the cost, so each line is parsed once."""
+        return real_failures(lines, "error_group", *more) + grouped
+
+    failed, by = with_fields(), "server, tool_name, error_group, cause, blame"
+    worded = with_fields("error_message") + formatted(
         message=ERROR_TEXT,
         page="{{ if .method }}mcp-requests{{ else }}mcp-tool{{ end }}",
         filter="{{ if .method }}method{{ else }}tool{{ end }}",
     )
 
     def hit(kind: str) -> str:
-        named = failed + fields(kind) + f' | {kind}!=""'
+        named = with_fields(kind) + f' | {kind}!=""'
         return f"count by ({by}) ({count(named, AUTO, f'{by}, {kind}')})"
 
     return tables.totals(
@@ -111,7 +114,7 @@ def groups() -> table.Panel:
 def newest() -> table.Panel:
     # An SDK may tell the client only that the tool failed, and log the exception.
     lines = stream('event=~"call|log"', 'direction!~"request|response"', SERVER, TOOL)
-    lines += WITH_CAUSE + fields("error_type", "error_message", "raised_at", "step")
+    lines += fields("cause", "error_type", "error_message", "raised_at", "step") + OR_DEFAULT_CAUSE
     lines += ' | event="call" or error_type!=""'
     lines += formatted(
         call="{{ or .span_id (__timestamp__ | unixEpochNanos) }}",

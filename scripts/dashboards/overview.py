@@ -126,36 +126,33 @@ def _load() -> list[AnyPanel]:
     started = count_by_step(_SESSIONS + fields("phase") + ' | phase="start"', "server")
     busy = f'sum by (server) (rate({CALLS} | unwrap duration_ms | __error__="" [{AUTO}] offset -{AUTO})) / 1000'
     return [
+        durations(
+            "p95 by server",
+            "95% of the calls that ended in each step took at most this long.",
+            over_time(quantile_by_step(0.95, CALLS, "server"), "{{server}}"),
+        ),
         graph(
             "Calls in flight",
             "How many calls ran at once, on average. A call counts in the step in which it ended.",
             "short",
             over_time(busy, "{{server}}"),
-            width=12,
         ),
-        bars("Sessions started", "For every recorded server.", over_time(started, "{{server}}"), width=12),
+        bars("Sessions started", "For every recorded server.", over_time(started, "{{server}}")),
     ]
 
 
 def build() -> Dashboard:
     page = frame("Overview", "Is anything wrong?", BY_SERVER, BY_TOOL_NAME, WINDOW_BOX)
     page.annotation(tool_list_changes()).annotation(alerts.marks())
-    calls, p95 = count_by_step(CALLS, "server"), quantile_by_step(0.95, CALLS, "server")
+    calls = over_time(count_by_step(CALLS, "server"), "{{server}}")
     panels = [
         alerts.servers_down(),
         alerts.firing(),
         *_tiles(),
-        bars("Calls by server", "Calls that ended in each step.", over_time(calls, "{{server}}")).no_value(
-            _HOW_TO_GET_CALLS
-        ),
-        failures.by_cause(FAILURES),
-        durations(
-            "p95 by server",
-            "95% of the calls that ended in each step took at most this long.",
-            over_time(p95, "{{server}}"),
-        ),
+        bars("Calls by server", "Calls that ended in each step.", calls, width=12).no_value(_HOW_TO_GET_CALLS),
+        failures.by_cause(FAILURES).span(12),
         failures.groups().height(10),
         _tools(),
         _clients(),
     ]
-    return finish(page, panels, folded=("Failed calls and load", [failures.newest(), *_load()]))
+    return finish(page, panels, folded=("Latency, load and failed calls", [*_load(), failures.newest()]))

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import stat
 
 from mcpsight.stack.logql import count, fields, labelled, stream, total
 
-from . import colours
+from . import colours, steps
 from .panels import named, tile
 from .queries import AUTO, CALLS, SERVER, formatted, in_range
 
@@ -12,20 +12,26 @@ PLACE = "{{ with .slow_in }}in {{ . }}, {{ end }}{{ with .slow_at }}at {{ . }}{{
 
 
 def _leading(title: str, description: str, unit: str, query: str, nothing: str) -> stat.Panel:
-    target = in_range(f"{query} or on () {labelled('(vector(0) - 1)', 'place', nothing)}")
-    return named(tile(title, description, unit, target, width=12, words=[colours.worded(-1, "None", colours.QUIET)]))
+    target = in_range(f"{query} or on () {labelled('vector(0)', 'place', nothing)}")
+    none = [colours.worded(0, "None", colours.QUIET), colours.if_missing("None", colours.QUIET, "nan")]
+    return named(tile(title, description, unit, target, width=12, words=none))
 
 
 def leading_place() -> stat.Panel:
     sampled = CALLS + ' |= `"slow_at"`' + fields("slow_at", "slow_in") + ' | slow_at!=""'
-    by_place = count(sampled + formatted(place=PLACE), AUTO, "place")
-    return _leading(
+    panel = _leading(
         "Where slow calls wait",
         "The line where most calls of a second or more spent their time, and its share of them. Needs instrument().",
         "percentunit",
-        f"(topk(1, {by_place}) / on () group_left () {count(sampled, AUTO)})",
+        count(sampled + formatted(place=PLACE), AUTO, "place"),
         "slow calls with a known line",
-    ).decimals(0)
+    )
+    # In LogQL the total would read every call again. Here, the running total of the largest row is the whole.
+    calls = "Value #A"
+    largest = [steps.sort(calls), steps.running_total("all", calls), steps.sort("all", descending=True)]
+    # The ratio has no name, since the tile would show that in place of the row's labels.
+    share = [steps.first_row(), steps.ratio("", calls, "all"), steps.drop(calls, "all")]
+    return panel.decimals(0).transformations([*largest, *share])
 
 
 def blocked_loop() -> stat.Panel:

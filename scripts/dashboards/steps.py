@@ -30,8 +30,17 @@ def as_numbers(*names: str) -> Step:
     return Step("convertFieldType", options={"conversions": conversions})
 
 
-def sort(name: str) -> Step:
-    return Step("sortBy", options={"sort": [{"field": name}]})
+def sort(name: str, *, descending: bool = False) -> Step:
+    return Step("sortBy", options={"sort": [{"field": name, "desc": descending}]})
+
+
+def first_row() -> Step:
+    return Step("limit", options={"limitField": 1})
+
+
+def running_total(name: str, of: str) -> Step:
+    options = {"mode": "cumulativeFunctions", "cumulative": {"field": of, "reducer": "sum"}}
+    return Step("calculateField", options={**options, "alias": name, "timeSeries": False})
 
 
 def rows_where(name: str, test: str, value: object) -> Step:

@@ -116,10 +116,10 @@ def build() -> Dashboard:
         failures.newest().height(7),
         _slow_calls(),
         _broken_arguments(),
-        failures.groups().height(6),
     ]
+    details = [failures.groups().height(6), *_distributions(), _outcomes()]
     return finish(
         page.annotation(tool_list_changes()).annotation(alerts.marks()),
         panels,
-        folded=("Latency, reply size and outcomes in detail", [*_distributions(), _outcomes()]),
+        folded=("Error groups, latency, reply size and outcomes", details),
     )

@@ -188,10 +188,9 @@ def build() -> Dashboard:
         durations("p95 by server (within 10%)", _ROUGHLY, metric(_p95(_STEP, "server"), "{{server}}"), width=12),
     ]
     *objectives, by_objective = _objectives()
-    panels = [
-        *objectives,
-        *_tiles(),
-        *map(_by_day, graphs),
+    # Each p95 reads a hundred series for every tool, which costs more than all the counts together.
+    folded = [
+        by_objective,
         _table("Versions", "Each version that served a call.", Column("server_version", "Version"), "Server"),
         _table(
             "Tools",
@@ -200,4 +199,6 @@ def build() -> Dashboard:
             "-Calls",
         ),
     ]
-    return finish(page, panels, folded=("Each objective", [by_objective]))
+    return finish(
+        page, [*objectives, *_tiles(), *map(_by_day, graphs)], folded=("Objectives, versions and tools", folded)
+    )

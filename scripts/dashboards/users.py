@@ -27,6 +27,8 @@ _KINDS = ("user", "tenant", "client", "tag")
 _TABLE_ID = 100
 _UNKNOWN = "(not known)"
 _KEPT_BY_A_LINK = "&".join(f"${{{name}:queryparam}}" for name in ("server", "tool", "by", "tag_name"))
+_SETS_THE_FILTER = "var-${by:percentencode}=${__value.raw:percentencode}"
+_NAME = Column("who", "Name", link=f"/d/mcp-users?${{__url_time_range}}&{_KEPT_BY_A_LINK}&{_SETS_THE_FILTER}")
 
 
 def _typed(name: str) -> str:
@@ -47,20 +49,16 @@ def _named(query: str) -> str:
 
 
 def _table() -> AnyPanel:
-    link = (
-        f"/d/mcp-users?${{__url_time_range}}&{_KEPT_BY_A_LINK}&var-${{by:percentencode}}=${{__value.raw:percentencode}}"
-    )
     return (
         tables.by_blame(
             "Who called",
-            "A row for each value of By. A name sets the filter. Open Single calls, below, to see that caller's calls.",
-            [Column("who", "Name", link=link)],
-            [columns.a_duration("Value #D", "p95"), Column("Value #E", "Reply size, in all", 150, "bytes")],
+            "A row for each value of By. A name sets the filter. The row below has reply sizes and single calls.",
+            [_NAME],
+            [columns.a_duration("Value #D", "p95")],
             in_range(or_else(_named(count(_chosen(CALLS), AUTO, "who")))),
             in_range(or_else(_named(count(_chosen(FAILURES + SERVERS_FAULT), AUTO, "who")))),
             in_range(or_else(_named(count(_chosen(FAILURES + CALLERS_FAULT), AUTO, "who")))),
             in_range(_named(quantile(0.95, _chosen(CALLS), AUTO, "who"))),
-            in_range(_named(total("content_length", _chosen(CALLS, "content_length"), AUTO, "who"))),
             sort="-Calls",
         )
         .id(_TABLE_ID)
@@ -85,6 +83,15 @@ def _tiles() -> list[AnyPanel]:
     ]
 
 
+def _reply_sizes() -> AnyPanel:
+    """Apart from the main table, since each figure about all calls parses all of their lines again."""
+    sizes = in_range(_named(total("content_length", _chosen(CALLS, "content_length"), AUTO, "who")))
+    description = "The bytes of all replies, for each value of By. Large replies fill the model's context."
+    return tables.totals(
+        "Reply size", description, [_NAME, Column("Value #A", "In all", 150, "bytes")], sizes, sort="-In all"
+    )
+
+
 def _calls() -> AnyPanel:
     lines = _chosen(CALLS, "step", "outcome", "error_type", "error_message") + formatted(message=ERROR_TEXT)
     shown = [columns.TIME, columns.CHAIN_AT_STEP, columns.STEP, Column("who", "Name", 150), columns.SERVER]
@@ -99,4 +106,4 @@ def build() -> Dashboard:
     filters = [text_box(kind, kind.title()) for kind in _KINDS[:3]]
     filters += [text_box("tag_name", "Tag", "env"), text_box("tag", "Tag's value")]
     page = frame("Users", "Who is affected, and who causes the load?", BY_SERVER, BY_TOOL_NAME, by, *filters)
-    return finish(page, [*_tiles(), _table()], folded=("Single calls", [_calls()]))
+    return finish(page, [*_tiles(), _table()], folded=("Reply size and single calls", [_reply_sizes(), _calls()]))

@@ -111,6 +111,10 @@ def test_a_slow_tools_alert_leads_to_the_line_that_waits_and_to_the_tool_that_bl
     assert re.fullmatch("in httpx, at fx:rate:52 75 ?%", on_call.text("Where slow calls wait"))
     assert re.fullmatch("by resize, at images:resize:7 3 ?s", on_call.text("Event loop blocked"))
 
+    on_call.open("/d/mcp-tool?var-server=docs")
+
+    assert on_call.text("Where slow calls wait") == "slow calls with a known line None"
+
 
 def test_an_outage_comes_first(on_call):
     on_call.open("/d/mcp-overview")
@@ -254,7 +258,7 @@ def test_the_demo_fills_every_panel_and_trends_counts_it_exactly(tmp_path, brows
             if uid != "mcp-pipeline":
                 assert set(empty_panels(preview, uid)) <= {"Alerts"}, uid  # The live calls are too few for one.
 
-        preview.open("/d/mcp-trends?from=now-30d&to=now")
+        preview.open("/d/mcp-trends?from=now-30d&to=now&open-rows")
 
         calls = list(filter(ended, stack.events))
         assert preview.text("Calls") == f"{len(calls):,}"

@@ -244,15 +244,14 @@ def distinct(field):
     return lambda group: len({event[field] for event in group if field in event}) or None
 
 
-def leading_place(period):
+def slow_places(period):
     places = period.numbers(lambda event, view: calls(event, view) and "slow_at" in event, "place")
-    leading = {place: count / sum(places.values()) for place, count in largest(places).items()}
-    return leading or {key(place="slow calls with a known line"): -1}
+    return places or {key(place="slow calls with a known line"): 0}
 
 
 def longest_block(period):
     blocks = period.numbers(where(of_server, anomaly=["blocked_loop"]), "place", added_up("duration_ms"))
-    return largest(blocks) or {key(place="blocks of a second or more"): -1}
+    return largest(blocks) or {key(place="blocks of a second or more"): 0}
 
 
 def added_up(field):
@@ -329,13 +328,13 @@ TRUTH = {
         5000,
     ),
     "tool/Caller's mistakes/A": mistakes_now(calls),
-    "tool/Where slow calls wait/A": leading_place,
+    "tool/Where slow calls wait/A": slow_places,
     "tool/Event loop blocked/A": longest_block,
     "users/Who called/A": numbers(of_caller(calls), "who", otherwise=0),
     "users/Who called/B": numbers(of_caller(servers_failures), "who", otherwise=0),
     "users/Who called/C": numbers(of_caller(callers_mistakes), "who", otherwise=0),
     "users/Who called/D": numbers(of_caller(calls), "who", P95),
-    "users/Who called/E": numbers(of_caller(calls), "who", added_up("content_length")),
+    "users/Reply size/A": numbers(of_caller(calls), "who", added_up("content_length")),
     "users/Affected/A": affected,
     "requests/Caller's mistakes/A": mistakes_now(reads),
     "findings/Blocked loops/A": findings_of("blocked_loop"),

@@ -11,11 +11,11 @@ LIVE = 'history!="true"'
 """Leaves out what was already old when it was imported."""
 SERVERS_FAULT = ' | blame!="caller"'
 # Promtail gives every failure a `blame` label. The events of 0.1 name no cause, so there the label stands for one.
-WITH_CAUSE = (
-    ' | json cause | __error__=""'
+OR_DEFAULT_CAUSE = (
     ' | label_format cause=`{{ if .cause }}{{ .cause }}{{ else if eq .blame "caller" }}bad_request'
     "{{ else }}unknown{{ end }}`"
 )
+WITH_CAUSE = ' | json cause | __error__=""' + OR_DEFAULT_CAUSE
 TIMED = ' | waited!="true"'
 BY_TOOL = "server, tool_name"
 _TIME = " | label_format time=`{{ __timestamp__ | unixEpochMillis }}`"
