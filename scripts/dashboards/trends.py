@@ -83,7 +83,9 @@ def _objectives() -> list[AnyPanel]:
     outages = f"max without (job, instance) (max_over_time({promql.verdicts(alerts.DOWN, SERVER)}{_MONTH}))"
     none_seen = f"max({promql.JUDGING}) * 0"
     spent = [(-1e9, colours.BAD), (1e-9, colours.DOUBTFUL), (0.25, colours.PLAIN)]
+    # A budget can be any figure up to 1.
     no_objective = colours.worded(2, "No slo is set", colours.QUIET)
+    not_known = colours.worded(3, "Not known", colours.DOUBTFUL)
     about_down = (
         "The outages that the evaluator has seen in 30 days, added up. A call that never arrives counts only here."
     )
@@ -100,10 +102,10 @@ def _objectives() -> list[AnyPanel]:
             "Budget left, 30 days",
             "The share of the failures that slo allows which is still unspent, for the objective with the least.",
             "percentunit",
-            metric_now(f"min({left}) or {none_seen} + 2"),
+            metric_now(f"min({left}) or {none_seen} + 2 or vector(3)"),
             width=8,
             levels=spent,
-            words=[no_objective],
+            words=[no_objective, not_known],
         ).decimals(0),
         tile(
             "Time down, 30 days",

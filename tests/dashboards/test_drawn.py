@@ -309,6 +309,7 @@ def test_with_no_recordings_and_no_audit_the_tiles_say_so(tmp_path, browsing):
         assert (preview.text("Lines missing"), preview.colour_of("Last audit", "No audit")) == ("No audit", RED)
         assert preview.open("/d/mcp-trends") == []
         assert (preview.text("Calls"), preview.text("Last update")) == ("None", "Not running")
+        assert preview.text("Budget left, 30 days") == "Not known"
 
 
 def test_the_exported_dashboards_draw_a_pods_log_from_a_loki_with_default_limits(tmp_path, browsing):
