@@ -13,7 +13,7 @@ PLACE = "{{ with .slow_in }}in {{ . }}, {{ end }}{{ with .slow_at }}at {{ . }}{{
 
 def _leading(title: str, description: str, unit: str, query: str, nothing: str) -> stat.Panel:
     target = in_range(f"{query} or on () {labelled('vector(0)', 'place', nothing)}")
-    none = [colours.worded(0, "None", colours.QUIET), colours.if_missing("None", colours.QUIET, "nan")]
+    none = colours.worded(0, "None", colours.QUIET), colours.if_missing("None", colours.QUIET, "nan")
     return named(tile(title, description, unit, target, width=12, words=none))
 
 
