@@ -16,6 +16,7 @@ from mcpsight.query.compare.sides import Side
 
 _TIME_BUCKETS = 8
 _MANY_SESSIONS = 5
+_MOST_FILTERS = 50  # The time to plan a condition grows with the square of its length.
 # A script may make all its failing calls in a row, so with few sessions only a long run of them can be an outage.
 _SHORTEST_BUCKET, _SHORTEST_BUCKET_OF_FEW_SESSIONS = 60, 3600
 _VALUE = f"""CASE measure
@@ -45,12 +46,14 @@ def design_effects(side: Side, measures: Sequence[Measure], is_earlier: bool) ->
         '[{"server": "VARCHAR", "tool": "VARCHAR", "measure": "VARCHAR", "error": "VARCHAR", "limit_ms": "DOUBLE", '
         '"number": "INTEGER"}]'
     )
+    # Filtering first spares the joins that give each call its release, and plain comparisons reach the Parquet reader.
+    wanted = " OR ".join(dict.fromkeys(map(_calls_of, measures))) if len(measures) <= _MOST_FILTERS else "true"
+    calls = side.calls.replace("{calls}", f"(FROM {{calls}} WHERE {sql.between(*side.during)} AND ({wanted}))")
     found = side.recordings.tuples(f"""
         WITH measures AS (SELECT unnest(from_json({sql.text(rows)}, '{form}'), recursive := true)),
         valued AS MATERIALIZED (
             SELECT number, hash(session_id) AS session, time, ({_VALUE})::DOUBLE AS value FROM (
-                SELECT {SERVER_AND_TOOL}, * EXCLUDE (server) FROM {side.calls}
-                WHERE ({side.releases}) AND {sql.between(*side.during)}
+                SELECT {SERVER_AND_TOOL}, * EXCLUDE (server) FROM {calls} WHERE {side.releases}
             ) AS calls JOIN (
                 SELECT * EXCLUDE (tool), tool AS wanted FROM measures
             ) USING (server) WHERE coalesce(wanted = tool, true) AND value IS NOT NULL
@@ -77,3 +80,8 @@ def design_effects(side: Side, measures: Sequence[Measure], is_earlier: bool) ->
     for number, effect in found:
         effects[number] = max(effects[number], effect)
     return effects
+
+
+def _calls_of(measure: Measure) -> str:
+    tool = f" AND coalesce(tool_label, tool_name, '_other') = {sql.text(measure.tool)}" if measure.tool else ""
+    return f"(server = {sql.text(measure.server)}{tool})"
