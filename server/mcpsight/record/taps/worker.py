@@ -85,6 +85,10 @@ class Worker:
                 self._started.release()
         return True
 
+    @property
+    def is_in_burst(self) -> bool:
+        return self._burst_level >= _BURST_MESSAGES and time.monotonic() - self._last_message < _BURST_ENDS_AFTER
+
     def write_through(self) -> None:
         """Call this between submitting a message and passing it on, so that a kill cannot lose it.
 

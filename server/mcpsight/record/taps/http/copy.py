@@ -13,7 +13,8 @@ from mcpsight.record.taps.worker import WORKER
 
 # What a waiting exchange holds besides its bytes.
 _EXCHANGE_OVERHEAD = 4096
-_PART_OF_A_LARGE_REPLY = 32 * 1024
+# Reading a larger exchange takes long enough for its client to feel the wait.
+_MOST_BYTES_TO_WAIT_FOR = 64 * 1024
 
 
 class ExchangeCopy:
@@ -23,6 +24,7 @@ class ExchangeCopy:
         self._tap = tap
         self._exchange: Exchange | None = None
         self._losing = False
+        self._bytes = 0
 
     def request(self, at: Moment, head: RequestHead, address: str | None, body: bytes | None) -> None:
         with harmless:
@@ -45,7 +47,7 @@ class ExchangeCopy:
         self._queue_bytes(Exchange.on_response_chunk, at, chunk)
         if is_last:
             self.end(at, None)
-        if is_recorded and chunk and (is_last or len(chunk) < _PART_OF_A_LARGE_REPLY):
+        if is_recorded and chunk and self._bytes < _MOST_BYTES_TO_WAIT_FOR:
             with harmless:
                 WORKER.write_through()
 
@@ -60,6 +62,7 @@ class ExchangeCopy:
                 self._queue(0, Exchange.on_bytes_lost, at)
 
     def _queue(self, size: int, step: Callable[..., None], at: Moment, *details: object) -> bool:
+        self._bytes += size
         with harmless:
             if self._exchange:
                 return self._tap.submit(partial(self._exchange.run, step, at, *details), size)

@@ -22,6 +22,7 @@ from mcpsight.record.taps.http.route import Router, may_name_an_endpoint
 from mcpsight.record.taps.http.tap import HttpTap
 from mcpsight.record.taps.http.upstream import Pool, TargetConnection
 from mcpsight.record.taps.http.wire import Body, NotHttpError, RequestHead, ResponseHead
+from mcpsight.record.taps.worker import WORKER
 
 _SMALL_BODY = 1024 * 1024
 _SAFE_TO_REPEAT = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")  # RFC 9110, 9.2.2
@@ -290,8 +291,12 @@ class Transfer:
             passed = self._rewriter.feed(payload) + (self._rewriter.rest() if download.has_ended else b"")
         if self._sends_chunks:
             passed = wire.chunk(passed) + (wire.LAST_CHUNK if download.has_ended else b"")
-        self._copy.response(at, response, payload, download.has_ended)  # First, so that a kill loses no reply.
-        self._client.transport.write(head + passed)
+        # The copy goes first, so that a kill loses no reply. In a burst nothing waits for it.
+        if is_in_burst := WORKER.is_in_burst:
+            self._client.transport.write(head + passed)
+        self._copy.response(at, response, payload, download.has_ended)
+        if not is_in_burst:
+            self._client.transport.write(head + passed)
         if download.has_ended:
             self._release_connection(may_keep=self._server_keeps_alive and not download.rest and not self._upload)
             self._once_uploaded(self._end)
