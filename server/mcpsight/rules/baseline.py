@@ -101,7 +101,8 @@ class Baseline:
         return [period for period in map(self.periods.get, numbers) if period and period.calls]
 
     def forget_old(self, clock: float) -> None:
-        for number in [number for number in self.periods if number < usual_periods(clock).start]:
+        oldest = usual_periods(clock).start
+        for number in [number for number in self.periods if number < oldest]:
             del self.periods[number]
 
 
