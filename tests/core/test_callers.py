@@ -108,4 +108,4 @@ def test_a_blocked_loop_names_its_tool_and_line():
 
     finding = talk.events.findings(anomaly="blocked_loop").only
     assert (finding["tool_name"], finding["duration_ms"], finding["user"]) == ("export", 2500, "ada")
-    assert "export blocked the event loop for 2.5 s at shop:export:7 (in sqlite3)" in finding["summary"]
+    assert "export blocked the event loop for 2.5 s at shop:export:7 (in the module sqlite3)" in finding["summary"]
