@@ -130,6 +130,8 @@ async def test_elicitation(message: str, ctx: Context) -> str:
 @server.tool()
 async def test_reconnection(ctx: Context) -> str:
     """Closes its stream before it answers."""
+    # The SDK drops the stream's first event if it is closed at once, and has no way to wait for that event.
+    await anyio.sleep(0.2)
     await ctx.close_sse_stream()
     return "done"
 
