@@ -73,7 +73,9 @@ def test_demo_traffic_has_a_flaky_tool_and_a_slow_one_in_short_chains_and_stops(
     found = json.loads(mcpsight("report", "--json", "--server", "demo", "--home", tmp_path).stdout)
     assert [row["tool_name"] for row in found["tools"] if row["errors"] > 0.1 * row["calls"]] == ["charge_card"]
     assert [row["tool_name"] for row in found["tools"] if row["p95_ms"] > 5000] == ["export_orders"]
-    assert ([each["anomaly"] for each in found["findings"]], found["unended"]) == (["blocked_loop"], 0)
+    # Three users share the gateway, so by chance one may fail three times in a row, which is a finding of level info.
+    warnings = [each["anomaly"] for each in found["findings"] if each["severity"] != "info"]
+    assert (warnings, found["unended"]) == (["blocked_loop"], 0)
     events = recorded(tmp_path).where(server="demo")
     assert max(events.ends().values("step")) == 3
     assert len(set(events.where(phase="identity").values("client"))) == 3
