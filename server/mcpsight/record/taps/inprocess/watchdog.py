@@ -114,7 +114,8 @@ class Watchdog:
         self._pinged: Loop | None = None
         self._calls: dict[Running, _Watched] = {}
         self._stall: _Stall | None = None
-        self._last_turn = self._last_look = self._cpu_at_last_look = self._next_sample = 0.0
+        self._last_turn = self._last_look = self._cpu_at_last_look = 0.0
+        self._next_sample = self._last_sample_cost = 0.0
 
     @property
     def poll_interval(self) -> float | None:
@@ -227,4 +228,7 @@ class Watchdog:
                 found.append(holder[1])
             if place := stacks.place_in(found):
                 watched.add_sample(place, now)
-        self._next_sample = now.mono + (time.thread_time() - cpu) / _CPU_SHARE_FOR_SAMPLING
+        # One costly round, as when the garbage collector runs in it, must not leave a call's next seconds unsampled.
+        cost = time.thread_time() - cpu
+        self._next_sample = now.mono + min(cost, self._last_sample_cost) / _CPU_SHARE_FOR_SAMPLING
+        self._last_sample_cost = cost
