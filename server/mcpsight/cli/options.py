@@ -62,8 +62,3 @@ def require_mcp_2(command: str) -> None:
             f"`mcpsight {command}` needs mcp 2.x, and this environment has {installed}. "
             "Install mcpsight in an environment of its own for that; wrap, report and instrument() work here."
         )
-
-
-def require_extra(extra: str, module: str, for_what: str) -> None:
-    if find_spec(module.partition(".")[0]) is None or find_spec(module) is None:
-        raise Problem(f"{for_what} needs the [{extra}] extra. In mcpsight's clone, run: pip install '.[{extra}]'")
